@@ -1,0 +1,1 @@
+"""Typed, validated settings and the TOML presets."""

@@ -1,0 +1,1 @@
+"""What is learnt: classes, feature schema, bundles, scorers and the encoder."""

@@ -1,0 +1,1 @@
+"""Fitting and scoring models. Nothing on the labelling path imports this."""

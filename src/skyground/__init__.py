@@ -1,0 +1,26 @@
+"""Skyground labels outdoor video as it arrives: sky, ground and vertical, with posteriors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from skyground.errors import SkygroundError
+
+if TYPE_CHECKING:
+    from skyground.stream.labeler import Labeler
+    from skyground.stream.result import Result
+    from skyground.stream.subscriber import Subscriber
+
+__all__ = ["Labeler", "Result", "SkygroundError", "Subscriber"]
+
+# Loaded on first use, so that a subscriber never pays for OpenCV, numba, onnxruntime or treelite.
+_HOMES = {
+    "Labeler": "skyground.stream.labeler",
+    "Result": "skyground.stream.result",
+    "Subscriber": "skyground.stream.subscriber",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'skyground' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

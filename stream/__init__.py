@@ -1,0 +1,1 @@
+"""The path of a frame: from a source, through the labeler, to the sinks."""

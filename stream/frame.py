@@ -1,0 +1,31 @@
+"""A decoded picture with what its source knows about it."""
+
+from dataclasses import dataclass, replace
+
+from skyground.arrays import U8
+from skyground.stream.result import IDENTITY, Clock, Result, Transform
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Frame:
+    bgr: U8  # HxWx3, upright
+    index: int  # position in the source, from 0
+    stamp_ns: int
+    clock: Clock
+    name: str  # the stem of its mask: a picture's own stem, or the six-digit index
+    transform: Transform = IDENTITY
+    frame_id: str = ""
+    received_ns: int = 0
+    drops: int = 0
+
+    def annotate(self, result: Result) -> Result:
+        """`result`, carrying this frame's place in its source."""
+        return replace(
+            result,
+            index=self.index,
+            clock=self.clock,
+            transform=self.transform,
+            frame_id=self.frame_id,
+            received_ns=self.received_ns,
+            drops=self.drops,
+        )

@@ -1,0 +1,80 @@
+"""The labels of one frame. It needs numpy alone, since subscribers hold it too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skyground.arrays import F32, I32, I64, U8, U16
+from skyground.models.classes import CLASS_COUNT, UNKNOWN
+
+# What `stamp_ns` counts from: whatever the caller of `update` chose; the start of the file or stream;
+# a ROS header's clock; the Unix epoch; or the first picture of a folder, at a nominal rate.
+Clock = Literal["caller", "media", "ros", "unix", "nominal"]
+
+# (a, b, c, d, e, f): pixel (x, y) of `labels` is pixel (ax + by + c, dx + ey + f) of the source as stored.
+Transform = tuple[float, float, float, float, float, float]
+IDENTITY: Transform = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """A map of N segments at the working size, with a row for each in the `segment_` arrays."""
+
+    index: int
+    stamp_ns: int
+    width: int  # of the upright frame, and so of `labels`
+    height: int
+    segment_map: U16  # hxw row numbers
+    segment_ids: I64  # N ids that follow a segment through time and are never used again
+    segment_weights: U8  # Nx5, in proportion to the posteriors; all zero where there is no evidence
+    model: str = ""  # the bundle's hash
+
+    clock: Clock = "caller"
+    transform: Transform = IDENTITY
+    frame_id: str = ""  # ROS's name for the camera's coordinate frame
+    camera: str = ""
+    run_id: str = ""
+    received_ns: int = 0  # Unix time at which the frame was decoded
+    published_ns: int = 0  # Unix time at which the result was sent
+    drops: int = 0  # frames skipped since the run began
+
+    # For each hierarchy height, the region of each segment. Only the labeler's own results hold it.
+    regions: Mapping[float, I32] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def segment_labels(self) -> U8:
+        """N class ids."""
+        known = self.segment_weights.any(axis=1)
+        return np.where(known, self.segment_weights.argmax(axis=1), UNKNOWN).astype(np.uint8)
+
+    @cached_property
+    def segment_posteriors(self) -> F32:
+        """Nx5, each row summing to 1; flat where the label is unknown."""
+        weights = self.segment_weights.astype(np.float32)
+        totals = weights.sum(axis=1, keepdims=True)
+        return np.where(totals > 0, weights / np.maximum(totals, 1), 1 / CLASS_COUNT).astype(np.float32)
+
+    @cached_property
+    def labels(self) -> U8:
+        """HxW class ids at the frame's own size."""
+        return self.paint(self.segment_labels)
+
+    @cached_property
+    def posteriors(self) -> F32:
+        """HxWx5 at the frame's own size, summing to 1."""
+        return self.paint(self.segment_posteriors)
+
+    def paint(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Spreads a value for each segment over the frame: `paint(segment_ids)` is a map of tracks."""
+        rows, columns = self.segment_map.shape
+        small = values.take(self.segment_map, axis=0)
+        return small.take(_nearest(columns, self.width), axis=1).take(_nearest(rows, self.height), axis=0)
+
+
+def _nearest(cells: int, pixels: int) -> I64:
+    """The cell that holds each pixel's centre, in integers so that every client agrees."""
+    return (2 * np.arange(pixels, dtype=np.int64) + 1) * cells // (2 * pixels)

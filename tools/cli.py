@@ -1,0 +1,30 @@
+"""The `skyground` command."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from skyground.errors import SkygroundError
+from skyground.tools import commands
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    """Loads only the command that is named, so that `subscribe` starts without the labeler's libraries."""
+    modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)}
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help="Label outdoor video as it arrives: sky, ground and vertical.")(lambda: None)
+    for name in modules.keys() & arguments[:1] or modules:
+        app.command(name)(import_module(f"{commands.__name__}.{modules[name]}").command)
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("skyground").setLevel(logging.INFO)
+    try:
+        build_app(sys.argv[1:])(prog_name="skyground")
+    except (SkygroundError, OSError) as error:
+        sys.exit(f"skyground: {error}")
