@@ -1,0 +1,92 @@
+"""Fixtures that every area shares, and the rule that CI skips nothing it could have installed."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+NO_SHARED_DATA = "../shared/data is absent"
+SKYGROUND = [sys.executable, "-c", "from skyground.tools.cli import main; main()"]
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=30, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("quick")
+
+
+def fail_if_skipped_in_ci(report):
+    """The data is not the project's to hand out, so its absence is the one excuse."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if NO_SHARED_DATA not in reason:
+            report.outcome, report.longrepr = "failed", f"CI allows no skips. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip(NO_SHARED_DATA)
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def program():
+    """`program("mediamtx")` is its path, or skips the test."""
+
+    def find(name):
+        return Path(shutil.which(name) or pytest.skip(f"{name} is not on PATH"))
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def pick():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return pick
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """`cli("run", path)` runs the command to its end, in a process of its own."""
+
+    def run(*arguments, timeout=300, **options):
+        command = [*SKYGROUND, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+
+    return run
+
+
+@pytest.fixture
+def start_cli():
+    """`start_cli("run", path)` is a running process, which is killed when the test ends."""
+    processes = []
+
+    def start(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        processes.append(subprocess.Popen([*SKYGROUND, *map(str, arguments)], **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
