@@ -1,0 +1,1 @@
+"""The settings and presets of `skyground propagate`."""
