@@ -1,0 +1,100 @@
+"""A video of the frames, tinted by class."""
+
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from skyground.arrays import U8
+from skyground.errors import OutputError
+from skyground.models.classes import PALETTE
+from skyground.stream.frame import Frame
+from skyground.stream.result import Result
+from skyground.stream.sinks.sink import Sink, claim_file, writing
+
+_COLOURS = np.ascontiguousarray(PALETTE[:, None, ::-1])  # 256x1 BGR
+_TINT = 0.45
+_TICKS = 90_000  # a second
+_LONGEST_SIDE = 4096  # players refuse much more
+_LONGEST_PAUSE = 2.0  # seconds; a longer gap between stamps plays as one frame
+
+# Fragments keep the file playable if the process is killed; closing turns it into an ordinary MP4.
+_MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
+_CONTAINER_OPTIONS = {".mp4": _MP4_OPTIONS, ".mov": _MP4_OPTIONS, ".mkv": {}}
+
+
+def blend(bgr: U8, labels: U8) -> U8:
+    """`bgr` tinted with each pixel's class colour. Unknown pixels are dimmed."""
+    return np.asarray(cv2.addWeighted(bgr, 1 - _TINT, cv2.applyColorMap(labels, _COLOURS), _TINT, 0), np.uint8)
+
+
+class OverlayWriter(Sink):
+    """H.264 at the first frame's size, which plays at the pace of the stamps."""
+
+    blend = staticmethod(blend)
+
+    def __init__(self, path: Path, rate: float, overwrite: bool = False) -> None:
+        if path.suffix.lower() not in _CONTAINER_OPTIONS:
+            raise OutputError(f"{path}: an overlay's name must end in {', '.join(_CONTAINER_OPTIONS)}")
+        claim_file(path, overwrite)
+        self._path = path
+        self._rate = rate
+        self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
+        self._last_stamp_ns = 0
+        self._seconds = 0.0
+
+    def write(self, result: Result, frame: Frame | None) -> None:
+        picture = blend(frame.bgr, result.labels) if frame else cv2.applyColorMap(result.labels, _COLOURS)
+        if self._stream is None:
+            self._stream = self._open(result.width, result.height)
+        else:
+            step = (result.stamp_ns - self._last_stamp_ns) / 1e9
+            self._seconds += step if 1e-3 <= step <= _LONGEST_PAUSE else 1 / self._rate
+        self._last_stamp_ns = result.stamp_ns
+
+        planes: Any = cv2.cvtColor(_fit(picture, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
+        image = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        image.pts = round(self._seconds * _TICKS)
+        self._encode(self._stream, image)
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            with writing(self._path), stream.container:
+                self._encode(stream, None)
+
+    def _open(self, width: int, height: int) -> av.VideoStream:
+        container = av.open(f"file:{self._path}", "w", container_options=_CONTAINER_OPTIONS[self._path.suffix.lower()])
+        rate = Fraction(self._rate).limit_denominator(1001)
+        stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "26"})
+        assert isinstance(stream, av.VideoStream)
+        scale = min(1, _LONGEST_SIDE / max(width, height))
+        stream.width, stream.height = (max(2, (round(side * scale) + 1) // 2 * 2) for side in (width, height))
+        stream.pix_fmt = "yuv420p"
+        stream.codec_context.time_base = Fraction(1, _TICKS)
+        stream.codec_context.thread_count = 1
+        stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts; players would guess BT.709 for HD
+        return stream
+
+    def _encode(self, stream: av.VideoStream, image: av.VideoFrame | None) -> None:
+        assert isinstance(stream.container, av.container.OutputContainer)
+        with writing(self._path):
+            for packet in stream.encode(image):
+                packet.duration = round(_TICKS / self._rate)  # the last frame is hidden without one
+                stream.container.mux(packet)
+
+
+def _fit(picture: Any, width: int, height: int) -> Any:
+    """Keeps the aspect ratio, and fills the rest with black."""
+    rows, columns = picture.shape[:2]
+    if (columns, rows) == (width, height):
+        return picture
+    if not (0 <= width - columns <= 1 and 0 <= height - rows <= 1):  # more than the padding to an even size
+        scale = min(width / columns, height / rows)
+        columns, rows = max(1, round(columns * scale)), max(1, round(rows * scale))
+        picture = cv2.resize(picture, (columns, rows))
+    top, left = (height - rows) // 2, (width - columns) // 2
+    return cv2.copyMakeBorder(picture, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)

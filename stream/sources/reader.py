@@ -1,0 +1,40 @@
+"""What the readers of videos, picture folders and bags have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyground.stream.result import Clock
+from skyground.stream.sources.pixels import Upright
+
+SECOND = 1_000_000_000  # nanoseconds
+NOMINAL_RATE = 30.0  # frames a second, where a source states none
+
+
+class DamagedFrameError(Exception):
+    """One frame cannot be decoded. Those after it may still be whole."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A frame that is not converted yet, so that passing over it is cheap."""
+
+    stamp_ns: int
+    load: Callable[[], Upright]
+    name: str = ""
+    frame_id: str = ""
+
+
+class Reader(ABC):
+    path: Path
+    clock: Clock
+    rate: float  # frames a second
+    count: int | None  # as the source states it, which may be a little off
+    damage = ""  # the first sign that frames are missing
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Entry]: ...
+
+    def note_damage(self, sign: str) -> None:
+        self.damage = self.damage or sign

@@ -1,0 +1,174 @@
+"""One way in for every recorded drive: a video file, a picture folder or a ROS bag."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyground.errors import InputError, SettingsError, needs_extra
+from skyground.stream.frame import Frame
+from skyground.stream.sources.pictures import PICTURE_SUFFIXES, Pictures
+from skyground.stream.sources.pixels import TURNS, orient
+from skyground.stream.sources.reader import SECOND, DamagedFrameError, Reader
+from skyground.stream.sources.video_file import VideoFile
+
+log = logging.getLogger(__name__)
+
+BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which frames to take. Times are seconds after the source's first frame; `end` is left out."""
+
+    start: float | None = None
+    end: float | None = None
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.start or 0) < math.inf:
+            raise SettingsError(f"--start must be 0 or more seconds, not {self.start}")
+        if self.end is not None and not (self.start or 0) < self.end < math.inf:
+            raise SettingsError(f"--end must be later than {self.start or 0:g} s, not {self.end}")
+        if self.stride < 1:
+            raise SettingsError(f"--stride must be 1 or more, not {self.stride}")
+
+    def is_early(self, elapsed_ns: int) -> bool:
+        return bool(self.start) and elapsed_ns < round((self.start or 0) * SECOND)
+
+    def is_late(self, elapsed_ns: int) -> bool:
+        return self.end is not None and elapsed_ns >= round(self.end * SECOND)
+
+    def count(self, total: int, rate: float) -> int:
+        """About how many are taken of `total` evenly spaced frames."""
+        stop = total if self.end is None else min(total, math.ceil(self.end * rate))
+        return len(range(math.ceil((self.start or 0) * rate), stop, self.stride))
+
+
+class RecordedSource:
+    """The chosen frames, once. Each keeps its index in the whole source."""
+
+    def __init__(self, reader: Reader, selection: Selection, rotate: int) -> None:
+        self._reader = reader
+        self.rate = reader.rate / selection.stride  # frames a second
+        self.count = reader.count and selection.count(reader.count, reader.rate)  # expected, for progress
+        self._frames = self._select(selection, rotate)
+        self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
+
+    @property
+    def partial(self) -> bool:
+        """Whether frames were lost to damage. It is final only after the last frame."""
+        return bool(self._reader.damage)
+
+    def __iter__(self) -> Iterator[Frame]:
+        with _naming(self._reader.path):
+            if self._first:
+                yield self._first.pop()
+            yield from self._frames
+
+    def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
+        reader = self._reader
+        origin_ns, elapsed_ns, in_range, taken = None, 0, 0, 0
+        for index, entry in enumerate(reader):
+            origin_ns = entry.stamp_ns if origin_ns is None else origin_ns
+            elapsed_ns = entry.stamp_ns - origin_ns
+            if selection.is_late(elapsed_ns):
+                break
+            if not in_range and selection.is_early(elapsed_ns):
+                continue
+            in_range += 1
+            if (in_range - 1) % selection.stride:
+                continue
+            try:
+                bgr, transform = orient(entry.load(), TURNS[rotate])
+            except DamagedFrameError as error:
+                reader.note_damage(str(error))
+                continue
+            taken += 1
+            yield Frame(
+                bgr=bgr,
+                index=index,
+                stamp_ns=entry.stamp_ns,
+                clock=reader.clock,
+                name=entry.name or f"{index:06d}",
+                transform=transform,
+                frame_id=entry.frame_id,
+            )
+        if origin_ns is not None and not in_range:
+            raise InputError(f"no frames between --start and --end; the last one read is at {elapsed_ns / SECOND:g} s")
+        if not taken:
+            raise InputError(f"no frames could be read: {reader.damage or 'it holds none'}")
+        if reader.damage:
+            log.warning("%s is partial: %s", reader.path, reader.damage)
+
+
+@contextmanager
+def open_recorded(
+    path: Path | str,
+    *,
+    topic: str | None = None,
+    fps: float | None = None,
+    timestamps: Path | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    stride: int = 1,
+    rotate: int = 0,
+    threads: int = 1,
+) -> Iterator[RecordedSource]:
+    """Opens a drive, or raises an InputError that names it.
+
+    `fps` or a `timestamps` file times a folder's pictures; `fps` also serves a video that has no stamps of its own.
+    `rotate` is a clockwise turn in degrees, after any that the file's tags ask for.
+    """
+    path = Path(path)
+    selection = Selection(start, end, stride)
+    if rotate not in TURNS:
+        raise SettingsError(f"--rotate must be 0, 90, 180 or 270, not {rotate}")
+    if fps is not None and not 0.001 <= fps <= 10_000:
+        raise SettingsError(f"--fps must be between 0.001 and 10000, not {fps}")
+    if fps and timestamps:
+        raise SettingsError("give either --fps or --timestamps, not both")
+    with ExitStack() as resources:
+        with _naming(path):
+            source = RecordedSource(_open_reader(path, resources, topic, fps, timestamps, threads), selection, rotate)
+        yield source
+
+
+def is_bag(path: Path) -> bool:
+    if path.is_dir():
+        return any(child.suffix.lower() in {".db3", ".mcap"} for child in path.iterdir()) or (
+            (path / "metadata.yaml").is_file() and any(path.glob("*.zstd"))
+        )
+    return path.suffix.lower() in BAG_SUFFIXES or path.name.endswith(".bag.active")
+
+
+def _open_reader(
+    path: Path, resources: ExitStack, topic: str | None, fps: float | None, timestamps: Path | None, threads: int
+) -> Reader:
+    if not path.exists():
+        raise InputError("no such file or folder")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError("the file is empty")
+    if is_bag(path):
+        if fps or timestamps:
+            raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
+        with needs_extra("ros"):
+            from skyground.stream.sources.bags.camera import BagCamera
+        return BagCamera(path, resources, topic=topic, threads=threads)
+    if topic:
+        raise InputError("--topic is for bags, and this is not one")
+    if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
+        return Pictures(path, fps=fps, timestamps=timestamps)
+    if timestamps:
+        raise InputError("--timestamps is for picture folders, and this is not one")
+    return VideoFile(path, resources, fps=fps, threads=threads)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
