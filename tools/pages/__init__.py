@@ -1,0 +1,1 @@
+"""The browser pages: the live view and the annotation tool."""

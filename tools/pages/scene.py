@@ -1,0 +1,44 @@
+"""A labelled frame in the form that static/scene.js reads."""
+
+import base64
+import zlib
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from skyground.arrays import U8
+from skyground.stream.result import Result
+
+LONGEST_SIDE = 1280
+
+
+def shown_size(width: int, height: int) -> tuple[int, int]:
+    scale = min(1, LONGEST_SIDE / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def pack(values: NDArray[Any], dtype: str) -> str:
+    return base64.b64encode(zlib.compress(np.ascontiguousarray(values, dtype).data, 1)).decode()
+
+
+def encode_scene(result: Result, bgr: U8 | None) -> dict[str, Any]:
+    picture = None
+    if bgr is not None:
+        small = cv2.resize(bgr, shown_size(result.width, result.height))
+        picture = base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].data).decode()
+    return {
+        "index": result.index,
+        "width": result.width,
+        "height": result.height,
+        "picture": picture,
+        "rows": result.segment_map.shape[0],
+        "columns": result.segment_map.shape[1],
+        "segments": pack(result.segment_map, "<u2"),
+        "ids": pack(result.segment_ids, "<i8"),
+        "weights": pack(result.segment_weights, "u1"),
+        "levels": [
+            {"height": height, "regions": pack(regions, "<i4")} for height, regions in sorted(result.regions.items())
+        ],
+    }

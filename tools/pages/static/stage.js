@@ -1,0 +1,110 @@
+// The large picture, with its overlay, outlines and the region under the pointer, and the controls for them.
+
+import { byId, element, press } from "./page.js";
+
+export class Stage {
+  canvas = byId("stage");
+  scene = null;
+  overlay = null; // a canvas of any size, stretched over the picture
+  stroke = null; // another, drawn on top of it
+  level = 0;
+  pointer = null; // {x, y} as fractions of the picture's sides
+  bare = false; // shows the picture alone
+  ondraw = () => {};
+  #drawRequested = false;
+
+  constructor() {
+    this.canvas.addEventListener("pointermove", (event) => this.#point(this.locate(event)));
+    this.canvas.addEventListener("pointerdown", (event) => this.#point(this.locate(event)));
+    this.canvas.addEventListener("pointerleave", () => this.#point(null));
+    byId("opacity").oninput = byId("outlines").oninput = () => this.redraw();
+    new ResizeObserver(() => this.redraw()).observe(this.canvas);
+  }
+
+  /** The shortcuts that both pages have. */
+  keys = {
+    "[": () => this.chooseLevel(this.level - 1),
+    "]": () => this.chooseLevel(this.level + 1),
+    o: () => byId("outlines").click(),
+    h: () => {
+      this.bare = !this.bare;
+      this.redraw();
+    },
+  };
+
+  show(scene, overlay) {
+    if (this.scene !== scene) this.scene?.picture?.close();
+    Object.assign(this, { scene, overlay });
+    const buttons = byId("levels");
+    if (scene) document.body.style.setProperty("--aspect", scene.width / scene.height);
+    // A frame with no evidence has no hierarchy; the buttons stay as they were.
+    if (scene?.levels.length > buttons.children.length) {
+      const button = ({ name }, level) => element("button", { onclick: () => this.chooseLevel(level) }, name);
+      buttons.replaceChildren(...scene.levels.map(button));
+      press(buttons.children, this.level);
+    }
+    this.redraw();
+  }
+
+  chooseLevel(level) {
+    const buttons = byId("levels").children;
+    this.level = Math.max(0, Math.min(level, buttons.length - 1));
+    byId("outlines").checked = true;
+    press(buttons, this.level);
+    this.redraw();
+  }
+
+  locate({ clientX, clientY }) {
+    const { left, top, width, height } = this.canvas.getBoundingClientRect();
+    return { x: (clientX - left) / width, y: (clientY - top) / height };
+  }
+
+  get pointedSegment() {
+    return this.scene && this.pointer && this.scene.segmentAt(this.pointer);
+  }
+
+  redraw() {
+    if (this.#drawRequested) return;
+    this.#drawRequested = true;
+    requestAnimationFrame(() => {
+      this.#drawRequested = false;
+      this.#draw();
+      this.ondraw();
+    });
+  }
+
+  #point(pointer) {
+    this.pointer = pointer;
+    this.redraw();
+  }
+
+  #draw() {
+    const { canvas, scene } = this;
+    const width = (canvas.width = Math.round(canvas.clientWidth * devicePixelRatio));
+    const height = (canvas.height = Math.round(canvas.clientHeight * devicePixelRatio));
+    const opacity = byId("opacity").valueAsNumber;
+    byId("opacity-value").value = `${opacity}%`;
+    if (!scene) return;
+
+    const pen = canvas.getContext("2d");
+    if (scene.picture) pen.drawImage(scene.picture, 0, 0, width, height);
+    if (this.bare) return;
+    pen.imageSmoothingEnabled = false;
+    pen.globalAlpha = scene.picture ? opacity / 100 : 1;
+    pen.drawImage(this.overlay, 0, 0, width, height);
+    pen.globalAlpha = 0.85;
+    if (this.stroke) pen.drawImage(this.stroke, 0, 0, width, height);
+
+    pen.scale(width / scene.columns, height / scene.rows);
+    pen.strokeStyle = "white";
+    pen.lineWidth = scene.columns / canvas.clientWidth;
+    pen.globalAlpha = 0.4;
+    if (byId("outlines").checked) pen.stroke(scene.outline(this.level));
+    const segment = this.pointedSegment;
+    if (segment !== null) {
+      const regions = scene.regions(this.level);
+      Object.assign(pen, { globalAlpha: 1, lineWidth: 2 * pen.lineWidth, lineCap: "square" });
+      pen.stroke(scene.borders(regions.map((region) => region === regions[segment])));
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import { ask, bindKeys, byId, classes, coloured, element, press, setText } from "./page.js";
+import { showNotice, showState, sleep, swatch } from "./page.js";
+import { Scene } from "./scene.js";
+import { Stage } from "./stage.js";
+
+const POLL_MS = 66;
+const RETRY_MS = 1000;
+const BLACK = [0, 0, 0];
+const NOT_LIVE = ["stale", "failed", "disconnected"];
+
+// The three main classes, then the kinds of vertical. Each map is the sum of its classes' posteriors.
+const maps = classes.map((kind, label) => ({ ...kind, labels: [label] }));
+maps.splice(2, 0, { name: "vertical", colour: [232, 237, 244], labels: [2, 3, 4] });
+
+const stage = new Stage();
+let names = []; // of the cameras
+let camera = null;
+let enlarged = null; // the index of the map shown in place of the labels
+let frozen = false;
+
+for (const [at, map] of maps.entries()) {
+  map.canvas = element("canvas", {});
+  const onclick = () => enlarge(enlarged === at ? null : at);
+  const title = `The posterior of ${map.name}; click to enlarge`;
+  byId("maps").append(element("button", { onclick, title }, map.canvas, swatch(map.colour), map.name));
+}
+const readouts = classes.map(({ name, colour }) => {
+  const bar = coloured(element("span", { className: "bar" }), colour);
+  const figure = element("output", { id: `posterior-${name}`, ariaLive: "off" }, "–");
+  byId("posteriors").append(element("div", { className: "field" }, element("span", {}, name), bar, figure));
+  return { bar, figure };
+});
+
+function show(scene) {
+  if (!scene) {
+    for (const { canvas } of maps) canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
+    return stage.show(null, null);
+  }
+  const posteriors = Array.from(scene.ids, (_, segment) => scene.posteriors(segment));
+  for (const { labels, colour, canvas } of maps) {
+    const shares = posteriors.map((row) => (row ? labels.reduce((sum, label) => sum + row[label], 0) : 0));
+    scene.paint(shares.map((share) => colour.map((part) => Math.round(part * share))), canvas);
+  }
+  const labelColour = (row) => (row ? classes[row.indexOf(Math.max(...row))].colour : BLACK);
+  stage.show(scene, enlarged === null ? scene.paint(posteriors.map(labelColour)) : maps[enlarged].canvas);
+}
+
+function enlarge(map) {
+  enlarged = map;
+  press(byId("maps").children, map);
+  show(stage.scene);
+}
+
+function freeze(value) {
+  frozen = value;
+  byId("freeze").setAttribute("aria-pressed", frozen);
+}
+
+function watch(name) {
+  camera = name;
+  freeze(false);
+  show(null);
+  press(byId("cameras").children, names.indexOf(name));
+}
+
+stage.ondraw = () => {
+  const { scene, pointer, pointedSegment: segment } = stage;
+  const posteriors = segment === null ? null : scene.posteriors(segment);
+  readouts.forEach(({ bar, figure }, label) => {
+    bar.style.setProperty("--share", `${100 * (posteriors?.[label] ?? 0)}%`);
+    figure.value = posteriors ? `${Math.round(100 * posteriors[label])}%` : "–";
+  });
+  if (segment === null) return setText(byId("pointed"), "Point at the picture");
+  const pixel = `${Math.floor(pointer.x * scene.width)}, ${Math.floor(pointer.y * scene.height)}`;
+  setText(byId("pointed"), `Pixel ${pixel} · segment ${scene.ids[segment]}${posteriors ? "" : " · unknown"}`);
+};
+
+function listCameras(cameras) {
+  const list = byId("cameras");
+  if (JSON.stringify(names) !== JSON.stringify(cameras.map(({ name }) => name))) {
+    names = cameras.map(({ name }) => name);
+    const row = (name) => [element("span", { className: "name" }, name || "camera"), element("span", { className: "state" })];
+    list.replaceChildren(...names.map((name) => element("button", { title: name, onclick: () => watch(name) }, ...row(name))));
+    if (!names.includes(camera)) watch(names[0] ?? null);
+    press(list.children, names.indexOf(camera));
+  }
+  cameras.forEach(({ state }, at) => showState(list.children[at].lastChild, state));
+}
+
+function showFigures({ state = "starting", detail = "", index, rate, age, drops }) {
+  const texts = index === undefined ? {} : {
+    index: String(frozen && stage.scene ? stage.scene.index : index),
+    rate: `${rate.toFixed(1)} fps`,
+    age: age < 1 ? `${Math.round(1000 * age)} ms` : `${age.toFixed(1)} s`,
+    drops: String(drops),
+  };
+  for (const id of ["index", "rate", "age", "drops"]) setText(byId(id), texts[id] ?? "–");
+  showState(byId("state"), state);
+  // An old picture must never pass for a live one.
+  stage.canvas.classList.toggle("old", NOT_LIVE.includes(state));
+  const waiting = stage.scene ? "" : "Waiting for the first frame";
+  showNotice(detail || (NOT_LIVE.includes(state) ? "No new frames" : waiting), state);
+}
+
+async function poll() {
+  const asked = camera;
+  const wanted = asked !== null && !document.hidden && !(frozen && stage.scene);
+  const query = new URLSearchParams(wanted ? { camera: asked, has: stage.scene?.tag ?? "" } : {});
+  const answer = await ask(`api/live?${query}`);
+  const scene = answer.scene && (await Scene.decode(answer.scene));
+  listCameras(answer.cameras);
+  if (scene && asked === camera && !(frozen && stage.scene)) show(scene);
+  showFigures(answer.cameras.find(({ name }) => name === camera) ?? {});
+}
+
+byId("freeze").onclick = () => freeze(!frozen);
+bindKeys({ ...stage.keys, " ": () => freeze(!frozen), escape: () => enlarge(null) });
+
+for (;;) {
+  const pause = sleep(document.hidden ? RETRY_MS : POLL_MS);
+  try {
+    await poll();
+  } catch {
+    listCameras(names.map((name) => ({ name, state: "disconnected" })));
+    showFigures({ state: "disconnected", detail: "Skyground is not answering. This page resumes when it does." });
+    await sleep(RETRY_MS);
+  }
+  await pause;
+}

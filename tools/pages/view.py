@@ -1,0 +1,99 @@
+"""The live view. Labelling only leaves its newest result here; a picture is encoded when a browser asks for one."""
+
+import logging
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from flask import request
+
+from skyground.stream.frame import Frame
+from skyground.stream.result import Result
+from skyground.stream.sinks.sink import Sink
+from skyground.tools.pages.scene import encode_scene
+from skyground.tools.pages.server import PageServer, create_app
+
+log = logging.getLogger(__name__)
+
+USUAL_PORT = 8765
+RATE_SECONDS = 2.0  # the rate is a mean over this long
+ENCODING_SHARE = 0.1  # of one core, however large the frames are and however many tabs are open
+
+
+@dataclass
+class _Camera:
+    state: str = "starting"
+    detail: str = ""
+    result: Result | None = None
+    frame: Frame | None = None
+    arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=256))  # monotonic seconds
+
+    def summary(self) -> dict[str, Any]:
+        status = {"state": self.state, "detail": self.detail}
+        if self.result is None:
+            return status
+        now = time.monotonic()
+        recent = [arrival for arrival in self.arrivals if now - arrival < RATE_SECONDS]
+        span = recent[-1] - recent[0] if recent else 0
+        received_ns = self.result.received_ns
+        return status | {
+            "index": self.result.index,
+            "drops": self.result.drops,
+            "rate": (len(recent) - 1) / span if span else 0,
+            "age": max(0, time.time_ns() - received_ns) / 1e9 if received_ns else now - self.arrivals[-1],
+        }
+
+
+class LiveView(Sink):
+    """A page on loopback that shows each camera's newest result. Any thread may feed it."""
+
+    def __init__(self, port: int | None = None) -> None:
+        self._cameras: dict[str, _Camera] = {}
+        self._cameras_lock = threading.Lock()  # never held while encoding or sending
+        self._scenes: dict[str, tuple[Result, dict[str, Any]]] = {}
+        self._scenes_lock = threading.Lock()
+        self._rest_until = 0.0
+
+        app = create_app("view.html")
+        app.add_url_rule("/api/live", "live", self._answer)
+        self._server = PageServer(app, port, USUAL_PORT)
+        self.url = self._server.url
+        log.info("Live view: %s", self.url)
+
+    def write(self, result: Result, frame: Frame | None) -> None:
+        with self._cameras_lock:
+            camera = self._cameras.setdefault(result.camera, _Camera(state="ok"))
+            camera.result, camera.frame = result, frame
+            camera.arrivals.append(time.monotonic())
+
+    def show_status(self, camera: str, state: str, detail: str = "") -> None:
+        with self._cameras_lock:
+            shown = self._cameras.setdefault(camera, _Camera())
+            shown.state, shown.detail = state, detail
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _answer(self) -> dict[str, Any]:
+        """Every camera's figures, and the scene of the one named by `camera`, unless the page `has` it already."""
+        wanted = request.args.get("camera")
+        with self._cameras_lock:
+            cameras = [{"name": name} | camera.summary() for name, camera in sorted(self._cameras.items())]
+        scene = self._scene(wanted) if wanted is not None and wanted in self._cameras else None
+        return {"cameras": cameras, "scene": scene if scene and scene["tag"] != request.args.get("has") else None}
+
+    def _scene(self, name: str) -> dict[str, Any] | None:
+        with self._scenes_lock:
+            time.sleep(max(0, self._rest_until - time.monotonic()))
+            with self._cameras_lock:
+                result, frame = self._cameras[name].result, self._cameras[name].frame
+            if result is None:
+                return None
+            if name not in self._scenes or self._scenes[name][0] is not result:
+                start = time.thread_time()
+                scene = encode_scene(result, frame.bgr if frame else None) | {"tag": str(time.time_ns())}
+                self._scenes[name] = result, scene
+                self._rest_until = time.monotonic() + (time.thread_time() - start) * (1 / ENCODING_SHARE - 1)
+            return self._scenes[name][1]
