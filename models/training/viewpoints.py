@@ -1,0 +1,107 @@
+"""The geometric half of augmentation: where the camera points, how it is rolled and how much it sees."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F64, U8
+from skyground.models.classes import GROUND, OBJECT, SKY
+
+ASPECTS = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9, 2.4, 3.3)  # width over height
+SMALLEST_BAND = 32  # rows; fewer hold too little to enlarge
+DOWN_SHARE, UP_SHARE = 0.1, 0.04
+
+
+class Window(NamedTuple):
+    """The part of a picture that a view shows, in the picture's pixels."""
+
+    x: float  # of the centre
+    y: float
+    width: float
+    height: float
+    roll: float  # radians
+    taper: float  # the top edge is 1 - taper times the width, and the bottom 1 + taper
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def random_size(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[int, int]:
+    height, width = shape[:2]
+    if rng.random() < 0.6:
+        return width, height
+    new_width = (height * width * rng.choice(ASPECTS)) ** 0.5
+    return max(1, round(new_width)), max(1, round(height * width / new_width))
+
+
+def _place(rng: np.random.Generator, extent: float, start: float, end: float) -> float:
+    """A centre that keeps `extent` within start..end or, if it is too long, start..end within it."""
+    return float((start + end) / 2 + rng.uniform(-0.5, 0.5) * abs(end - start - extent))
+
+
+def _looking_ahead(labels: U8, aspect: float, rng: np.random.Generator) -> Window:
+    rows, columns = labels.shape
+    aspect *= log_uniform(rng, 0.85, 1.18)
+    # A view wider than the picture either drops rows or runs into mirrored sides.
+    height = min(rows, columns * rng.choice([1.0, 1.0, 1.6]) / aspect)
+    height /= log_uniform(rng, 1.0, 1.15 if rng.random() < 0.5 else 2.2)
+    roll = rng.choice([0.0, 0.06, 0.5], p=[0.45, 0.42, 0.13]) * rng.uniform(-1, 1)
+    x, y = _place(rng, height * aspect, 0, columns), _place(rng, height, 0, rows)
+    return Window(x, y, height * aspect, height, roll, rng.uniform(-0.06, 0.06))
+
+
+def _looking_down(labels: U8, aspect: float, rng: np.random.Generator) -> Window | None:
+    """The rows at the bottom that are mostly ground, with their perspective partly undone."""
+    rows, columns = labels.shape
+    open_rows = ((labels == GROUND) | (labels == OBJECT)).mean(1) > 0.7
+    band = int(np.cumprod(open_rows[::-1]).sum())
+    if band < SMALLEST_BAND or (labels[-band:] == GROUND).mean() < 0.5:
+        return None
+    height = band * rng.uniform(0.6, 1.0)
+    width = min(columns, height * aspect * log_uniform(rng, 1.0, 2.5))
+    roll = rng.uniform(-np.pi, np.pi) if rng.random() < 0.4 else 0.0
+    x, y = _place(rng, width, 0, columns), _place(rng, height, rows - band, rows)
+    return Window(x, y, width, height, roll, rng.uniform(0, 0.35))
+
+
+def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Window | None:
+    """The rows above the ground, with uprights leaning together."""
+    rows, columns = labels.shape
+    band = int(np.cumprod((labels == GROUND).mean(1) < 0.05).sum())
+    if band < SMALLEST_BAND or not (labels[:band] == SKY).any():
+        return None
+    height = min(band * rng.uniform(0.7, 1.0), columns / aspect)
+    x = _place(rng, height * aspect, 0, columns)
+    return Window(x, height / 2, height * aspect, height, rng.uniform(-0.3, 0.3), -rng.uniform(0, 0.25))
+
+
+def _view_to_picture(window: Window, size: tuple[int, int], mirrored: bool) -> F64:
+    """A homography between pixel edges, not centres."""
+    square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+    cos, sin = np.cos(window.roll), np.sin(window.roll)
+    corners = (square * size) @ np.array([[cos, sin], [-sin, cos]]) / size
+    corners[:, 0] *= (1 + 2 * window.taper * corners[:, 1].clip(-0.5, 0.5)) * (-1 if mirrored else 1)
+    corners = corners * (window.width, window.height) + (window.x, window.y)
+    view = (square + 0.5) * size
+    return np.asarray(cv2.getPerspectiveTransform(view.astype(np.float32), corners.astype(np.float32)), np.float64)
+
+
+def _warp(picture: U8, homography: F64, size: tuple[int, int], interpolation: int) -> U8:
+    to_edges = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+    matrix = np.linalg.inv(to_edges) @ homography @ to_edges
+    flags = interpolation | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpPerspective(picture, matrix, size, flags=flags, borderMode=cv2.BORDER_REFLECT), np.uint8)
+
+
+def random_view(bgr: U8, labels: U8, rng: np.random.Generator, size: tuple[int, int]) -> tuple[U8, U8]:
+    """`size` is (width, height). What lies outside the picture is filled by mirroring, labels included."""
+    aspect, draw = size[0] / size[1], rng.random()
+    look = _looking_down if draw < DOWN_SHARE else _looking_up if draw < DOWN_SHARE + UP_SHARE else _looking_ahead
+    window = look(labels, aspect, rng) or _looking_ahead(labels, aspect, rng)
+    homography = _view_to_picture(window, size, mirrored=rng.random() < 0.5)
+    shrink = max(window.width / size[0], window.height / size[1])
+    if shrink > 1.3:  # the warp only samples, and would alias
+        bgr = np.asarray(cv2.GaussianBlur(bgr, (3, 3), 0.33 * shrink), np.uint8)
+    return _warp(bgr, homography, size, cv2.INTER_LINEAR), _warp(labels, homography, size, cv2.INTER_NEAREST)
