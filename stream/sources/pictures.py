@@ -13,8 +13,9 @@ from PIL import ExifTags, Image
 
 from skyground.errors import InputError
 from skyground.stream.sources.pixels import MAX_PIXELS, TURNS, Orientation, Upright, check_size, orient, to_eight_bits
-from skyground.stream.sources.reader import NOMINAL_RATE, SECOND, DamagedFrameError, Entry, Reader
-from skyground.stream.sources.timestamps import find_timestamps, read_timestamps, typical_rate
+from skyground.stream.sources.reader import DamagedFrameError, Entry, Reader
+from skyground.stream.sources.timestamps import find_timestamps, read_timestamps
+from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, typical_rate
 
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 

@@ -8,9 +8,6 @@ from pathlib import Path
 from skyground.stream.result import Clock
 from skyground.stream.sources.pixels import Upright
 
-SECOND = 1_000_000_000  # nanoseconds
-NOMINAL_RATE = 30.0  # frames a second, where a source states none
-
 
 class DamagedFrameError(Exception):
     """One frame cannot be decoded. Those after it may still be whole."""

@@ -1,50 +1,21 @@
 """One way in for every recorded drive: a video file, a picture folder or a ROS bag."""
 
 import logging
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.stream.frame import Frame
-from skyground.stream.sources.pictures import PICTURE_SUFFIXES, Pictures
+from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
+from skyground.stream.sources.pictures import PICTURE_SUFFIXES, Pictures, list_pictures
 from skyground.stream.sources.pixels import TURNS, orient
-from skyground.stream.sources.reader import SECOND, DamagedFrameError, Reader
+from skyground.stream.sources.reader import DamagedFrameError, Reader
+from skyground.stream.sources.selection import Selection
+from skyground.stream.sources.timing import SECOND
 from skyground.stream.sources.video_file import VideoFile
 
 log = logging.getLogger(__name__)
-
-BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which frames to take. Times are seconds after the source's first frame; `end` is left out."""
-
-    start: float | None = None
-    end: float | None = None
-    stride: int = 1
-
-    def __post_init__(self) -> None:
-        if not 0 <= (self.start or 0) < math.inf:
-            raise SettingsError(f"--start must be 0 or more seconds, not {self.start}")
-        if self.end is not None and not (self.start or 0) < self.end < math.inf:
-            raise SettingsError(f"--end must be later than {self.start or 0:g} s, not {self.end}")
-        if self.stride < 1:
-            raise SettingsError(f"--stride must be 1 or more, not {self.stride}")
-
-    def is_early(self, elapsed_ns: int) -> bool:
-        return bool(self.start) and elapsed_ns < round((self.start or 0) * SECOND)
-
-    def is_late(self, elapsed_ns: int) -> bool:
-        return self.end is not None and elapsed_ns >= round(self.end * SECOND)
-
-    def count(self, total: int, rate: float) -> int:
-        """About how many are taken of `total` evenly spaced frames."""
-        stop = total if self.end is None else min(total, math.ceil(self.end * rate))
-        return len(range(math.ceil((self.start or 0) * rate), stop, self.stride))
 
 
 class RecordedSource:
@@ -136,12 +107,10 @@ def open_recorded(
         yield source
 
 
-def is_bag(path: Path) -> bool:
-    if path.is_dir():
-        return any(child.suffix.lower() in {".db3", ".mcap"} for child in path.iterdir()) or (
-            (path / "metadata.yaml").is_file() and any(path.glob("*.zstd"))
-        )
-    return path.suffix.lower() in BAG_SUFFIXES or path.name.endswith(".bag.active")
+def _is_bag(path: Path) -> bool:
+    if not path.is_dir():
+        return storage_kind(path) is not None
+    return is_ros2_folder(path) or (bool(storage_files(path)) and not list_pictures(path))
 
 
 def _open_reader(
@@ -151,7 +120,7 @@ def _open_reader(
         raise InputError("no such file or folder")
     if path.is_file() and not path.stat().st_size:
         raise InputError("the file is empty")
-    if is_bag(path):
+    if _is_bag(path):
         if fps or timestamps:
             raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
         with needs_extra("ros"):

@@ -1,16 +1,13 @@
 """KITTI-style timestamps files: a line for each picture, with a date and time or a number of seconds."""
 
 import re
-import statistics
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import pairwise
 from pathlib import Path
 
 from skyground.errors import InputError
 from skyground.stream.result import Clock
-from skyground.stream.sources.reader import NOMINAL_RATE, SECOND
+from skyground.stream.sources.timing import SECOND
 
 # `datetime` stops at microseconds, so the fraction is read apart.
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)[ T]+(\d\d:\d\d:\d\d)(?:[.,](\d+))?\s*(Z|[+-]\d\d:?\d\d)?")
@@ -46,12 +43,6 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
     if len(stamps) > 1 and len(set(stamps)) <= len(stamps) / 2:
         raise InputError(f"{path}: most of its times repeat, as if rounded; use the original file, or --fps")
     return stamps, "unix" if stamps and stamps[0] >= _YEAR_2001 else "media"
-
-
-def typical_rate(stamps: Sequence[int]) -> float:
-    """Frames a second, unmoved by pauses and repeats."""
-    steps = [later - earlier for earlier, later in pairwise(stamps) if later > earlier]
-    return SECOND / statistics.median(steps) if steps else NOMINAL_RATE
 
 
 def _parse(text: str) -> int:

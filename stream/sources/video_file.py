@@ -12,7 +12,8 @@ from av.stream import Disposition
 
 from skyground.errors import InputError
 from skyground.stream.sources.pixels import DECODER_OPTIONS, MAX_PIXELS, FrameConverter, check_size
-from skyground.stream.sources.reader import NOMINAL_RATE, SECOND, Entry, Reader
+from skyground.stream.sources.reader import Entry, Reader
+from skyground.stream.sources.timing import NOMINAL_RATE, SECOND
 
 # FFmpeg will draw any text or binary file as terminal art.
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}

@@ -1,0 +1,147 @@
+"""Reads what `--record` and `batch` write. docs/recording-format.md describes the file."""
+
+import json
+import logging
+import struct
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from mcap.records import Message, Metadata
+
+from skyground.errors import InputError, StreamError
+from skyground.stream.mcap_file import McapFile
+from skyground.stream.result import Result
+from skyground.stream.sources.selection import Selection
+from skyground.stream.sources.timing import SECOND, typical_rate
+from skyground.stream.wire import decode_result
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+# The names of the metadata records that open and close a recording.
+OPENING = "skyground"
+CLOSING = "skyground.end"
+
+# What comes before a payload in a std_msgs/UInt8MultiArray: the CDR mark, no dimensions, no offset, the length.
+CDR_ENVELOPE = struct.Struct("<4s8xI")
+CDR_MARK = b"\0\1\0\0"
+
+
+def is_recording(path: Path | str) -> bool:
+    """Whether `path` is one of Skyground's own recordings, and not a bag or anything else."""
+    if not Path(path).is_file():
+        return False
+    try:
+        with Path(path).open("rb") as file:
+            return _opening(McapFile(file, lambda sign: None)) is not None
+    except (InputError, OSError):
+        return False
+
+
+class Recording:
+    """The results in a recording, finished or not. Iterate over it, or seek with `read`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self._damage = ""
+        try:
+            self._file = self.path.open("rb")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from error
+        try:
+            self._mcap = McapFile(self._file, self._note_damage)
+            self._describe()
+        except InputError as error:
+            self.close()
+            raise InputError(f"{path}: {error}") from error
+
+    def _describe(self) -> None:
+        opening = _opening(self._mcap)
+        if opening is None:
+            raise InputError("not a Skyground recording")
+        if opening.get("format") != str(FORMAT_VERSION):
+            raise InputError(
+                f"the recording has format {opening.get('format')}, and this Skyground reads {FORMAT_VERSION}; upgrade it"
+            )
+        contents = self._mcap.contents()
+        closing = contents.metadata.get(CLOSING, {})
+        try:
+            self.model: str = opening["model"]
+            self.settings: dict[str, Any] = json.loads(opening["settings"])
+            self.notes: dict[str, Any] = json.loads(closing.get("notes", "{}"))  # what `batch` knows of the drive
+        except (KeyError, ValueError) as error:
+            raise InputError("the recording's description is damaged") from error
+        if closing.get("partial") != "false":
+            self._note_damage("its run was stopped, or its source was damaged")
+
+        self._channels = {key: channel for key, channel in contents.channels.items() if "camera" in channel.metadata}
+        self.cameras = tuple(channel.metadata["camera"] for channel in self._channels.values())
+        self.count = sum(contents.counts.get(key, 0) for key in self._channels)
+        first = [(message.channel_id, message.log_time) for message in islice(self._messages(), 60)]
+        if not first:
+            raise InputError("the recording holds no whole frame")
+        channel, self.start_ns = first[0]
+        self.rate = typical_rate(stamp_ns for key, stamp_ns in first if key == channel)  # of the first camera
+
+    @property
+    def partial(self) -> bool:
+        """Whether frames are missing. Damage in the middle of a file shows only once it has been read."""
+        return bool(self._damage)
+
+    def __iter__(self) -> Iterator[Result]:
+        return self.read()
+
+    def read(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[Result]:
+        """The results with `start_ns <= stamp_ns < end_ns`, in the order they were made."""
+        # Log times stop at zero, and stamps do not.
+        for message in self._messages(start_ns, None if end_ns is None else max(end_ns, 1)):
+            result = self._decode(message)
+            if (start_ns is None or start_ns <= result.stamp_ns) and (end_ns is None or result.stamp_ns < end_ns):
+                yield result
+
+    def select(self, start: float | None = None, end: float | None = None, stride: int = 1) -> Iterator[Result]:
+        """As `open_recorded` chooses frames: by seconds after the first, and every `stride`th of each camera."""
+        Selection(start, end, stride)  # refuses bad values
+        seen: Counter[str] = Counter()
+        start_ns, end_ns = (self.start_ns + round(time * SECOND) if time else None for time in (start, end))
+        for result in self.read(start_ns, end_ns):
+            if seen[result.camera] % stride == 0:
+                yield result
+            seen[result.camera] += 1
+        if not seen:
+            raise InputError(f"{self.path}: no frames between --start and --end")
+        if self.partial:
+            log.warning("%s is partial: %s", self.path, self._damage)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _messages(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[Message]:
+        for record in self._mcap.records(start_ns, end_ns):
+            if isinstance(record, Message) and record.channel_id in self._channels:
+                yield record
+
+    def _decode(self, message: Message) -> Result:
+        wrapped = self._channels[message.channel_id].message_encoding == "cdr"
+        try:
+            return decode_result(message.data[CDR_ENVELOPE.size :] if wrapped else message.data)
+        except StreamError as error:
+            raise InputError(f"{self.path}: {error}") from error
+
+    def _note_damage(self, sign: str) -> None:
+        self._damage = self._damage or sign
+
+
+def _opening(mcap: McapFile) -> dict[str, str] | None:
+    first = next(mcap.records(), None)
+    return first.metadata if isinstance(first, Metadata) and first.name == OPENING else None

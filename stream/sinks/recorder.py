@@ -1,0 +1,161 @@
+"""Writes results to MCAP so that a crash costs about a second. docs/recording-format.md describes the file."""
+
+import json
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from mcap.writer import Writer
+
+from skyground.errors import OutputError, needs_extra
+from skyground.stream.frame import Frame
+from skyground.stream.recording import CLOSING, FORMAT_VERSION, OPENING
+from skyground.stream.result import Result
+from skyground.stream.sinks.sink import Sink, claim_file, writing
+from skyground.stream.sources.timing import SECOND
+from skyground.stream.wire import encode_result
+
+if TYPE_CHECKING:
+    from skyground.stream.sinks.ros_channels import RosChannels
+
+_CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
+_SYNC_PERIOD = 0.5  # seconds
+
+
+class Recorder(Sink):
+    """One file for any number of cameras and threads. It is created by the first result.
+
+    Set `partial` before closing if frames are missing; leaving a `with` block by an exception does so.
+    """
+
+    def __init__(
+        self, path: Path, *, settings: Mapping[str, Any], model: str, overwrite: bool = False, ros: bool = False
+    ) -> None:
+        if path.suffix.lower() != ".mcap" and path.suffix != ".part":
+            raise OutputError(f"{path}: a recording's name must end in .mcap")
+        self._ros_channels: type[RosChannels] | None = None
+        if ros:
+            with needs_extra("ros"):
+                from skyground.stream.sinks import ros_channels
+            self._ros_channels = ros_channels.RosChannels
+        claim_file(path, overwrite)
+        self.partial = False
+        self.notes: dict[str, Any] = {}  # stored on closing
+        self._path = path
+        self._overwrite = overwrite
+        self._opening = {
+            "format": str(FORMAT_VERSION),
+            "version": version("skyground"),
+            "model": model,
+            "settings": json.dumps(settings),
+        }
+        self._file: BinaryIO | None = None
+        self._cameras: dict[str, Callable[[Result, bytes], None]] = {}
+        self._prefixes: set[str] = set()
+        self._chunk_stamps: dict[str, int] = {}  # of each camera's first result in the unwritten chunk
+        self._chunk_began = 0.0
+        self._failure: OutputError | None = None
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._syncer = threading.Thread(target=self._keep_synced, name="recorder", daemon=True)
+
+    def write(self, result: Result, frame: Frame | None) -> None:
+        payload = encode_result(result)
+        with self._lock, self._writing():
+            if self._file is None:
+                self._start()
+            if abs(result.stamp_ns - self._chunk_stamps.get(result.camera, result.stamp_ns)) >= SECOND:
+                self._end_chunk()
+            if not self._chunk_stamps:
+                self._chunk_began = time.monotonic()
+            self._chunk_stamps.setdefault(result.camera, result.stamp_ns)
+            if result.camera not in self._cameras:
+                self._cameras[result.camera] = self._add_camera(result.camera)
+            self._cameras[result.camera](result, payload)
+
+    def close(self) -> None:
+        if self._file is None or self._file.closed:
+            return
+        self._closing.set()
+        if self._syncer.is_alive():
+            self._syncer.join()
+        try:
+            with self._lock, self._writing():
+                self._end_chunk()
+                self._writer.add_metadata(
+                    CLOSING, {"partial": json.dumps(self.partial), "notes": json.dumps(self.notes)}
+                )
+                self._writer.finish()  # type: ignore[no-untyped-call]
+                self._file.flush()
+                os.fsync(self._file.fileno())
+        finally:
+            with suppress(OSError):  # only what has failed already can be left in the buffer
+                self._file.close()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.partial = self.partial or error is not None
+        self.close()
+
+    def _start(self) -> None:
+        self._file = self._path.open("wb" if self._overwrite else "xb")
+        self._writer = Writer(self._file, chunk_size=_CHUNK_BYTES)
+        self._writer.start(profile="ros2" if self._ros_channels else "")
+        self._writer.add_metadata(OPENING, self._opening)
+        self._end_chunk()
+        self._syncer.start()
+
+    def _add_camera(self, camera: str) -> Callable[[Result, bytes], None]:
+        # ROS allows only letters, digits and underscores in a topic, and no digit first.
+        prefix = "/skyground/" + re.sub(r"\W|^(?=\d)", "_", camera or "camera", flags=re.ASCII)
+        while prefix in self._prefixes:
+            prefix += "_"
+        self._prefixes.add(prefix)
+        if self._ros_channels:
+            return self._ros_channels(self._writer, prefix, camera).write
+        channel = self._writer.register_channel(f"{prefix}/result", "msgpack", 0, {"camera": camera})
+
+        def write(result: Result, payload: bytes) -> None:
+            log_time = max(result.stamp_ns, 0)
+            self._writer.add_message(channel, log_time, payload, log_time, result.index % 2**32)
+
+        return write
+
+    def _end_chunk(self) -> None:
+        self._writer.flush()  # type: ignore[no-untyped-call]
+        self._chunk_stamps.clear()
+
+    def _keep_synced(self) -> None:
+        """Writes out a chunk that a slow or stalled source leaves waiting, and gets it past the system's cache."""
+        assert self._file is not None
+        synced = 0
+        with suppress(OutputError):  # kept, for the next `write` or `close` to raise
+            while not self._closing.wait(_SYNC_PERIOD):
+                with self._lock, self._writing():
+                    if self._chunk_stamps and time.monotonic() - self._chunk_began >= 1:
+                        self._end_chunk()
+                    written = self._file.tell()
+                if written > synced:
+                    with self._writing():  # outside the lock: a slow disk must not hold up labelling
+                        os.fsync(self._file.fileno())
+                    synced = written
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After one failure nothing more is written, since it would follow a torn record."""
+        if self._failure:
+            raise self._failure
+        try:
+            with writing(self._path):
+                yield
+        except OutputError as error:
+            self._failure = error
+            raise

@@ -1,0 +1,95 @@
+"""The kinds of message that hold a camera's pictures, brought to one shape."""
+
+import re
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from google.protobuf.message import DecodeError
+from mcap.exceptions import McapError
+from mcap.records import Schema
+from mcap_protobuf.decoder import DecoderFactory
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
+
+from skyground.errors import InputError
+from skyground.stream.sources.bags.storage import Stored, Topic
+from skyground.stream.sources.reader import DamagedFrameError
+from skyground.stream.sources.timing import SECOND
+
+# With a definition for the bags that carry none. The two of sensor_msgs come with `rosbags`.
+_STAMPED = "builtin_interfaces/Time timestamp\nstring frame_id\n"
+_CAMERA_TYPES = {
+    "sensor_msgs/Image": "",
+    "sensor_msgs/CompressedImage": "",
+    "foxglove/RawImage": _STAMPED + "uint32 width\nuint32 height\nstring encoding\nuint32 step\nuint8[] data",
+    "foxglove/CompressedImage": _STAMPED + "uint8[] data\nstring format",
+    "foxglove/CompressedVideo": _STAMPED + "uint8[] data\nstring format",
+    "ffmpeg_image_transport_msgs/FFMPEGPacket": "std_msgs/Header header\nint32 width\nint32 height\n"
+    "string encoding\nuint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data",
+}
+
+
+class Picture(NamedTuple):
+    stamp_ns: int
+    frame_id: str
+    format: str  # a raw image's encoding, or the format of a compressed one or a packet; lower case
+    data: memoryview
+    raw: bool
+    width: int
+    height: int
+    step: int  # bytes from one row of a raw image to the next
+    big_endian: bool
+
+
+def holds_pictures(topic: Topic) -> bool:
+    """Also of kinds that cannot be read, so that those are refused by name."""
+    return bool(re.search("Image$|Video$|FFMPEGPacket$|^theora_image_transport", topic.type))
+
+
+def parse(stored: Stored) -> Picture:
+    try:
+        message = _deserializer(stored.topic)(stored.data)
+    except (SerdeError, DecodeError, UnicodeDecodeError) as error:
+        raise DamagedFrameError("a message is damaged") from error
+    header = getattr(message, "header", message)
+    stamp = header.stamp if hasattr(header, "stamp") else header.timestamp
+    protobuf = stored.topic.encoding == "protobuf"
+    seconds, nanoseconds = (stamp.seconds, stamp.nanos) if protobuf else (stamp.sec, stamp.nanosec)
+    return Picture(
+        stamp_ns=seconds * SECOND + nanoseconds,
+        frame_id=header.frame_id,
+        format=(message.format if hasattr(message, "format") else message.encoding).strip().lower(),
+        data=memoryview(message.data),
+        raw=hasattr(message, "step"),
+        width=getattr(message, "width", 0),
+        height=getattr(message, "height", 0),
+        step=getattr(message, "step", 0),
+        big_endian=bool(getattr(message, "is_bigendian", False)),
+    )
+
+
+@cache
+def _deserializer(topic: Topic) -> Callable[[bytes], Any]:
+    kind = topic.type.replace("/msg/", "/").replace("foxglove_msgs/", "foxglove/").replace(".", "/")
+    if kind not in _CAMERA_TYPES:
+        raise InputError(f"has the type {topic.type}, which cannot be decoded")
+    try:
+        if topic.encoding in ("ros1", "cdr"):
+            return _ros_deserializer(topic, kind)
+        schema = Schema(id=1, name=topic.type, encoding="protobuf", data=topic.definition)
+        decoder: Callable[[bytes], Any] | None = DecoderFactory().decoder_for(topic.encoding, schema)
+    except (TypesysError, McapError, DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"has a damaged definition of {topic.type}") from error
+    if decoder is None:
+        raise InputError(f"is encoded as {topic.encoding}, which cannot be decoded")
+    return decoder
+
+
+def _ros_deserializer(topic: Topic, kind: str) -> Callable[[bytes], Any]:
+    name = kind.replace("/", "/msg/")
+    store = get_typestore(Stores.ROS1_NOETIC if topic.encoding == "ros1" else Stores.ROS2_HUMBLE)
+    if name not in store.types:
+        # The bag's own definition comes first: FFMPEGPacket's fields have changed between releases.
+        store.register({name: get_types_from_msg(topic.definition.decode() or _CAMERA_TYPES[kind], name)[name]})
+    return partial(store.deserialize_ros1 if topic.encoding == "ros1" else store.deserialize_cdr, typename=name)
