@@ -1,0 +1,63 @@
+"""One camera's state, worked out from its results and their timing. Time is passed in, as monotonic seconds."""
+
+import threading
+from collections import deque
+from dataclasses import replace
+
+from skyground.stream.body import BODY_ID
+from skyground.stream.result import Result
+from skyground.stream.status import State, Status
+
+STALE_SECONDS = 0.75  # without a result; the next heartbeat still reports it within a second
+DEGRADED_SHARE = 0.5  # of the picture that is unknown, not counting the vehicle's body
+_RATE_SECONDS = 2.0
+
+
+class Health:
+    def __init__(self, status: Status) -> None:
+        self._lock = threading.Lock()
+        self._status = status
+        self._expected_since: float | None = None
+        self._recent: deque[float] = deque(maxlen=256)
+
+    def expect_results(self, now: float) -> None:
+        """Until this is called, the camera is starting for as long as that takes."""
+        self._expected_since = now
+
+    def add(self, result: Result, now: float) -> None:
+        blind = unknown_share(result) > DEGRADED_SHARE
+        with self._lock:
+            self._expected_since = now
+            self._recent.append(now)
+            self._status = replace(
+                self._status,
+                state="degraded" if blind else "ok",
+                reason="most of the picture shows nothing: it is covered, dark or dazzled" if blind else "",
+                frames=self._status.frames + 1,
+                drops=result.drops,
+                latency_ns=max(0, result.published_ns - result.received_ns),
+            )
+
+    def finish(self, state: State, reason: str) -> None:
+        """The first ending stands."""
+        with self._lock:
+            if not self._status.final:
+                self._status = replace(self._status, state=state, reason=reason)
+
+    def status(self, now: float, trouble: str = "") -> Status:
+        """`trouble` is the source's own account of why it gives no frames."""
+        with self._lock:
+            recent = [moment for moment in self._recent if now - moment < _RATE_SECONDS]
+            span = recent[-1] - recent[0] if recent else 0
+            status = replace(self._status, rate=(len(recent) - 1) / span if span else 0.0)
+            if not status.final and self._expected_since is not None and now - self._expected_since > STALE_SECONDS:
+                return replace(status, state="stale", reason=trouble or "no new frame has come", rate=0.0)
+            return status
+
+
+def unknown_share(result: Result) -> float:
+    unknown, in_view = ~result.segment_weights.any(axis=1), result.segment_ids != BODY_ID
+    if not (unknown & in_view).any():
+        return 0.0
+    cells = result.segment_map[in_view[result.segment_map]]
+    return float(unknown[cells].mean()) if cells.size else 1.0

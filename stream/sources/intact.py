@@ -1,0 +1,73 @@
+"""Decoding that gives only whole pictures.
+
+Decoders hide a loss by painting grey or repeating old blocks, and the damage lasts until the next key frame.
+FFmpeg flags some such frames; of the others it speaks only in its log.
+"""
+
+import logging
+import re
+
+import av
+
+from skyground.stream.sources.pixels import DECODER_OPTIONS
+
+Log = list[tuple[int, str, str]]
+
+_PACKETS_LOST = re.compile(r"RTP: missed|bad cseq")
+_REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
+_PICTURE_CUT = re.compile(r"^overread \d|^error y=|undecodable NALU: [12]?\d$")
+
+
+def listen_to_ffmpeg() -> None:
+    """Lets `av.logging.Capture` hear warnings. None is ever shown, since they can quote a URL."""
+    logging.getLogger("libav").propagate = False
+    logging.getLogger("libav").handlers = [logging.NullHandler()]
+    av.logging.set_skip_repeated(False)
+    av.logging.set_level(av.logging.WARNING)
+
+
+class IntactDecoder:
+    def __init__(self, stream: av.VideoStream, log: Log) -> None:
+        """`log` is this thread's capture, which must also cover the reading of packets."""
+        self._codec = stream.codec_context
+        self._log = log
+        self._codec.thread_count = 1  # frame threads would add a frame of delay each
+        self._codec.options = dict(DECODER_OPTIONS)
+        if self._codec.name == "h264":  # it reports a whole missing frame at the debug level
+            self._codec.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
+        self._every_frame_is_key = self._codec.codec.intra_only
+        self._suspects = 0
+        self.waiting = True  # for a key frame
+
+    def skip(self) -> None:
+        """Gives up a packet, and so all that depend on it."""
+        if not self.waiting:
+            self._codec.flush_buffers()
+        self.waiting = True
+        self._log.clear()
+
+    def decode(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
+        """The pictures that are ready, or None if the packet had to be given up."""
+        if self._said(_PACKETS_LOST):
+            self._suspects = 2  # the parser holds a frame back, so the hole is in this packet or the next
+        is_key = packet.is_keyframe or self._every_frame_is_key
+        suspect, self._suspects = self._suspects > 0 or packet.is_corrupt, max(self._suspects - 1, 0)
+        if not suspect and (is_key or not self.waiting):
+            self.waiting = False
+            pictures = self._try_to_decode(packet, is_key)
+            if pictures is not None:
+                self._log.clear()
+                return pictures
+        self.skip()
+        return None
+
+    def _try_to_decode(self, packet: "av.Packet[av.VideoStream]", is_key: bool) -> list[av.VideoFrame] | None:
+        try:
+            pictures = self._codec.decode(packet)
+        except av.FFmpegError:
+            return None
+        torn = self._said(_PICTURE_CUT) or (not is_key and self._said(_REFERENCE_LOST))
+        return None if torn or any(picture.is_corrupt for picture in pictures) else pictures
+
+    def _said(self, sign: re.Pattern[str]) -> bool:
+        return any(sign.search(message) for _, _, message in self._log)
