@@ -1,0 +1,90 @@
+"""The annotation page: its requests, and their answers."""
+
+import secrets
+import threading
+from typing import Any, Literal
+
+import cv2
+from flask import abort, request
+from pydantic import StrictInt
+
+from skyground.configs.loading import Section, validate
+from skyground.tools.pages.annotation import MIX, Annotation
+from skyground.tools.pages.clip import Clip
+from skyground.tools.pages.key_folder import KeyFolder
+from skyground.tools.pages.scene import pack, shown_size
+from skyground.tools.pages.server import PageServer, create_app
+
+USUAL_PORT = 8766
+PATIENCE = 0.3  # seconds to wait for a frame before answering with the progress so far
+
+
+class _Edit(Section):
+    run: str
+    action: Literal["paint", "remove", "undo", "redo"]
+    position: StrictInt = 0
+    label: StrictInt = MIX
+    segments: tuple[StrictInt, ...] = ()
+
+
+class AnnotationPage:
+    def __init__(self, title: str, clip: Clip, folder: KeyFolder, port: int | None = None) -> None:
+        self._title, self._clip, self._folder = title, clip, folder
+        self._annotation = Annotation(clip, folder)
+        self._lock = threading.Lock()
+        self._run = secrets.token_hex(8)  # a tab left open from an earlier run holds other segments
+
+        app = create_app("annotate.html")
+        app.add_url_rule("/api/clip", "clip", self._overview)
+        app.add_url_rule("/api/frames/<int:position>", "frame", self._frame)
+        app.add_url_rule("/api/edit", "edit", self._edit, methods=["POST"])
+        self._server = PageServer(app, port, USUAL_PORT)
+        self.url = self._server.url
+
+    def close(self) -> None:
+        self._server.close()
+        with self._lock:  # lets a save that has begun finish
+            self._run = ""
+
+    def _overview(self) -> dict[str, Any]:
+        return {
+            "run": self._run,
+            "title": self._title,
+            "folder": str(self._folder.path),
+            "count": self._clip.count,
+            "ready": len(self._clip.names),
+            "problem": self._clip.problem,
+            "keys": self._annotation.keys(),
+            "canUndo": bool(self._annotation.done),
+            "canRedo": bool(self._annotation.undone),
+        }
+
+    def _frame(self, position: int) -> dict[str, Any]:
+        if not self._clip.wait_for(position, PATIENCE):
+            return {"clip": self._overview(), "frame": None}
+        with self._lock:
+            return self._describe(position)
+
+    def _edit(self) -> dict[str, Any]:
+        edit = validate(_Edit, request.get_json(), "the edit")
+        position = edit.position
+        with self._lock:
+            if not self._run or edit.run != self._run:
+                abort(409, "Skyground was restarted; try again")
+            match edit.action:
+                case "paint":
+                    self._annotation.paint(position, edit.segments, edit.label)
+                case "remove":
+                    self._annotation.remove(position)
+                case "undo":
+                    position = self._annotation.undo()
+                case "redo":
+                    position = self._annotation.redo()
+            return {"position": position}
+
+    def _describe(self, position: int) -> dict[str, Any]:
+        shot = self._clip[position]
+        size = shown_size(shot.result.width, shot.result.height)
+        labels = cv2.resize(self._annotation.labels(position), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        frame = {"name": shot.name, "scene": shot.scene, "labels": pack(labels, "u1"), "labelColumns": size[0]}
+        return {"clip": self._overview(), "frame": frame}

@@ -1,0 +1,122 @@
+"""A clip being annotated: labelled ahead of the page by a thread, and kept on disk so that memory stays flat."""
+
+import logging
+import tempfile
+import threading
+import zlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from skyground.errors import InputError, SkygroundError
+from skyground.stream.frame import Frame
+from skyground.stream.result import Result
+from skyground.stream.sinks.sink import writing
+from skyground.stream.wire import decode_result, encode_result
+from skyground.tools.pages.scene import encode_scene
+
+log = logging.getLogger(__name__)
+
+MOST_FRAMES = 20_000
+TOO_LONG = f"a clip may have at most {MOST_FRAMES} frames; choose a part with --start, --end or --stride"
+LOOK_AHEAD = 300  # frames labelled beyond the farthest that was asked for
+
+
+@dataclass(frozen=True)
+class Shot:
+    name: str
+    result: Result
+    scene: dict[str, Any]
+
+
+class Clip:
+    """Frames are found by position, from 0. Labelling is causal, so a frame is ready only after all before it.
+
+    It goes on at least until it has met every name in `awaited`. The scratch file in `folder` has no name, so
+    not even a killed process leaves it behind. /tmp would not do, since it is often held in memory.
+    """
+
+    def __init__(
+        self, labelled: Iterable[tuple[Frame, Result]], count: int | None, folder: Path, awaited: Collection[str]
+    ) -> None:
+        if (count or 0) > MOST_FRAMES:
+            raise InputError(TOO_LONG)
+        self.names: list[str] = []  # of the frames that are ready
+        self.finished = False
+        self.problem = ""  # why labelling stopped short
+        self._expected = count or 0
+        self._folder = folder
+        self._awaited = set(awaited)
+        self._offsets = [0]
+        self._farthest = 0
+        self._closed = False
+        self._changed = threading.Condition()
+        with writing(folder):
+            self._scratch = tempfile.TemporaryFile(dir=folder, prefix=".")  # noqa: SIM115
+        self._thread = threading.Thread(target=self._label, args=(labelled,), name="clip", daemon=True)
+        self._thread.start()
+
+    @property
+    def count(self) -> int:
+        """Exact once labelling has finished."""
+        return len(self.names) if self.finished else max(self._expected, len(self.names) + 1)
+
+    def wait_for(self, position: int, timeout: float) -> bool:
+        """Asks for the frame at `position`, and says whether it is ready."""
+        with self._changed:
+            self._farthest = max(self._farthest, position)
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: position < len(self.names) or self.finished, timeout)
+            return position < len(self.names)
+
+    def __getitem__(self, position: int) -> Shot:
+        with self._changed:
+            if not 0 <= position < len(self.names):
+                raise InputError(f"frame {position} of the clip is not labelled")
+            self._scratch.seek(self._offsets[position])
+            record = self._scratch.read(self._offsets[position + 1] - self._offsets[position])
+        result, scene = msgpack.unpackb(zlib.decompress(record))
+        return Shot(self.names[position], decode_result(result), scene)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join()
+        self._scratch.close()
+
+    def _label(self, labelled: Iterable[tuple[Frame, Result]]) -> None:
+        try:
+            for frame, result in labelled:
+                if len(self.names) == MOST_FRAMES:
+                    raise InputError(TOO_LONG)
+                scene = encode_scene(result, frame.bgr)
+                record = zlib.compress(msgpack.packb([encode_result(result), scene]), 1)
+                with self._changed:
+                    self._append(frame.name, record)
+                    self._changed.notify_all()
+                    self._changed.wait_for(self._has_work)
+                    if self._closed:
+                        return
+        except SkygroundError as error:
+            self.problem = f"Labelling stopped after {len(self.names)} frames: {error}"
+            log.error("%s", self.problem)
+        finally:
+            with self._changed:
+                self.finished = True
+                self._changed.notify_all()
+
+    def _has_work(self) -> bool:
+        return self._closed or bool(self._awaited) or len(self.names) <= self._farthest + LOOK_AHEAD
+
+    def _append(self, name: str, record: bytes) -> None:
+        with writing(self._folder):
+            self._scratch.seek(self._offsets[-1])
+            self._scratch.write(record)
+            self._scratch.flush()
+        self._offsets.append(self._offsets[-1] + len(record))
+        self.names.append(name)
+        self._awaited.discard(name)

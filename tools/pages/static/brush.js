@@ -1,0 +1,50 @@
+// Turns a click or a drag on the stage into the set of segments that it crossed.
+
+export class Brush {
+  #stage;
+  #stroke = null;
+
+  /** `begin()` gives the stroke's {colour, ...} or null to refuse it; `finish` gets that with its `segments`. */
+  constructor(stage, begin, finish) {
+    this.#stage = stage;
+    const { canvas } = stage;
+    canvas.addEventListener("pointerdown", (event) => {
+      const settings = event.button === 0 && event.isPrimary && begin();
+      if (!settings) return;
+      canvas.setPointerCapture(event.pointerId);
+      this.#stroke = { ...settings, scene: stage.scene, segments: new Set(), at: stage.locate(event) };
+      this.#extend(this.#stroke.at);
+    });
+    canvas.addEventListener("pointermove", (event) => event.isPrimary && this.#stroke && this.#extend(stage.locate(event)));
+    canvas.addEventListener("pointerup", () => {
+      const stroke = this.#stroke;
+      this.#stroke = null;
+      if (stroke?.segments.size) finish(stroke);
+    });
+    canvas.addEventListener("pointercancel", () => this.cancel());
+  }
+
+  get active() {
+    return this.#stroke !== null;
+  }
+
+  cancel() {
+    this.#stroke = this.#stage.stroke = null;
+    this.#stage.redraw();
+  }
+
+  /** A quick drag reports few points, so every cell between two of them is visited. */
+  #extend(to) {
+    const { scene, segments, colour, at: from } = this.#stroke;
+    const steps = Math.ceil(2 * Math.hypot((to.x - from.x) * scene.columns, (to.y - from.y) * scene.rows)) || 1;
+    for (let step = 1; step <= steps; step++) {
+      const share = step / steps;
+      const segment = scene.segmentAt({ x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y) });
+      if (segment === null || segments.has(segment)) continue;
+      for (const member of scene.members(segment, this.#stage.level)) segments.add(member);
+    }
+    this.#stroke.at = to;
+    this.#stage.stroke = scene.paint(Array.from(scene.ids, (_, segment) => (segments.has(segment) ? colour : null)));
+    this.#stage.redraw();
+  }
+}
