@@ -3,12 +3,12 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from skyground.errors import SkygroundError
+from skyground.errors import InputError, SkygroundError
 from skyground.stream.body import BodyMask
 from skyground.stream.frame import Frame
 from skyground.stream.health import Health
@@ -96,14 +96,16 @@ class Run:
                 result = replace(body.hide(result) if body else result, camera=name, received_ns=received_ns)
                 self._deliver(result, frame, sinks)
 
-    def republish(self, results: Iterable[Result], sinks: Callable[[str], Sequence[Sink]], *, realtime: bool) -> None:
-        """Sends recorded results again. `sinks` gives those of a camera."""
+    def republish(self, results: Iterable[Result], sinks: Mapping[str, Sequence[Sink]], *, realtime: bool) -> None:
+        """Sends recorded results again. `sinks` holds those of each camera."""
         self._begin(self._health)
         for result in paced(results, self.stop) if realtime else results:
             if self.stop.is_set():
                 break
             name = result.camera or DEFAULT_CAMERA
-            self._deliver(replace(result, camera=name, received_ns=time.time_ns()), None, sinks(name))
+            if name not in sinks:
+                raise InputError(f"a result is of the camera {name!r}, which its recording does not list")
+            self._deliver(replace(result, camera=name, received_ns=time.time_ns()), None, sinks[name])
 
     def finish(self, name: str, error: BaseException | None = None) -> None:
         """Marks one camera as ended or failed, while the others go on."""
@@ -116,9 +118,12 @@ class Run:
         status = self._health[name].status(time.monotonic(), camera.trouble if camera else "")
         return replace(status, published_ns=time.time_ns(), reconnects=camera.reconnects if camera else 0)
 
-    def _begin(self, names: Iterable[str]) -> None:
+    def wait_for_subscribers(self) -> None:
         if self._publisher:
             self._publisher.wait_for_subscribers()
+
+    def _begin(self, names: Iterable[str]) -> None:
+        self.wait_for_subscribers()
         for name in names:
             self._health[name].expect_results(time.monotonic())
 

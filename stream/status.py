@@ -1,9 +1,10 @@
 """What a publisher says about a camera, whether or not results are flowing."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 State = Literal["starting", "ok", "degraded", "stale", "ended", "failed"]
+STATES: tuple[State, ...] = get_args(State)
 
 DEFAULT_CAMERA = "camera"
 HEARTBEAT_SECONDS = 0.1

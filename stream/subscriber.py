@@ -17,6 +17,11 @@ _WORST_FIRST = ("failed", "stale", "starting", "degraded", "ok", "ended")
 class StreamTimeout(StreamError, TimeoutError):
     """No result came within the subscriber's time-out."""
 
+    @classmethod
+    def after(cls, seconds: float, subscriber: "Subscriber") -> Self:
+        status = subscriber.status
+        return cls(f"no result from {subscriber.endpoint} for {seconds:g} s: {status.reason or status.state}")
+
 
 class Subscriber:
     """Iterates over a publisher's results until its run ends. The publisher may start later, or be restarted.
@@ -56,9 +61,7 @@ class Subscriber:
             return result
         if self.ended:
             raise StopIteration
-        status = self.status
-        cause = status.reason or status.state
-        raise StreamTimeout(f"no result from {self.endpoint} for {self._timeout:g} s: {cause}")
+        raise StreamTimeout.after(self._timeout or 0, self)
 
     def receive(self, timeout: float | None = None) -> Result | None:
         """The next result, or None if `timeout` seconds pass or the stream has `ended`.

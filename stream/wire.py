@@ -14,7 +14,7 @@ from skyground.arrays import U8, U16
 from skyground.errors import StreamError
 from skyground.models.classes import CLASS_COUNT
 from skyground.stream.result import Clock, Result
-from skyground.stream.status import State, Status
+from skyground.stream.status import STATES, Status
 
 VERSION = 1
 
@@ -95,7 +95,7 @@ def encode_status(status: Status) -> bytes:
 
 def decode_status(payload: bytes) -> Status:
     fields = _unpack(payload, _STATUS_FIELDS)
-    _require(fields["state"] in get_args(State), "the state is not a known one")
+    _require(fields["state"] in STATES, "the state is not a known one")
     _require(all(isinstance(name, str) for name in fields["cameras"]), "a camera's name is not text")
     return Status(**fields)
 

@@ -36,9 +36,9 @@ class LostError(InputError):
     """The camera cannot be reached, or has stopped sending."""
 
 
-def connect(address: Address) -> InputContainer:
+def connect(address: Address, quickly: bool = True) -> InputContainer:
     """One attempt. PyAV's exceptions quote the URL, so none is left as the cause or context of ours."""
-    options = {**_QUICK_START, **DECODER_OPTIONS, **address.options}
+    options = {**(_QUICK_START if quickly else {}), **DECODER_OPTIONS, **address.options}
     for url in address.urls:
         try:
             return av.open(url, format=address.format, options=options, timeout=(OPEN_SECONDS, SILENCE_SECONDS))
@@ -56,6 +56,20 @@ def video_stream(address: Address, container: InputContainer) -> av.VideoStream:
     if not container.streams.video or container.streams.video[0].codec_context is None:
         raise LostError(f"{address.name}: it sends no video that can be decoded")
     return container.streams.video[0]
+
+
+def describe_camera(address: Address) -> dict[str, str]:
+    """What the camera says of its stream, from one attempt to connect."""
+    with connect(address, quickly=False) as container:
+        stream = video_stream(address, container)
+        # MJPEG over HTTP states no rate.
+        rate = None if address.kind == "http" else stream.average_rate or stream.guessed_rate
+        return {
+            "source": address.name,
+            "codec": stream.codec_context.name,
+            "size": f"{stream.width}x{stream.height}",
+            "rate": f"{float(rate):.6g} frames a second" if rate else "not stated",
+        }
 
 
 @dataclass(eq=False)

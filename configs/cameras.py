@@ -1,0 +1,53 @@
+"""The cameras of one run, from a TOML file or the command line."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from skyground.configs.loading import Section, read_toml, validate
+from skyground.errors import SettingsError
+
+MAX_CAMERAS = 64
+
+# TOML users write `source = 0` and `framerate = 30` without quotes.
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+
+
+class CameraSettings(Section):
+    source: Text = Field(min_length=1, repr=False)
+    password_env: str | None = None
+    password_file: Path | None = None
+    transport: Literal["tcp", "udp"] = "tcp"
+    rotate: Literal[0, 90, 180, 270] = 0  # clockwise degrees that make the picture upright
+    body_mask: Path | None = None
+    options: dict[str, Text] = Field(default={}, repr=False)  # for FFmpeg's demuxer
+
+    @model_validator(mode="after")
+    def _one_password(self) -> Self:
+        if self.password_env and self.password_file:
+            raise ValueError("give either password_env or password_file, not both")
+        return self
+
+
+class Rig(Section):
+    cameras: dict[str, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
+
+    @field_validator("cameras")
+    @classmethod
+    def _plain_names(cls, cameras: dict[str, CameraSettings]) -> dict[str, CameraSettings]:
+        check_names(list(cameras))
+        return cameras
+
+
+def check_names(names: list[str]) -> None:
+    """Names become topics, folders and parts of file names."""
+    if not all(re.fullmatch(r"\w[\w -]{0,39}", name) for name in names):
+        raise SettingsError("a camera's name is up to 40 letters, digits, spaces, hyphens and underscores")
+    if len({name.casefold() for name in names}) < len(names):
+        raise SettingsError("two cameras' names differ only in case")
+
+
+def load_cameras(path: Path) -> dict[str, CameraSettings]:
+    return validate(Rig, read_toml(path), path).cameras

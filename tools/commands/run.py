@@ -1,0 +1,104 @@
+"""`skyground run`."""
+
+import logging
+import threading
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from skyground.errors import SettingsError
+from skyground.tools import options
+
+LogLevel = Literal["debug", "info", "warning", "error"]
+
+
+def command(
+    source: Annotated[
+        str,
+        typer.Argument(help="A video, picture folder, bag, recording, camera URL or index, or a TOML file of cameras."),
+    ],
+    strays: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    publish: Annotated[
+        str | None, typer.Option(metavar="ENDPOINT", help="Where to publish; tcp://127.0.0.1:5555 if no file is named.")
+    ] = None,
+    wait_for: Annotated[
+        int,
+        typer.Option(min=0, help="Start when this many subscribers have joined; a recorded source then loses none."),
+    ] = 0,
+    keys: Annotated[Path | None, typer.Option(help="Encrypt with the keys in this folder (`skyground keys`).")] = None,
+    insecure: Annotated[bool, typer.Option("--insecure", help="Publish beyond this machine without keys.")] = False,
+    masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] = None,
+    overlay: Annotated[Path | None, typer.Option(help="A video of the frames, tinted by class.")] = None,
+    record: Annotated[Path | None, typer.Option(help="An MCAP file for the results.")] = None,
+    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record standard ROS 2 images.")] = False,
+    overwrite: options.Overwrite = False,
+    view: Annotated[bool, typer.Option("--view", help="Serve the live view on this machine.")] = False,
+    view_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")] = None,
+    metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve Prometheus metrics here.")] = None,
+    topic: Annotated[str | None, typer.Option(help="The camera topic of a bag that has several.")] = None,
+    start: Annotated[float | None, typer.Option(help="Skip this many seconds of a recorded source.")] = None,
+    end: Annotated[float | None, typer.Option(help="Stop this many seconds after its first frame.")] = None,
+    stride: Annotated[int, typer.Option(min=1, help="Take every Nth frame.")] = 1,
+    fps: Annotated[float | None, typer.Option(help="The rate of a picture folder.")] = None,
+    timestamps: Annotated[Path | None, typer.Option(help="A file with a time for each picture of a folder.")] = None,
+    realtime: Annotated[bool, typer.Option("--realtime", help="Play a file at its own pace, as if live.")] = False,
+    camera: Annotated[str | None, typer.Option(help="The camera's name in topics and results.")] = None,
+    rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
+    body_mask: Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")] = None,
+    transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
+    password_file: Annotated[
+        Path | None, typer.Option(help="A file with the camera's password; or set SKYGROUND_PASSWORD.")
+    ] = None,
+    preset: options.Preset = "default",
+    model: options.Model = None,
+    config: options.Config = None,
+    threads: options.Threads = 1,
+    log_level: Annotated[LogLevel, typer.Option(help="The least serious messages to log.")] = "info",
+) -> None:
+    """Label a camera or a recorded drive, and publish or store the results."""
+    import skyground
+    from skyground.stream.recording import is_recording
+    from skyground.tools.running.feeds import Choice, name_cameras, open_feed
+    from skyground.tools.running.labelling import label_feeds
+    from skyground.tools.running.outputs import Outputs
+    from skyground.tools.running.republishing import republish
+
+    if strays:  # never echoed: they may be the rest of a password
+        raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
+    logging.getLogger("skyground").setLevel(log_level.upper())
+    stop = threading.Event()
+    choice = Choice(topic=topic, fps=fps, timestamps=timestamps, start=start, end=end, stride=stride)
+    outputs = Outputs(
+        publish=publish,
+        wait_for=wait_for,
+        keys=keys,
+        insecure=insecure,
+        masks=masks,
+        overlay=overlay,
+        record=record,
+        record_ros=record_ros,
+        overwrite=overwrite,
+        view=view,
+        view_port=view_port,
+        metrics_port=metrics_port,
+    )
+    mounting = {"rotate": rotate, "body_mask": body_mask, "transport": transport, "password_file": password_file}
+    given = {name: value for name, value in mounting.items() if value is not None}
+
+    if "://" not in source and is_recording(source):
+        if given or camera or model or config or preset != "default":
+            raise SettingsError("a recording is not labelled again; leave out the camera and model options")
+        lines = republish(Path(source), choice, outputs, realtime, stop)
+    else:
+        cameras, folder = name_cameras(source, camera, given)
+        with ExitStack() as resources:
+            feeds = [
+                open_feed(name, settings, choice, folder=folder, threads=threads, stop=stop, resources=resources)
+                for name, settings in cameras.items()
+            ]
+            new_labeler = partial(skyground.Labeler, preset=preset, threads=threads, model=model, config=config)
+            lines = label_feeds(feeds, new_labeler, outputs, realtime, stop)
+    typer.echo("\n".join(lines))

@@ -1,0 +1,90 @@
+"""What `skyground info` says."""
+
+import os
+import platform
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import av
+import zmq
+from llvmlite import binding as llvm
+
+import skyground
+from skyground.errors import SkygroundError
+from skyground.stream import wire
+from skyground.stream.recording import Recording, is_recording
+from skyground.stream.sources.camera import Camera, describe_camera
+from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed
+
+Facts = Iterator[tuple[str, object]]
+
+_LIBRARIES = ("numpy", "numba", "opencv-python-headless", "onnxruntime", "treelite", "av", "pyzmq", "msgpack")
+_EXTRAS = {"ros": "rosbags", "batch": "distributed", "metrics": "prometheus-client", "train": "lightgbm"}
+_EXTRAS |= {"encoder": "torch", "tl2cgen": "tl2cgen"}
+_FEATURES = ("sse4.2", "avx2", "fma", "avx512f", "avx512vnni", "avxvnni", "amx-int8", "neon", "dotprod", "i8mm", "sve")
+
+
+def installation_facts(preset: str, model: Path | None, config: Path | None) -> Facts:
+    yield "skyground", f"{version('skyground')}, wire version {wire.VERSION}"
+    yield "python", f"{platform.python_version()} on {platform.platform()}"
+    yield "libraries", ", ".join(f"{name} {_version(name) or 'missing'}" for name in _LIBRARIES)
+    yield "native", f"FFmpeg {av.ffmpeg_version_info}, libzmq {zmq.zmq_version()}"
+    yield "extras", ", ".join(extra for extra, package in _EXTRAS.items() if _version(package)) or "none"
+    features = llvm.get_host_cpu_features()
+    yield "cpu", f"{llvm.get_host_cpu_name()}, {os.cpu_count()} cores"
+    yield "cpu features", " ".join(name for name in _FEATURES if features.get(name))
+    yield "preset", preset
+    yield "model", skyground.Labeler(preset=preset, model=model, config=config).model_hash
+
+
+def source_facts(source: str, topic: str | None, password_file: Path | None) -> Facts:
+    if "://" not in source and is_recording(source):
+        yield from _recording_facts(source)
+        return
+    cameras, folder = name_cameras(source, None, {"password_file": password_file} if password_file else {})
+    failures = []
+    for name, settings in cameras.items():
+        if len(cameras) > 1:
+            yield "camera", name
+        try:
+            with ExitStack() as resources:
+                stop, choice = threading.Event(), Choice(topic=topic)
+                feed = open_feed(name, settings, choice, folder=folder, threads=1, stop=stop, resources=resources)
+                yield from _feed_facts(feed)
+        except SkygroundError as error:
+            failures.append(str(error))
+    if failures:
+        raise SkygroundError("; ".join(failures))
+
+
+def _feed_facts(feed: Feed) -> Facts:
+    if isinstance(feed.frames, Camera):
+        yield from describe_camera(feed.frames.address).items()
+        return
+    first = next(iter(feed.frames))
+    yield "source", feed.path
+    yield "size", f"{first.bgr.shape[1]}x{first.bgr.shape[0]} upright"
+    yield "rate", f"{feed.rate:.6g} frames a second"
+    yield "frames", f"about {feed.count}, {feed.count / feed.rate:.1f} s" if feed.count else "not stated"
+    yield "first stamp", f"{first.stamp_ns} ns on the {first.clock} clock"
+    if first.frame_id:
+        yield "frame id", first.frame_id
+
+
+def _recording_facts(path: str) -> Facts:
+    with Recording(path) as recording:
+        yield "recording", f"{path}{' (partial)' if recording.partial else ''}"
+        yield "cameras", ", ".join(recording.cameras)
+        yield "results", recording.count
+        yield "rate", f"{recording.rate:.6g} a second"
+        yield "model", recording.model
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

@@ -1,0 +1,96 @@
+"""From what the user named to sources of frames."""
+
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from skyground.configs.cameras import CameraSettings, check_names, load_cameras
+from skyground.configs.loading import validate
+from skyground.errors import SettingsError
+from skyground.stream.body import BodyMask
+from skyground.stream.sources.address import Address, is_live, parse_address, read_password
+from skyground.stream.sources.camera import Camera
+from skyground.stream.sources.recorded import RecordedSource, open_recorded
+from skyground.stream.status import DEFAULT_CAMERA
+
+PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
+_CAMERA_RATE = 30.0  # an overlay plays by its stamps, and needs a rate only to bridge gaps
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which frames of a recorded source to take, and how to time them."""
+
+    topic: str | None = None
+    fps: float | None = None
+    timestamps: Path | None = None
+    start: float | None = None
+    end: float | None = None
+    stride: int = 1
+
+    def refuse(self, source: str, *allowed: str) -> None:
+        for field in fields(self):
+            if field.name not in allowed and getattr(self, field.name) != field.default:
+                raise SettingsError(f"--{field.name} does not apply to {source}")
+
+
+@dataclass(frozen=True)
+class Feed:
+    name: str
+    frames: Camera | RecordedSource
+    body: BodyMask | None
+    path: Path | None  # of a recorded source
+    rate: float = _CAMERA_RATE
+    count: int | None = None
+
+    @property
+    def partial(self) -> bool:
+        return isinstance(self.frames, RecordedSource) and self.frames.partial
+
+
+def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tuple[dict[str, CameraSettings], Path]:
+    """The cameras by name, and the folder that their paths count from. `given` holds command-line settings."""
+    if source.lower().endswith(".toml") and not is_live(source):
+        if name or given:
+            raise SettingsError(f"set each camera's name, mounting, transport and password in {source}")
+        return load_cameras(Path(source)), Path(source).parent
+    name = name or DEFAULT_CAMERA
+    check_names([name])
+    return {name: validate(CameraSettings, {"source": source, **given}, "")}, Path()
+
+
+def open_feed(
+    name: str,
+    camera: CameraSettings,
+    choice: Choice,
+    *,
+    folder: Path,
+    threads: int,
+    stop: threading.Event,
+    resources: ExitStack,
+) -> Feed:
+    """Paths count from `folder`. A live camera is not touched until its frames are asked for."""
+    body = BodyMask(folder / camera.body_mask.expanduser()) if camera.body_mask else None
+    if is_live(camera.source):
+        choice.refuse("a live camera")
+        return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), body, None)
+    path = folder / camera.source
+    source = resources.enter_context(open_recorded(path, **asdict(choice), rotate=camera.rotate, threads=threads))
+    return Feed(name, source, body, path, source.rate, source.count)
+
+
+def camera_address(camera: CameraSettings, folder: Path = Path()) -> Address:
+    if camera.password_file:
+        password = read_password(folder / camera.password_file.expanduser())
+    elif camera.password_env:
+        password = os.environ.get(camera.password_env, "")
+        if not password:
+            raise SettingsError("the environment variable that password_env names is not set")
+    else:
+        # The variable may be meant for another camera, so one without a user does not take it.
+        password = os.environ.get(PASSWORD_VARIABLE, "") if "@" in camera.source else ""
+    return parse_address(camera.source, password, camera.transport, camera.options)

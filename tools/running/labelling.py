@@ -1,0 +1,86 @@
+"""Labelling one source, or several at once."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+from skyground.errors import SkygroundError
+from skyground.stream.loop import Run
+from skyground.stream.sinks.sink import Sink
+from skyground.tools.running.feeds import Feed
+from skyground.tools.running.outputs import Outputs
+from skyground.tools.running.report import summary
+from skyground.tools.signals import stop_on_signals
+
+if TYPE_CHECKING:
+    from skyground.stream.labeler import Labeler
+
+log = logging.getLogger(__name__)
+
+
+def label_feeds(
+    feeds: Sequence[Feed], new_labeler: Callable[[], "Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
+) -> list[str]:
+    """Returns the closing summary, a line a camera."""
+    every_frame = not realtime and all(feed.path for feed in feeds)
+    for path in filter(None, (feed.path for feed in feeds)):
+        outputs.protect(path)
+    labelers = [new_labeler() for _ in feeds]
+    count = sum(feed.count or 0 for feed in feeds) if every_frame else None
+    names = [feed.name for feed in feeds]
+
+    # The files close before subscribers hear of the end, and signals are caught until they have heard.
+    with (
+        ExitStack() as signals,
+        outputs.start(names, lossless=every_frame, count=count, stop=stop) as (run, shared),
+        ExitStack() as files,
+    ):
+        recorders = outputs.open_recorder(labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash, files)
+        jobs = {}
+        for feed, labeler in zip(feeds, labelers, strict=True):
+            own = outputs.open_files(feed.name if len(feeds) > 1 else None, feed.rate, files)
+            jobs[feed.name] = partial(_label, run, feed, labeler, [*shared, *recorders, *own], not every_frame)
+        for labeler in labelers:
+            labeler.warm_up()
+        signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
+        run.wait_for_subscribers()
+        began = time.monotonic()
+        _work(run, jobs)
+        seconds = time.monotonic() - began
+        if every_frame and stop.is_set():
+            raise SkygroundError(f"stopped before the end, after {sum(run.status(n).frames for n in names)} frames")
+        for recorder in recorders:
+            recorder.partial = any(feed.partial or (feed.path and stop.is_set()) for feed in feeds)
+    if failed := [name for name in names if run.status(name).state == "failed"]:
+        raise SkygroundError("; ".join(f"{name} failed: {run.status(name).reason}" for name in failed))
+    return [summary("Labelled", run.status(feed.name), seconds, feed.partial) for feed in feeds]
+
+
+def _label(run: Run, feed: Feed, labeler: "Labeler", sinks: Sequence[Sink], realtime: bool) -> None:
+    run.label(feed.name, feed.frames, labeler, sinks, realtime=realtime, body=feed.body)
+
+
+def _work(run: Run, jobs: dict[str, Callable[[], None]]) -> None:
+    """One camera works in this thread. Several have a thread each, and one that fails leaves the rest alone."""
+    if len(jobs) == 1:
+        next(iter(jobs.values()))()
+        return
+    working = set(jobs)
+
+    def guarded(name: str) -> None:
+        try:
+            jobs[name]()
+        except Exception as error:
+            log.error("%s failed: %s", name, error, exc_info=not isinstance(error, SkygroundError))
+            run.finish(name, error)
+        working.remove(name)
+        if working:  # the last camera's end is the run's, which waits for the files to close
+            run.finish(name)
+
+    with ThreadPoolExecutor(len(jobs), "camera") as pool:
+        list(pool.map(guarded, jobs))

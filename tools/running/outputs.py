@@ -1,0 +1,121 @@
+"""From the output options to a publisher, sinks and those who watch the status."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from skyground.errors import SettingsError
+from skyground.stream.loop import Run
+from skyground.stream.publisher import DEFAULT_ENDPOINT, Publisher
+from skyground.stream.sinks.masks import MaskWriter
+from skyground.stream.sinks.overlay import OverlayWriter
+from skyground.stream.sinks.recorder import Recorder
+from skyground.stream.sinks.sink import Sink, protect_source
+from skyground.stream.status import Status
+from skyground.tools.running.report import StateLog
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    publish: str | None = None
+    wait_for: int = 0
+    keys: Path | None = None
+    insecure: bool = False
+    masks: Path | None = None
+    overlay: Path | None = None
+    record: Path | None = None
+    record_ros: bool = False
+    overwrite: bool = False
+    view: bool = False
+    view_port: int | None = None
+    metrics_port: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.record_ros and not self.record:
+            raise SettingsError("--record-ros adds to a recording; name one with --record OUT.mcap")
+
+    @property
+    def publishes(self) -> bool:
+        asked_for = self.publish or self.wait_for or self.keys or self.insecure
+        return bool(asked_for or not (self.masks or self.overlay or self.record))
+
+    @property
+    def shows(self) -> bool:
+        return self.view or self.view_port is not None
+
+    def protect(self, source: Path) -> None:
+        protect_source(source, self.masks, self.overlay, self.record)
+
+    @contextmanager
+    def start(
+        self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: threading.Event
+    ) -> Iterator[tuple[Run, list[Sink]]]:
+        """A run whose heartbeat is going, and the sinks that serve all its cameras."""
+        with ExitStack() as resources:
+            publisher = self._open_publisher(lossless, resources)
+            sinks, watchers = self._open_watchers(resources)
+            resources.enter_context(logging_redirect_tqdm())
+            bar = resources.enter_context(tqdm(total=count, unit=" frames", disable=None, leave=False))
+
+            def on_status(status: Status) -> None:
+                for watch in watchers:
+                    watch(status)
+
+            with Run(cameras, publisher=publisher, on_status=on_status, progress=bar.update, stop=stop) as run:
+                yield run, sinks
+
+    def open_recorder(self, settings: Mapping[str, Any], model: str, resources: ExitStack) -> list[Recorder]:
+        if not self.record:
+            return []
+        recorder = Recorder(self.record, settings=settings, model=model, overwrite=self.overwrite, ros=self.record_ros)
+        return [resources.enter_context(recorder)]
+
+    def open_files(self, camera: str | None, rate: float, resources: ExitStack) -> list[Sink]:
+        """`camera` is given when there are several: each then has its own folder of masks and its own overlay."""
+        sinks: list[Sink] = []
+        if self.masks:
+            sinks.append(resources.enter_context(MaskWriter(self.masks / (camera or ""), self.overwrite)))
+        if self.overlay:
+            path = self.overlay.with_stem(f"{self.overlay.stem}-{camera}") if camera else self.overlay
+            sinks.append(resources.enter_context(OverlayWriter(path, rate, self.overwrite)))
+        return sinks
+
+    def _open_publisher(self, lossless: bool, resources: ExitStack) -> Publisher | None:
+        if not self.publishes:
+            return None
+        publisher = Publisher(
+            self.publish or DEFAULT_ENDPOINT,
+            wait_for=self.wait_for,
+            lossless=lossless and self.wait_for > 0,
+            keys=self.keys,
+            insecure=self.insecure,
+        )
+        waiting = f", once subscribers join (waiting for {self.wait_for})" if self.wait_for else ""
+        log.info("Publishing on %s%s", publisher.endpoint, waiting)
+        return resources.enter_context(publisher)
+
+    def _open_watchers(self, resources: ExitStack) -> tuple[list[Sink], list[Callable[[Status], object]]]:
+        sinks: list[Sink] = []
+        watchers: list[Callable[[Status], object]] = [StateLog()]
+        if self.shows:
+            from skyground.tools.pages.view import LiveView
+
+            view = resources.enter_context(LiveView(self.view_port))
+            sinks.append(view)
+            watchers.append(lambda status: view.show_status(status.camera, status.state, status.reason))
+        if self.metrics_port is not None:
+            from skyground.stream.metrics import Metrics
+
+            metrics = resources.enter_context(Metrics(self.metrics_port))
+            sinks.append(metrics)
+            watchers.append(metrics.show_status)
+        return sinks, watchers

@@ -1,0 +1,47 @@
+"""Sending a recording's results again, without labelling."""
+
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from skyground.configs.cameras import check_names
+from skyground.errors import SkygroundError
+from skyground.stream.recording import Recording
+from skyground.stream.sources.selection import Selection
+from skyground.stream.status import DEFAULT_CAMERA
+from skyground.tools.running.feeds import Choice
+from skyground.tools.running.outputs import Outputs
+from skyground.tools.running.report import summary
+from skyground.tools.signals import stop_on_signals
+
+
+def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop: threading.Event) -> list[str]:
+    """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest."""
+    choice.refuse("a recording", "start", "end", "stride")
+    outputs.protect(path)
+    watched = (outputs.publishes or outputs.shows) and not outputs.wait_for
+    realtime = realtime or watched
+    with Recording(path) as recording, stop_on_signals(stop):
+        names = [name or DEFAULT_CAMERA for name in recording.cameras]
+        check_names(names)
+        each = Selection(choice.start, choice.end, choice.stride).count(recording.count // len(names), recording.rate)
+        with (
+            outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop) as (run, shared),
+            ExitStack() as files,
+        ):
+            recorders = outputs.open_recorder(recording.settings, recording.model, files)
+            rate = recording.rate / choice.stride
+            sinks = {
+                name: [*shared, *recorders, *outputs.open_files(name if len(names) > 1 else None, rate, files)]
+                for name in names
+            }
+            run.wait_for_subscribers()
+            began = time.monotonic()
+            run.republish(recording.select(choice.start, choice.end, choice.stride), sinks, realtime=realtime)
+            seconds = time.monotonic() - began
+            if stop.is_set() and not realtime:
+                raise SkygroundError("stopped before the end")
+            for recorder in recorders:
+                recorder.partial = recording.partial or stop.is_set()
+    return [summary("Republished", run.status(name), seconds, recording.partial) for name in names]
