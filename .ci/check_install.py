@@ -1,0 +1,37 @@
+"""Does the main job with the Skyground that this Python has installed: a video in, and every frame to a subscriber."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import skyground
+
+SKYGROUND = Path(sys.executable).with_name("skyground")
+FRAMES = 50  # two seconds of the demo
+PATIENCE = 300  # seconds
+
+
+def main() -> None:
+    if not Path(skyground.__file__).is_relative_to(sys.prefix):
+        sys.exit(f"this is the checkout's Skyground, not an installed one: {skyground.__file__}")
+    subprocess.run([SKYGROUND, "--help"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([SKYGROUND, "demo", "--seconds", "2"], check=True, timeout=PATIENCE)
+
+    with subprocess.Popen([SKYGROUND, "run", "skyground-demo.mp4", "--wait-for", "1"]) as run:
+        try:
+            subscribe = [str(SKYGROUND), "subscribe", "tcp://127.0.0.1:5555", "--json", "--timeout", "60"]
+            lines = subprocess.check_output(subscribe, text=True, timeout=PATIENCE).splitlines()
+            status = run.wait(PATIENCE)
+        finally:
+            run.kill()
+    indices = [json.loads(line)["index"] for line in lines]
+    if status or indices != list(range(FRAMES)):
+        sys.exit(f"expected frames 0 to {FRAMES - 1}; run ended with status {status}, and these arrived: {indices}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        main()
