@@ -64,9 +64,7 @@ class Recording:
         if opening is None:
             raise InputError("not a Skyground recording")
         if opening.get("format") != str(FORMAT_VERSION):
-            raise InputError(
-                f"the recording has format {opening.get('format')}, and this Skyground reads {FORMAT_VERSION}; upgrade it"
-            )
+            raise InputError(f"it has format {opening.get('format')}; upgrade Skyground, which reads {FORMAT_VERSION}")
         contents = self._mcap.contents()
         closing = contents.metadata.get(CLOSING, {})
         try:

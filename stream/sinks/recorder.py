@@ -92,7 +92,7 @@ class Recorder(Sink):
                 self._writer.add_metadata(
                     CLOSING, {"partial": json.dumps(self.partial), "notes": json.dumps(self.notes)}
                 )
-                self._writer.finish()  # type: ignore[no-untyped-call]
+                self._writer.finish()
                 self._file.flush()
                 os.fsync(self._file.fileno())
         finally:
@@ -130,7 +130,7 @@ class Recorder(Sink):
         return write
 
     def _end_chunk(self) -> None:
-        self._writer.flush()  # type: ignore[no-untyped-call]
+        self._writer.flush()
         self._chunk_stamps.clear()
 
     def _keep_synced(self) -> None:

@@ -67,7 +67,7 @@ def to_eight_bits(values: NDArray[Any]) -> U8:
         return values
     peak = values.max()
     bits = next(bits for bits in (10, 12, 16) if peak < 2**bits)
-    return (values >> (bits - 8)).astype(np.uint8)
+    return np.asarray(values >> (bits - 8), np.uint8)
 
 
 class FrameConverter:
@@ -85,7 +85,7 @@ class FrameConverter:
 
 def _tagged_orientation(frame: av.VideoFrame) -> Orientation:
     # `frame.rotation` takes a mirror for a half turn, and `frame.side_data` ties the frame into a reference cycle.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return Orientation()
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # shown (x, y) = (ax + cy, bx + dy)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.stream.frame import Frame
+from skyground.stream.recording import is_recording
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
 from skyground.stream.sources.pictures import PICTURE_SUFFIXES, Pictures, list_pictures
 from skyground.stream.sources.pixels import TURNS, orient
@@ -25,6 +26,7 @@ class RecordedSource:
         self._reader = reader
         self.rate = reader.rate / selection.stride  # frames a second
         self.count = reader.count and selection.count(reader.count, reader.rate)  # expected, for progress
+        self.origin_ns = 0  # the stamp of the source's first frame, from which --start and --end count
         self._frames = self._select(selection, rotate)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 
@@ -32,6 +34,11 @@ class RecordedSource:
     def partial(self) -> bool:
         """Whether frames were lost to damage. It is final only after the last frame."""
         return bool(self._reader.damage)
+
+    @property
+    def damage(self) -> str:
+        """Why it is partial."""
+        return self._reader.damage
 
     def __iter__(self) -> Iterator[Frame]:
         with _naming(self._reader.path):
@@ -41,10 +48,11 @@ class RecordedSource:
 
     def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
         reader = self._reader
-        origin_ns, elapsed_ns, in_range, taken = None, 0, 0, 0
+        index, elapsed_ns, in_range, taken = -1, 0, 0, 0
         for index, entry in enumerate(reader):
-            origin_ns = entry.stamp_ns if origin_ns is None else origin_ns
-            elapsed_ns = entry.stamp_ns - origin_ns
+            if index == 0:
+                self.origin_ns = entry.stamp_ns
+            elapsed_ns = entry.stamp_ns - self.origin_ns
             if selection.is_late(elapsed_ns):
                 break
             if not in_range and selection.is_early(elapsed_ns):
@@ -67,7 +75,7 @@ class RecordedSource:
                 transform=transform,
                 frame_id=entry.frame_id,
             )
-        if origin_ns is not None and not in_range:
+        if index >= 0 and not in_range:
             raise InputError(f"no frames between --start and --end; the last one read is at {elapsed_ns / SECOND:g} s")
         if not taken:
             raise InputError(f"no frames could be read: {reader.damage or 'it holds none'}")
@@ -94,11 +102,7 @@ def open_recorded(
     `rotate` is a clockwise turn in degrees, after any that the file's tags ask for.
     """
     path = Path(path)
-    selection = Selection(start, end, stride)
-    if rotate not in TURNS:
-        raise SettingsError(f"--rotate must be 0, 90, 180 or 270, not {rotate}")
-    if fps is not None and not 0.001 <= fps <= 10_000:
-        raise SettingsError(f"--fps must be between 0.001 and 10000, not {fps}")
+    selection = check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
     if fps and timestamps:
         raise SettingsError("give either --fps or --timestamps, not both")
     with ExitStack() as resources:
@@ -107,7 +111,15 @@ def open_recorded(
         yield source
 
 
-def _is_bag(path: Path) -> bool:
+def check_options(*, fps: float | None, start: float | None, end: float | None, stride: int, rotate: int) -> Selection:
+    if rotate not in TURNS:
+        raise SettingsError(f"--rotate must be 0, 90, 180 or 270, not {rotate}")
+    if fps is not None and not 0.001 <= fps <= 10_000:
+        raise SettingsError(f"--fps must be between 0.001 and 10000, not {fps}")
+    return Selection(start, end, stride)
+
+
+def is_bag(path: Path) -> bool:
     if not path.is_dir():
         return storage_kind(path) is not None
     return is_ros2_folder(path) or (bool(storage_files(path)) and not list_pictures(path))
@@ -120,7 +132,9 @@ def _open_reader(
         raise InputError("no such file or folder")
     if path.is_file() and not path.stat().st_size:
         raise InputError("the file is empty")
-    if _is_bag(path):
+    if is_recording(path):
+        raise InputError("this is a Skyground recording, which holds labels and no pictures; name its source")
+    if is_bag(path):
         if fps or timestamps:
             raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
         with needs_extra("ros"):

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -56,7 +57,7 @@ class VideoFile(Reader):
                     frame.time_base = self._stream.time_base or frame.time_base
                     yield frame
 
-    def _whole_packets(self) -> Iterator["av.Packet[av.VideoStream]"]:
+    def _whole_packets(self) -> Iterator["av.Packet[Any]"]:
         reached = None  # seconds; over all streams, because the stated duration is that of the longest
         try:
             for packet in self._container.demux():

@@ -23,10 +23,13 @@ class BagCamera(Reader):
         self.path = path
         self.clock = "ros"
         self._threads = threads
+        self._by_log_time = False
         self._bag = Bag(path, resources, self.note_damage)
         self._topic = self._choose(topic)
         self.count = sum(count for each, count in self._bag.topics.items() if each.name == self._topic)
-        self.rate = typical_rate(picture.stamp_ns for picture in islice(self._pictures(self._topic), 15))
+        # Some drivers leave every stamp at zero, while a simulation's clock only starts there.
+        self._by_log_time = not any(self._first_stamps())
+        self.rate = typical_rate(self._first_stamps())
 
     def __iter__(self) -> Iterator[Entry]:
         pictures = self._pictures(self._topic)
@@ -35,16 +38,16 @@ class BagCamera(Reader):
         return (Entry(each.stamp_ns, partial(decode_image, each), frame_id=each.frame_id) for each in pictures)
 
     def _pictures(self, name: str) -> Iterator[Picture]:
-        stamped = False
         for stored in self._bag.messages({name}):
             try:
                 picture = parse(stored)
             except DamagedFrameError as error:
                 self.note_damage(str(error))
                 continue
-            # Some drivers leave every stamp at zero. A simulation's clock may really start there, close to log time.
-            stamped = stamped or picture.stamp_ns > 0
-            yield picture if stamped else picture._replace(stamp_ns=stored.log_ns)
+            yield picture._replace(stamp_ns=stored.log_ns) if self._by_log_time else picture
+
+    def _first_stamps(self) -> Iterator[int]:
+        return (picture.stamp_ns for picture in islice(self._pictures(self._topic), 15))
 
     def _choose(self, wanted: str | None) -> str:
         names = sorted({topic.name for topic in self._bag.topics if holds_pictures(topic)})

@@ -1,0 +1,90 @@
+"""Bags written by `rosbags` and `mcap`, whose readers the product does not use."""
+
+from functools import cache
+
+import numpy as np
+from mcap.writer import CompressionType
+from mcap.writer import Writer as McapWriter
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+VIDEO, PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+FIRST_STAMP = 1_700_000_000_123_456_789
+LOG_DELAY = 987_654_321_000
+
+
+def stamp(index):
+    return FIRST_STAMP + index * 100_000_001
+
+
+@cache
+def typestore(ros1):
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
+    video = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    packet = (
+        "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\n"
+        "uint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data"
+    )
+    store.register(get_types_from_msg(video, VIDEO) | get_types_from_msg(packet, PACKET))
+    return store
+
+
+def raw(pixels, encoding="bgr8", *, padding=0, height=None, big_endian=False):
+    rows = np.pad(np.ascontiguousarray(pixels).view(np.uint8).reshape(len(pixels), -1), [(0, 0), (0, padding)])
+    size = {"height": height or len(pixels), "width": pixels.shape[1], "step": rows.shape[1]}
+    return IMAGE, {**size, "encoding": encoding, "is_bigendian": int(big_endian), "data": rows.ravel()}
+
+
+def compressed(data, format, kind=COMPRESSED):
+    data = np.frombuffer(bytes(data), np.uint8)
+    if kind == PACKET:
+        return kind, dict(width=64, height=48, encoding=format, pts=0, flags=0, is_bigendian=False, data=data)  # noqa: C408
+    return kind, {"format": format, "data": data}
+
+
+def serialise(ros1, kind, fields, stamp_ns):
+    store = typestore(ros1)
+    time = store.types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
+    header = store.types["std_msgs/msg/Header"](*[0] * ros1, time, "cam_optical")
+    head = {"timestamp": time, "frame_id": "cam_optical"} if kind == VIDEO else {"header": header}
+    return bytes((store.serialize_ros1 if ros1 else store.serialize_cdr)(store.types[kind](**head, **fields), kind))
+
+
+def write_bag(path, topics, storage="ros1", *, first=0, stamp=stamp):
+    """`topics` maps a name to its messages. `storage` is a kind, and perhaps a compression after a space."""
+    storage, _, compression = storage.partition(" ")
+    ros1 = storage.endswith("ros1")
+    store = typestore(ros1)
+    messages = sorted(
+        (FIRST_STAMP + LOG_DELAY + index * 10**8, name, serialise(ros1, *message, stamp(index)))
+        for name, each in topics.items()
+        for index, message in enumerate(each, first)
+    )
+    if storage.startswith("bare"):
+        with path.open("wb") as file:
+            writer = McapWriter(file, 40_000, CompressionType[compression or "NONE"])
+            writer.start("ros1" if ros1 else "")
+            channels = {}
+            for name, ((kind, _), *_) in topics.items():
+                text = store.generate_msgdef(kind, ros_version=2 - ros1)[0].encode()
+                schema = writer.register_schema(kind.replace("/msg", "") if ros1 else kind, f"ros{2 - ros1}msg", text)
+                channels[name] = writer.register_channel(name, "ros1" if ros1 else "cdr", schema)
+            for log_ns, name, data in messages:
+                writer.add_message(channels[name], log_ns, data, log_ns)
+            writer.finish()
+        return path
+    if ros1:
+        writer = rosbag1.Writer(path)
+        writer.chunk_threshold = 40_000
+        if compression:
+            writer.set_compression(writer.CompressionFormat[compression])
+    else:
+        writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage.upper()])
+        if compression:
+            writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
+    with writer:
+        connections = {name: writer.add_connection(name, each[0][0], typestore=store) for name, each in topics.items()}
+        for log_ns, name, data in messages:
+            writer.write(connections[name], log_ns, data)
+    return path

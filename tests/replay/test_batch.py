@@ -1,0 +1,126 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+import psutil
+from replay.media import assert_same_results, cut, write_video
+
+from skyground.stream.recording import Recording
+from skyground.stream.sources.rendered import RenderedDrive
+from skyground.tools.fleet import cluster
+
+
+@pytest.fixture(scope="module")
+def pictures():
+    return [frame.bgr for frame in RenderedDrive(160, 120, count=30)]
+
+
+def table(out):
+    with (out / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["drive"]: row for row in csv.DictReader(file)}
+
+
+def results(path):
+    with Recording(path) as recording:
+        return list(recording)
+
+
+def until(condition):
+    deadline = time.monotonic() + 240
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli, pictures):
+    fleet, out = tmp_path.resolve() / "fleet", tmp_path / "out"
+    first, second, short, bad = (fleet / name for name in ("a/drive.mkv", "b/drive.mkv", "=short.mkv", "bad.mp4"))
+    for path, part in [(first, pictures[:12]), (second, pictures[12:18]), (short, pictures[:20])]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_video(path, part)
+    cut(short, 0.7)
+    bad.write_text("not a video")
+
+    def batch(*options):
+        process = cli("batch", fleet, "--out", out, "--workers", 1, *options)
+        return process, {path.name: path.stat().st_mtime_ns for path in out.glob("*.mcap")}
+
+    process, made = batch()
+    assert process.returncode == 1
+    assert f"{bad}: not a video" in process.stderr
+    assert "Traceback" not in process.stderr
+    assert "of disk" in process.stdout
+    rows = table(out)
+    assert [rows[str(path)]["status"] for path in (first, second, short, bad)] == ["done", "done", "partial", "failed"]
+    assert (len(made), len(list(out.iterdir()))) == (3, 7)  # with a table each, and the summary
+    with Recording(out / rows[str(short)]["recording"]) as recording:
+        assert recording.partial
+
+    # The shortest drive came last, to a worker that had labelled others.
+    assert cli("run", second, "--record", tmp_path / "run.mcap").returncode == 0
+    assert_same_results(results(out / rows[str(second)]["recording"]), results(tmp_path / "run.mcap"))
+
+    bad.unlink()
+    process, again = batch()
+    assert (process.returncode, again) == (0, made)
+
+    write_video(second, pictures[:3])
+    _, again = batch()
+    assert [name for name in made if again[name] != made[name]] == [rows[str(second)]["recording"]]
+    assert [table(out)[str(path)]["frames"] for path in (first, second)] == ["12", "3"]
+
+    (config := tmp_path / "short-window.toml").write_text("[window]\nframes = 3\n")
+    process, unchanged = batch("--config", config, "--dry-run")
+    assert "To label: 3 drives" in process.stdout
+    assert unchanged == again
+
+
+def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start_cli, free_port, pictures):
+    (fleet := tmp_path / "fleet").mkdir()
+    shutil.copy(write_video(fleet / "a.mkv", pictures * 2), fleet / "b.mkv")
+    out, port = tmp_path / "out", free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            command = [sys.executable, "-m", "dask", *map(str, arguments), *local]
+            environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment))
+            stack.callback(process.kill)
+            return process
+
+        dask("scheduler", "--port", port)
+        workers = [psutil.Process(dask("worker", address, "--nthreads", 1, "--no-nanny").pid) for _ in range(2)]
+        with distributed.Client(address, timeout=120) as client:
+            client.wait_for_workers(2, timeout=120)
+
+        def is_mid_drive(worker):
+            drafts = {str(draft) for draft in out.resolve().glob(".*.part") if draft.stat().st_size > 10_000}
+            return any(file.path in drafts for file in worker.open_files())
+
+        batch = start_cli("batch", fleet, "--out", out, "--scheduler", address)
+        until(lambda: next(filter(is_mid_drive, workers), None)).kill()
+        _, errors = batch.communicate(timeout=240)
+
+    assert batch.returncode == 0, errors
+    assert sorted(path.suffix for path in out.iterdir()) == [".csv"] * 3 + [".mcap"] * 2
+    one, other = map(results, out.glob("*.mcap"))
+    assert [result.index for result in one] == list(range(60))
+    assert_same_results(one, other)
+
+
+def test_the_local_cluster_listens_on_loopback_only():
+    with cluster.connect(None, workers=1, threads=1, drives=1):
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [socket for process in processes for socket in process.net_connections()]
+    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}

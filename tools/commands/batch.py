@@ -1,0 +1,70 @@
+"""`skyground batch`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skyground.errors import SettingsError, SkygroundError, needs_extra
+from skyground.tools import options
+
+
+def command(
+    sources: Annotated[list[Path], typer.Argument(help="Videos, picture folders, bags, and folders of them.")],
+    out: Annotated[Path, typer.Option(help="The folder for the recordings and tables.")],
+    scheduler: Annotated[str | None, typer.Option(help="An existing Dask scheduler, such as tcp://host:8786.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the estimate of time and disk.")] = False,
+    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record ROS 2 images and LabelInfo.")] = False,
+    topic: Annotated[str | None, typer.Option(help="The camera topic of each bag.")] = None,
+    fps: Annotated[float | None, typer.Option(help="The frame rate of each picture folder.")] = None,
+    start: Annotated[float | None, typer.Option(help="Seconds into each drive at which to start.")] = None,
+    end: Annotated[float | None, typer.Option(help="Seconds into each drive at which to stop.")] = None,
+    stride: Annotated[int, typer.Option(help="Label every Nth frame.")] = 1,
+    rotate: Annotated[int, typer.Option(help="Turn frames clockwise by 90, 180 or 270 degrees.")] = 0,
+    preset: options.Preset = "default",
+    model: options.Model = None,
+    config: options.Config = None,
+    threads: options.Threads = 1,
+) -> None:
+    """Label many drives into one recording each. Run it again to do only what is missing."""
+    with needs_extra("batch"):
+        from skyground.tools.fleet import cluster
+    from skyground.stream.labeler import Labeler
+    from skyground.stream.sources.recorded import check_options
+    from skyground.tools.fleet.batch import Batch
+    from skyground.tools.fleet.drives import find_drives
+    from skyground.tools.fleet.job import Job
+
+    if scheduler and workers:
+        raise SettingsError("--workers sizes a local cluster; leave it out with --scheduler")
+    check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
+    model, config = (path and path.resolve() for path in (model, config))
+    labeler = Labeler(preset, threads, model, config)
+    job = Job(
+        out=out.resolve(),
+        labeler_options={"preset": preset, "threads": threads, "model": model, "config": config},
+        source_options={"topic": topic, "fps": fps, "start": start, "end": end, "stride": stride, "rotate": rotate},
+        ros=record_ros,
+        model=labeler.model_hash,
+        settings=labeler.settings.model_dump(mode="json"),
+    )
+    batch = Batch(job, find_drives(sources, out))
+    earlier = len(batch.rows)
+    try:
+        if batch.waiting:
+            with cluster.connect(scheduler, workers, threads, len(batch.waiting)) as client:
+                typer.echo(batch.estimate(client))
+                if batch.waiting and not dry_run:
+                    batch.label(client)
+    finally:
+        if not dry_run:
+            batch.write_table()
+
+    failed, partial = batch.count("failed"), batch.count("partial")
+    labelled = len(batch.rows) - earlier - failed
+    typer.echo(f"{labelled} labelled, {earlier} done already, {failed} failed" + f"; {partial} partial" * bool(partial))
+    if batch.table.exists():
+        typer.echo(f"Summary: {batch.table}")
+    if failed:
+        raise SkygroundError(f"{failed} of {len(batch.rows) + len(batch.waiting)} drives failed")

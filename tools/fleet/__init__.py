@@ -1,0 +1,1 @@
+"""`skyground batch`: many drives, each labelled once."""
