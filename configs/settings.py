@@ -1,0 +1,121 @@
+"""The labeler's settings. The values here are the `default` preset's; docs/settings.md explains each."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from skyground.configs.loading import Section, overlay, read_toml, validate
+from skyground.errors import SettingsError
+
+PRESETS = Path(__file__).with_name("presets")
+
+
+def _on_a_level(height: float) -> float:
+    if height not in (0, 0.1, 0.2, 0.3, 0.4, 0.5):
+        raise ValueError(f"a level is 0, 0.1, 0.2, 0.3, 0.4 or 0.5, not {height}")
+    return height
+
+
+Height = Annotated[float, AfterValidator(_on_a_level)]
+Share = Annotated[float, Field(ge=0, le=1)]
+FeatureGroup = Literal[
+    "colour", "texture", "location", "perspective", "flow", "flow_gradient", "displacement", "encoder"
+]
+
+
+class PictureSettings(Section):
+    pixels: int = Field(320 * 240, ge=96 * 96, le=1280 * 720)
+
+
+class FlowSettings(Section):
+    method: Literal["dis", "farneback"] = "dis"
+    finest_scale: int = Field(1, ge=0, le=2)
+    patch_stride: int = Field(3, ge=1, le=8)
+    refinements: int = Field(5, ge=0, le=50)
+
+
+class SegmenterSettings(Section):
+    merge_limit: float = Field(700, gt=0)
+    size_cost: float = Field(5, gt=0)
+    least_area: int = Field(12, ge=1, le=1000)
+    most_segments: int = Field(1200, ge=16, le=20_000)
+    smoothness: float = Field(4, ge=0)
+    inertia: float = Field(2, ge=0)
+    drift: float = Field(20, gt=0)
+    encoder_weight: float = Field(0.4, ge=0, le=4)
+
+
+class HierarchySettings(Section):
+    levels: tuple[Height, ...] = Field((0.0, 0.1), min_length=1)
+
+
+class EncoderSettings(Section):
+    pixels: int = Field(280 * 210, ge=56 * 56, le=1280 * 720)
+
+
+class KeyFrameSettings(Section):
+    interval: int = Field(10, ge=1)
+    least_mean_interval: float = Field(7, ge=1)
+    burst: int = Field(4, ge=1)
+    novelty: float = Field(14, gt=0)
+    memory: float = Field(0.4, ge=0, lt=1)
+
+
+class WindowSettings(Section):
+    frames: int = Field(25, ge=1, le=250)
+    recent: int = Field(2, ge=1)
+    conviction: Share = 0.7
+    object_conviction: Share = 0.55
+
+
+class RuntimeSettings(Section):
+    scorer: Literal["bitmask", "tl2cgen"] = "bitmask"
+    provider: str = "CPUExecutionProvider"
+
+
+class TrainingSettings(Section):
+    features: tuple[FeatureGroup, ...] = Field(("colour", "location", "flow", "displacement", "encoder"), min_length=1)
+    levels: tuple[Height, ...] = Field((0.0, 0.1, 0.2), min_length=1)
+    augmented_copies: int = Field(4, ge=0)
+    rows_per_picture: int = Field(200, ge=1)
+    learn_from_mixed: bool = True
+    object_weight: float = Field(1, gt=0)
+    boosting_rounds: int = Field(30, ge=1)
+    learning_rate: float = Field(0.1, gt=0, le=1)
+    leaves: int = Field(16, ge=2, le=32)
+    least_leaf_rows: int = Field(200, ge=1)
+    leaf_penalty: float = Field(20, ge=0)
+    clip_frames: int = Field(120, ge=8)
+    clip_weight: float = Field(1, gt=0)
+    self_training_rounds: int = Field(0, ge=0)
+
+
+class Settings(Section):
+    picture: PictureSettings = PictureSettings()
+    flow: FlowSettings = FlowSettings()
+    segmenter: SegmenterSettings = SegmenterSettings()
+    hierarchy: HierarchySettings = HierarchySettings()
+    encoder: EncoderSettings = EncoderSettings()
+    key_frames: KeyFrameSettings = KeyFrameSettings()
+    window: WindowSettings = WindowSettings()
+    runtime: RuntimeSettings = RuntimeSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    def trained_with(self) -> dict[str, Any]:
+        """The tables that shape the features, and so belong with a model."""
+        return self.model_dump(mode="json", include={"picture", "flow", "segmenter", "hierarchy", "encoder"})
+
+    def changed(self, changes: dict[str, Any], origin: object = "settings") -> "Settings":
+        return validate(Settings, overlay(self.model_dump(), changes), origin)
+
+    def configured(self, config: Path | str | None) -> "Settings":
+        """These settings under a user's TOML file, if there is one."""
+        return self if config is None else self.changed(read_toml(Path(config)), config)
+
+
+def load_preset(name: str) -> Settings:
+    names = sorted(path.stem for path in PRESETS.glob("*.toml"))
+    if name not in names:
+        raise SettingsError(f"there is no preset {name!r}; choose one of: {', '.join(names)}")
+    return Settings().changed(read_toml(PRESETS / f"{name}.toml"), f"preset {name}")

@@ -1,0 +1,82 @@
+"""What this frame's segments take over from the last frame's: an id, and a history of posteriors.
+
+An overlap says that `areas[k]` pixels of new segment `new[k]` were carried from old segment `old[k]`.
+"""
+
+import numpy as np
+
+from skyground.arrays import F32, I32
+from skyground.kernels.jit import kernel
+
+
+@kernel
+def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: int) -> I32:
+    """For each new segment, the old one that it continues, or -1. Each pair must be listed once.
+
+    An old segment lives on in its largest part; where several live on in one, the largest part wins.
+    """
+    largest = np.full(old_count, -1, np.int32)
+    for overlap in range(len(new)):
+        if largest[old[overlap]] < 0 or areas[overlap] > areas[largest[old[overlap]]]:
+            largest[old[overlap]] = overlap
+    ancestors = np.full(new_count, -1, np.int32)
+    claimed = np.zeros(new_count, np.float32)
+    for overlap in largest:
+        if overlap >= 0 and areas[overlap] > claimed[new[overlap]]:
+            ancestors[new[overlap]], claimed[new[overlap]] = old[overlap], areas[overlap]
+    return ancestors
+
+
+@kernel
+def advance_history(history: F32, new: I32, old: I32, areas: F32, posteriors: F32) -> F32:
+    """The new segments' history (segments x frames x classes, newest first), with `posteriors` at its head.
+
+    The rest is the old segments' history, mixed by overlap. Frames not yet seen are all zero.
+    """
+    count, classes = posteriors.shape
+    length = history.shape[1] * classes
+    totals = np.zeros(count, np.float32)
+    for overlap in range(len(new)):
+        totals[new[overlap]] += areas[overlap]
+    advanced = np.zeros((count, length), np.float32)
+    earlier = history.reshape(len(history), length)
+    for overlap in range(len(new)):
+        heir, source = advanced[new[overlap], classes:], earlier[old[overlap]]
+        share = areas[overlap] / totals[new[overlap]]
+        for column in range(length - classes):
+            heir[column] += share * source[column]
+    for segment in range(count):
+        for label in range(classes):
+            advanced[segment, label] = posteriors[segment, label]
+    return advanced.reshape(count, history.shape[1], classes)
+
+
+@kernel
+def running_means(history: F32, recent: int, conviction: F32) -> F32:
+    """Each segment's mean posteriors. First it erases, in place, history that the `recent` frames contradict.
+
+    They do so when their likeliest class is not the window's, and its mean exceeds that class's `conviction`.
+    """
+    count, frames, classes = history.shape
+    means = np.empty((count, classes), np.float32)
+    lately = np.empty(classes, np.float32)
+    for segment in range(count):
+        challenger = holder = 0
+        total = recent_total = np.float32(0)
+        for label in range(classes):
+            running = np.float32(0)
+            for frame in range(frames):
+                running += history[segment, frame, label]
+                if frame < recent:
+                    lately[label] = running
+            means[segment, label] = running
+            total += running
+            recent_total += lately[label]
+            challenger = label if lately[label] > lately[challenger] else challenger
+            holder = label if running > means[segment, holder] else holder
+        contradicted = challenger != holder and lately[challenger] > conviction[challenger] * recent_total
+        for label in range(classes):
+            means[segment, label] = lately[label] / recent_total if contradicted else means[segment, label] / total
+        if contradicted:
+            history[segment, recent:] = 0
+    return means

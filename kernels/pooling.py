@@ -1,0 +1,122 @@
+"""Passes over pixels into sums on segments, and from there up the hierarchy. Sums have a row a segment."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from skyground.arrays import F32, F64, I32, U8
+from skyground.kernels.jit import kernel
+
+DIRECTIONS = 16
+
+Sums = TypeVar("Sums", F32, F64)
+
+
+@kernel
+def sum_values(segments: I32, count: int, values: F32 | U8) -> F32:
+    """The sum of each channel of `values` (HxWxC)."""
+    sums = np.zeros((count, values.shape[2]), np.float32)
+    for y in range(segments.shape[0]):
+        for x in range(segments.shape[1]):
+            segment = np.uint32(segments[y, x])
+            for c in range(values.shape[2]):
+                sums[segment, c] += values[y, x, c]
+    return sums
+
+
+@kernel
+def count_bins(segments: I32, count: int, values: U8, bins: U8) -> F32:
+    """One histogram for all channels of `values` (HxWxC): value v of channel c counts in column `bins[c, v]`."""
+    counts = np.zeros((count, bins.max() + 1), np.float32)
+    for y in range(segments.shape[0]):
+        for x in range(segments.shape[1]):
+            segment = np.uint32(segments[y, x])
+            for c in range(len(bins)):
+                counts[segment, bins[c, values[y, x, c]]] += 1
+    return counts
+
+
+@kernel
+def sum_directions(segments: I32, count: int, vectors: F32) -> F32:
+    """The summed lengths of `vectors` (HxWx2) in 16 sectors, the first turning from +x toward +y."""
+    height, width = segments.shape
+    sums = np.zeros((count, DIRECTIONS), np.float32)
+    sectors, lengths = np.empty(width, np.uint32), np.empty(width, np.float32)
+    slope = np.float32(np.tan(np.pi / 8))
+    for y in range(height):
+        row = vectors[y].reshape(-1)
+        for x in range(width):  # no arctangent and no branches, so this loop is vectorised
+            u, v = row[2 * x], row[2 * x + 1]
+            sector = int(abs(v) > slope * abs(u)) + int(abs(v) > abs(u)) + int(slope * abs(v) > abs(u))
+            sector = 7 - sector if u < 0 else sector
+            sectors[x] = 15 - sector if v < 0 else sector
+            lengths[x] = np.sqrt(u * u + v * v)
+        for x in range(width):
+            sums[np.uint32(segments[y, x]), sectors[x]] += lengths[x]
+    return sums
+
+
+@kernel
+def flow_moments(segments: I32, count: int, flow: F32) -> F32:
+    """Sums of 1, x, y, xx, yy, u, v, xu and yv, with x and y as shares of the picture from its centre."""
+    height, width = segments.shape
+    sums = np.zeros((count, 9), np.float32)
+    for row in range(height):
+        y = np.float32((row + 0.5) / height - 0.5)
+        for column in range(width):
+            x = np.float32((column + 0.5) / width - 0.5)
+            u, v = flow[row, column, 0], flow[row, column, 1]
+            segment = np.uint32(segments[row, column])
+            for index, value in enumerate((np.float32(1), x, y, x * x, y * y, u, v, x * u, y * v)):
+                sums[segment, index] += value
+    return sums
+
+
+@kernel
+def position_counts(segments: I32, count: int, bins: int) -> F32:
+    """Histograms of x and then of y, of `bins` columns each, followed by the sums of x and y as shares."""
+    height, width = segments.shape
+    counts = np.zeros((count, 2 * bins + 2), np.float32)
+    x_bins = (np.arange(width) * bins // width).astype(np.uint32)
+    for y in range(height):
+        start = 0
+        for x in range(width):
+            segment = np.uint32(segments[y, x])
+            counts[segment, x_bins[x]] += 1
+            if x + 1 == width or segments[y, x + 1] != segments[y, x]:
+                length = x + 1 - start
+                counts[segment, bins + y * bins // height] += length
+                counts[segment, 2 * bins] += length * (start + x + 1) / (2 * width)
+                counts[segment, 2 * bins + 1] += length * (y + 0.5) / height
+                start = x + 1
+    return counts
+
+
+@kernel
+def percentiles(counts: F32, low: float, high: float) -> F32:
+    """2xN: where each histogram reaches the shares `low` and `high`, from 0 to 1, interpolated within a bin."""
+    rows, bins = counts.shape
+    found = np.zeros((2, rows), np.float32)
+    for row in range(rows):
+        total = np.float32(0)
+        for column in range(bins):
+            total += counts[row, column]
+        below, column = 0.0, 0
+        for index, share in enumerate((low, high)):
+            while column < bins - 1 and below + counts[row, column] < share * total:
+                below += counts[row, column]
+                column += 1
+            found[index, row] = (column + (share * total - below) / counts[row, column]) / bins
+    return found
+
+
+@kernel
+def add_upward(sums: Sums, members: I32, count: int) -> Sums:
+    """Sums on `count` regions, where `members[level, segment]` is the segment's region at that level."""
+    totals = np.zeros((count, sums.shape[1]), sums.dtype)
+    for level in range(len(members)):
+        for segment in range(len(sums)):
+            region = members[level, segment]
+            for column in range(sums.shape[1]):
+                totals[region, column] += sums[segment, column]
+    return totals

@@ -1,0 +1,144 @@
+"""Model bundles: a folder of data, with `manifest.json`, three treelite checkpoints and any ONNX graphs."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import treelite
+from pydantic import Field
+
+from skyground.configs.loading import Section, validate
+from skyground.configs.settings import FeatureGroup, Settings, load_preset
+from skyground.errors import ModelError, OutputError
+from skyground.models import schema
+from skyground.models.classifier import Trees
+from skyground.models.encoder import WEIGHTS, EncoderSpec
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+_LARGEST_MANIFEST = 16 * 2**20  # bytes
+_CHECKPOINTS = ("main.tl", "sub_vertical.tl", "homogeneity.tl")
+
+
+class _Manifest(Section):
+    format: int
+    preset: str  # supplies the settings that are not in `trained_with`
+    trained_with: dict[str, Any]
+    groups: tuple[FeatureGroup, ...]
+    columns: tuple[str, ...]
+    temperature: float = Field(gt=0)
+    encoder: EncoderSpec | None
+    sha256: dict[str, str]  # of every other file, by its path from the bundle
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    preset: str
+    settings: Settings
+    trees: Trees
+    encoder: EncoderSpec | None
+    digest: str = ""  # of the manifest, and so of every file; empty until it has been saved
+
+
+def open_model(preset: str, model: Path | str | None) -> Bundle:
+    """The bundle at `model`, or else the one that ships for `preset`."""
+    load_preset(preset)
+    return load_bundle(WEIGHTS / preset if model is None else Path(model))
+
+
+def load_bundle(folder: Path) -> Bundle:
+    try:
+        if not (folder / _MANIFEST).is_file():
+            raise ModelError(f"{folder} is not a model bundle: it has no {_MANIFEST}")
+        if (folder / _MANIFEST).stat().st_size > _LARGEST_MANIFEST:
+            raise ValueError(f"{_MANIFEST} is over {_LARGEST_MANIFEST} bytes")
+        values = json.loads((folder / _MANIFEST).read_bytes())
+        if isinstance(values, dict) and values.get("format", FORMAT) != FORMAT:
+            raise ModelError(f"{folder} is a format {values['format']} bundle; this Skyground reads format {FORMAT}")
+        return _assemble(folder, validate(_Manifest, values, _MANIFEST))
+    except (OSError, ValueError, treelite.TreeliteError) as error:
+        raise ModelError(f"the model bundle {folder} is damaged: {str(error).splitlines()[0]}") from error
+
+
+def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
+    graphs = [path.as_posix() for path in manifest.encoder.files] if manifest.encoder else []
+    for name in (*_CHECKPOINTS, *graphs):
+        if not (folder / name).is_file():
+            raise ValueError(f"{name} is missing")
+        if _sha256(folder / name) != manifest.sha256.get(name):
+            raise ValueError(f"{name} does not match its checksum")
+    if manifest.columns != schema.columns(manifest.groups):
+        raise ValueError("its columns are not those of its feature groups")
+    if ("encoder" in manifest.groups) != bool(graphs):
+        raise ValueError("an encoder and its feature group must come together")
+    main, sub_vertical, homogeneity = (
+        treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in _CHECKPOINTS
+    )
+    return Bundle(
+        manifest.preset,
+        load_preset(manifest.preset).changed(manifest.trained_with, "trained_with"),
+        Trees(manifest.groups, main, sub_vertical, homogeneity, manifest.temperature),
+        _moved(manifest.encoder, folder.joinpath),
+        hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
+    )
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Called before training too, so that no work is spent on a bundle that cannot be saved."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        if not (folder / _MANIFEST).is_file() or not (folder / _CHECKPOINTS[0]).is_file():
+            raise OutputError(f"{folder} exists and is not a model bundle; choose another place")
+        if not overwrite:
+            raise OutputError(f"{folder} exists; pass --overwrite to replace it")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder.parent, os.W_OK):
+        raise OutputError(f"cannot write in {folder.parent}")
+
+
+def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
+    """Everything is written aside first, so a full disk leaves the old bundle whole.
+
+    A user's bundle gets its own copy of the encoder, and so outlives the release that made it. Shipped ones share one.
+    """
+    check_destination(folder, overwrite)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle-") as scratch:
+        draft, trees = Path(scratch), bundle.trees
+        for name, model in zip(_CHECKPOINTS, (trees.main, trees.sub_vertical, trees.homogeneity), strict=True):
+            (draft / name).write_bytes(model.serialize_bytes())
+
+        def place(graph: Path) -> Path:
+            if folder.resolve().parent == graph.resolve().parents[1] == WEIGHTS.resolve():
+                return Path(os.path.relpath(graph.resolve(), folder.resolve()))
+            return Path(shutil.copyfile(graph, draft / graph.name).name)
+
+        encoder = _moved(bundle.encoder, place)
+        names = [*_CHECKPOINTS, *(path.as_posix() for path in (encoder.files if encoder else []))]
+        manifest = _Manifest(
+            format=FORMAT,
+            preset=bundle.preset,
+            trained_with=bundle.settings.trained_with(),
+            groups=trees.groups,
+            columns=schema.columns(trees.groups),
+            temperature=trees.temperature,
+            encoder=encoder,
+            sha256={name: _sha256(draft / name) for name in names},
+        )
+        (draft / _MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        folder.mkdir(exist_ok=True)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == _MANIFEST):
+            path.replace(folder / path.name)
+
+
+def _moved(encoder: EncoderSpec | None, move: Callable[[Path], Path]) -> EncoderSpec | None:
+    return encoder and encoder.model_copy(update={"steps": tuple(tuple(map(move, step)) for step in encoder.steps)})
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,140 @@
+"""The key-frame encoder: a chain of ONNX graphs, and a linear readout from their outputs to our classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnxruntime
+
+from skyground.arrays import F32, U8
+from skyground.configs.loading import Section
+from skyground.errors import ModelError, SettingsError
+from skyground.models.classes import CLASS_COUNT
+from skyground.models.scaling import fit_size, resize
+
+WEIGHTS = Path(__file__).with_name("weights")
+
+
+class Term(Section):
+    """One part of the readout: a 1xCxHxW output, or its softmax, times a Cx5 matrix."""
+
+    output: str
+    softmax: bool = False
+    weights: tuple[tuple[float, float, float, float, float], ...]
+
+    def inputs(self, tensors: Mapping[str, F32]) -> F32:
+        return softmax(tensors[self.output][0]) if self.softmax else tensors[self.output][0]
+
+
+class EncoderSpec(Section):
+    """The first graph's one input is the picture, 1x3xHxW RGB. Later graphs take it and earlier outputs by name."""
+
+    steps: tuple[tuple[Path, ...], ...]  # the graphs run on each frame of a pass
+    multiple: int = 32  # of the picture's sides, where the graph does not fix them
+    mean: tuple[float, float, float] = (0, 0, 0)  # the input is (rgb / 255 - mean) / std
+    std: tuple[float, float, float] = (1, 1, 1)
+    readout: tuple[Term, ...] = ()
+    bias: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for step in self.steps for path in step]
+
+
+SHIPPED_ENCODER = EncoderSpec(
+    steps=(
+        (WEIGHTS / "encoder/backbone-1.onnx",),
+        (WEIGHTS / "encoder/backbone-2.onnx", WEIGHTS / "encoder/head.onnx"),
+    ),
+    multiple=14,
+    readout=(Term(output="logits", weights=np.eye(CLASS_COUNT).tolist()),),
+)
+
+
+@dataclass
+class Pass:
+    """One picture on its way through the encoder."""
+
+    tensors: dict[str, F32]
+    steps: list[list[Any]]  # onnxruntime sessions still to run
+
+    def step(self) -> bool:
+        """Runs the next step, and says whether the pass is complete."""
+        for session in self.steps.pop(0):
+            feed = {wanted.name: self.tensors[wanted.name] for wanted in session.get_inputs()}
+            try:
+                outputs = session.run(None, feed)
+            except Exception as error:  # onnxruntime's exceptions share no narrower base
+                raise ModelError(f"the encoder cannot run: {str(error).splitlines()[0]}") from error
+            self.tensors.update(zip((made.name for made in session.get_outputs()), outputs, strict=True))
+        return not self.steps
+
+    def finish(self) -> dict[str, F32]:
+        while self.steps:
+            self.step()
+        return self.tensors
+
+
+class Encoder:
+    """Holds no state between pictures, so threads may share one."""
+
+    def __init__(
+        self, spec: EncoderSpec = SHIPPED_ENCODER, threads: int = 1, provider: str = "CPUExecutionProvider"
+    ) -> None:
+        if provider not in (available := onnxruntime.get_available_providers()):
+            raise SettingsError(f"runtime.provider: this onnxruntime has no {provider}; it has {', '.join(available)}")
+        self.spec = spec
+        self._steps = [[_open_session(path, threads, provider) for path in step] for step in spec.steps]
+        inputs = self._steps[0][0].get_inputs()
+        if (
+            len(inputs) != 1
+            or len(inputs[0].shape) != 4
+            or inputs[0].shape[1] != 3
+            or inputs[0].type != "tensor(float)"
+        ):
+            raise ModelError(f"{spec.files[0]} must take one float32 input of shape 1x3xHxW")
+        self._input = inputs[0]
+        self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
+
+    def begin(self, bgr: U8, pixels: int) -> Pass:
+        """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet."""
+        free_size = fit_size(bgr.shape[1], bgr.shape[0], pixels, self.spec.multiple)
+        width, height = (
+            fixed if isinstance(fixed, int) else free
+            for fixed, free in zip(self._input.shape[:1:-1], free_size, strict=True)
+        )
+        mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
+        rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
+        return Pass({self._input.name: ((rgb / 255 - mean) / std)[None]}, list(self._steps))
+
+    def run(self, bgr: U8, pixels: int) -> dict[str, F32]:
+        """Every output of every graph, by name."""
+        return self.begin(bgr, pixels).finish()
+
+    def posteriors(self, tensors: Mapping[str, F32]) -> F32:
+        """5xhxw, on the grid of the readout's first term."""
+        # einsum and not matmul, which would start the BLAS library's own threads.
+        first, *others = (np.einsum("chw,ck->khw", term.inputs(tensors), weights) for term, weights in self._readout)
+        for other in others:
+            first += np.array([cv2.resize(plane, first.shape[:0:-1]) for plane in other])
+        return softmax(first + np.array(self.spec.bias, np.float32)[:, None, None])
+
+
+def softmax(logits: F32) -> F32:
+    """Over the first axis."""
+    odds = np.exp(logits - logits.max(axis=0))
+    return np.asarray(odds / odds.sum(axis=0))
+
+
+def _open_session(path: Path, threads: int, provider: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 4  # failures are raised; printing them as well would say each twice
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads sleep between passes
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=[provider])
+    except Exception as error:  # onnxruntime's exceptions share no narrower base
+        raise ModelError(f"cannot load {path} as an ONNX model: {str(error).splitlines()[0]}") from error

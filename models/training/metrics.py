@@ -1,0 +1,105 @@
+"""Accuracy and steadiness, in percent."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, F64, I64, U8
+from skyground.models.classes import CLASS_COUNT, OBJECT, SOLID, UNKNOWN, VERTICAL
+
+_CONFIDENCE_BINS = 15
+
+
+@dataclass
+class Confusion:
+    """Pixel counts. Rows are the five classes and "vertical"; columns the five and "unknown", which is always wrong."""
+
+    counts: F64 = field(default_factory=lambda: np.zeros((CLASS_COUNT + 1, CLASS_COUNT + 1)))
+
+    def add(self, predicted: U8, truth: U8) -> None:
+        known = truth != UNKNOWN
+        cells = truth[known].astype(np.intp) * (CLASS_COUNT + 1) + np.minimum(predicted[known], CLASS_COUNT)
+        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
+
+    def add_segments(self, predicted: I64, true_counts: F32) -> None:
+        """`true_counts` is Nx6: each segment's pixels by true label."""
+        np.add.at(self.counts.T, predicted, true_counts)
+
+    @property
+    def main(self) -> F64:
+        """3x4: sky, ground and vertical, against those and unknown."""
+        rows = np.add.reduceat(self.counts, [0, 1, SOLID], axis=0)
+        return np.add.reduceat(rows, [0, 1, SOLID, CLASS_COUNT], axis=1)
+
+    @property
+    def sub_vertical(self) -> F64:
+        """3x4: solid, porous and object, against those and anything else."""
+        rows = self.counts[SOLID:VERTICAL]
+        return np.column_stack([rows[:, SOLID:VERTICAL], rows.sum(axis=1) - rows[:, SOLID:VERTICAL].sum(axis=1)])
+
+    @property
+    def iou(self) -> F64:
+        """For each class; NaN for one that is neither true nor predicted anywhere."""
+        five = self.counts[:CLASS_COUNT]
+        hits = np.diag(five)
+        return _percent(hits, five.sum(axis=1) + five.sum(axis=0)[:CLASS_COUNT] - hits)
+
+    def figures(self) -> dict[str, float]:
+        figures = {}
+        for name, matrix in (("main", self.main), ("sub_vertical", self.sub_vertical)):
+            figures[f"{name}_accuracy"] = float(_percent(np.trace(matrix), matrix.sum()))
+            figures[f"{name}_class_mean"] = _mean(_percent(np.diag(matrix), matrix.sum(axis=1)))
+        objects = self.counts[OBJECT]
+        return figures | {
+            "miou": _mean(self.iou),
+            "object_iou": float(self.iou[OBJECT]),
+            "object_accuracy": float(_percent(objects[OBJECT], objects.sum())),
+            "objects_called_sky_or_ground": float(_percent(objects[:SOLID].sum(), objects.sum())),
+        }
+
+
+@dataclass
+class Calibration:
+    """Expected calibration error: the gap between confidence and accuracy, over bins of confidence."""
+
+    gaps: F64 = field(default_factory=lambda: np.zeros(_CONFIDENCE_BINS))
+    pixels: int = 0
+
+    def add(self, confidence: F32, predicted: U8, truth: U8) -> None:
+        known = truth < VERTICAL
+        bins = np.minimum(confidence[known] * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.intp)
+        self.gaps += np.bincount(bins, confidence[known] - (predicted == truth)[known], _CONFIDENCE_BINS)
+        self.pixels += len(bins)
+
+    @property
+    def error(self) -> float:
+        return float(_percent(np.abs(self.gaps).sum(), np.float64(self.pixels)))
+
+
+def source_map(bgr: U8, last_bgr: U8) -> F32:
+    """Where each pixel was in the last frame, by a finer flow than the labeler's own, and at the frame's size."""
+    greys = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in (bgr, last_bgr)]
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(greys[0], greys[1], cast(F32, None))
+    return np.asarray(flow + np.dstack(np.meshgrid(np.arange(flow.shape[1]), np.arange(flow.shape[0]))), np.float32)
+
+
+def flicker(labels: U8, last_labels: U8, source: F32) -> float:
+    """The share of pixels whose label differs from the last frame's, after following the flow."""
+    carried = cv2.remap(last_labels, source, np.empty(0), cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    return 100 * np.count_nonzero(carried != labels) / labels.size
+
+
+def row_percentages(matrix: F64) -> F64:
+    return _percent(matrix, matrix.sum(axis=1, keepdims=True))
+
+
+def _percent(part: F64 | np.float64, whole: F64 | np.float64) -> F64:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(100 * part / whole)
+
+
+def _mean(values: F64) -> float:
+    present = values[~np.isnan(values)]
+    return float(present.mean()) if len(present) else float("nan")

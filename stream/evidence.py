@@ -1,0 +1,60 @@
+"""Whether a picture shows anything, and whether it continues the last one."""
+
+import cv2
+import numpy as np
+
+from skyground.arrays import U8, Bool
+from skyground.kernels.pooling import sum_values
+from skyground.stream.flow import Flow, sample
+from skyground.stream.picture import Picture
+from skyground.stream.segmenter import Segments
+
+_BLACK, _WHITE = 16, 245  # grey levels
+_LEAST_DETAIL = 1.2  # grey levels of band-passed contrast
+_NOISE_IN_BAND = 0.75  # the peak band-passed contrast of white noise, over its mean pixel-scale contrast
+_RECOVERY = 1.25  # a blank view must pass the tests by this factor, so that dusk does not chatter
+_DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
+_DARK_LEVEL = 5
+_CUT_CHANGE = 0.2  # of the pictures' contrast
+_CUT_SHARE = 0.3
+
+
+def is_blank(picture: Picture, was_blank: bool) -> bool:
+    """True for night black, full glare, and a covered lens: a picture with no detail above its own noise."""
+    half = picture.half_grey
+    margin = _RECOVERY if was_blank else 1.0
+    counts = np.cumsum(cv2.calcHist([half], [0], None, [256], [0, 256]))
+    darkest, brightest = np.searchsorted(counts, (0.003 * half.size, 0.997 * half.size))
+    if brightest < _BLACK * margin or 255 - darkest < (255 - _WHITE) * margin:
+        return True
+    grey = half.astype(np.float32)
+    fine = cv2.GaussianBlur(grey, (5, 5), 1)
+    band = np.abs(cv2.Laplacian(cv2.resize(fine, None, fx=0.5, fy=0.5), -1, scale=1 / 4))[2:-2, 2:-2].ravel()
+    peak = np.partition(band, -8)[-8]
+    noise = cv2.norm(grey, fine, cv2.NORM_L1) / grey.size
+    return bool(peak < margin * max(_LEAST_DETAIL, min(_NOISE_IN_BAND * noise, 3 * _LEAST_DETAIL)))
+
+
+def unlit_segments(picture: Picture, segments: Segments) -> Bool:
+    """Those that lie mostly in a large patch of pure black, as beyond the headlights or under a half-covered lens."""
+    black = (picture.half_grey <= _DARK_LEVEL).astype(np.uint8)
+    if np.count_nonzero(black) < _DARK_PATCH**2:
+        return np.zeros(len(segments), np.bool_)
+    square = np.ones((_DARK_PATCH, _DARK_PATCH), np.uint8)
+    cores = cv2.erode(black, square, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    patches: U8 = np.asarray(cv2.dilate(cores, square))
+    return np.asarray(4 * sum_values(segments.half_map, len(segments), patches[..., None])[:, 0] > segments.areas / 2)
+
+
+def is_cut(last: Picture, picture: Picture, flow: Flow) -> bool:
+    """True when much of the last picture, followed along the flow and matched in exposure, is not this one."""
+    return changed_share(last, picture, flow) > _CUT_SHARE
+
+
+def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
+    now, before = picture.half_grey, sample(last.half_grey, flow.source)
+    (now_mean, now_spread), (before_mean, before_spread) = (np.ravel(cv2.meanStdDev(grey)) for grey in (now, before))
+    gain = np.clip((now_spread + 1) / (before_spread + 1), 0.6, 1 / 0.6)
+    offset = np.clip(now_mean - gain * before_mean, -50, 50)
+    change = cv2.absdiff(now, cv2.convertScaleAbs(before, alpha=float(gain), beta=float(offset)))
+    return np.count_nonzero(change > max(_CUT_CHANGE * now_spread, 8)) / now.size

@@ -1,0 +1,76 @@
+"""The motion features of the first paper's Table 3, against frames j-1, j-3 and j-5.
+
+All are rates, in picture sizes a second, so that cameras of any frame rate read alike and dropped frames do no harm.
+"""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32
+from skyground.configs.settings import FeatureGroup
+from skyground.kernels import pooling
+from skyground.models.schema import GROUPS, LAGS, SOBEL_SIZES
+from skyground.stream.features.scene import Scene
+from skyground.stream.flow import Flow
+from skyground.stream.hierarchy import Regions
+
+_SOBEL_GAINS = {3: 8, 5: 128, 7: 2048}  # each kernel's response to a slope of 1
+
+
+def flow(regions: Regions, scene: Scene) -> list[F32]:
+    """Histograms of direction, weighted by magnitude, over the region's area."""
+    return _each_lag("flow", regions, scene, lambda flow: _directions(regions, flow.vectors))
+
+
+def flow_gradient(regions: Regions, scene: Scene) -> list[F32]:
+    """The same for the flow's differentials in x and in y, at three kernel sizes."""
+
+    def measure(flow: Flow) -> F32:
+        differentials = [
+            np.asarray(cv2.Sobel(flow.vectors, -1, dx, dy, ksize=size, scale=1 / _SOBEL_GAINS[size]))
+            for size in SOBEL_SIZES
+            for dx, dy in ((1, 0), (0, 1))
+        ]
+        return np.vstack([_directions(regions, differential) for differential in differentials])
+
+    return _each_lag("flow_gradient", regions, scene, measure)
+
+
+def displacement(regions: Regions, scene: Scene) -> list[F32]:
+    """Mean flow above the frame's least; and how far the region's centroid and percentiles have moved.
+
+    A percentile's shift is read from a straight-line fit of the region's flow against position. Unlike a difference
+    of two histograms, that resolves shifts of under a pixel, and ignores splits and merges.
+    """
+    segments = regions.segments
+
+    def measure(flow: Flow) -> F32:
+        sums = regions.total(pooling.flow_moments(segments.half_map, len(segments), flow.vectors))
+        centre, squared, mean, product = (sums[1:] / sums[0]).reshape(4, 2, -1)
+        pixel_variance = np.float32(1 / segments.half_map.size)
+        slope = (product - centre * mean) / (np.maximum(squared - centre**2, 0) + pixel_variance)
+        offsets = regions.positions - regions.positions[:, :1]
+        shifts = -(mean[:, None] + slope[:, None] * offsets)  # flow points back in time
+        lengths = np.sqrt(shifts[0] ** 2 + shifts[1] ** 2)
+        relative = mean - np.fmin.reduce(mean, axis=1, keepdims=True)
+        return np.vstack([relative, np.stack([*shifts, lengths], axis=1).reshape(9, -1)])
+
+    return _each_lag("displacement", regions, scene, measure)
+
+
+def _each_lag(group: FeatureGroup, regions: Regions, scene: Scene, measure: Callable[[Flow], F32]) -> list[F32]:
+    picture_size = regions.segments.half_map.size**0.5
+    missing = np.broadcast_to(np.float32(np.nan), (len(GROUPS[group]) // len(LAGS), regions.count))
+    return [
+        measure(scene.flows[lag]) / np.float32(picture_size * scene.flows[lag].seconds)
+        if lag in scene.flows
+        else missing
+        for lag in LAGS
+    ]
+
+
+def _directions(regions: Regions, vectors: F32) -> F32:
+    segments = regions.segments
+    return 4 * regions.mean(pooling.sum_directions(segments.half_map, len(segments), vectors))  # 4 pixels a grid point

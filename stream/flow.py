@@ -1,0 +1,93 @@
+"""Optical flow from the present frame back to frames j-1, j-3 and j-5.
+
+A flow is on the present frame's flow grid, half the working size, and in that grid's pixels: the point at (x, y)
+was at (x, y) + flow[y, x].
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import cast
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, U8
+from skyground.configs.settings import FlowSettings
+from skyground.models.scaling import Pixels, resize
+from skyground.models.schema import LAGS
+from skyground.stream.picture import Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    vectors: F32
+    seconds: float  # between the two frames
+
+    @cached_property
+    def source(self) -> F32:
+        """Where each point of the flow grid was."""
+        return self.vectors + grid(*self.vectors.shape[:2])
+
+    @cached_property
+    def fine_source(self) -> F32:
+        """Where each pixel of the working picture was."""
+        rows, columns = self.vectors.shape[:2]
+        fine = resize(2 * self.vectors, (2 * columns, 2 * rows))
+        return np.add(fine, grid(2 * rows, 2 * columns), out=fine)
+
+    def then(self, earlier: "Flow | None") -> "Flow":
+        """This flow followed further back along `earlier`, which starts in the frame where this one ends."""
+        if earlier is None:
+            return self
+        return Flow(self.vectors + sample(earlier.vectors, self.source), self.seconds + earlier.seconds)
+
+
+@lru_cache(maxsize=16)
+def grid(rows: int, columns: int) -> F32:
+    return np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))).astype(np.float32)
+
+
+def sample(values: Pixels, source: F32) -> Pixels:
+    """`values` at the positions `source`, with the border drawn outward."""
+    return cast(Pixels, cv2.remap(values, source, np.empty(0), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+
+
+class FlowTracker:
+    """Farneback measures each lag directly, as the paper does. DIS measures one step, and chains the others."""
+
+    def __init__(self, settings: FlowSettings) -> None:
+        self._direct = settings.method == "farneback"
+        self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        self._dis.setFinestScale(settings.finest_scale)
+        self._dis.setPatchStride(settings.patch_stride)
+        self._dis.setVariationalRefinementIterations(settings.refinements)
+        self._greys: deque[U8] = deque(maxlen=max(LAGS) + 1)  # newest first, as are the steps
+        self._steps: deque[Flow] = deque(maxlen=max(LAGS))
+
+    def advance(self, picture: Picture, seconds: float) -> Flow | None:
+        """The flow back to the last frame, which came `seconds` ago. The first frame has none."""
+        self._greys.appendleft(picture.grey if self._direct else picture.half_grey)
+        if len(self._greys) == 1:
+            return None
+        self._steps.appendleft(Flow(self._measure(1), seconds))
+        return self._steps[0]
+
+    def lagged(self) -> dict[int, Flow]:
+        """The flow for each lag that the history reaches."""
+        steps = list(self._steps)
+        flows = dict(enumerate(steps[:1], 1))
+        for lag in range(2, len(steps) + 1):
+            if not self._direct:
+                flows[lag] = flows[lag - 1].then(steps[lag - 1])
+            elif lag in LAGS:
+                flows[lag] = Flow(self._measure(lag), sum(step.seconds for step in steps[:lag]))
+        return {lag: flow for lag, flow in flows.items() if lag in LAGS}
+
+    def _measure(self, lag: int) -> F32:
+        now, then = self._greys[0], self._greys[lag]
+        no_guess = cast(F32, None)
+        if not self._direct:
+            return cast(F32, self._dis.calc(now, then, no_guess))
+        flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))
+        return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / 2

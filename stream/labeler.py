@@ -1,0 +1,86 @@
+"""The labeler: frames in, results out."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from skyground.arrays import U8
+from skyground.errors import SettingsError
+from skyground.models.bundle import Bundle, open_model
+from skyground.models.classifier import Classifier
+from skyground.models.encoder import Encoder
+from skyground.stream.observer import Observer
+from skyground.stream.result import Result
+from skyground.stream.window import Window
+
+
+class Labeler:
+    """Labels one camera's frames in order. It never looks ahead, and its output does not depend on `threads`.
+
+    `model` is a bundle, which brings the settings it was trained with and so takes the place of `preset`. `config` is a
+    TOML file laid over those. `threads` also sets OpenCV's thread count, which is one for the whole process.
+    """
+
+    def __init__(
+        self,
+        preset: str = "default",
+        threads: int = 1,
+        model: Path | str | Bundle | None = None,
+        config: Path | str | None = None,
+    ) -> None:
+        if not isinstance(threads, int) or threads < 1:
+            raise SettingsError(f"threads must be a whole number of at least 1, not {threads!r}")
+        bundle = model if isinstance(model, Bundle) else open_model(preset, model)
+        self.settings = bundle.settings.configured(config)
+        self.model_hash = bundle.digest
+        cv2.setNumThreads(threads)
+        self._encoder = Encoder(bundle.encoder, threads, self.settings.runtime.provider) if bundle.encoder else None
+        self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
+        self._groups = bundle.trees.groups
+        self._start()
+
+    def update(self, bgr: U8, stamp_ns: int) -> Result:
+        """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
+        seen = self._observer.observe(bgr, stamp_ns)
+        posteriors = self._classifier.posteriors(seen.features, seen.regions.members)
+        self._observer.on_stage("trees")
+        posteriors = self._window.add(seen.segments.overlaps, posteriors)
+        self._observer.on_stage("window")
+        # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
+        weights = np.rint(255 * posteriors * ~seen.unseen[:, None]).astype(np.uint8)
+        self._frames += 1
+        return Result(
+            index=self._frames - 1,
+            stamp_ns=int(stamp_ns),
+            width=bgr.shape[1],
+            height=bgr.shape[0],
+            segment_map=seen.segments.map.astype(np.uint16),
+            segment_ids=seen.segments.ids.copy(),
+            segment_weights=weights,
+            model=self.model_hash,
+            regions=seen.hierarchy,
+        )
+
+    def reset(self) -> None:
+        """Forgets all history: the next frame is labelled as a single picture."""
+        self._observer.reset()
+
+    def warm_up(self) -> None:
+        """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler."""
+        tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
+        tiles[:5, :5] = 0
+        picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
+        for index in range(2):
+            self.update(picture, index * 10**8)
+        self._start()
+
+    def watch_stages(self, on_stage: Callable[[str], None]) -> None:
+        """`on_stage` is called with each stage's name as it ends."""
+        self._observer.on_stage = on_stage
+
+    def _start(self) -> None:
+        self._observer = Observer(self.settings, self._groups, self._encoder)
+        self._window = Window(self.settings.window)
+        self._frames = 0

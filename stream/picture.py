@@ -1,0 +1,44 @@
+"""A frame at the working size, in the colour spaces that the stages share."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from skyground.arrays import U8
+from skyground.errors import InputError
+from skyground.models.scaling import fit_size, resize
+
+_LARGEST_SIDE = 32_768
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    original: U8  # HxWx3 BGR as it was given; the caller may reuse it once `update` returns
+    bgr: U8  # hxwx3
+    lab: U8  # hxwx3, lightly smoothed
+    grey: U8  # hxw
+    half_grey: U8  # on the flow grid, which has half the width and height
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.grey.shape[1], self.grey.shape[0]
+
+
+def prepare(bgr: U8, pixels: int) -> Picture:
+    """Scales a frame to about `pixels`, keeping its shape."""
+    _check(bgr)
+    width, height = fit_size(bgr.shape[1], bgr.shape[0], pixels, multiple=8)
+    small = resize(bgr, (width, height))
+    lab = cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab)
+    grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
+    return Picture(bgr, small, np.asarray(lab), np.asarray(grey), resize(np.asarray(grey), (width // 2, height // 2)))
+
+
+def _check(bgr: object) -> None:
+    if not isinstance(bgr, np.ndarray):
+        raise InputError(f"a frame must be a uint8 HxWx3 numpy array, not {type(bgr).__name__}")
+    if bgr.dtype != np.uint8 or bgr.ndim != 3 or bgr.shape[2] != 3 or not bgr.size:
+        raise InputError(f"a frame must be a uint8 HxWx3 array of BGR pixels, not {bgr.dtype} of shape {bgr.shape}")
+    if max(bgr.shape) > _LARGEST_SIDE:
+        raise InputError(f"a frame's sides may be at most {_LARGEST_SIDE} pixels, not {bgr.shape[1]}x{bgr.shape[0]}")

@@ -1,0 +1,43 @@
+"""When the next key frame is taken: at an interval, and early when something new appears, within a budget."""
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32
+from skyground.configs.settings import KeyFrameSettings
+
+_CELL = 6  # flow-grid pixels: about the smallest thing that the encoder can see
+_USUAL_MARGIN = 1.5
+_HABIT = 0.3  # how quickly a cell's usual mismatch follows what it has just shown
+
+
+class Schedule:
+    """Each frame earns a share of a pass, and up to `burst` passes can be saved for surprises.
+
+    A surprise is a mismatch with the key frame well above what is usual at that place, so that the roadside rushing
+    past is none. The fewer passes are saved, the greater it must be, which keeps some for a real one.
+    """
+
+    def __init__(self, settings: KeyFrameSettings) -> None:
+        self._settings = settings
+        self._saved = float(settings.burst)
+        self._usual: F32 | np.float32 = np.float32(0)
+
+    def wait(self) -> None:
+        """A frame goes by."""
+        self._saved = min(self._saved + 1 / self._settings.least_mean_interval, self._settings.burst)
+
+    def is_due(self, mismatch: F32, age: int) -> bool:
+        """A frame goes by, and is to be a key frame or not. `age` is the last key frame's, in frames."""
+        self.wait()
+        settings = self._settings
+        size = mismatch.shape[1] // _CELL, mismatch.shape[0] // _CELL
+        cells = cv2.resize(mismatch[: size[1] * _CELL, : size[0] * _CELL], size, interpolation=cv2.INTER_AREA)
+        surprise = float((cells - _USUAL_MARGIN * self._usual).max())
+        early = self._saved >= 1 and surprise * self._saved > settings.novelty * settings.burst
+        if not early and age < settings.interval:
+            return False
+        self._saved = max(self._saved - 1, 0)
+        spread = np.asarray(cv2.dilate(cells, np.ones((3, 3), np.uint8)), np.float32)
+        self._usual = self._usual + np.float32(_HABIT) * (spread - self._usual)
+        return True

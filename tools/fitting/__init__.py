@@ -1,0 +1,1 @@
+"""Runs the labelling path over pictures and clips, and hands the matrices to `models.training`."""
