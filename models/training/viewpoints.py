@@ -68,7 +68,7 @@ def _looking_down(labels: U8, aspect: float, rng: np.random.Generator) -> Window
 
 def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Window | None:
     """The rows above the ground, with uprights leaning together."""
-    rows, columns = labels.shape
+    columns = labels.shape[1]
     band = int(np.cumprod((labels == GROUND).mean(1) < 0.05).sum())
     if band < SMALLEST_BAND or not (labels[:band] == SKY).any():
         return None
@@ -102,6 +102,6 @@ def random_view(bgr: U8, labels: U8, rng: np.random.Generator, size: tuple[int, 
     window = look(labels, aspect, rng) or _looking_ahead(labels, aspect, rng)
     homography = _view_to_picture(window, size, mirrored=rng.random() < 0.5)
     shrink = max(window.width / size[0], window.height / size[1])
-    if shrink > 1.3:  # the warp only samples, and would alias
+    if shrink > rng.uniform(1.2, 2.4):  # the warp only samples; mild aliasing is left in, as at run time
         bgr = np.asarray(cv2.GaussianBlur(bgr, (3, 3), 0.33 * shrink), np.uint8)
     return _warp(bgr, homography, size, cv2.INTER_LINEAR), _warp(labels, homography, size, cv2.INTER_NEAREST)

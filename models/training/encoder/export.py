@@ -1,0 +1,167 @@
+"""Writes a trained net as three ONNX stages with 8-bit matrix products.
+
+The graphs are built node by node: tracing yields many more nodes, and onnxruntime fuses few of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from skyground.models.training.encoder.network import HEAD_WIDTH, NORM_EPSILON, PATCH, Block, Decoder, Layer, Network
+
+STAGES = ("backbone-1.onnx", "backbone-2.onnx", "head.onnx")
+FUSED = "com.microsoft"
+# Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which full-range weights can saturate.
+WEIGHT_LIMIT = 63
+
+Shapes = Mapping[str, Sequence[int | str]]
+Peaks = Mapping[nn.Module, Tensor]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def add(self, operator: str, *inputs: str | Tensor | list[int], output: str = "", **attributes: Any) -> str:
+        """Appends a node and returns its output's name. Inputs other than names become constants."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = output or f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def save(self, path: Path, inputs: Shapes, outputs: Shapes) -> None:
+        ends = [
+            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+            for shapes in (inputs, outputs)
+        ]
+        graph = helper.make_graph(self._nodes, path.stem, ends[0], ends[1], self._constants)
+        operator_sets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
+        onnx.save(helper.make_model(graph, opset_imports=operator_sets, ir_version=8), path)
+
+    def _constant(self, value: Tensor | list[int]) -> str:
+        array = np.array(value, np.int64) if isinstance(value, list) else value.detach().cpu().numpy()
+        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
+        return self._constants[-1].name
+
+
+def _product(graph: Graph, tokens: str, weight: Tensor, bias: Tensor) -> str:
+    step = weight.abs().amax(1).clamp(min=1e-12) / WEIGHT_LIMIT
+    whole = (weight / step[:, None]).round().to(torch.int8).T
+    return graph.add("DynamicQuantizeMatMul", tokens, whole, step, "", bias, domain=FUSED)
+
+
+def _balance(linear: nn.Linear, peaks: Peaks) -> Tensor:
+    """What to divide each input channel by, so that a few loud ones do not use up the input's eight bits."""
+    return (peaks[linear].clamp(min=1e-3) / linear.weight.abs().amax(0).clamp(min=1e-5)).sqrt()
+
+
+def _normalise(graph: Graph, tokens: str, gain: Tensor, bias: Tensor) -> str:
+    return graph.add("LayerNormalization", tokens, gain, bias, epsilon=NORM_EPSILON)
+
+
+def _block(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
+    width = len(block.gain1)
+    before, after = _balance(block.qkv, peaks), _balance(block.mix, peaks)
+    normal = _normalise(graph, tokens, block.norm1.weight / before, block.norm1.bias / before)
+    divisor = torch.cat([after.new_ones(2 * width), after])  # scaling the values scales what attention returns
+    weights, biases = block.qkv.weight * before / divisor[:, None], block.qkv.bias / divisor
+    parts = [_product(graph, normal, *part) for part in zip(weights.chunk(3), biases.chunk(3), strict=True)]
+    attended = graph.add("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=FUSED)
+    mixed = _product(graph, attended, block.mix.weight * after * block.gain1[:, None], block.mix.bias * block.gain1)
+    tokens = graph.add("Add", tokens, mixed)
+
+    before = _balance(block.widen, peaks)
+    normal = _normalise(graph, tokens, block.norm2.weight / before, block.norm2.bias / before)
+    wide = graph.add("Gelu", _product(graph, normal, block.widen.weight * before, block.widen.bias), domain=FUSED)
+    narrow = _product(graph, wide, block.narrow.weight * block.gain2[:, None], block.narrow.bias * block.gain2)
+    return graph.add("Add", tokens, narrow)
+
+
+def _conv(graph: Graph, planes: str, conv: nn.Conv2d) -> str:
+    assert conv.bias is not None
+    return graph.add("Conv", planes, conv.weight, conv.bias, strides=conv.stride, pads=conv.padding * 2)
+
+
+def _layer(graph: Graph, planes: str, layer: Layer) -> str:
+    return graph.add("Relu", _conv(graph, planes, nn.utils.fuse_conv_bn_eval(layer.conv, layer.norm)))
+
+
+def _picture(graph: Graph, network: Network) -> str:
+    return graph.add("Mul", graph.add("Sub", "rgb", network.mean), 1 / network.spread)
+
+
+def _embed(graph: Graph, network: Network) -> str:
+    patches = _conv(graph, _picture(graph, network), network.patches)
+    positions = graph.add("Resize", network.positions, "", "", graph.add("Shape", patches), mode="linear")
+    flat = graph.add("Reshape", graph.add("Add", patches, positions), [1, network.width, -1])
+    return graph.add("Concat", network.summary, graph.add("Transpose", flat, perm=[0, 2, 1]), axis=1)
+
+
+def _tap(graph: Graph, tokens: str, width: int, output: str) -> None:
+    """Normalised tokens as planes, without the class token."""
+    shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [PATCH, PATCH])
+    normal = _normalise(graph, graph.add("Slice", tokens, [1], [2**31], [1]), torch.ones(width), torch.zeros(width))
+    flat = graph.add("Transpose", normal, perm=[0, 2, 1])
+    graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
+
+
+def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
+    size = graph.add("Concat", [1, 3], graph.add("Mul", graph.add("Shape", "tokens", start=2), [8, 8]), axis=0)
+    small = graph.add("Resize", picture, "", "", size, mode="linear")
+    detail = _layer(graph, _layer(graph, small, decoder.stem), decoder.fine_detail)
+    planes = _layer(graph, graph.add("Concat", "middle", "tokens", axis=1), decoder.gather)
+    planes = _conv(graph, graph.add("Add", planes, _layer(graph, planes, decoder.context)), decoder.unfold)
+    planes = graph.add("DepthToSpace", planes, blocksize=2, mode="CRD")
+    planes = _layer(graph, graph.add("Add", planes, _layer(graph, detail, decoder.coarse_detail)), decoder.coarse)
+    planes = graph.add("Resize", _conv(graph, planes, decoder.thin), "", torch.tensor([1.0, 1, 2, 2]), mode="linear")
+    planes = _layer(graph, graph.add("Add", planes, detail), decoder.fine)
+    graph.add("Identity", _conv(graph, planes, decoder.classify), output="logits")
+
+
+def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
+    peaks: dict[nn.Module, Tensor] = {}
+
+    def record(linear: nn.Module, inputs: tuple[Tensor]) -> None:
+        peaks[linear] = inputs[0].abs().amax((0, 1))
+
+    hooks = [part.register_forward_pre_hook(record) for part in network.modules() if isinstance(part, nn.Linear)]
+    network(rgb)
+    for hook in hooks:
+        hook.remove()
+    return peaks
+
+
+@torch.no_grad()
+def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
+    """`typical_rgb` is a batch of pictures, which shows the range of each channel inside the net."""
+    peaks = _input_peaks(network.eval(), typical_rgb)
+    blocks = [block for block in network.blocks if isinstance(block, Block)]
+    rgb: Shapes = {"rgb": (1, 3, "height", "width")}
+    hidden: Shapes = {"hidden": (1, "count", network.width)}
+    taps: Shapes = dict.fromkeys(("middle", "tokens"), (1, network.width, "rows", "columns"))
+    folder.mkdir(parents=True, exist_ok=True)
+
+    graph = Graph()
+    tokens = _embed(graph, network)
+    for block in blocks[: network.middle_depth]:
+        tokens = _block(graph, tokens, block, peaks)
+    graph.add("Identity", tokens, output="hidden")
+    graph.save(folder / STAGES[0], rgb, hidden)
+
+    graph, tokens = Graph(), "hidden"
+    _tap(graph, tokens, network.width, "middle")
+    for block in blocks[network.middle_depth :]:
+        tokens = _block(graph, tokens, block, peaks)
+    _tap(graph, tokens, network.width, "tokens")
+    graph.save(folder / STAGES[1], {**rgb, **hidden}, taps)
+
+    graph = Graph()
+    _decode(graph, _picture(graph, network), network.decoder)
+    graph.save(folder / STAGES[2], {**rgb, **taps}, {"logits": (1, "classes", "logit_rows", "logit_columns")})

@@ -1,0 +1,138 @@
+"""The net that teacher and student share: the first blocks of a DINOv2 transformer, and a light decoder."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skyground.models.classes import CLASS_COUNT
+
+PATCH = 14  # pixels a token, each way
+HEAD_WIDTH = 64  # channels an attention head
+NORM_EPSILON = 1e-6
+RGB_MEAN = (0.485, 0.456, 0.406)
+RGB_SPREAD = (0.229, 0.224, 0.225)
+
+
+def resize(planes: Tensor, size: tuple[int, ...]) -> Tensor:
+    # Autocast would widen the planes to float32 first.
+    with torch.autocast(planes.device.type, enabled=False):
+        return functional.interpolate(planes, size, mode="bilinear")
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(width, NORM_EPSILON)
+        self.qkv = nn.Linear(width, 3 * width)
+        self.mix = nn.Linear(width, width)
+        self.gain1 = nn.Parameter(torch.ones(width))
+        self.norm2 = nn.LayerNorm(width, NORM_EPSILON)
+        self.widen = nn.Linear(width, 4 * width)
+        self.narrow = nn.Linear(4 * width, width)
+        self.gain2 = nn.Parameter(torch.ones(width))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.qkv(self.norm1(tokens)).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        tokens = torch.addcmul(tokens, self.gain1, self.mix(attended))
+        return torch.addcmul(tokens, self.gain2, self.narrow(functional.gelu(self.widen(self.norm2(tokens)))))
+
+
+class Layer(nn.Module):
+    """Convolution, batch norm and ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return functional.relu(self.norm(self.conv(planes)))
+
+
+class Decoder(nn.Module):
+    """Doubles the token grid twice, taking edges from the picture each time."""
+
+    def __init__(self, token_width: int, width: int) -> None:
+        super().__init__()
+        self.stem = Layer(3, width // 2, stride=2)
+        self.fine_detail = Layer(width // 2, width)
+        self.coarse_detail = Layer(width, 2 * width, stride=2)
+        self.gather = Layer(2 * token_width, 4 * width, kernel=1)
+        self.context = Layer(4 * width, 4 * width)
+        self.unfold = nn.Conv2d(4 * width, 8 * width, 1)
+        self.coarse = Layer(2 * width, 2 * width)
+        self.thin = nn.Conv2d(2 * width, width, 1)
+        self.fine = Layer(width, width)
+        self.classify = nn.Conv2d(width, CLASS_COUNT, 1)
+
+    def forward(self, picture: Tensor, middle: Tensor, last: Tensor) -> Tensor:
+        rows, columns = last.shape[2:]
+        detail = self.fine_detail(self.stem(resize(picture, (8 * rows, 8 * columns))))
+        planes = self.gather(torch.cat([middle, last], 1))
+        planes = functional.pixel_shuffle(self.unfold(planes + self.context(planes)), 2)
+        planes = self.thin(self.coarse(planes + self.coarse_detail(detail)))
+        logits: Tensor = self.classify(self.fine(resize(planes, detail.shape[2:]) + detail))
+        return logits
+
+
+class Network(nn.Module):
+    def __init__(self, width: int, depth: int, position_grid: int, decoder_width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.middle_depth = (depth + 1) // 2  # the decoder also reads the tokens after this many blocks
+        self.patches = nn.Conv2d(3, width, PATCH, PATCH)
+        self.positions = nn.Parameter(torch.zeros(1, width, position_grid, position_grid))
+        self.summary = nn.Parameter(torch.zeros(1, 1, width))  # the class token
+        self.blocks = nn.ModuleList(Block(width) for _ in range(depth))
+        self.decoder = Decoder(width, decoder_width)
+        self.mean = nn.Buffer(torch.tensor(RGB_MEAN).view(1, 3, 1, 1), persistent=False)
+        self.spread = nn.Buffer(torch.tensor(RGB_SPREAD).view(1, 3, 1, 1), persistent=False)
+
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        """From Nx3xHxW in 0..1: logits at four times the token grid, and the last normalised tokens, as planes."""
+        picture = (rgb - self.mean) / self.spread
+        patches = self.patches(picture)
+        grid = patches.shape[2:]
+        tokens = (patches + resize(self.positions, grid)).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.summary.expand(len(rgb), -1, -1), tokens], 1)
+        taps = []
+        for depth, block in enumerate(self.blocks, 1):
+            tokens = block(tokens)
+            if depth in (self.middle_depth, len(self.blocks)):
+                normalised = functional.layer_norm(tokens[:, 1:], (self.width,), eps=NORM_EPSILON)
+                taps.append(torch.unflatten(normalised, 1, grid).permute(0, 3, 1, 2))
+        return self.decoder(picture, taps[0], taps[-1]), taps[-1]
+
+
+def from_dinov2(weights: Mapping[str, Tensor], depth: int, position_grid: int, decoder_width: int) -> Network:
+    """A net whose backbone is the first `depth` blocks of a Hugging Face DINOv2 checkpoint."""
+    positions = weights["embeddings.position_embeddings"].float()
+    width, side = positions.shape[2], round((positions.shape[1] - 1) ** 0.5)
+    planes = torch.unflatten(positions[:, 1:], 1, (side, side)).permute(0, 3, 1, 2)
+    state = {
+        "positions": functional.interpolate(planes, (position_grid, position_grid), mode="bicubic"),
+        "summary": weights["embeddings.cls_token"] + positions[:, :1],
+    }
+    names = {
+        "norm1": "norm1",
+        "norm2": "norm2",
+        "mix": "attention.output.dense",
+        "widen": "mlp.fc1",
+        "narrow": "mlp.fc2",
+    }
+    for kind in ("weight", "bias"):
+        state[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
+    for index in range(depth):
+        ours, theirs = f"blocks.{index}", f"encoder.layer.{index}"
+        for half in (1, 2):
+            state[f"{ours}.gain{half}"] = weights[f"{theirs}.layer_scale{half}.lambda1"]
+        for kind in ("weight", "bias"):
+            state |= {f"{ours}.{name}.{kind}": weights[f"{theirs}.{source}.{kind}"] for name, source in names.items()}
+            parts = [weights[f"{theirs}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
+            state[f"{ours}.qkv.{kind}"] = torch.cat(parts)
+    network = Network(width, depth, position_grid, decoder_width)
+    network.load_state_dict(network.state_dict() | state)
+    return network
