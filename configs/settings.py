@@ -20,7 +20,7 @@ def _on_a_level(height: float) -> float:
 Height = Annotated[float, AfterValidator(_on_a_level)]
 Share = Annotated[float, Field(ge=0, le=1)]
 FeatureGroup = Literal[
-    "colour", "texture", "location", "perspective", "flow", "flow_gradient", "displacement", "encoder"
+    "lab", "colour", "texture", "location", "perspective", "flow", "flow_gradient", "displacement", "encoder"
 ]
 
 
@@ -31,8 +31,8 @@ class PictureSettings(Section):
 class FlowSettings(Section):
     method: Literal["dis", "farneback"] = "dis"
     finest_scale: int = Field(1, ge=0, le=2)
-    patch_stride: int = Field(3, ge=1, le=8)
-    refinements: int = Field(5, ge=0, le=50)
+    patch_stride: int = Field(4, ge=1, le=8)
+    refinements: int = Field(1, ge=0, le=50)
 
 
 class SegmenterSettings(Section):
@@ -75,7 +75,7 @@ class RuntimeSettings(Section):
 
 
 class TrainingSettings(Section):
-    features: tuple[FeatureGroup, ...] = Field(("colour", "location", "flow", "displacement", "encoder"), min_length=1)
+    features: tuple[FeatureGroup, ...] = Field(("lab", "location", "flow", "displacement", "encoder"), min_length=1)
     levels: tuple[Height, ...] = Field((0.0, 0.1, 0.2), min_length=1)
     augmented_copies: int = Field(4, ge=0)
     rows_per_picture: int = Field(200, ge=1)

@@ -73,26 +73,6 @@ def flow_moments(segments: I32, count: int, flow: F32) -> F32:
 
 
 @kernel
-def position_counts(segments: I32, count: int, bins: int) -> F32:
-    """Histograms of x and then of y, of `bins` columns each, followed by the sums of x and y as shares."""
-    height, width = segments.shape
-    counts = np.zeros((count, 2 * bins + 2), np.float32)
-    x_bins = (np.arange(width) * bins // width).astype(np.uint32)
-    for y in range(height):
-        start = 0
-        for x in range(width):
-            segment = np.uint32(segments[y, x])
-            counts[segment, x_bins[x]] += 1
-            if x + 1 == width or segments[y, x + 1] != segments[y, x]:
-                length = x + 1 - start
-                counts[segment, bins + y * bins // height] += length
-                counts[segment, 2 * bins] += length * (start + x + 1) / (2 * width)
-                counts[segment, 2 * bins + 1] += length * (y + 0.5) / height
-                start = x + 1
-    return counts
-
-
-@kernel
 def percentiles(counts: F32, low: float, high: float) -> F32:
     """2xN: where each histogram reaches the shares `low` and `high`, from 0 to 1, interpolated within a bin."""
     rows, bins = counts.shape

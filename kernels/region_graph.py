@@ -6,15 +6,17 @@
 import numpy as np
 
 from skyground.arrays import F32, F64, I32, Bool
+from skyground.kernels.boundaries import AREA, CHANNELS
 from skyground.kernels.jit import inline, kernel
 
 
 @inline
 def _root(parents: I32, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
+    root = np.uint32(node)
+    while np.uint32(parents[root]) != root:
+        parents[root] = parents[np.uint32(parents[root])]
+        root = np.uint32(parents[root])
+    return int(root)
 
 
 @kernel
@@ -54,54 +56,34 @@ def contract(edges: I32, groups: I32, count: int) -> I32:
 
 
 @kernel
-def connected_pieces(keys: I32) -> tuple[I32, I32, I32]:
-    """The 4-connected areas of equal key: their map, each one's key, and their edges. It works on row runs."""
-    height, width = keys.shape
-    ends = np.empty(height * width + 1, np.int32)  # one past each run's last column
-    first_run = np.zeros(height + 1, np.int32)
-    runs = 0
-    for y in range(height):
-        for x in range(1, width):
-            ends[runs] = x
-            runs += keys[y, x] != keys[y, x - 1]
-        ends[runs] = width
-        runs += 1
-        first_run[y + 1] = runs
-
-    parents = np.arange(runs, dtype=np.int32)
-    run_keys = np.empty(runs, np.int32)
-    touching = np.empty((3 * runs, 2), np.int32)
-    pairs = 0
-    for y in range(height):
-        upper = first_run[max(y - 1, 0)]
-        for run in range(first_run[y], first_run[y + 1]):
-            run_keys[run] = keys[y, ends[run] - 1]
-            if run > first_run[y]:
-                touching[pairs, 0], touching[pairs, 1] = run - 1, run
+def connected_pieces(ends: I32, keys: I32, width: int) -> tuple[I32, I32, I32]:
+    """The 4-connected areas of equal key in a map given as runs: each run's piece, each piece's key, and the edges."""
+    parents = np.arange(len(ends), dtype=np.int32)
+    touching = np.empty((3 * len(ends), 2), np.int32)
+    pairs = upper = 0
+    row_end = width
+    for run in range(len(ends)):
+        if ends[run] < row_end:
+            touching[pairs, 0], touching[pairs, 1] = run, run + 1
+            pairs += 1
+        else:
+            row_end += width
+        while ends[run] > width:
+            if keys[upper] == keys[run]:
+                old, new = _root(parents, upper), _root(parents, run)
+                parents[max(old, new)] = min(old, new)
+            else:
+                touching[pairs, 0], touching[pairs, 1] = upper, run
                 pairs += 1
-            while y > 0:
-                if run_keys[upper] == run_keys[run]:
-                    old, new = _root(parents, upper), _root(parents, run)
-                    parents[max(old, new)] = min(old, new)
-                else:
-                    touching[pairs, 0], touching[pairs, 1] = upper, run
-                    pairs += 1
-                upper_end = ends[upper]
-                upper += upper_end <= ends[run]
-                if upper_end >= ends[run]:
-                    break
-
+            upper_end = ends[upper] + width
+            upper += upper_end <= ends[run]
+            if upper_end >= ends[run]:
+                break
     pieces, count = _number_roots(parents)
-    piece_map = np.empty_like(keys)
     piece_keys = np.empty(count, np.int32)
-    for y in range(height):
-        run = first_run[y]
-        for x in range(width):
-            piece_map[y, x] = pieces[np.uint32(run)]
-            run += ends[np.uint32(run)] == x + 1
-    for run in range(runs):
-        piece_keys[pieces[run]] = run_keys[run]
-    return piece_map, piece_keys, contract(touching[:pairs], pieces, count)
+    for run in range(len(ends)):
+        piece_keys[pieces[run]] = keys[run]
+    return pieces, piece_keys, contract(touching[:pairs], pieces, count)
 
 
 @kernel
@@ -121,10 +103,11 @@ def _cheapest_first(costs: F32) -> I32:
 
 
 @inline
-def _merge_cost(moments: F64, a: int, b: int, weights: F32, size_cost: float, least_area: int) -> float:
-    area_a, area_b = moments[a, len(weights)], moments[b, len(weights)]
+def _merge_cost(moments: F64, first: int, second: int, weights: F32, size_cost: float, least_area: int) -> float:
+    a, b = np.uint32(first), np.uint32(second)
+    area_a, area_b = moments[a, AREA], moments[b, AREA]
     squared = 0.0
-    for c in range(len(weights)):
+    for c in range(CHANNELS):
         squared += weights[c] * (moments[a, c] * area_b - moments[b, c] * area_a) ** 2
     cost = (np.sqrt(squared) + size_cost * area_a * area_b) / (area_a + area_b)
     # A speck always merges, with the neighbour that it resembles most.
@@ -147,15 +130,17 @@ def merge_pieces(
     The cost is (distance between the means + `size_cost`) * area_a * area_b / (area_a + area_b). Two `settled` pieces
     must cost under `settled_limit`, which is lower, so that a split is not undone in the next frame.
     """
-    moments, settled = moments.copy(), settled.copy()
+    moments, edges, settled = moments.copy(), edges.copy(), settled.copy()
     parents = np.arange(len(moments), dtype=np.int32)
     changed = np.ones(len(moments), np.bool_)
     costs = np.empty(len(edges), np.float32)
     pairs = np.empty_like(edges)
     while True:
-        found = 0
+        found = kept = 0
         for edge in range(len(edges)):
             a, b = _root(parents, edges[edge, 0]), _root(parents, edges[edge, 1])
+            edges[kept, 0], edges[kept, 1] = a, b
+            kept += a != b
             if a != b and (changed[a] or changed[b]):
                 cost = _merge_cost(moments, a, b, weights, size_cost, least_area)
                 if cost < (settled_limit if settled[a] and settled[b] else limit):
@@ -163,7 +148,7 @@ def merge_pieces(
                     found += 1
         if not found:
             return _number_roots(parents)
-        changed[:] = False
+        edges, changed[:] = edges[:kept], False
         waiting = np.zeros(len(moments), np.bool_)  # passed over in this round, so it must not settle for worse
         for pair in _cheapest_first(costs[:found]):
             a, b = _root(parents, pairs[pair, 0]), _root(parents, pairs[pair, 1])
@@ -178,7 +163,7 @@ def merge_pieces(
                 for column in range(moments.shape[1]):
                     moments[a, column] += moments[b, column]
             elif allowed:
-                waiting[a if moments[a, len(weights)] < moments[b, len(weights)] else b] = True
+                waiting[a if moments[a, AREA] < moments[b, AREA] else b] = True
 
 
 @kernel

@@ -25,4 +25,4 @@ def resize(picture: Pixels, size: tuple[int, int]) -> Pixels:
     scaled: cv2.typing.MatLike = picture
     while scaled.shape[1] >= 2 * size[0] and scaled.shape[0] >= 2 * size[1]:
         scaled = cv2.resize(scaled, (scaled.shape[1] // 2, scaled.shape[0] // 2))
-    return cast(Pixels, cv2.resize(scaled, size))
+    return cast(Pixels, scaled if scaled is not picture and scaled.shape[1::-1] == size else cv2.resize(scaled, size))

@@ -20,11 +20,11 @@ _LAG_NAMES = _names("lag", LAGS)
 _FILTERS = (*_names(("edge", "bar"), range(0, 180, 30)), "gaussian", "log_fine", "log_coarse")
 
 GROUPS: dict[FeatureGroup, tuple[str, ...]] = {
+    "lab": (*_names(("mean", "relative"), ("lightness", "a", "b")), "variance"),
     "colour": (
         *_names("mean", ("red", "green", "blue", "hue", "saturation", "value")),
         *_names("hue", range(5)),
         *_names("saturation", range(3)),
-        *_names("relative", ("lightness", "a", "b")),
     ),
     "texture": _names(("response", "strongest"), _FILTERS),
     "location": (*_names(("x", "y"), ("mean", "p10", "p90")), "area", "members", "extent_x", "extent_y", "fill"),

@@ -7,6 +7,7 @@ was at (x, y) + flow[y, x].
 from collections import deque
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import cast
 
 import cv2
@@ -36,6 +37,11 @@ class Flow:
         fine = resize(2 * self.vectors, (2 * columns, 2 * rows))
         return np.add(fine, grid(2 * rows, 2 * columns), out=fine)
 
+    @cached_property
+    def coarse(self) -> "Flow":
+        rows, columns = self.vectors.shape[:2]
+        return Flow(np.asarray(cv2.resize(self.vectors, (columns // 2, rows // 2)), np.float32) / 2, self.seconds)
+
     def then(self, earlier: "Flow | None") -> "Flow":
         """This flow followed further back along `earlier`, which starts in the frame where this one ends."""
         if earlier is None:
@@ -50,7 +56,7 @@ def grid(rows: int, columns: int) -> F32:
 
 def sample(values: Pixels, source: F32) -> Pixels:
     """`values` at the positions `source`, with the border drawn outward."""
-    return cast(Pixels, cv2.remap(values, source, np.empty(0), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+    return cast(Pixels, cv2.remap(values, source, cast(F32, None), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
 
 class FlowTracker:
@@ -74,15 +80,16 @@ class FlowTracker:
         return self._steps[0]
 
     def lagged(self) -> dict[int, Flow]:
-        """The flow for each lag that the history reaches."""
+        """The flow for each lag that the history reaches. DIS's come on a grid half as fine, all that it resolves."""
         steps = list(self._steps)
-        flows = dict(enumerate(steps[:1], 1))
-        for lag in range(2, len(steps) + 1):
-            if not self._direct:
-                flows[lag] = flows[lag - 1].then(steps[lag - 1])
-            elif lag in LAGS:
-                flows[lag] = Flow(self._measure(lag), sum(step.seconds for step in steps[:lag]))
-        return {lag: flow for lag, flow in flows.items() if lag in LAGS}
+        if self._direct:
+            reached = [lag for lag in LAGS if lag <= len(steps)]
+            return {
+                lag: Flow(self._measure(lag), sum(step.seconds for step in steps[:lag])) if lag > 1 else steps[0]
+                for lag in reached
+            }
+        chained = accumulate((step.coarse for step in steps), Flow.then)
+        return {lag: flow for lag, flow in enumerate(chained, 1) if lag in LAGS}
 
     def _measure(self, lag: int) -> F32:
         now, then = self._greys[0], self._greys[lag]

@@ -8,6 +8,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32
 from skyground.kernels import pooling, region_graph
+from skyground.kernels.runs import position_counts
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 from skyground.stream.segmenter import Segments
@@ -30,7 +31,7 @@ class Hierarchy(Mapping[float, I32]):
 
     def __init__(self, segments: Segments, picture: Picture, flow: Flow | None) -> None:
         self.segments = segments
-        self._lab, self._flow = picture.lab, flow
+        self._lab, self._flow = picture.half_lab, flow
         self._levels: dict[int, tuple[I32, I32, int]] = {
             0: (np.arange(len(segments), dtype=np.int32), segments.edges, len(segments))
         }
@@ -70,7 +71,7 @@ class Hierarchy(Mapping[float, I32]):
     def _histograms(self) -> tuple[F32, I32]:
         """Colour, flow, and the encoder's classes side by side, with the columns at which each starts."""
         segments = self.segments
-        cues = [pooling.count_bins(segments.map, len(segments), self._lab, _LAB_BINS), segments.sums[:, 3:]]
+        cues = [pooling.count_bins(segments.half_map, len(segments), self._lab, _LAB_BINS), segments.sums[:, 3:]]
         if self._flow is not None:
             directions = pooling.sum_directions(segments.half_map, len(segments), self._flow.vectors)
             cues.append(np.column_stack([directions, segments.areas * (_STILL / 4)]))
@@ -99,7 +100,8 @@ class Regions:
     @cached_property
     def positions(self) -> F32:
         """2x3xR: of x and of y, as shares of the picture, the mean and the 10th and 90th percentiles."""
-        counts = self.total(pooling.position_counts(self.segments.map, len(self.segments), _POSITION_BINS))
+        segments = self.segments
+        counts = self.total(position_counts(*segments.runs, len(segments), segments.map.shape[1], _POSITION_BINS))
         positions = np.empty((2, 3, self.count), np.float32)
         positions[:, 0] = counts[-2:] / self.areas
         for axis in range(2):

@@ -24,7 +24,7 @@ _TRUSTED_MISMATCH = 12  # Lab levels; where the picture has changed more, the ol
 
 @dataclass(frozen=True, eq=False)
 class CarriedView:
-    planes: list[U8]  # hxwx4 and hxwx1: the five posteriors on the present frame, from 0 to 255
+    planes: tuple[U8, U8]  # hxwx4 and hxwx1: the five posteriors on the present frame, from 0 to 255
     staleness: F32  # on the flow grid: Lab mismatch, change in lightness, 1 if outside the key frame, and 1
     age_frames: int
     age_seconds: float
@@ -59,28 +59,29 @@ class KeyFrames:
         self._pending: _Pending | None = None
 
     def advance(self, picture: Picture, flow: Flow | None) -> CarriedView:
-        half_lab = resize(picture.lab, picture.half_grey.shape[::-1])
         if self._anchor is None or flow is None:
             work = self._encoder.begin(picture.original, self._pixels)
             work.finish()
-            return self._adopt(_Pending(work, _Anchor(half_lab), None), picture, half_lab)
+            return self._adopt(_Pending(work, _Anchor(picture.half_lab), None), picture)
 
         self._anchor = self._anchor.followed(flow)
         if self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
             if self._pending.work.step():
                 self._schedule.wait()
-                return self._adopt(self._pending, picture, half_lab)
-        view = self._carry(self._anchor, half_lab)
+                return self._adopt(self._pending, picture)
+        view = self._carry(self._anchor, picture.half_lab)
         if self._pending is not None:
             self._schedule.wait()
         elif self._schedule.is_due(view.staleness[..., 0], view.age_frames):
-            self._pending = _Pending(self._encoder.begin(picture.original, self._pixels), _Anchor(half_lab), view)
+            self._pending = _Pending(
+                self._encoder.begin(picture.original, self._pixels), _Anchor(picture.half_lab), view
+            )
             if self._pending.work.step():
-                return self._adopt(self._pending, picture, half_lab)
+                return self._adopt(self._pending, picture)
         return view
 
-    def _adopt(self, pending: _Pending, picture: Picture, half_lab: U8) -> CarriedView:
+    def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
         posteriors = np.rint(255 * self._encoder.posteriors(pending.work.tensors)).astype(np.uint8)
         # OpenCV is quickest on one channel and on four.
         self._planes = [
@@ -99,13 +100,13 @@ class KeyFrames:
                 for old, new in zip(pending.earlier.planes, self._planes, strict=True)
             ]
         self._anchor, self._pending = pending.anchor, None
-        return self._carry(self._anchor, half_lab)
+        return self._carry(self._anchor, picture.half_lab)
 
     def _carry(self, anchor: _Anchor, half_lab: U8) -> CarriedView:
         if anchor.flow is None:
             fresh = np.zeros((*half_lab.shape[:2], 4), np.float32)
             fresh[..., 3] = 1
-            return CarriedView([np.atleast_3d(plane) for plane in self._planes], fresh, 0, 0.0)
-        planes = [np.atleast_3d(sample(plane, anchor.flow.fine_source)) for plane in self._planes]
+            return CarriedView(np.atleast_3d(*self._planes), fresh, 0, 0.0)
+        planes = np.atleast_3d(*(sample(plane, anchor.flow.fine_source) for plane in self._planes))
         staleness = compare_with_key(half_lab, sample(anchor.half_lab, anchor.flow.source), anchor.flow.source)
         return CarriedView(planes, staleness, anchor.age, anchor.flow.seconds)

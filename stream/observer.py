@@ -61,7 +61,7 @@ class Observer:
         self.on_stage("flow")
         view = self._key_frames.advance(picture, flow) if self._key_frames else None
         self.on_stage("encoder")
-        segments = self._segmenter.advance(picture, flow, view.planes if view else [])
+        segments = self._segmenter.advance(picture, flow, view.planes if view else None)
         self.on_stage("segmenter")
         hierarchy = Hierarchy(segments, picture, flow)
         regions = hierarchy.regions(self._settings.hierarchy.levels)

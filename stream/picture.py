@@ -18,7 +18,8 @@ class Picture:
     bgr: U8  # hxwx3
     lab: U8  # hxwx3, lightly smoothed
     grey: U8  # hxw
-    half_grey: U8  # on the flow grid, which has half the width and height
+    half_lab: U8  # on the flow grid, which has half the width and height
+    half_grey: U8
 
     @property
     def size(self) -> tuple[int, int]:
@@ -30,9 +31,10 @@ def prepare(bgr: U8, pixels: int) -> Picture:
     _check(bgr)
     width, height = fit_size(bgr.shape[1], bgr.shape[0], pixels, multiple=8)
     small = resize(bgr, (width, height))
-    lab = cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab)
-    grey = cv2.cvtColor(small, cv2.COLOR_BGR2GRAY)
-    return Picture(bgr, small, np.asarray(lab), np.asarray(grey), resize(np.asarray(grey), (width // 2, height // 2)))
+    lab: U8 = np.asarray(cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab))
+    grey: U8 = np.asarray(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY))
+    half = width // 2, height // 2
+    return Picture(bgr, small, lab, grey, resize(lab, half), resize(grey, half))
 
 
 def _check(bgr: object) -> None:

@@ -8,15 +8,15 @@ blocks. The encoder's posteriors count as five more colours, so segments part wh
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, I64, U8, Bool
+from skyground.arrays import F32, F64, I32, I64, U8, U64, Bool
 from skyground.configs.settings import SegmenterSettings
 from skyground.kernels import boundaries, region_graph
-from skyground.kernels.boundaries import AREA, CHANNELS, SQUARES
+from skyground.kernels.boundaries import AREA, CHANNELS, ENERGY
 from skyground.kernels.lineage import find_ancestors
 from skyground.kernels.pooling import add_upward
+from skyground.kernels.runs import find_runs
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 
@@ -37,9 +37,11 @@ class Overlaps:
 @dataclass(frozen=True, eq=False)
 class Segments:
     map: I32  # hxw row numbers
+    runs: tuple[I32, I32]  # the same map, as `kernels.runs` holds one
     ids: I64  # N lasting ids
     areas: F32  # N, in pixels
     sums: F32  # Nx8, of Lab and of the encoder's posteriors, each from 0 to 255
+    variances: F32  # N, over all eight as they are weighted
     edges: I32  # Ex2 touching pairs
     overlaps: Overlaps | None  # None on a first frame
 
@@ -49,12 +51,16 @@ class Segments:
     @cached_property
     def half_map(self) -> I32:
         """The map on the flow grid. A very small segment may be absent from it."""
-        return np.ascontiguousarray(self.map[::2, ::2])
+        return self.sampled(2)
+
+    def sampled(self, stride: int) -> I32:
+        return np.ascontiguousarray(self.map[stride // 2 :: stride, stride // 2 :: stride])
 
 
 @dataclass(frozen=True, eq=False)
 class _Partition:
     map: I32
+    runs: tuple[I32, I32]
     moments: F64
     edges: I32
     overlaps: Overlaps
@@ -70,53 +76,61 @@ class Segmenter:
         self._last: Segments | None = None
         self._usual_variances = np.empty(0)  # the least that each segment has shown since it was built
 
-    def advance(self, picture: Picture, flow: Flow | None, posteriors: list[U8]) -> Segments:
-        """`posteriors` are the encoder's five planes, spread over any number of arrays; or none."""
-        channels = _stack_channels([picture.lab, *posteriors])
-        if self._last is None or flow is None:
-            partition, overlaps = self._start(channels), None
-            ancestors = np.full(len(partition.moments), -1, np.int32)
+    def advance(self, picture: Picture, flow: Flow | None, posteriors: tuple[U8, U8] | None = None) -> Segments:
+        """`posteriors` are the encoder's, as planes of hxwx4 and hxwx1."""
+        shape = picture.grey.shape
+        four, fifth = posteriors or (np.zeros((*shape, 4), np.uint8), np.zeros((*shape, 1), np.uint8))
+        pixels = boundaries.pack_channels(picture.lab, four, fifth, self._weights)
+        last = self._last if flow else None
+        if last is None or flow is None:
+            partition = self._start(pixels)
         else:
-            carried = boundaries.carry_map(self._last.map, flow.fine_source)
-            moments = self._settle(carried, len(self._last), channels)
-            partition = self._rebuild(carried, self._outgrown(moments), channels)
-            overlaps = partition.overlaps
-            ancestors = find_ancestors(
-                overlaps.new, overlaps.old, overlaps.areas, len(partition.moments), len(self._last)
-            )
-        ids = np.empty(len(ancestors), np.int64)
-        born = ancestors < 0
-        ids[born] = self.next_id + np.arange(born.sum())
-        self.next_id += int(born.sum())
-        variances = self._variances(partition.moments)
-        if self._last is not None:
-            ids[~born] = self._last.ids[ancestors[~born]]
-            kept = ~born & ~partition.rebuilt
-            variances[kept] = np.minimum(variances[kept], self._usual_variances[ancestors[kept]])
-        moments32 = partition.moments.astype(np.float32)
-        self._usual_variances = variances
-        self._last = Segments(
-            partition.map, ids, moments32[:, AREA].copy(), moments32[:, :CHANNELS].copy(), partition.edges, overlaps
-        )
+            carried = boundaries.carry_map(last.map, flow.fine_source)
+            partition = self._rebuild(carried, self._outgrown(self._settle(carried, len(last), pixels)), pixels)
+        self._last = self._identify(partition, last)
         return self._last
 
-    def _start(self, channels: U8) -> _Partition:
-        whole = np.zeros(channels.shape[:2], np.int32)
-        segments, keys, _ = region_graph.connected_pieces(boundaries.shatter(whole, np.ones(1, np.bool_), channels))
-        count = len(keys)
-        for _ in range(_FIRST_FRAME_ROUNDS):
-            self._settle(segments, count, channels)
-            self._settle(segments, count, channels)
-            partition = self._rebuild(segments, np.zeros(count, np.bool_), channels, fresh=True)
+    def _identify(self, partition: _Partition, last: Segments | None) -> Segments:
+        """Hands the old ids on to the segments that continue them, and gives new ids to the rest."""
+        count, overlaps = len(partition.moments), partition.overlaps
+        variances = self._variances(partition.moments)
+        ids, usual = np.full(count, -1, np.int64), variances
+        if last is not None:
+            ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, count, len(last))
+            ids = np.where(ancestors >= 0, last.ids[ancestors], -1)
+            intact = (ancestors >= 0) & ~partition.rebuilt
+            usual = np.where(intact, np.minimum(variances, self._usual_variances[ancestors]), variances)
+        born = np.flatnonzero(ids < 0)
+        ids[born] = self.next_id + np.arange(len(born))
+        self.next_id += len(born)
+        self._usual_variances = usual
+        return Segments(
+            map=partition.map,
+            runs=partition.runs,
+            ids=ids,
+            areas=partition.moments[:, AREA].astype(np.float32),
+            sums=partition.moments[:, :CHANNELS].astype(np.float32),
+            variances=variances.astype(np.float32),
+            edges=partition.edges,
+            overlaps=None if last is None else overlaps,
+        )
+
+    def _start(self, pixels: tuple[U64, F32]) -> _Partition:
+        shape = pixels[0].shape
+        ends, keys = find_runs(boundaries.shatter(np.zeros(shape, np.int32), np.ones(1, np.bool_), pixels[0]))
+        blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, shape[1])
+        segments, count = _paint(ends, blocks, shape), len(block_keys)
+        for _round in range(_FIRST_FRAME_ROUNDS):
+            self._settle(segments, count, pixels)
+            self._settle(segments, count, pixels)
+            partition = self._rebuild(segments, np.zeros(count, np.bool_), pixels, fresh=True)
             segments, count = partition.map, len(partition.moments)
         return partition
 
-    def _settle(self, segments: I32, count: int, channels: U8) -> F64:
-        moments = boundaries.segment_moments(segments, count, channels, self._weights)
-        settings = self._settings
-        boundaries.settle_boundaries(
-            segments, moments, channels, self._weights, float(settings.smoothness), float(settings.inertia)
-        )
+    def _settle(self, segments: I32, count: int, pixels: tuple[U64, F32]) -> F64:
+        moments = boundaries.run_moments(*find_runs(segments), count, *pixels)
+        smoothness, inertia = float(self._settings.smoothness), float(self._settings.inertia)
+        boundaries.settle_boundaries(segments, moments, *pixels, self._weights, smoothness, inertia)
         return moments
 
     def _outgrown(self, moments: F64) -> Bool:
@@ -128,13 +142,14 @@ class Segmenter:
     def _variances(self, moments: F64) -> F64:
         areas = np.maximum(moments[:, AREA], 1)
         squared_sums = np.einsum("nc,nc,c->n", moments[:, :CHANNELS], moments[:, :CHANNELS], self._weights)
-        return np.asarray((moments[:, SQUARES] - squared_sums / areas) / areas)
+        return np.asarray((moments[:, ENERGY] - squared_sums / areas) / areas)
 
-    def _rebuild(self, segments: I32, broken: Bool, channels: U8, fresh: bool = False) -> _Partition:
+    def _rebuild(self, segments: I32, broken: Bool, pixels: tuple[U64, F32], fresh: bool = False) -> _Partition:
         """Cuts `segments` into connected pieces, and the `broken` ones into blocks, then merges what is alike."""
         settings = self._settings
-        piece_map, keys, edges = region_graph.connected_pieces(boundaries.shatter(segments, broken, channels))
-        moments = boundaries.segment_moments(piece_map, len(keys), channels, self._weights)
+        ends, run_keys = find_runs(boundaries.shatter(segments, broken, pixels[0]))
+        pieces, keys, edges = region_graph.connected_pieces(ends, run_keys, segments.shape[1])
+        moments = boundaries.run_moments(ends, pieces, len(keys), *pixels)
         origins = keys % len(broken)
         blocks = broken[origins]
         settled = ~blocks & (moments[:, AREA] >= settings.least_area) & (not fresh)
@@ -148,7 +163,8 @@ class Segmenter:
         pairs, pair_of_piece = np.unique(groups.astype(np.int64) * len(broken) + origins, return_inverse=True)
         new, old = np.array(np.divmod(pairs, len(broken)), np.int32)
         return _Partition(
-            groups.take(piece_map),
+            _paint(ends, groups[pieces], segments.shape),
+            (ends, groups[pieces]),
             add_upward(moments, groups[None], count),
             region_graph.contract(edges, groups, count),
             Overlaps(new, old, np.bincount(pair_of_piece, moments[:, AREA]).astype(np.float32)),
@@ -156,8 +172,5 @@ class Segmenter:
         )
 
 
-def _stack_channels(planes: list[U8]) -> U8:
-    channels = np.zeros((*planes[0].shape[:2], CHANNELS), np.uint8)
-    count = min(sum(plane.shape[2] for plane in planes), CHANNELS)
-    cv2.mixChannels(planes, [channels], [index for index in range(count) for _ in range(2)])
-    return channels
+def _paint(ends: I32, values: I32, shape: tuple[int, ...]) -> I32:
+    return np.repeat(values, np.diff(ends, prepend=0)).reshape(shape)

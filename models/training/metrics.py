@@ -87,7 +87,7 @@ def source_map(bgr: U8, last_bgr: U8) -> F32:
 
 def flicker(labels: U8, last_labels: U8, source: F32) -> float:
     """The share of pixels whose label differs from the last frame's, after following the flow."""
-    carried = cv2.remap(last_labels, source, np.empty(0), cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+    carried = cv2.remap(last_labels, source, cast(F32, None), cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     return 100 * np.count_nonzero(carried != labels) / labels.size
 
 

@@ -15,15 +15,22 @@ _HUE_AND_SATURATION_BINS = np.array([_BYTES * 5 // 256, 5 + np.digitize(_BYTES, 
 _FILTER_RADIUS = 5  # pixels
 
 
+def lab(regions: Regions, scene: Scene) -> list[F32]:
+    """What the segmenter has summed already, so this group costs no pass over the pixels."""
+    segments = regions.segments
+    sums = segments.sums[:, :3]
+    means = regions.mean(sums)
+    whole_picture = sums.sum(axis=0)[:, None] / segments.map.size  # its exposure and tint
+    return [means, means - whole_picture, regions.mean((segments.variances * segments.areas)[:, None])]
+
+
 def colour(regions: Regions, scene: Scene) -> list[F32]:
     segments, bgr = regions.segments, scene.picture.bgr
     hsv: U8 = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2HSV_FULL))
-    lab = segments.sums[:, :3]
     return [
         regions.mean(pooling.sum_values(segments.map, len(segments), bgr))[::-1],
         regions.mean(pooling.sum_values(segments.map, len(segments), hsv)),
         regions.mean(pooling.count_bins(segments.map, len(segments), hsv, _HUE_AND_SATURATION_BINS)),
-        regions.mean(lab) - lab.sum(axis=0)[:, None] / segments.map.size,  # against the picture's exposure and tint
     ]
 
 

@@ -12,6 +12,7 @@ from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
 
 _DESCRIBERS: dict[FeatureGroup, Callable[[Regions, Scene], Sequence[F32]]] = {
+    "lab": appearance.lab,
     "colour": appearance.colour,
     "texture": appearance.texture,
     "location": appearance.location,

@@ -17,7 +17,7 @@ def carried_view(regions: Regions, scene: Scene) -> list[F32]:
     assert view is not None
     posteriors = regions.mean(segments.sums[:, 3:]) / 255
 
-    cells = segments.map[_SURROUNDINGS // 2 :: _SURROUNDINGS, _SURROUNDINGS // 2 :: _SURROUNDINGS]
+    cells = segments.sampled(_SURROUNDINGS)
     coarse = (segments.sums[:, 3:] / (255 * segments.areas[:, None])).take(cells, axis=0)
     column, row = (regions.positions[:, 0] * np.array(cells.shape[::-1])[:, None]).astype(np.intp)
     around = (

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from skyground.arrays import F32
+from skyground.arrays import F32, I32
 from skyground.configs.settings import FeatureGroup
 from skyground.kernels import pooling
 from skyground.models.schema import GROUPS, LAGS, SOBEL_SIZES
@@ -47,9 +47,9 @@ def displacement(regions: Regions, scene: Scene) -> list[F32]:
     segments = regions.segments
 
     def measure(flow: Flow) -> F32:
-        sums = regions.total(pooling.flow_moments(segments.half_map, len(segments), flow.vectors))
+        sums = regions.total(pooling.flow_moments(_map_under(regions, flow.vectors), len(segments), flow.vectors))
         centre, squared, mean, product = (sums[1:] / sums[0]).reshape(4, 2, -1)
-        pixel_variance = np.float32(1 / segments.half_map.size)
+        pixel_variance = np.float32(2 / flow.vectors.size)
         slope = (product - centre * mean) / (np.maximum(squared - centre**2, 0) + pixel_variance)
         offsets = regions.positions - regions.positions[:, :1]
         shifts = -(mean[:, None] + slope[:, None] * offsets)  # flow points back in time
@@ -61,16 +61,20 @@ def displacement(regions: Regions, scene: Scene) -> list[F32]:
 
 
 def _each_lag(group: FeatureGroup, regions: Regions, scene: Scene, measure: Callable[[Flow], F32]) -> list[F32]:
-    picture_size = regions.segments.half_map.size**0.5
+    def rate(flow: Flow) -> F32:
+        # A differential is a ratio of lengths already, and needs no picture size.
+        size = 1 if group == "flow_gradient" else (flow.vectors.size / 2) ** 0.5
+        return measure(flow) / np.float32(size * flow.seconds)
+
     missing = np.broadcast_to(np.float32(np.nan), (len(GROUPS[group]) // len(LAGS), regions.count))
-    return [
-        measure(scene.flows[lag]) / np.float32(picture_size * scene.flows[lag].seconds)
-        if lag in scene.flows
-        else missing
-        for lag in LAGS
-    ]
+    return [rate(scene.flows[lag]) if lag in scene.flows else missing for lag in LAGS]
 
 
 def _directions(regions: Regions, vectors: F32) -> F32:
-    segments = regions.segments
-    return 4 * regions.mean(pooling.sum_directions(segments.half_map, len(segments), vectors))  # 4 pixels a grid point
+    segments = _map_under(regions, vectors)
+    pixels_a_point = regions.segments.map.size / segments.size
+    return regions.mean(pixels_a_point * pooling.sum_directions(segments, len(regions.segments), vectors))
+
+
+def _map_under(regions: Regions, vectors: F32) -> I32:
+    return regions.segments.sampled(len(regions.segments.map) // len(vectors))
