@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from dataclasses import replace
 
+from skyground.models.classes import UNKNOWN
 from skyground.stream.body import BODY_ID
 from skyground.stream.result import Result
 from skyground.stream.status import State, Status
@@ -56,7 +57,7 @@ class Health:
 
 
 def unknown_share(result: Result) -> float:
-    unknown, in_view = ~result.segment_weights.any(axis=1), result.segment_ids != BODY_ID
+    unknown, in_view = result.segment_labels == UNKNOWN, result.segment_ids != BODY_ID
     if not (unknown & in_view).any():
         return 0.0
     cells = result.segment_map[in_view[result.segment_map]]

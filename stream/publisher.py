@@ -14,10 +14,10 @@ from skyground.errors import StreamError
 from skyground.stream import wire
 from skyground.stream.keys import secure_publisher
 from skyground.stream.result import Result
-from skyground.stream.sockets import open_socket
+from skyground.stream.sockets import DEFAULT_ENDPOINT, host_of, open_socket
 from skyground.stream.status import DEFAULT_CAMERA, Status
 
-DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+__all__ = ["DEFAULT_ENDPOINT", "Publisher"]
 
 _RETRY_SECONDS = 0.01
 _LINGER_MS = 500
@@ -146,12 +146,9 @@ class Publisher:
 
 
 def _stays_on_this_machine(endpoint: str) -> bool:
-    transport, _, address = endpoint.partition("://")
-    host, _, port = address.rpartition(":")
-    if transport == "ipc" and address:
+    host = host_of(endpoint)
+    if host is None:
         return True
-    if transport != "tcp" or not host or not (port == "*" or (port.isdecimal() and int(port) < 1 << 16)):
-        raise StreamError(f"{endpoint!r} is not an endpoint; write one like {DEFAULT_ENDPOINT} or ipc:///run/labels")
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

@@ -13,7 +13,7 @@ from skyground.errors import StreamError
 from skyground.stream import wire
 from skyground.stream.inbox import Inbox
 from skyground.stream.keys import secure_subscriber
-from skyground.stream.sockets import open_socket
+from skyground.stream.sockets import not_an_endpoint, open_socket
 from skyground.stream.status import Status
 
 _POLL_SECONDS = 0.05
@@ -82,7 +82,7 @@ class Receiver:
         try:
             self._socket.connect(self._endpoint)
         except zmq.ZMQError:
-            raise StreamError(f"{self._endpoint!r} is not an endpoint; write one like tcp://127.0.0.1:5555") from None
+            raise not_an_endpoint(self._endpoint) from None
         self._socket.subscribe(wire.STATUS_PREFIX)
         if self._lossless:
             self._socket.subscribe(wire.WAIT_FOR_ME)

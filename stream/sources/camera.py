@@ -40,12 +40,14 @@ def connect(address: Address, quickly: bool = True) -> InputContainer:
     """One attempt. PyAV's exceptions quote the URL, so none is left as the cause or context of ours."""
     options = {**(_QUICK_START if quickly else {}), **DECODER_OPTIONS, **address.options}
     for url in address.urls:
+        deadline = time.monotonic() + OPEN_SECONDS
         try:
             return av.open(url, format=address.format, options=options, timeout=(OPEN_SECONDS, SILENCE_SECONDS))
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
             failure: InputError = RefusedError(f"{address.name} refused the user name or password")
         except (av.FFmpegError, ValueError) as error:
-            failure = LostError(f"{address.name}: {_explain(error)}")
+            timed_out = time.monotonic() > deadline  # which RTSP reports as invalid data
+            failure = LostError(f"{address.name}: {_explain(TimeoutError() if timed_out else error)}")
             break
     raise failure
 

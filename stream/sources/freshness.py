@@ -41,4 +41,4 @@ def is_repeat(bgr: U8, previous: U8 | None) -> bool:
     """A sensor's noise makes every picture differ, unless it is all black or all white."""
     if previous is None or not np.array_equal(bgr[::16], previous[::16]):
         return False
-    return np.array_equal(bgr, previous) and np.ptp(bgr) > _FLAT_RANGE
+    return np.array_equal(bgr, previous) and int(np.ptp(bgr)) > _FLAT_RANGE

@@ -11,6 +11,7 @@ import typer
 
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.result import Result
+from skyground.stream.sockets import DEFAULT_ENDPOINT
 from skyground.stream.status import HEARTBEAT_SECONDS
 from skyground.stream.subscriber import StreamTimeout, Subscriber
 from skyground.tools.running.report import StateLog
@@ -22,7 +23,7 @@ _PATIENCE_SECONDS = 2.0  # before saying that nobody publishes
 
 
 def command(
-    endpoint: Annotated[str, typer.Argument(help="The publisher's endpoint.")] = "tcp://127.0.0.1:5555",
+    endpoint: Annotated[str, typer.Argument(help="The publisher's endpoint.")] = DEFAULT_ENDPOINT,
     newest: Annotated[
         bool, typer.Option("--newest/--lossless", help="Skip to the newest result, or read every one in order.")
     ] = False,

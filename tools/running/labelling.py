@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -65,7 +65,7 @@ def _label(run: Run, feed: Feed, labeler: "Labeler", sinks: Sequence[Sink], real
     run.label(feed.name, feed.frames, labeler, sinks, realtime=realtime, body=feed.body)
 
 
-def _work(run: Run, jobs: dict[str, Callable[[], None]]) -> None:
+def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:
     """One camera works in this thread. Several have a thread each, and one that fails leaves the rest alone."""
     if len(jobs) == 1:
         next(iter(jobs.values()))()

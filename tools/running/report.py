@@ -17,7 +17,7 @@ class StateLog:
         if status.state in ("degraded", "stale") and self._troubles.get(status.camera) != status.state:
             self._troubles[status.camera] = status.state
             log.warning("%s is %s: %s", status.camera, status.state, status.reason)
-        elif status.state == "ok" and self._troubles.pop(status.camera, None):
+        elif status.state == "ok" and self._troubles.pop(status.camera, ""):
             log.info("%s is ok", status.camera)
 
 

@@ -1,0 +1,147 @@
+// A lossless subscriber to a run of one camera, written from docs/wire-format.md. For each result it prints
+// the index, the stamp, the last segment's lasting id, and the pixels of each class at the frame's own size.
+//
+//   apt install g++ cppzmq-dev libmsgpack-cxx-dev zlib1g-dev
+//   g++ -std=c++17 -O2 -DMSGPACK_NO_BOOST subscriber.cpp -o subscriber -lzmq -lz
+//   ./subscriber tcp://127.0.0.1:5555
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <iostream>
+#include <map>
+#include <msgpack.hpp>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+#include <zmq.hpp>
+
+using Fields = std::map<std::string, msgpack::object>;
+using Bytes = std::vector<uint8_t>;
+
+constexpr size_t kClasses = 5, kUnknown = kClasses;
+constexpr int64_t kMaxMessage = 8 << 20, kMaxSide = 1 << 15, kMaxCells = 1 << 22, kMaxSegments = 1 << 16;
+
+void require(bool condition, const std::string& problem) {
+  if (!condition) throw std::runtime_error(problem);
+}
+
+size_t count(const Fields& fields, const std::string& name, int64_t most) {
+  const auto value = fields.at(name).as<int64_t>();
+  require(0 < value && value <= most, name + " is out of range");
+  return value;
+}
+
+Bytes inflated(const Fields& fields, const std::string& name, size_t size) {
+  const auto packed = fields.at(name).as<Bytes>();
+  Bytes plain(size);
+  uLongf length = size;
+  require(uncompress(plain.data(), &length, packed.data(), packed.size()) == Z_OK && length == size, name + " is damaged");
+  return plain;
+}
+
+// The segment of each cell, row by row.
+std::vector<uint16_t> segment_map(const Fields& fields, size_t width, size_t height, size_t segments) {
+  require(width * height <= kMaxCells, "the map is too large");
+  const size_t runs = count(fields, "runs", width * height);
+  const Bytes lengths = inflated(fields, "run_lengths", runs), flags = inflated(fields, "run_named", (runs + 7) / 8);
+  const auto is_named = [&](size_t run) { return (flags[run / 8] >> (7 - run % 8)) & 1; };
+  size_t named = 0;
+  for (size_t run = 0; run < runs; ++run) named += is_named(run);
+  const Bytes names = inflated(fields, "run_segments", 2 * named);
+
+  std::vector<uint16_t> cells;
+  for (size_t run = 0, next = 0; run < runs; ++run) {
+    const size_t length = lengths[run] + 1;
+    uint16_t segment;
+    if (is_named(run)) {
+      segment = names[next] | names[named + next] << 8;
+      ++next;
+    } else {
+      segment = cells.at(cells.size() + length / 2 - width);
+    }
+    require(segment < segments && cells.size() + length <= width * height, "a run is out of range");
+    cells.insert(cells.end(), length, segment);
+  }
+  require(cells.size() == width * height, "the runs do not fill the map");
+  return cells;
+}
+
+std::vector<int64_t> lasting_ids(const Fields& fields, size_t segments) {
+  const Bytes planes = inflated(fields, "segment_ids", 8 * segments);
+  std::vector<int64_t> ids;
+  uint64_t id = 0;
+  for (size_t segment = 0; segment < segments; ++segment) {
+    uint64_t zigzag = 0;
+    for (size_t plane = 0; plane < 8; ++plane) zigzag |= uint64_t{planes[plane * segments + segment]} << 8 * plane;
+    id += (zigzag >> 1) ^ -(zigzag & 1);
+    ids.push_back(static_cast<int64_t>(id));
+  }
+  return ids;
+}
+
+// The class with the most weight; of equals, the first.
+std::vector<size_t> segment_labels(const Fields& fields, size_t segments) {
+  const Bytes planes = inflated(fields, "segment_weights", kClasses * segments);
+  std::vector<size_t> labels;
+  for (size_t segment = 0; segment < segments; ++segment) {
+    std::array<uint8_t, kClasses> weights;
+    for (size_t plane = 0; plane < kClasses; ++plane) weights[plane] = planes[plane * segments + segment];
+    const auto most = std::max_element(weights.begin(), weights.end());
+    labels.push_back(*most ? most - weights.begin() : kUnknown);
+  }
+  return labels;
+}
+
+void print_result(const Fields& fields) {
+  const size_t width = count(fields, "width", kMaxSide), height = count(fields, "height", kMaxSide);
+  const size_t columns = count(fields, "map_width", kMaxSide), rows = count(fields, "map_height", kMaxSide);
+  const size_t segments = count(fields, "segments", kMaxSegments);
+  const auto cells = segment_map(fields, columns, rows, segments);
+  const auto labels = segment_labels(fields, segments);
+
+  std::array<size_t, kClasses + 1> pixels{};
+  for (size_t y = 0; y < height; ++y) {
+    const size_t row = (2 * y + 1) * rows / (2 * height);
+    for (size_t x = 0; x < width; ++x) ++pixels[labels[cells[row * columns + (2 * x + 1) * columns / (2 * width)]]];
+  }
+  std::cout << fields.at("index").as<int64_t>() << ' ' << fields.at("stamp_ns").as<int64_t>() << ' '
+            << lasting_ids(fields, segments).back();
+  for (const size_t total : pixels) std::cout << ' ' << total;
+  std::cout << std::endl;
+}
+
+int main(int argc, char** argv) try {
+  require(argc == 2, "usage: subscriber ENDPOINT");
+  zmq::context_t context;
+  zmq::socket_t socket(context, zmq::socket_type::sub);
+  socket.set(zmq::sockopt::maxmsgsize, kMaxMessage);
+  socket.connect(argv[1]);
+  using namespace std::string_view_literals;
+  for (const auto topic : {"status/"sv, "wait-for-me\0"sv, "result/"sv}) socket.set(zmq::sockopt::subscribe, topic);
+
+  for (zmq::message_t message; socket.recv(message);) {
+    const std::string_view bytes = message.to_string_view();
+    const size_t delimiter = bytes.find('\0');
+    require(delimiter != bytes.npos, "a message has no topic");
+    const std::string_view payload = bytes.substr(delimiter + 1);
+    const msgpack::unpack_limit limit(256, 256, kMaxMessage, kMaxMessage, 0, 4);
+    const auto unpacked = msgpack::unpack(payload.data(), payload.size(), nullptr, nullptr, limit);
+    const auto fields = unpacked->as<Fields>();
+    require(fields.at("version").as<int>() == 1, "the wire version is not 1");
+
+    if (bytes.rfind("result/", 0) == 0) {
+      print_result(fields);
+    } else {
+      const auto state = fields.at("state").as<std::string>();
+      require(state != "failed", fields.at("reason").as<std::string>());
+      if (state == "ended") break;
+    }
+  }
+} catch (const std::exception& error) {
+  std::cerr << "subscriber: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,107 @@
+"""Results and pictures whose right answer is known."""
+
+import threading
+import time
+from functools import cache
+
+import cv2
+import numpy as np
+
+from skyground.stream.frame import Frame
+from skyground.stream.result import Result
+
+
+def make_result(index=0, *, segments=40, shape=(24, 32), seed=None, **fields):
+    random = np.random.default_rng(index if seed is None else seed)
+    return Result(
+        **{"index": index, "stamp_ns": index * 33_333_333, "width": 101, "height": 75, "camera": "camera"} | fields,
+        segment_map=random.integers(0, segments, shape).astype(np.uint16),
+        segment_ids=random.permutation(10 * segments)[:segments],
+        segment_weights=random.integers(0, 256, (segments, 5)).astype(np.uint8),
+    )
+
+
+def ragged_result(segments=1000):
+    """Segments with rough edges, unordered ids and unrelated posteriors: harder to pack than a real frame."""
+    random = np.random.default_rng(0)
+    seeds = np.ones((240, 320), np.uint8)
+    seeds.flat[random.choice(seeds.size, segments, replace=False)] = 0
+    cells = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1] - 1
+    rows, columns = np.indices(cells.shape)
+    columns = np.clip(columns + random.integers(-1, 2, (240, 1)), 0, 319)
+    weights = (255 * random.dirichlet([0.2] * 5, segments)).astype(np.uint8)
+    weights[0] = 0
+    return Result(
+        index=7,
+        stamp_ns=-5,
+        width=961,
+        height=540,
+        camera="camera",
+        segment_map=cells[rows, columns].astype(np.uint16),
+        segment_ids=random.permutation(100_000)[:segments] + 2**40,
+        segment_weights=weights,
+    )
+
+
+@cache
+def pictures(count=30, size=(160, 128)):
+    """A texture that slides, so that every picture differs plainly from every other."""
+    width, height = size
+    noise = np.random.default_rng(0).integers(0, 256, (height // 8, (width + 8 * count) // 8, 3)).astype(np.uint8)
+    texture = cv2.resize(noise, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
+    return [np.ascontiguousarray(texture[:, 5 * index : 5 * index + width]) for index in range(count)]
+
+
+def which_picture(bgr):
+    """The index in `pictures()` of the one that `bgr` shows whole, or None if any block of it is wrong."""
+    errors = [cv2.blur(cv2.absdiff(bgr, picture), (16, 16)).max() for picture in pictures()]
+    return int(np.argmin(errors)) if min(errors) < 20 else None
+
+
+def frames(count, rate=30):
+    for index in range(count):
+        yield Frame(bgr=pictures()[index % 30], index=index, stamp_ns=index * 10**9 // rate, clock="media", name="")
+
+
+class PlainLabeler:
+    """Calls everything ground, and a black picture unknown, so that tests of the loop need no model."""
+
+    def __init__(self, seconds=0.0):
+        self._seconds = seconds
+
+    def update(self, bgr, stamp_ns):
+        time.sleep(self._seconds)
+        return Result(
+            index=0,
+            stamp_ns=stamp_ns,
+            width=bgr.shape[1],
+            height=bgr.shape[0],
+            segment_map=np.zeros((bgr.shape[0] // 4, bgr.shape[1] // 4), np.uint16),
+            segment_ids=np.zeros(1, np.int64),
+            segment_weights=np.array([[0, 255 * bgr.any(), 0, 0, 0]], np.uint8),
+        )
+
+
+class Working(threading.Thread):
+    """Runs `work(stop)` for the length of a `with` block, and raises what it raised."""
+
+    def __init__(self, work):
+        super().__init__(daemon=True)
+        self._work, self._error, self.stop = work, None, threading.Event()
+
+    def run(self):
+        try:
+            self._work(self.stop)
+        except Exception as error:
+            self._error = error
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop.set()
+        self.join(30)
+        assert not self.is_alive()
+        if self._error:
+            raise self._error

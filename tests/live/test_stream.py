@@ -1,0 +1,271 @@
+"""Publishers and subscribers, over real sockets."""
+
+import signal
+import stat
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+
+import msgpack
+import numpy as np
+import pytest
+import zmq
+from live.samples import PlainLabeler, Working, frames, make_result
+from live.servers import unused_port, wait_until
+
+from skyground import Subscriber
+from skyground.errors import OutputError, StreamError
+from skyground.stream import wire
+from skyground.stream.keys import make_keys
+from skyground.stream.loop import Run, label_stream
+from skyground.stream.publisher import Publisher
+from skyground.stream.status import Status
+from skyground.stream.subscriber import StreamTimeout
+
+ANY_PORT = "tcp://127.0.0.1:*"
+PADDING = "x" * 100_000  # so that a few hundred messages fill the kernel's buffers too
+
+
+@pytest.fixture
+def publisher():
+    with Publisher(ANY_PORT) as publisher:
+        yield publisher
+
+
+@pytest.fixture
+def join():
+    """`join(publisher)` is a subscriber whose subscription has arrived."""
+    with ExitStack() as subscribers:
+
+        def subscribe(publisher, **options):
+            before = publisher.subscribers
+            subscriber = subscribers.enter_context(Subscriber(publisher.endpoint, timeout=30, **options))
+            wait_until(lambda: publisher.subscribers > before)
+            return subscriber
+
+        yield subscribe
+
+
+def announce(publisher, subscriber, state="ok", cameras=("camera",), **fields):
+    """Returns once the subscriber has taken in all that was sent before."""
+    mark = time.time_ns()
+    for camera in cameras:
+        publisher.publish_status(Status(camera=camera, state=state, cameras=cameras, published_ns=mark, **fields))
+    wait_until(lambda: {status.published_ns for status in subscriber.statuses.values()} == {mark})
+
+
+def test_a_subscriber_loads_none_of_the_heavy_libraries():
+    code = (
+        "import sys; from skyground import Subscriber; import skyground.tools.commands.subscribe;"
+        "print({'cv2', 'numba', 'onnxruntime', 'treelite', 'av'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_late_joiner_decodes_its_first_message(publisher, join):
+    for index in range(5):
+        publisher.publish(make_result(index))
+    subscriber = join(publisher)
+    publisher.publish(make_result(5))
+    assert np.array_equal(next(subscriber).posteriors, make_result(5).posteriors)
+
+
+@pytest.mark.parametrize("transport", ["tcp", "ipc"])
+def test_lossless_replay_reaches_slow_and_fast_subscribers_whole(transport, tmp_path_factory):
+    endpoint = f"ipc://{tmp_path_factory.mktemp('s')}/s" if transport == "ipc" else f"tcp://127.0.0.1:{unused_port()}"
+    sample = make_result(frame_id=PADDING)
+
+    def replay(stop):
+        with Publisher(endpoint, wait_for=2, lossless=True) as publisher, Run(publisher=publisher, stop=stop) as run:
+            results = (replace(sample, index=index) for index in range(300))
+            run.republish(results, {"camera": []}, realtime=False)
+
+    seen = []
+    with (
+        Working(replay) as replaying,
+        Subscriber(endpoint, lossless=True, timeout=30) as slow,
+        Subscriber(endpoint, lossless=True, timeout=30) as fast,
+        Working(lambda stop: seen.extend(result.index for result in fast)),
+    ):
+        wait_until(lambda: seen)
+        time.sleep(1)
+        assert [result.index for result in slow] == list(range(300))
+        assert (slow.status.state, slow.status.frames) == ("ended", 300)
+        replaying.join(30)
+        assert not replaying.is_alive()
+    assert seen == list(range(300))
+
+
+def test_a_lossless_run_goes_on_when_its_subscriber_leaves():
+    with (
+        Publisher(ANY_PORT, wait_for=1, lossless=True) as publisher,
+        Working(lambda stop: label_stream(frames(500), PlainLabeler(), publisher=publisher, stop=stop)) as run,
+    ):
+        with Subscriber(publisher.endpoint, lossless=True, timeout=30) as subscriber:
+            assert next(subscriber).index == 0
+        run.join(30)
+        assert not run.is_alive()
+
+
+def test_a_reader_that_pauses_resumes_on_the_newest_and_still_gets_the_last(publisher, join):
+    subscriber = join(publisher)
+    for index in range(50):
+        publisher.publish(make_result(index))
+    announce(publisher, subscriber, "ended")
+    assert [result.index for result in subscriber] == [49]
+
+
+def test_a_stopped_process_holds_nobody_up_and_resumes_on_fresh_results(publisher, join):
+    code = (
+        "import sys; from skyground import Subscriber\n"
+        "results = Subscriber(sys.argv[1])\n"
+        "for line in sys.stdin: print(next(results).index, flush=True)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, publisher.endpoint], stdin=-1, stdout=-1, text=True) as paused:
+        try:
+            wait_until(lambda: publisher.subscribers)
+            other = join(publisher)
+            paused.send_signal(signal.SIGSTOP)
+            for index in range(200):  # 20 MB: more than every queue on the way holds
+                publisher.publish(make_result(index, frame_id=PADDING))
+                assert next(other).index == index
+            time.sleep(1.1)
+            print(file=paused.stdin, flush=True)
+            paused.send_signal(signal.SIGCONT)
+
+            def go_on(stop):
+                for index in count(200):
+                    publisher.publish(make_result(index))
+                    if stop.wait(0.05):
+                        return
+
+            with Working(go_on):
+                assert int(paused.stdout.readline()) >= 200
+        finally:
+            paused.kill()
+
+
+def test_a_newest_only_reader_loses_no_camera_to_another(publisher, join):
+    everything, one = join(publisher), join(publisher, camera="front")
+    publisher.publish(make_result(0, camera="front"))
+    for index in range(40):
+        publisher.publish(make_result(index, camera="front2"))
+    announce(publisher, everything, "ended", cameras=("front", "front2"))
+    assert [(result.camera, result.index) for result in everything] == [("front", 0), ("front2", 39)]
+    assert [result.camera for result in one] == ["front"]
+
+
+def test_a_misspelt_camera_is_named(publisher, join):
+    subscriber = join(publisher, camera="frnt")
+    publisher.publish_status(Status(camera="front", state="ok", cameras=("front", "rear")))
+    with pytest.raises(StreamError, match="no camera 'frnt'; it has: front, rear"):
+        next(subscriber)
+
+
+def test_silence_and_a_restart_can_be_told_from_a_still_scene():
+    endpoint = f"tcp://127.0.0.1:{unused_port()}"
+    with Subscriber(endpoint, timeout=0.05) as subscriber:
+        with pytest.raises(StreamTimeout, match="no publisher has been heard"):
+            next(subscriber)
+        for run_id in ("first", "second"):
+            with Publisher(endpoint) as publisher:
+                wait_until(lambda: publisher.subscribers)
+                publisher.publish(make_result(run_id=run_id))
+                announce(publisher, subscriber, run_id=run_id)
+                assert subscriber.receive(30).run_id == subscriber.status.run_id == run_id
+            wait_until(lambda: subscriber.status.state == "stale")
+            with pytest.raises(TimeoutError, match="the publisher is silent"):
+                next(subscriber)
+
+
+def test_a_failed_run_is_not_mistaken_for_a_finished_one(publisher, join):
+    subscriber = join(publisher, lossless=True)
+    with pytest.raises(OutputError), Run(publisher=publisher) as run:
+        run.label("camera", frames(2), PlainLabeler())
+        raise OutputError("the disk is full")
+    assert [next(subscriber).index, next(subscriber).index] == [0, 1]
+    with pytest.raises(StreamError, match="failed on camera: the disk is full"):
+        next(subscriber)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause", "survives"),
+    [
+        (b"result/camera\0garbage", "malformed", True),
+        (b"result/camera", "no topic", True),
+        (b"status/camera\0" + msgpack.packb({"version": 2}), "version 2", True),
+        (b"result/camera\0" + bytes(wire.MAX_MESSAGE_BYTES), "over 8388608 bytes", False),
+    ],
+    ids=["malformed", "no topic", "newer", "oversized"],
+)
+def test_a_bad_message_is_a_clear_error(message, cause, survives):
+    with zmq.Context() as context, context.socket(zmq.XPUB) as sender:
+        sender.linger = 0
+        with Subscriber(f"tcp://127.0.0.1:{sender.bind_to_random_port('tcp://127.0.0.1')}", timeout=30) as subscriber:
+            while sender.recv() != b"\1result/":
+                pass
+            sender.send(message)
+            with pytest.raises(StreamError, match=cause):
+                next(subscriber)
+            if survives:
+                sender.send(b"result/camera\0" + wire.encode_result(make_result(3)))
+                assert next(subscriber).index == 3
+
+
+@pytest.mark.parametrize("endpoint", ["tcp://*:5555", "tcp://0.0.0.0:5555", "tcp://[::]:5555", "tcp://eth0:5555"])
+def test_leaving_the_machine_needs_keys_or_a_flag(endpoint, monkeypatch):
+    bound = []
+    monkeypatch.setattr(Publisher, "_bind", lambda self, endpoint: bound.append(endpoint))
+    with pytest.raises(StreamError, match=r"--keys.*--insecure"):
+        Publisher(endpoint)
+    assert not bound
+    Publisher(endpoint, insecure=True).close()
+    assert bound == [endpoint]
+
+
+@pytest.mark.parametrize("endpoint", ["5555", "127.0.0.1:5555", "tcp://127.0.0.1", "tcp://127.0.0.1:99999"])
+def test_a_mistyped_endpoint_is_refused(endpoint):
+    for end in (Publisher, Subscriber):
+        with pytest.raises(StreamError, match="is not an endpoint"):
+            end(endpoint)
+
+
+def test_a_taken_endpoint_is_named_and_left_alone(publisher, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")
+    (folder / "notes").write_text("mine")
+    with Publisher(f"ipc://{folder}/s") as other:
+        for endpoint in (publisher.endpoint, other.endpoint, f"ipc://{folder}/notes"):
+            with pytest.raises(StreamError, match="already in use"):
+                Publisher(endpoint)
+    assert (folder / "notes").read_text() == "mine"
+
+
+def test_curve_admits_only_the_keys_that_were_made_for_it(tmp_path, join):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    make_keys(ours)
+    make_keys(theirs)
+    assert stat.S_IMODE((ours / "publisher.key_secret").stat().st_mode) == 0o600
+    with pytest.raises(OutputError, match="holds keys already"):
+        make_keys(ours)
+
+    with Publisher(ANY_PORT, keys=ours) as publisher:
+        admitted = join(publisher, keys=ours)
+        publisher.publish(make_result(4))
+        assert next(admitted).index == 4
+        for keys in (None, theirs):
+            with pytest.raises(StreamError, match="handshake"), Subscriber(publisher.endpoint, keys=keys) as stranger:
+                stranger.receive(30)
+        (theirs / "publisher.key").write_bytes((ours / "publisher.key").read_bytes())
+        with (
+            pytest.raises(StreamError, match="does not admit"),
+            Subscriber(publisher.endpoint, keys=theirs) as stranger,
+        ):
+            stranger.receive(30)
+        assert publisher.subscribers == 1
+
+    (ours / "publisher.key_secret").write_text('public-key = "short"\n')
+    with pytest.raises(StreamError, match="is not a CURVE key"):
+        Publisher(ANY_PORT, keys=ours)
