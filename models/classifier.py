@@ -45,11 +45,14 @@ class Classifier:
         )
         self._groups, self._temperature = trees.groups, trees.temperature
 
+    def class_margins(self, features: F32) -> tuple[F32, F32]:
+        """The main and the sub-vertical classifier's logits, 3xR each."""
+        main, sub_vertical = starting_margins(features, self._groups)
+        return main + self._main.margins(features), sub_vertical + self._sub_vertical.margins(features)
+
     def score(self, features: F32) -> tuple[F32, F32]:
         """Each region's five posteriors (5xR), and its probability of holding a single class (R)."""
-        main_start, sub_start = starting_margins(features, self._groups)
-        main = softmax(main_start + self._main.margins(features))
-        sub_vertical = softmax(sub_start + self._sub_vertical.margins(features))
+        main, sub_vertical = map(softmax, self.class_margins(features))
         homogeneity = 1 / (1 + np.exp(-np.clip(self._homogeneity.margins(features)[0], -20, 20)))
         return np.vstack([main[:SOLID], main[SOLID] * sub_vertical]), homogeneity
 

@@ -97,6 +97,7 @@ class Encoder:
         ):
             raise ModelError(f"{spec.files[0]} must take one float32 input of shape 1x3xHxW")
         self._input = inputs[0]
+        self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
 
     def begin(self, bgr: U8, pixels: int) -> Pass:
@@ -135,6 +136,7 @@ def _open_session(path: Path, threads: int, provider: str) -> Any:
     options.log_severity_level = 4  # failures are raised; printing them as well would say each twice
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads sleep between passes
     try:
-        return onnxruntime.InferenceSession(path, options, providers=[provider])
+        # From bytes, so that a graph whose weights lie in other files is refused: a bundle must be whole.
+        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=[provider])
     except Exception as error:  # onnxruntime's exceptions share no narrower base
         raise ModelError(f"cannot load {path} as an ONNX model: {str(error).splitlines()[0]}") from error

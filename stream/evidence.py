@@ -5,13 +5,15 @@ import numpy as np
 
 from skyground.arrays import U8, Bool
 from skyground.kernels.pooling import sum_values
+from skyground.models.scaling import resize
 from skyground.stream.flow import Flow, sample
 from skyground.stream.picture import Picture
 from skyground.stream.segmenter import Segments
 
 _BLACK, _WHITE = 16, 245  # grey levels
 _LEAST_DETAIL = 1.2  # grey levels of band-passed contrast
-_NOISE_IN_BAND = 0.75  # the peak band-passed contrast of white noise, over its mean pixel-scale contrast
+_NOISE_IN_BAND = 1.2  # the peak band-passed contrast of white noise, over its mean pixel-scale contrast
+_MOST_NOISE = 6.0  # contrast above this is texture, however white its spectrum
 _RECOVERY = 1.25  # a blank view must pass the tests by this factor, so that dusk does not chatter
 _DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
 _DARK_LEVEL = 5
@@ -32,7 +34,7 @@ def is_blank(picture: Picture, was_blank: bool) -> bool:
     band = np.abs(cv2.Laplacian(cv2.resize(fine, None, fx=0.5, fy=0.5), -1, scale=1 / 4))[2:-2, 2:-2].ravel()
     peak = np.partition(band, -8)[-8]
     noise = cv2.norm(grey, fine, cv2.NORM_L1) / grey.size
-    return bool(peak < margin * max(_LEAST_DETAIL, min(_NOISE_IN_BAND * noise, 3 * _LEAST_DETAIL)))
+    return bool(peak < margin * max(_LEAST_DETAIL, min(_NOISE_IN_BAND * noise, _MOST_NOISE)))
 
 
 def unlit_segments(picture: Picture, segments: Segments) -> Bool:
@@ -52,7 +54,9 @@ def is_cut(last: Picture, picture: Picture, flow: Flow) -> bool:
 
 
 def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
-    now, before = picture.half_grey, sample(last.half_grey, flow.source)
+    # Compared coarsely, since fine texture never quite lines up.
+    coarse = picture.size[0] // 8, picture.size[1] // 8
+    now, before = resize(picture.half_grey, coarse), resize(sample(last.half_grey, flow.source), coarse)
     (now_mean, now_spread), (before_mean, before_spread) = (np.ravel(cv2.meanStdDev(grey)) for grey in (now, before))
     gain = np.clip((now_spread + 1) / (before_spread + 1), 0.6, 1 / 0.6)
     offset = np.clip(now_mean - gain * before_mean, -50, 50)

@@ -10,3 +10,4 @@ Model = Annotated[Path | None, typer.Option(help="A model bundle to use instead 
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that override the preset's.")]
 Threads = Annotated[int, typer.Option(min=1, help="The most threads that labelling and decoding may use.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
+Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]

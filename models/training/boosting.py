@@ -1,5 +1,6 @@
 """Fitting the three classifiers. LightGBM stands in for the paper's AdaBoost: both boost trees on the logistic loss."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from skyground.arrays import F32
 from skyground.configs.settings import TrainingSettings
 from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT, SOLID, VERTICAL
-from skyground.models.classifier import Trees, starting_margins
+from skyground.models.classifier import Classifier, Trees, starting_margins
 from skyground.models.training.rows import Rows
 
 _LEAST_SHARE = 0.004  # of a region; a class with less is not worth a row of its own
@@ -17,22 +18,34 @@ _LEAST_SHARE = 0.004  # of a region; a class with less is not worth a row of its
 
 def fit_trees(rows: Rows, settings: TrainingSettings, threads: int, homogeneity: treelite.Model | None = None) -> Trees:
     """Fits all three, or keeps a given homogeneity classifier."""
-    if not len(rows):
-        raise InputError("there is nothing to learn from: no pixel is labelled")
+    main, sub_vertical = _fit_classes(rows, *starting_margins(rows.features.T, rows.groups), settings, threads)
+    if homogeneity is None:
+        purity = {"objective": "binary", "num_iterations": max(settings.boosting_rounds // 2, 1), "learning_rate": 0.25}
+        homogeneity = _boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
+    return Trees(rows.groups, main, sub_vertical, homogeneity)
+
+
+def extend_trees(trees: Trees, rows: Rows, settings: TrainingSettings, threads: int) -> Trees:
+    """Boosts on from `trees`, so that they keep what they learnt from data that is not at hand."""
+    main, sub_vertical = _fit_classes(rows, *Classifier(trees).class_margins(rows.features.T), settings, threads)
+    return replace(
+        trees,
+        main=treelite.Model.concatenate([trees.main, main]),
+        sub_vertical=treelite.Model.concatenate([trees.sub_vertical, sub_vertical]),
+    )
+
+
+def _fit_classes(
+    rows: Rows, main_start: F32, sub_start: F32, settings: TrainingSettings, threads: int
+) -> tuple[treelite.Model, treelite.Model]:
     shares = rows.shares.copy()
     if not settings.learn_from_mixed:
         shares = np.eye(VERTICAL + 1, dtype=np.float32)[shares.argmax(axis=1)] * rows.pure[:, None]
     shares[:, OBJECT] *= settings.object_weight
     main_shares = np.column_stack([shares[:, :SOLID], shares[:, SOLID:].sum(axis=1)])
-    main_start, sub_start = starting_margins(rows.features.T, rows.groups)
-    if homogeneity is None:
-        purity = {"objective": "binary", "num_iterations": max(settings.boosting_rounds // 2, 1), "learning_rate": 0.25}
-        homogeneity = _boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
-    return Trees(
-        rows.groups,
+    return (
         _fit_three_way(rows, main_shares, main_start, settings, threads),
         _fit_three_way(rows, shares[:, SOLID:VERTICAL], sub_start, settings, threads),
-        homogeneity,
     )
 
 

@@ -10,7 +10,6 @@ from skyground.arrays import F32, I64
 from skyground.configs.settings import TrainingSettings
 from skyground.models.classes import SOLID, VERTICAL
 from skyground.models.classifier import Classifier, Trees
-from skyground.models.training.boosting import fit_trees
 from skyground.models.training.rows import Rows, join
 
 _log = logging.getLogger(__name__)
@@ -26,13 +25,13 @@ def self_train(
     labelled: Rows,
     candidates: Rows,
     predict: Callable[[Classifier], tuple[F32, F32]],
+    refit: Callable[[Rows], Trees],
     settings: TrainingSettings,
-    threads: int,
 ) -> Iterator[Trees]:
     """Yields the trees after each round. `predict` gives the candidates' posteriors (rows x 5) and homogeneity.
 
     Confident candidates join the pool under their predicted label. Every fifth round the pool is judged afresh, and
-    those no longer confident leave. Homogeneity is not refitted: the pool, by its making, holds no "mix".
+    those no longer confident leave. `refit` should keep the homogeneity classifier: the pool holds no "mix".
     """
     candidates = candidates.without_motion(_BLANKED_SHARE, np.random.default_rng(0))
     pool = np.full(len(candidates), _NO_LABEL)
@@ -42,7 +41,7 @@ def self_train(
         _log.info("Self-training round %d: %d of %d regions pooled", round_number, (pool >= 0).sum(), len(pool))
         pooled = replace(candidates, shares=np.eye(VERTICAL + 1, dtype=np.float32)[pool]).take(pool != _NO_LABEL)
         rows = join([labelled, pooled.scaled(settings.clip_weight * labelled.weights.sum() / candidates.weights.sum())])
-        trees = replace(fit_trees(rows, settings, threads, trees.homogeneity), temperature=trees.temperature)
+        trees = replace(refit(rows), temperature=trees.temperature)
         yield trees
 
 

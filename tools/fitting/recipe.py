@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,8 @@ def train_trees(
         trees = replace(fit_trees(rows, training, threads), temperature=temperature)
     if clips and training.self_training_rounds:
         footage = watch_footage(clips, watcher, rng)
-        *_, trees = self_train(trees, rows, footage.candidates, footage.predict, training, threads)
+        refit = partial(fit_trees, settings=training, threads=threads, homogeneity=trees.homogeneity)
+        *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, training)
     return trees
 
 

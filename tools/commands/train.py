@@ -1,0 +1,80 @@
+"""`skyground train`: a model bundle from labelled folders and unlabelled clips."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import typer
+from tqdm import tqdm
+
+from skyground.configs.settings import Settings, load_preset
+from skyground.errors import SettingsError
+from skyground.models.bundle import Bundle, check_destination, save_bundle
+from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
+from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
+from skyground.models.training.readout import fit_readout
+from skyground.tools import options
+from skyground.tools.fitting.clips import find_clips
+from skyground.tools.fitting.recipe import train_trees
+from skyground.tools.fitting.sightings import Watcher
+
+_log = logging.getLogger(__name__)
+
+_READOUT_PICTURES = 200
+_READOUT_PENALTY = 1e-4
+
+Triple = tuple[float, float, float]
+
+
+def command(
+    folders: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/ and labels/.")],
+    out: Annotated[Path, typer.Option(help="The bundle to write.")],
+    clips: options.Clips = None,
+    held_out_only: Annotated[
+        bool,
+        typer.Option("--held-out-only", help="The encoder was trained on these folders: use only what it held out."),
+    ] = False,
+    encoder: Annotated[
+        Path | None, typer.Option(help="Your own ONNX segmentation net, in place of the shipped encoder.")
+    ] = None,
+    encoder_mean: Annotated[Triple, typer.Option(help="Your net's input is (rgb / 255 - mean) / std.")] = (0, 0, 0),
+    encoder_std: Annotated[Triple, typer.Option(min=1e-6)] = (1, 1, 1),
+    preset: options.Preset = "default",
+    config: options.Config = None,
+    threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Train the three classifiers, and write a bundle for --model."""
+    settings = load_preset(preset).configured(config)
+    splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
+    fitting, calibrating = ([picture for split in splits for picture in split[part]] for part in (0, 1))
+    if held_out_only:
+        fitting, calibrating = [picture for index, picture in enumerate(calibrating) if index % 4], calibrating[::4]
+        if not fitting:
+            raise SettingsError("--held-out-only leaves nothing: a folder holds pictures out only beyond its first 30")
+    unlabelled = find_clips(clips or [])
+    check_destination(out, overwrite)
+    cv2.setNumThreads(threads)
+
+    spec = SHIPPED_ENCODER if "encoder" in settings.training.features else None
+    if encoder and not spec:
+        raise SettingsError(f"--encoder needs 'encoder' among training.features, and the preset {preset} has none")
+    if encoder:
+        spec = _read_out(
+            EncoderSpec(steps=((encoder,),), mean=encoder_mean, std=encoder_std), fitting, settings, threads
+        )
+    watcher = Watcher(settings, Encoder(spec, threads, settings.runtime.provider) if spec else None)
+    trees = train_trees(fitting, calibrating, unlabelled, watcher, threads)
+    save_bundle(Bundle(preset, settings, trees, spec), out, overwrite)
+    _log.info("Wrote %s", out)
+
+
+def _read_out(spec: EncoderSpec, pictures: Sequence[LabelledPicture], settings: Settings, threads: int) -> EncoderSpec:
+    """Learns what the classes of the net's first output mean in ours."""
+    net = Encoder(spec, threads, settings.runtime.provider)
+    inputs = [Term(output=net.outputs[0], softmax=softmax, weights=()) for softmax in (False, True)]
+    spread = pictures[:: -(-len(pictures) // _READOUT_PICTURES)]
+    progress = tqdm(spread, "Readout", unit="picture", disable=None)
+    return fit_readout(net, inputs, (picture.read() for picture in progress), settings.encoder.pixels, _READOUT_PENALTY)
