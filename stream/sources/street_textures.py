@@ -95,7 +95,7 @@ def tree(rng: Generator, leaf: Colour) -> F32:
 def woods(rng: Generator) -> F32:
     """A ragged line of trees on the horizon."""
     texture = plain(rng, (52, 84, 60), 0.25, 256)
-    texture[..., 3:] = 255 * (np.linspace(0, 1, 256)[:, None, None] > 0.35 + 0.1 * noise(rng, 256, 16)[:1])
+    texture[..., 3:] = 255 * (np.linspace(0, 1, 256)[:, None, None] > 0.5 + 0.06 * noise(rng, 256, 4, 0.5)[:1])
     return texture
 
 

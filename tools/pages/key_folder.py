@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,20 @@ class KeyFolder:
 
     def _file(self, name: str) -> Path:
         return self._found.get(name, self.path / f"{name}.png")  # one that was there may end in .PNG
+
+
+def folder_for(source: Path, topic: str | None) -> KeyFolder:
+    """The folder to use when none is named. Sources in different places can share a name, so it notes its own."""
+    folder = KeyFolder(Path(source.stem + re.sub(r"\W+", "-", topic or "") + "-keys"))
+    note, mine = folder.path / ".source", os.fsencode(source)
+    with writing(note):
+        if folder.names() and not (note.exists() and note.read_bytes() == mine):
+            raise OutputError(
+                f"{folder.path} holds masks that were not made from {source}; "
+                f"pass --keys {folder.path} to go on with them, or name another folder"
+            )
+        note.write_bytes(mine)
+    return folder
 
 
 def encode_mask(labels: U8) -> bytes:

@@ -1,0 +1,57 @@
+"""`skyground annotate`."""
+
+import logging
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skyground.tools import options
+
+log = logging.getLogger(__name__)
+
+
+def command(
+    source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
+    keys: Annotated[
+        Path | None, typer.Option(help="The folder of key masks to make or go on with; NAME-keys by default.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The page's port.")] = None,
+    topic: Annotated[str | None, typer.Option(help="The image topic of a bag.")] = None,
+    start: Annotated[float | None, typer.Option(help="Begin this many seconds into the source.")] = None,
+    end: Annotated[float | None, typer.Option(help="Stop this many seconds into the source.")] = None,
+    stride: Annotated[int, typer.Option(min=1, help="Take every Nth frame.")] = 1,
+    fps: Annotated[float | None, typer.Option(help="The rate of a folder's pictures.")] = None,
+    rotate: Annotated[int, typer.Option(help="Turn the frames clockwise: 0, 90, 180 or 270.")] = 0,
+    preset: options.Preset = "default",
+    model: options.Model = None,
+    config: options.Config = None,
+    threads: options.Threads = 1,
+) -> None:
+    """Correct the model's labels in a browser, and save them as key masks."""
+    from skyground.stream.labeler import Labeler
+    from skyground.stream.sinks.sink import protect_source
+    from skyground.stream.sources.recorded import open_recorded
+    from skyground.tools.pages.annotate import AnnotationPage
+    from skyground.tools.pages.clip import Clip
+    from skyground.tools.pages.key_folder import KeyFolder, folder_for
+    from skyground.tools.signals import stop_on_signals
+
+    with ExitStack() as stack:
+        frames = stack.enter_context(
+            open_recorded(source, topic=topic, fps=fps, start=start, end=end, stride=stride, rotate=rotate)
+        )
+        labeler = Labeler(preset=preset, threads=threads, model=model, config=config)
+        protect_source(source, keys)
+        folder = KeyFolder(keys) if keys else folder_for(source.resolve(), topic)
+        log.info("Warming up")
+        labeler.warm_up()
+
+        stop = stack.enter_context(stop_on_signals())
+        labelled = ((frame, frame.annotate(labeler.update(frame.bgr, frame.stamp_ns))) for frame in frames)
+        clip = stack.enter_context(closing(Clip(labelled, frames.count, folder.path, folder.names())))
+        page = stack.enter_context(closing(AnnotationPage(source.resolve().name, clip, folder, port)))
+        log.info("Annotate at %s\nEvery change is saved in %s as you make it. Ctrl-C ends.", page.url, folder.path)
+        stop.wait()
+    typer.echo(f"Key masks in {folder.path}: {len(folder.names())}")
