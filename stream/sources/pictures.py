@@ -12,7 +12,7 @@ from natsort import natsorted, ns
 from PIL import ExifTags, Image
 
 from skyground.errors import InputError
-from skyground.stream.sources.pixels import MAX_PIXELS, TURNS, Orientation, Upright, check_size, orient, to_eight_bits
+from skyground.stream.sources.pixels import SIZE_LIMIT, TURNS, Orientation, Upright, check_size, orient, to_eight_bits
 from skyground.stream.sources.reader import DamagedFrameError, Entry, Reader
 from skyground.stream.sources.timestamps import find_timestamps, read_timestamps
 from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, typical_rate
@@ -49,7 +49,7 @@ def decode_picture(data: bytes) -> Upright:
             tag = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
             is_tiff = header.format == "TIFF"
     except Image.DecompressionBombError as error:
-        raise InputError(f"a frame is over the limit of {MAX_PIXELS:,} pixels; scale it down") from error
+        raise InputError(f"a frame is over {SIZE_LIMIT}; scale it down") from error
     except (OSError, SyntaxError) as error:
         raise DamagedFrameError("is not a picture") from error
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION

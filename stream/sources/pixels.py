@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from skyground.arrays import U8
 from skyground.errors import InputError
 from skyground.stream.result import IDENTITY, Transform
+from skyground.stream.wire import MAX_FRAME_PIXELS, MAX_FRAME_SIDE
 
-MAX_PIXELS = 2**27  # 16K video fits: four times the pixels of 8K
+SIZE_LIMIT = f"the limit of {MAX_FRAME_PIXELS:,} pixels and {MAX_FRAME_SIDE:,} a side"  # 16K video fits
 
 # For `av.open` and decoders, which then refuse a larger frame before they allocate it.
-DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
+DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
 
 
 class Upright(NamedTuple):
@@ -42,8 +43,8 @@ TURNS = {
 
 
 def check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"a frame of {width}x{height} is over the limit of {MAX_PIXELS:,} pixels; scale it down")
+    if width * height > MAX_FRAME_PIXELS or max(width, height) > MAX_FRAME_SIDE:
+        raise InputError(f"a frame of {width}x{height} is over {SIZE_LIMIT}; scale it down")
 
 
 def orient(picture: Upright, orientation: Orientation) -> Upright:

@@ -32,7 +32,7 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     stamps = []
     for number, line in enumerate(lines, 1):
-        if text := line.partition("#")[0].strip().strip('"'):
+        if text := line.partition("#")[0].strip(' \t",;'):  # a spreadsheet adds quotes and empty cells
             try:
                 stamps.append(_parse(text))
             except ValueError as error:

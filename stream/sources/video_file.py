@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from skyground.errors import InputError
-from skyground.stream.sources.pixels import DECODER_OPTIONS, MAX_PIXELS, FrameConverter, check_size
+from skyground.stream.sources.pixels import DECODER_OPTIONS, SIZE_LIMIT, FrameConverter, check_size
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.sources.timing import NOMINAL_RATE, SECOND
 
@@ -46,9 +46,9 @@ class VideoFile(Reader):
         for packet in chain(self._whole_packets(), [None]):  # None flushes the frames held for reordering
             try:
                 frames = decoder.decode(packet)
-            except av.FFmpegError as error:
+            except av.FFmpegError:
                 check_size(decoder.width, decoder.height)
-                self.note_damage(f"a frame cannot be decoded, or has over {MAX_PIXELS:,} pixels ({error.strerror})")
+                self.note_damage(f"a frame cannot be decoded, or is over {SIZE_LIMIT}")
                 continue
             for frame in frames:
                 if frame.is_corrupt:

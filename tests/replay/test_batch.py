@@ -8,8 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 
+import distributed
 import psutil
 from replay.media import assert_same_results, cut, write_video
 
@@ -31,14 +32,6 @@ def table(out):
 def results(path):
     with Recording(path) as recording:
         return list(recording)
-
-
-def until(condition):
-    deadline = time.monotonic() + 240
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
 
 
 def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli, pictures):
@@ -109,7 +102,10 @@ def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start
             return any(file.path in drafts for file in worker.open_files())
 
         batch = start_cli("batch", fleet, "--out", out, "--scheduler", address)
-        until(lambda: next(filter(is_mid_drive, workers), None)).kill()
+        while not (busy := next(filter(is_mid_drive, workers), None)):
+            assert batch.poll() is None, batch.stderr.read()
+            time.sleep(0.02)
+        busy.kill()
         _, errors = batch.communicate(timeout=240)
 
     assert batch.returncode == 0, errors
