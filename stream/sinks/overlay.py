@@ -47,15 +47,18 @@ class OverlayWriter(Sink):
         self._seconds = 0.0
 
     def write(self, result: Result, frame: Frame | None) -> None:
-        picture = blend(frame.bgr, result.labels) if frame else cv2.applyColorMap(result.labels, _COLOURS)
-        if self._stream is None:
-            self._stream = self._open(result.width, result.height)
-        else:
-            step = (result.stamp_ns - self._last_stamp_ns) / 1e9
-            self._seconds += step if 1e-3 <= step <= _LONGEST_PAUSE else 1 / self._rate
-        self._last_stamp_ns = result.stamp_ns
+        picture: Any = blend(frame.bgr, result.labels) if frame else cv2.applyColorMap(result.labels, _COLOURS)
+        self.write_picture(picture, result.stamp_ns)
 
-        planes: Any = cv2.cvtColor(_fit(picture, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
+    def write_picture(self, bgr: U8, stamp_ns: int) -> None:
+        if self._stream is None:
+            self._stream = self._open(bgr.shape[1], bgr.shape[0])
+        else:
+            step = (stamp_ns - self._last_stamp_ns) / 1e9
+            self._seconds += step if 1e-3 <= step <= _LONGEST_PAUSE else 1 / self._rate
+        self._last_stamp_ns = stamp_ns
+
+        planes: Any = cv2.cvtColor(_fit(bgr, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
         image = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         image.pts = round(self._seconds * _TICKS)
         self._encode(self._stream, image)

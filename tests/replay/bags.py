@@ -10,6 +10,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 VIDEO, PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+RAW_IMAGE = "foxglove_msgs/msg/RawImage"
 FIRST_STAMP = 1_700_000_000_123_456_789
 LOG_DELAY = 987_654_321_000
 
@@ -21,12 +22,15 @@ def stamp(index):
 @cache
 def typestore(ros1):
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
-    video = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    stamped = "builtin_interfaces/Time timestamp\nstring frame_id\n"
+    video = stamped + "uint8[] data\nstring format"
+    image = stamped + "uint32 width\nuint32 height\nstring encoding\nuint32 step\nuint8[] data"
     packet = (
         "std_msgs/Header header\nint32 width\nint32 height\nstring encoding\n"
         "uint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data"
     )
-    store.register(get_types_from_msg(video, VIDEO) | get_types_from_msg(packet, PACKET))
+    for kind, text in {VIDEO: video, RAW_IMAGE: image, PACKET: packet}.items():
+        store.register(get_types_from_msg(text, kind))
     return store
 
 
@@ -47,7 +51,7 @@ def serialise(ros1, kind, fields, stamp_ns):
     store = typestore(ros1)
     time = store.types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
     header = store.types["std_msgs/msg/Header"](*[0] * ros1, time, "cam_optical")
-    head = {"timestamp": time, "frame_id": "cam_optical"} if kind == VIDEO else {"header": header}
+    head = {"timestamp": time, "frame_id": "cam_optical"} if "foxglove" in kind else {"header": header}
     return bytes((store.serialize_ros1 if ros1 else store.serialize_cdr)(store.types[kind](**head, **fields), kind))
 
 

@@ -201,6 +201,24 @@ def test_video_packets_are_decoded_from_the_first_key_frame(tmp_path, kind, code
     assert (frames[0].frame_id, partial) == ("cam_optical", False)
 
 
+@pytest.mark.parametrize(("codec", "format"), [("libvpx", "vp8"), ("libvpx-vp9", "vp9"), ("libsvtav1", "av1")])
+def test_other_video_codecs(tmp_path, codec, format):
+    with av.open(write_video(tmp_path / "a.mkv", [card(64, 64)] * 3, codec=codec)) as container:
+        messages = [compressed(packet, format, bags.VIDEO) for packet in container.demux() if packet.size]
+    frames, _ = read(write_bag(tmp_path / "a.mcap", {"/cam": messages}, "bare"))
+    assert [frame.stamp_ns for frame in frames] == [stamp(index) for index in range(3)]
+    assert_is_card(frames[2].bgr)
+
+
+def test_foxgloves_raw_images_with_no_definition_in_the_bag(tmp_path):
+    _, fields = raw(card()[..., ::-1], "rgb8", padding=3)
+    del fields["is_bigendian"]
+    path = write_bag(tmp_path / "a", {"/cam": [(bags.RAW_IMAGE, fields)]}, "sqlite3")
+    with closing(sqlite3.connect(path / "a.db3")) as database:
+        database.execute("DROP TABLE message_definitions")
+    assert_is_card(read(path)[0][0].bgr)
+
+
 def test_foxgloves_protobuf_images(tmp_path):
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, timestamp_pb2
     from mcap_protobuf.writer import Writer

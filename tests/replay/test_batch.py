@@ -1,6 +1,7 @@
 import csv
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ import distributed
 import psutil
 from replay.media import assert_same_results, cut, write_video
 
+from skyground.errors import StreamError
 from skyground.stream.recording import Recording
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.tools.fleet import cluster
@@ -115,8 +117,17 @@ def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start
     assert_same_results(one, other)
 
 
+def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(StreamError, match=address), cluster.connect(address, None, threads=1, drives=1):
+            pass
+
+
 def test_the_local_cluster_listens_on_loopback_only():
     with cluster.connect(None, workers=1, threads=1, drives=1):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sockets = [socket for process in processes for socket in process.net_connections()]
-    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+        sockets = [each for process in processes for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}

@@ -18,6 +18,7 @@ from skyground.tools.fleet.job import Job, Row
 
 log = logging.getLogger(__name__)
 
+_CONNECT_SECONDS = 15
 _WORKER_BYTES = 1 << 30
 _LOCAL_CONFIG = {
     # Dask's default makes malloc hand back every large array, which a labeler then faults in again each frame.
@@ -45,7 +46,7 @@ def connect(scheduler: str | None, workers: int | None, threads: int, drives: in
             )
             address = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(Client(address, timeout=10, set_as_default=False))
+            client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
             raise StreamError(f"no Dask scheduler answers at {scheduler}") from error
         if not client.nthreads():
