@@ -26,6 +26,7 @@ _NOMINAL_SECONDS = 1 / 30  # between frames with equal stamps, until a real inte
 
 @dataclass(frozen=True, eq=False)
 class Observation:
+    scene: Scene
     hierarchy: Hierarchy
     regions: Regions
     features: F32  # columns x regions
@@ -66,10 +67,11 @@ class Observer:
         hierarchy = Hierarchy(segments, picture, flow)
         regions = hierarchy.regions(self._settings.hierarchy.levels)
         self.on_stage("hierarchy")
-        features = describe(regions, Scene(picture, flows, view), self._groups)
+        scene = Scene(picture, flows, view)
+        features = describe(regions, scene, self._groups)
         unseen = np.ones(len(segments), np.bool_) if blank else evidence.unlit_segments(picture, segments)
         self.on_stage("features")
-        return Observation(hierarchy, regions, features, unseen)
+        return Observation(scene, hierarchy, regions, features, unseen)
 
     def _follow(self, picture: Picture, stamp_ns: int, blank: bool) -> Flow | None:
         """The flow back to the last frame; or None, with all history forgotten, if this one does not continue it."""

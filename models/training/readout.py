@@ -60,9 +60,8 @@ def _sample(
     for term in inputs:
         tensor = tensors[term.output]
         if tensor.ndim != 4 or tensor.dtype != np.float32:
-            raise ModelError(
-                f"the net's output {term.output!r} must be float32 scores of shape 1xCxHxW, not {tensor.dtype} {tensor.shape}"
-            )
+            found = f"{tensor.dtype} of shape {tensor.shape}"
+            raise ModelError(f"the net's output {term.output!r} must be float32 scores, 1xCxHxW, not {found}")
     labelled = np.flatnonzero(labels < CLASS_COUNT)
     rows, columns = np.divmod(
         rng.choice(labelled, min(_POINTS_A_PICTURE, len(labelled)), replace=False), labels.shape[1]

@@ -1,5 +1,6 @@
 """Skyground labels outdoor video as it arrives: sky, ground and vertical, with posteriors."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from skyground.stream.subscriber import Subscriber
 
 __all__ = ["Labeler", "Result", "SkygroundError", "Subscriber"]
+
+# onnxruntime otherwise stores a device id and reports to its makers. It reads this when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use, so that a subscriber never pays for OpenCV, numba, onnxruntime or treelite.
 _HOMES = {

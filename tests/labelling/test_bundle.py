@@ -1,0 +1,116 @@
+"""Bundles and settings: round trips, and the errors that damage and typing mistakes get."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from skyground import Labeler
+from skyground.configs.settings import PRESETS, load_preset
+from skyground.errors import ModelError, OutputError, SettingsError
+from skyground.models.bundle import load_bundle, open_model, save_bundle
+from skyground.models.encoder import WEIGHTS
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "bundle"
+    save_bundle(open_model("default", None), folder)
+    return folder
+
+
+@pytest.fixture
+def copy(saved, tmp_path):
+    return shutil.copytree(saved, tmp_path / "moved")
+
+
+def test_a_saved_bundle_is_whole_and_labels_alike(copy, frames):
+    assert all(path.parent == copy for path in load_bundle(copy).encoder.files)
+    moved, shipped = (labeler.update(frames[0].bgr, 0) for labeler in (Labeler(model=str(copy)), Labeler()))
+    assert np.array_equal(moved.posteriors, shipped.posteriors)
+
+
+def test_a_bundle_brings_its_own_settings():
+    assert Labeler(model=WEIGHTS / "paper").settings == Labeler("paper").settings
+
+
+@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.toml")))
+def test_shipped_models_were_trained_with_their_presets(preset):
+    bundle = open_model(preset, None)
+    assert (bundle.settings, bundle.trees.groups) == (load_preset(preset), load_preset(preset).training.features)
+
+
+def test_shipped_weights_are_under_30_mb():
+    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 30e6
+
+
+def edit_manifest(**changes):
+    def edit(folder):
+        path = folder / "manifest.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (shutil.rmtree, "has no manifest.json"),
+        (lambda folder: (folder / "manifest.json").write_text("{"), "damaged"),
+        (lambda folder: (folder / "manifest.json").write_text("[]"), "damaged"),
+        (lambda folder: (folder / "main.tl").unlink(), "main.tl is missing"),
+        (lambda folder: (folder / "homogeneity.tl").write_bytes(b"x"), "homogeneity.tl does not match"),
+        (lambda folder: (folder / "head.onnx").write_bytes(b""), "head.onnx does not match"),
+        (edit_manifest(format=2), "format 2 bundle"),
+        (edit_manifest(columns=["area"]), "columns"),
+        (edit_manifest(temperature=0), "temperature"),
+        (edit_manifest(encoder=None), "encoder"),
+    ],
+)
+def test_damage_is_named_in_one_line(copy, damage, cause):
+    damage(copy)
+    with pytest.raises(ModelError, match=cause) as caught:
+        Labeler(model=copy)
+    assert "\n" not in str(caught.value)
+
+
+def test_nothing_is_overwritten_unasked_and_only_bundles_ever(copy, tmp_path):
+    paper, digest = open_model("paper", None), load_bundle(copy).digest
+    with pytest.raises(OutputError, match="--overwrite"):
+        save_bundle(paper, copy)
+    with pytest.raises(OutputError, match="not a model bundle"):
+        save_bundle(paper, tmp_path, overwrite=True)
+    assert load_bundle(copy).digest == digest
+    save_bundle(paper, copy, overwrite=True)
+    assert load_bundle(copy).digest == paper.digest
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[window]\nframe = 3", "window.frame: no such setting"),
+        ("[window]\nframes = 0", "window.frames: .* greater than or equal to 1"),
+        ("[hierarchy]\nlevels = [0.15]", "hierarchy.levels.0: a level is"),
+        ("[segmenter]\nmerge_limit = nan", "segmenter.merge_limit"),
+        ('[runtime]\nprovider = "Abacus"', "runtime.provider: .* no Abacus"),
+        ("[window", "not valid TOML"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(tmp_path, text, cause):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(SettingsError, match=cause):
+        Labeler(config=tmp_path / "mine.toml")
+
+
+def test_a_config_saved_by_notepad_is_read(tmp_path):
+    (tmp_path / "mine.toml").write_bytes(b"\xef\xbb\xbf[window]\r\nframes = 3\r\n")
+    assert load_preset("paper").configured(tmp_path / "mine.toml").window.frames == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [({"preset": "best"}, "choose one of: default"), ({"threads": 0}, "threads")]
+)
+def test_bad_arguments_are_refused(arguments, cause):
+    with pytest.raises(SettingsError, match=cause):
+        Labeler(**arguments)

@@ -1,0 +1,43 @@
+import numpy as np
+
+from skyground.configs.settings import KeyFrameSettings
+from skyground.stream.schedule import Schedule
+
+SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14)
+
+
+def key_frames(mismatches):
+    schedule, keys = Schedule(SETTINGS), [0]
+    for index, mismatch in enumerate(mismatches, 1):
+        if schedule.is_due(mismatch, index - keys[-1]):
+            keys.append(index)
+    return keys[1:]
+
+
+def calm(frames):
+    return np.ones((frames, 60, 84), np.float32)
+
+
+def test_a_calm_scene_keeps_the_interval():
+    assert key_frames(calm(35)) == [10, 20, 30]
+
+
+def test_something_new_brings_a_key_frame_at_once():
+    mismatches = calm(30)
+    mismatches[13, 12:24, 12:24] = 40
+    assert key_frames(mismatches) == [10, 14, 24]
+
+
+def test_constant_surprise_stays_within_the_budget():
+    rng = np.random.default_rng(0)
+    mismatches = (250 * (rng.random((210, 10, 14)) < 0.01)).astype(np.float32).repeat(6, 1).repeat(6, 2)
+    assert 210 / 10 < len(key_frames(mismatches)) <= 210 / 7 + SETTINGS.burst
+
+
+def test_a_busy_roadside_leaves_passes_for_a_real_surprise():
+    mismatches = calm(120)
+    mismatches[:, :, :18] = 30
+    quiet = key_frames(mismatches)
+    assert set(np.diff(quiet[-5:])) == {10}
+    mismatches[quiet[-2] + 2, 24:36, 48:60] = 40
+    assert quiet[-2] + 3 in key_frames(mismatches)

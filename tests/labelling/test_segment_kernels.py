@@ -1,0 +1,135 @@
+"""The segmenter's kernels against plain versions, on seeded random maps."""
+
+import cv2
+import numpy as np
+import pytest
+
+from skyground.kernels import boundaries, lineage, region_graph
+from skyground.kernels.runs import find_runs, position_counts
+
+WEIGHTS = np.array([1, 4, 4, 0.2, 0.2, 0.2, 0.2, 0.2], np.float32)
+
+
+@pytest.fixture(params=range(8))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+def random_map(rng, count=5):
+    cells = rng.integers(0, count, rng.integers(1, 9, 2)).astype(np.int32)
+    return np.ascontiguousarray(cells.repeat(rng.integers(1, 4), 0).repeat(rng.integers(1, 5), 1))
+
+
+def packed(values):
+    return boundaries.pack_channels(*(np.ascontiguousarray(part) for part in np.split(values, [3, 7], axis=2)), WEIGHTS)
+
+
+def plain_moments(segments, count, values):
+    values = values.astype(float)
+    rows = [values[segments == segment] for segment in range(count)]
+    return np.array([[*row.sum(axis=0), len(row), (row**2 * WEIGHTS).sum()] for row in rows])
+
+
+def touching(segments):
+    pairs = [(segments[:, :-1], segments[:, 1:]), (segments[:-1], segments[1:])]
+    return {tuple(sorted(pair)) for a, b in pairs for pair in zip(a.flat, b.flat, strict=True) if pair[0] != pair[1]}
+
+
+def test_pieces_are_the_connected_components(rng):
+    keys = random_map(rng, 3)
+    ends, run_keys = find_runs(keys)
+    pieces, piece_keys, edges = region_graph.connected_pieces(ends, run_keys, keys.shape[1])
+    piece_map = np.repeat(pieces, np.diff(ends, prepend=0)).reshape(keys.shape)
+    expected = set()
+    for key in range(3):
+        count, components = cv2.connectedComponents((keys == key).astype(np.uint8), connectivity=4)
+        expected |= {(components == component).tobytes() for component in range(1, count)}
+    assert {(piece_map == piece).tobytes() for piece in range(len(piece_keys))} == expected
+    assert np.array_equal(piece_keys[piece_map], keys)
+    assert sorted(map(tuple, edges)) == sorted(touching(piece_map))
+
+
+def test_moments_are_plain_sums(rng):
+    segments = random_map(rng)
+    values = rng.integers(0, 256, (*segments.shape, 8), np.uint8)
+    moments = boundaries.run_moments(*find_runs(segments), 5, *packed(values))
+    np.testing.assert_allclose(moments, plain_moments(segments, 5, values), rtol=1e-5)
+
+
+def test_a_long_bright_run_does_not_overflow_its_lanes():
+    segments, values = np.zeros((2, 1000), np.int32), np.full((2, 1000, 8), 255, np.uint8)
+    assert (boundaries.run_moments(*find_runs(segments), 1, *packed(values))[0, :8] == 255 * 2000).all()
+
+
+def test_carrying_is_a_nearest_remap(rng):
+    segments = random_map(rng)
+    source = rng.uniform(-5, 30, (*segments.shape, 2)).astype(np.float32)
+    x, y = (np.clip(np.floor(source[..., axis] + 0.5), 0, segments.shape[1 - axis] - 1).astype(int) for axis in (0, 1))
+    assert np.array_equal(boundaries.carry_map(segments, source), segments[y, x])
+
+
+def test_settling_moves_a_boundary_onto_the_edge_and_keeps_the_moments(rng):
+    values = rng.integers(0, 6, (12, 20, 8), np.uint8)
+    values[:, 10:, 0] += 100
+    segments = np.tile((np.arange(20) >= 11).astype(np.int32), (12, 1))
+    moments = plain_moments(segments, 2, values)
+    boundaries.settle_boundaries(segments, moments, *packed(values), WEIGHTS, 4.0, 2.0)
+    assert (segments == (np.arange(20) >= 10)).all()
+    np.testing.assert_allclose(moments, plain_moments(segments, 2, values), rtol=1e-5)
+
+
+def test_merging_stops_only_when_no_pair_is_cheap(rng):
+    segments = np.arange(64, dtype=np.int32).reshape(8, 8).repeat(2, 0).repeat(2, 1)
+    values = rng.integers(0, 40, (8, 8, 8), np.uint8).repeat(2, 0).repeat(2, 1)
+    edges = np.array(sorted(touching(segments)), np.int32)
+    groups, count = region_graph.merge_pieces(
+        plain_moments(segments, 64, values), edges, np.zeros(64, bool), WEIGHTS, 150.0, 75.0, 2.0, 1
+    )
+    merged = groups[segments]
+    moments = plain_moments(merged, count, values)
+    means, areas = moments[:, :8] / moments[:, 8:9], moments[:, 8]
+    assert 1 < count < 64
+    for a, b in touching(merged):
+        distance = np.sqrt((WEIGHTS * (means[a] - means[b]) ** 2).sum())
+        assert (distance + 2) * areas[a] * areas[b] / (areas[a] + areas[b]) >= 150
+    assert all(cv2.connectedComponents((merged == group).astype(np.uint8), connectivity=4)[0] == 2 for group in groups)
+
+
+def test_region_distance_is_the_stated_formula(rng):
+    histograms, areas = rng.random((4, 9)).astype(np.float32), rng.uniform(1, 9, 4).astype(np.float32)
+    histograms[3, 5:] = 0
+    edges = np.array([[0, 1], [1, 2], [2, 3]], np.int32)
+
+    def chi_square(p, q):
+        p, q = p / p.sum(), q / q.sum()
+        return ((p - q) ** 2 / (p + q)).sum() / 2
+
+    expected = []
+    for a, b in edges:
+        colour = chi_square(histograms[a, :5], histograms[b, :5])
+        flow = chi_square(histograms[a, 5:], histograms[b, 5:]) if b != 3 else 0
+        expected.append((1 - (1 - colour) * (1 - flow)) ** 2 * min(min(areas[[a, b]]) / areas.mean(), 1) ** 0.25)
+    distances = region_graph.region_distances(histograms, np.array([0, 5, 9], np.int32), areas, edges)
+    np.testing.assert_allclose(distances, expected, rtol=1e-3)
+
+
+def test_nearest_regions_merge_first():
+    edges = np.array([[0, 1], [1, 2], [2, 3], [3, 4]], np.int32)
+    groups, count = region_graph.merge_nearest(np.array([0.5, 0.01, 0.9, 0.1], np.float32), edges, 5, 3)
+    assert (groups.tolist(), count) == ([0, 1, 1, 2, 2], 3)
+
+
+def test_position_counts_are_histograms_and_sums(rng):
+    segments = np.ascontiguousarray(cv2.resize(random_map(rng), (24, 16), interpolation=cv2.INTER_NEAREST))
+    counts = position_counts(*find_runs(segments), 5, 24, 8)
+    for segment in range(5):
+        y, x = np.nonzero(segments == segment)
+        sums = ((x + 0.5) / 24).sum(), ((y + 0.5) / 16).sum()
+        expected = [*np.bincount(x // 3, minlength=8), *np.bincount(y // 2, minlength=8), *sums]
+        np.testing.assert_allclose(counts[segment], expected, atol=1e-3)
+
+
+def test_an_id_goes_to_the_largest_part_and_only_once():
+    # Old 0 splits into new 0 and 1; old 1 and 2 merge into new 2.
+    new, old = np.array([0, 1, 2, 2], np.int32), np.array([0, 0, 1, 2], np.int32)
+    assert lineage.find_ancestors(new, old, np.array([3, 7, 2, 5], np.float32), 3, 3).tolist() == [-1, 0, 2]
