@@ -91,6 +91,17 @@ class TrainingSettings(Section):
     self_training_rounds: int = Field(0, ge=0)
 
 
+class AdaptingSettings(Section):
+    """All but `penalty` stand in for the training settings of the same name."""
+
+    penalty: float = Field(0.03, gt=0)
+    boosting_rounds: int = Field(10, ge=1)
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    least_leaf_rows: int = Field(100, ge=1)
+    clip_weight: float = Field(0.2, gt=0)
+    self_training_rounds: int = Field(5, ge=1)
+
+
 class Settings(Section):
     picture: PictureSettings = PictureSettings()
     flow: FlowSettings = FlowSettings()
@@ -101,6 +112,7 @@ class Settings(Section):
     window: WindowSettings = WindowSettings()
     runtime: RuntimeSettings = RuntimeSettings()
     training: TrainingSettings = TrainingSettings()
+    adapting: AdaptingSettings = AdaptingSettings()
 
     def trained_with(self) -> dict[str, Any]:
         """The tables that shape the features, and so belong with a model."""

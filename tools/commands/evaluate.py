@@ -7,11 +7,13 @@ import numpy as np
 import typer
 from tqdm import tqdm
 
+from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.training.folders import LabelledPicture, labelled_pictures
 from skyground.models.training.metrics import Calibration, Confusion, flicker, source_map
 from skyground.stream.labeler import Labeler
 from skyground.tools import options
+from skyground.tools.propagation_figures import report_propagation
 from skyground.tools.tables import confusion_tables, table
 
 
@@ -20,14 +22,32 @@ def command(
     fps: Annotated[
         float | None, typer.Option(min=1.01, help="Label it as a video at this rate, and report flicker.")
     ] = None,
+    propagation: Annotated[
+        bool, typer.Option("--propagation", help="Score `propagate` instead, from the first and last mask.")
+    ] = False,
+    every: Annotated[int | None, typer.Option(min=2, help="With --propagation: every such mask is a key too.")] = None,
+    outlier: Annotated[list[int] | None, typer.Option(help="With --propagation: a class to void in the keys.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="With --propagation: draw the density curves here.")] = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
 ) -> None:
     """Score a model against true labels. Each picture is labelled alone, unless --fps is given."""
-    pictures = labelled_pictures(folder)
-    labeler = Labeler(preset, threads, model, config)
+    if propagation:
+        if fps or model:
+            raise SettingsError("--fps and --model do not apply to --propagation")
+        report = report_propagation(
+            folder, preset=preset, config=config, threads=threads, every=every, outliers=outlier or (), plot=plot
+        )
+        print(report.text())
+    elif every or outlier or plot:
+        raise SettingsError("--every, --outlier and --plot need --propagation")
+    else:
+        _report(labelled_pictures(folder), Labeler(preset, threads, model, config), fps)
+
+
+def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
     confusion, calibration, flickers, kept_ids = Confusion(), Calibration(), [], []
     last = None
     for index, picture in enumerate(tqdm(pictures, unit="picture", disable=None)):

@@ -1,6 +1,6 @@
 """Learning from unlabelled clips: with the encoder as teacher, or by self-training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
 def excerpts(clips: Sequence[Path], watcher: Watcher) -> Iterator[tuple[int, Frame, Observation]]:
     """Runs of frames from each clip, as observed, with each one's position in its run."""
     length = watcher.settings.training.clip_frames // len(_SPANS)
-    for clip in tqdm(clips, "Clips", unit="clip", disable=None):
+    for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
         for number, stride in enumerate(_SPANS):
             with open_recorded(clip) as source:
                 spare = max((source.count or 0) - stride * length, 0)
@@ -89,12 +89,18 @@ class Footage:
 
 
 def watch_footage(clips: Sequence[Path], watcher: Watcher, rng: np.random.Generator) -> Footage:
-    settings = watcher.settings
-    sightings, chosen, candidates = [], {}, []
-    for position, _, seen in excerpts(clips, watcher):
-        sighting = watcher.keep(seen)
-        if position > max(LAGS) and position % _SAMPLE_EVERY == 0 and not seen.unseen.all():
-            regions, weights = draw(seen.regions.areas, 1.0, settings.training.rows_per_picture, rng)
+    frames = ((position, watcher.keep(seen)) for position, _, seen in excerpts(clips, watcher))
+    return gather_footage(frames, watcher.settings, rng)
+
+
+def gather_footage(frames: Iterable[tuple[int, Sighting]], settings: Settings, rng: np.random.Generator) -> Footage:
+    """`frames` come with their positions in their runs. Candidates are drawn once every lag is reached."""
+    sightings: list[Sighting] = []
+    chosen, candidates = {}, []
+    for position, sighting in frames:
+        if position > max(LAGS) and position % _SAMPLE_EVERY == 0:
+            areas = sighting.total(sighting.areas[:, None])[:, 0]
+            regions, weights = draw(areas, 1.0, settings.training.rows_per_picture, rng)
             chosen[len(sightings)] = sighting, regions
             no_labels = np.zeros((len(regions), VERTICAL + 1), np.float32)
             candidates.append(Rows(sighting.groups, sighting.features.T[regions], no_labels, weights))

@@ -1,0 +1,50 @@
+"""`skyground adapt`: a bundle that knows your camera."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skyground.errors import InputError
+from skyground.models.bundle import check_destination, open_model, save_bundle
+from skyground.tools import options
+from skyground.tools.fitting.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
+from skyground.tools.fitting.clips import find_clips
+from skyground.tools.tables import table
+
+_SHOWN = {"miou": "mIoU", "main_accuracy": "Main accuracy", "object_iou": "Object IoU"}
+
+
+def command(
+    source: Annotated[Path, typer.Argument(help="A labelled folder, or with --keys a recorded source.")],
+    out: Annotated[Path, typer.Option(help="The bundle to write.")],
+    keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
+    clips: options.Clips = None,
+    preset: options.Preset = "default",
+    model: options.Model = None,
+    config: options.Config = None,
+    threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Teach a model your camera from a few labelled frames, and write a bundle for --model."""
+    bundle = open_model(preset, model)
+    bundle = replace(bundle, settings=bundle.settings.configured(config))
+    unlabelled = find_clips(clips or [])
+    if keys is None and source.is_file():
+        raise InputError(f"{source} has no labels of its own; give its key masks with --keys")
+    check_destination(out, overwrite)
+    examples = clip_examples(source, keys, threads) if keys else folder_examples(source)
+    learning, held_out = split_examples(examples)
+    before = judge(bundle, held_out, threads)
+    after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)
+    save_bundle(adapt(bundle, examples, unlabelled, threads), out, overwrite)
+
+    truth = "propagated, model-labelled masks" if keys else "their labels"
+    print(f"A trial that held out {len(held_out)} of {len(examples)} frames, scored on those against {truth}:\n")
+    print(table(("Percent", "Before", "After"), [(name, before[key], after[key]) for key, name in _SHOWN.items()], 2))
+    print(f"\nWrote {out}, which learnt from all {len(examples)}.")
+    if not after["miou"] > before["miou"]:
+        print(
+            "The trial was no better than the model you began with. Keep that one, or label frames where it is wrong."
+        )

@@ -1,0 +1,66 @@
+"""`skyground experiments`: the first paper's tables and plots, on your data."""
+
+from pathlib import Path
+from typing import Annotated
+
+import cv2
+import numpy as np
+import typer
+
+from skyground.errors import InputError, OutputError
+from skyground.models.bundle import open_model
+from skyground.models.encoder import Encoder
+from skyground.models.training.rows import join
+from skyground.tools import options
+from skyground.tools.experiments import motion, sequence, stills
+from skyground.tools.experiments.report import Report
+from skyground.tools.fitting.clips import find_clips
+from skyground.tools.fitting.recipe import sample
+
+# Some fifty models are fitted, so each gets fewer trees and rows than the shipped one.
+_SMALLER = {"boosting_rounds": 40, "learning_rate": 0.25, "rows_per_picture": 100, "clip_frames": 24}
+
+
+def command(
+    folders: Annotated[list[Path], typer.Argument(help="Labelled folders of pictures, for training.")],
+    clips: Annotated[list[Path], typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")],
+    video: Annotated[Path, typer.Option(help="A labelled folder of consecutive frames, for scoring.")],
+    fps: Annotated[float, typer.Option(min=1.01, help="That video's frame rate.")],
+    out: Annotated[Path, typer.Option(help="The folder for the report and its plots.")],
+    config: options.Config = None,
+    threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Repeat the first paper's experiments, and write them up as Markdown with plots."""
+    if out.exists() and any(out.iterdir()) and not overwrite:
+        raise OutputError(f"{out} is not empty; pass --overwrite to replace the report in it")
+    cv2.setNumThreads(threads)
+    paper, default = open_model("paper", None), open_model("default", None)
+    settings = paper.settings.changed({"training": _SMALLER}).configured(config)
+    training, footage, labelled_video = settings.training, find_clips(clips), sequence.Video(video, fps)
+    if len(footage) < 2:
+        raise InputError("cross-validation by clip needs at least two clips")
+    pictures = stills.watch_stills(folders, settings)
+    out.mkdir(parents=True, exist_ok=True)
+    report = Report(out)
+    report.section(
+        "Experiments",
+        "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "
+        "*Geometric Context from Videos*. Figures are in percent. Main and Sub-vertical are class means, as in the paper, "
+        "and Object is that class's accuracy.",
+        f"Models fitted here have the `paper` preset's features, {training.boosting_rounds} boosting rounds and "
+        f"{training.rows_per_picture} regions a picture. The labelled video is `{video.name}`, "
+        f"{len(labelled_video.frames)} frames at {fps:g} Hz. If its drive also gave training pictures, as CamVid's does, "
+        "that flatters accuracy in every row alike.",
+    )
+    stills.class_shares(report, pictures)
+    stills.cross_validate(report, pictures, settings, threads)
+    assert default.encoder is not None
+    encoder = Encoder(default.encoder, threads)
+    by_paper, by_default = labelled_video.watch(paper.settings, None), labelled_video.watch(default.settings, encoder)
+    sequence.window_lengths(report, {"paper": (paper, by_paper), "default": (default, by_default)})
+    sequence.stage_by_stage(report, default, by_default)
+    watched = motion.watch_clips(footage, settings, encoder)
+    motion.feature_groups(report, watched, settings, threads)
+    rows = join(sample(pictures.sightings, settings, np.random.default_rng(0)))
+    motion.self_training_rounds(report, rows, watched, by_paper, settings, threads)
