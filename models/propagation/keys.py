@@ -56,7 +56,7 @@ class Keys(Mapping[str, KeyMask]):
 
 
 def read_keys(folder: Path, binary: bool = False) -> Keys:
-    """The masks in `folder`, which may hold none. With `binary`, dark or transparent is 0 and all else is 1."""
+    """The masks in `folder`, if any. With `binary`, the ground (transparent, or else black) is 0 and the rest 1."""
     paths = _find_masks(folder)
     swatches = {path: _decode(path, binary)[1] for path in paths.values()}
     ids, names = assign_ids(swatches, {path: None if binary else read_legend(path, folder) for path in swatches})
@@ -94,11 +94,13 @@ def _decode(path: Path, binary: bool) -> tuple[I32, list[Swatch]]:
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a PNG file: {error}") from error
     opaque = rgba[..., 3] >= 128
-    if binary:
+    if binary and not opaque.all():
+        codes = opaque.astype(np.int32)
+    elif binary:
         brightness = rgba[..., :3].max(2)
         # Half of the brightest value cuts a soft edge in its middle. Ids and dark class colours have no such edge.
         soft = len(np.unique(brightness)) > MOST_CLASSES
-        codes = (opaque & (brightness > (brightness.max() // 2 if soft else 0))).astype(np.int32)
+        codes = (brightness > (brightness.max() // 2 if soft else 0)).astype(np.int32)
     elif mode in ("RGB", "RGBA", "LA"):
         codes = np.where(opaque, rgba[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32), _TRANSPARENT)
     else:

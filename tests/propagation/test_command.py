@@ -1,0 +1,79 @@
+import av
+import cv2
+import numpy as np
+import pytest
+
+from skyground.errors import SettingsError
+from skyground.tools.propagation_outputs import Thresholds, next_to_label
+
+
+def read(path):
+    return cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+
+
+def test_a_video_gives_masks_confidence_cutouts_and_an_overlay(clip, cli):
+    with av.open(str(clip.root / "ball.mkv"), "w") as video:
+        stream = video.add_stream("ffv1", 10, width=128, height=72, pix_fmt="bgr0")
+        for k in range(14):
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(read(clip.images / f"{k}.png"), "bgr24")))
+        video.mux(stream.encode())
+    cv2.imwrite(str(clip.keys / "000000.png"), clip.truths[0])
+    cv2.imwrite(str(clip.keys / "frame_000013.png"), clip.truths[13])
+    arguments = "propagate ball.mkv --keys keys --masks masks --config quick.toml --confidence sure --cutouts cut"
+    more = "--cutout-class 7 --overlay tint.mp4 --threshold 4-6:0.8"
+    done = cli(*arguments.split(), *more.split(), cwd=clip.root)
+    assert done.returncode == 0, done.stderr
+
+    masks, sure, cut = (
+        [read(path) for path in sorted((clip.root / name).iterdir())] for name in ("masks", "sure", "cut")
+    )
+    assert [k for k, mask in enumerate(masks) if (mask == 255).any()] == [4, 5, 6]
+    assert sure[5][masks[5] == 255].max() <= 204 <= sure[5][masks[5] != 255].min()
+    assert len(masks) == 14
+    assert (np.array(masks) == clip.truths).mean() > 0.93
+    assert cut[8][42, 65].tolist() == [*read(clip.images / "8.png")[42, 65], 255]
+    assert not cut[8][:15].any()
+    with av.open(str(clip.root / "tint.mp4")) as video:
+        assert len(list(video.decode(video=0))) == 14
+    assert 3 <= int(done.stdout.split("Label next: ")[1][:6]) <= 10
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--masks labels", "holds PNG files already"),
+        ("--masks keys --overwrite", "would replace the key masks"),
+        ("--masks out --cutouts images --overwrite", "would replace the source"),
+        ("--masks out --confidence ./out", "name the same folder"),
+        ("--masks out --threshold 20-:0.9", "covers no frame"),
+        ("--masks out --cutouts cut --cutout-class 2", "is in no key mask"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(clip, cli, arguments, message):
+    clip.add_keys(0, 13)
+    before = {path: path.read_bytes() for path in clip.root.rglob("*.png")}
+    done = cli("propagate", "images", "--keys", "keys", *arguments.split(), cwd=clip.root)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+    assert {path: path.read_bytes() for path in clip.root.rglob("*.png")} == before
+
+
+def test_a_range_overrides_the_plain_threshold():
+    thresholds = Thresholds(["131-:.99", "0.5", "51 - 130: 0.97", "7:1"])
+    assert [thresholds.at(k) for k in (6, 7, 8, 50, 51, 130, 131, 9999)] == [0.5, 1, 0.5, 0.5, 0.97, 0.97, 0.99, 0.99]
+    assert Thresholds([]).at(3) == 0
+
+
+@pytest.mark.parametrize("texts", [["90"], ["0,9"], ["nan"], ["-0.1"], ["1-5"], ["0.5", "0.6"], ["1-5:0.5", "5-:0.6"]])
+def test_a_bad_threshold_is_refused(texts):
+    with pytest.raises(SettingsError, match="--threshold"):
+        Thresholds(texts)
+
+
+def test_the_next_frame_to_label_is_doubtful_and_far_from_a_key():
+    doubts = np.full(61, 0.1)
+    assert next_to_label(doubts, [0, 60]) == 30
+    doubts[[1, 45]] = 0.3, 0.2
+    assert next_to_label(doubts, [0, 60]) == 45
+    assert next_to_label([0.1, 0.2], [0, 1]) is None

@@ -1,0 +1,79 @@
+"""What `propagate` makes of its labels: thresholds, pictures, and the advice on which frame to label next."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from skyground.arrays import U8
+from skyground.errors import SettingsError
+from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
+
+_KEY_REACH = 10  # frames over which a key's help fades
+
+
+class Thresholds:
+    """The least confidence that keeps a label, by frame index, from texts like `0.9`, `51-130:0.97`, `131-:0.99`."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        everywhere: list[float] = []
+        self._ranges: list[tuple[int, float, float, str]] = []
+        for text in texts:
+            parts = re.fullmatch(r"(?:([0-9]{1,12})(-([0-9]{1,12})?)?:)?([0-9]*\.?[0-9]+)", "".join(text.split()))
+            if not parts or float(parts[4]) > 1:
+                raise SettingsError(f"--threshold takes a number from 0 to 1, as in 0.9 or 51-130:0.97, not {text!r}")
+            first, dash, last, value = parts.groups()
+            if first is None:
+                everywhere.append(float(value))
+            else:
+                self._ranges.append(
+                    (int(first), int(last) if last else math.inf if dash else int(first), float(value), text)
+                )
+        if len(everywhere) > 1:
+            raise SettingsError("only one --threshold may be without a frame range")
+        self._elsewhere = sum(everywhere)
+        for before, after in pairwise(sorted(self._ranges)):
+            if after[0] <= before[1]:
+                raise SettingsError(f"the frame ranges of --threshold {before[3]} and {after[3]} overlap")
+
+    def check(self, indices: Sequence[int]) -> None:
+        for first, last, _, text in self._ranges:
+            if not any(first <= index <= last for index in indices):
+                raise SettingsError(f"--threshold {text} covers no frame; they run from {indices[0]} to {indices[-1]}")
+
+    def at(self, index: int) -> float:
+        return next((value for first, last, value, _ in self._ranges if first <= index <= last), self._elsewhere)
+
+
+def cut_out(bgr: U8, labels: U8, classes: Collection[int]) -> U8:
+    """BGRA: opaque on `classes`, with an edge one pixel soft, and blank elsewhere."""
+    alpha = cv2.GaussianBlur(np.isin(labels, list(classes)).astype(np.uint8) * 255, (3, 3), 0)
+    return np.dstack([bgr * (alpha > 0)[..., None], alpha]).astype(np.uint8)
+
+
+def _class_colours() -> U8:
+    """BGR by id: Skyground's five, then hues a golden angle apart. Void is black."""
+    hues = np.arange(256) * 0.618034 % 1 * 180
+    hsv = np.dstack([hues, np.full(256, 200), 255 - 60 * (np.arange(256) % 3)]).astype(np.uint8)
+    colours = np.array(cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0], np.uint8)
+    colours[:CLASS_COUNT], colours[UNKNOWN] = PALETTE[:CLASS_COUNT, ::-1], 0
+    return colours
+
+
+_COLOURS = _class_colours()
+
+
+def tint(bgr: U8, labels: U8) -> U8:
+    return np.asarray(cv2.addWeighted(bgr, 0.55, _COLOURS[labels], 0.45, 0), np.uint8)
+
+
+def next_to_label(doubts: Sequence[float], keys: Collection[int]) -> int | None:
+    """The position of the frame with the most doubt, discounted near `keys`, where a new key would add little."""
+    positions, distances = np.arange(len(doubts)), np.full(len(doubts), np.inf)
+    for key in keys:
+        np.minimum(distances, np.abs(positions - key), out=distances)
+    worth = np.array(doubts) * -np.expm1(-distances / _KEY_REACH)
+    return int(worth.argmax()) if worth.max() > 0 else None
