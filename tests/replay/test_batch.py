@@ -53,6 +53,7 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     assert process.returncode == 1
     assert f"{bad}: not a video" in process.stderr
     assert "Traceback" not in process.stderr
+    assert "tcp://" not in process.stderr  # none of Dask's own chatter
     assert "of disk" in process.stdout
     rows = table(out)
     assert [rows[str(path)]["status"] for path in (first, second, short, bad)] == ["done", "done", "partial", "failed"]

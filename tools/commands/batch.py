@@ -1,5 +1,6 @@
 """`skyground batch`"""
 
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -51,14 +52,18 @@ def command(
     )
     batch = Batch(job, find_drives(sources, out))
     earlier = len(batch.rows)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if batch.waiting:
             with cluster.connect(scheduler, workers, threads, len(batch.waiting)) as client:
                 typer.echo(batch.estimate(client))
                 if batch.waiting and not dry_run:
                     batch.label(client)
+    except KeyboardInterrupt:
+        raise SkygroundError("stopped before the end; run it again to carry on") from None
     finally:
         if not dry_run:
+            batch.remove_drafts()
             batch.write_table()
 
     failed, partial = batch.count("failed"), batch.count("partial")

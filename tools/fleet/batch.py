@@ -5,6 +5,7 @@ import shutil
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class Batch:
         self.rows: dict[Drive, Row] = {drive: row for drive in drives if (row := job.finished_row(drive))}
         self.waiting = [drive for drive in drives if drive not in self.rows]
         self._counts: dict[Drive, int] = {}
+        self._started: list[Drive] = []
 
     def estimate(self, client: Any) -> str:
         """Opens every drive, which weeds out most bad ones, and labels a few frames on each worker."""
@@ -44,13 +46,14 @@ class Batch:
         samples = cluster.run_each(client, self._job.sample, self.waiting[:slots])
         costs = [cost for _, cost in samples if isinstance(cost, Cost)]
         frames = sum(self._counts.values())
-        text = f"To label: {len(self.waiting)} drives, {frames:,} frames"
+        text = f"To label: {_counted(len(self.waiting), 'drive')}, {_counted(frames, 'frame')}"
         if costs:
             seconds, size = map(statistics.mean, zip(*costs, strict=True))
-            duration = tqdm.format_interval(max(frames / slots, *self._counts.values()) * seconds)
+            duration = timedelta(seconds=round(max(frames / slots, *self._counts.values()) * seconds))
             home = next(folder for folder in (self._job.out, *self._job.out.parents) if folder.exists())
             needed, free = frames * size, shutil.disk_usage(home).free
-            text += f"; about {duration} of time on {slots} workers, and {_bytes(needed)} of disk ({_bytes(free)} free)"
+            text += f"; about {duration} on {_counted(slots, 'worker')}"
+            text += f", and {_bytes(needed)} of disk ({_bytes(free)} free)"
             text += ", which is more than there is" * (needed > free)
         if unknown := list(self._counts.values()).count(0):
             text += f"; not counting {unknown} of unstated length"
@@ -68,16 +71,21 @@ class Batch:
                 done[name] = max(before, frames)  # a drive starts again when its worker dies
                 bar.update(done[name] - before)
 
-            drives = list(self.waiting)
+            drives = self._started = list(self.waiting)
             for number, (drive, row) in enumerate(cluster.label_each(client, self._job, drives, progress), 1):
                 if isinstance(row, SkygroundError):
                     self._fail(drive, row)
-                    self._job.remove_drafts(drive)
                     continue
                 self.rows[drive] = row
                 self.waiting.remove(drive)
                 progress(drive.name, row["frames"])
                 log.info("[%d/%d] %s: %d frames, %s", number, len(drives), drive.path, row["frames"], row["status"])
+
+    def remove_drafts(self) -> None:
+        """Those of drives that were interrupted, or whose workers all died."""
+        for drive in self._started:
+            if drive not in self.rows or self.rows[drive]["status"] == "failed":
+                self._job.remove_drafts(drive)
 
     def write_table(self) -> None:
         """Covers the drives of earlier batches in the same folder too."""
@@ -101,6 +109,10 @@ def _stored_rows(paths: Iterator[Path]) -> Iterator[Row]:
         with suppress(InputError), Recording(path) as recording:
             if "summary" in recording.notes:
                 yield recording.notes["summary"]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _bytes(size: float) -> str:

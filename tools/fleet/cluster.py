@@ -1,6 +1,7 @@
 """Spreads drives over Dask's workers."""
 
 import logging
+import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,21 +31,13 @@ _LOCAL_CONFIG = {
 @contextmanager
 def connect(scheduler: str | None, workers: int | None, threads: int, drives: int) -> Iterator[Any]:
     """A client of `scheduler`, or of a new cluster on loopback with a process for each worker."""
+    logging.getLogger("distributed").setLevel(logging.ERROR)  # it narrates every connection
     with ExitStack() as stack:
         address: Any = scheduler
         if scheduler is None:
             stack.enter_context(dask.config.set(_LOCAL_CONFIG))
             fitting = max(1, min(CPU_COUNT // threads, MEMORY_LIMIT // _WORKER_BYTES))
-            cluster = LocalCluster(
-                n_workers=min(workers or fitting, drives),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",  # its HTTP server starts even with no dashboard
-                scheduler_kwargs={"dashboard": False},
-                memory_limit=None,
-                silence_logs=logging.ERROR,
-            )
-            address = stack.enter_context(cluster)
+            address = stack.enter_context(_start_locally(min(workers or fitting, drives)))
         try:
             client = stack.enter_context(Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -79,6 +72,23 @@ def label_each(
     topic = f"skyground-{client.id}"
     client.subscribe_topic(topic, lambda event: progress(*event[1]))
     return run_each(client, partial(_label, job, topic), drives)
+
+
+def _start_locally(workers: int) -> LocalCluster:
+    # Ctrl-C reaches every process of the terminal. Workers inherit this, and so wait to be closed in good order.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",  # its HTTP server starts even with no dashboard
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=None,
+            silence_logs=logging.ERROR,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _attempt(work: Callable[[Drive], Any], drive: Drive) -> Any:
