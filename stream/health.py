@@ -52,7 +52,7 @@ class Health:
             span = recent[-1] - recent[0] if recent else 0
             status = replace(self._status, rate=(len(recent) - 1) / span if span else 0.0)
             if not status.final and self._expected_since is not None and now - self._expected_since > STALE_SECONDS:
-                return replace(status, state="stale", reason=trouble or "no new frame has come", rate=0.0)
+                return replace(status, state="stale", reason=trouble or "there is no new result", rate=0.0)
             return status
 
 

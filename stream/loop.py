@@ -22,7 +22,7 @@ from skyground.stream.status import DEFAULT_CAMERA, HEARTBEAT_SECONDS, Status
 if TYPE_CHECKING:
     from skyground.stream.labeler import Labeler
 
-_HANG_UP_SECONDS = 0.3  # to wait for a camera's connection to close
+_HANG_UP_SECONDS = 0.15  # to wait for a camera's connection to close
 
 
 class Run:

@@ -15,12 +15,12 @@ from skyground.stream import wire
 from skyground.stream.keys import secure_publisher
 from skyground.stream.result import Result
 from skyground.stream.sockets import DEFAULT_ENDPOINT, host_of, open_socket
-from skyground.stream.status import DEFAULT_CAMERA, Status
+from skyground.stream.status import DEFAULT_CAMERA, HEARTBEAT_SECONDS, Status
 
 __all__ = ["DEFAULT_ENDPOINT", "Publisher"]
 
 _RETRY_SECONDS = 0.01
-_LINGER_MS = 500
+_LINGER_MS = 250
 _LOSSLESS_LINGER_MS = 30_000
 _MAX_SUBSCRIPTION_BYTES = 4096
 
@@ -54,7 +54,7 @@ class Publisher:
         self._lock = threading.Lock()
         self._subscribers = 0
         self._still_reading = 0
-        self._ended = False
+        self._last_statuses: list[bytes] = []
         with ExitStack() as cleanup:
             context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
             cleanup.callback(context.term)
@@ -100,14 +100,18 @@ class Publisher:
             if self.stop.wait(_RETRY_SECONDS):
                 with self._lock:  # those who have room still hear the end
                     self._socket.setsockopt(zmq.XPUB_NODROP, 0)
-        self._ended = last
+        if last:
+            self._last_statuses.append(message)
 
     def close(self) -> None:
         if self._socket.closed:
             return
         # Closing a connection can discard what its peer has not read, so lossless subscribers hang up first.
-        while self._lossless and self._ended and self._anyone_reading() and not self.stop.wait(_RETRY_SECONDS):
-            pass
+        while (
+            self._lossless and self._last_statuses and self._anyone_reading() and not self.stop.wait(HEARTBEAT_SECONDS)
+        ):
+            for message in self._last_statuses:  # for a subscriber that has joined since
+                self._send(message)
         if self._lossless and not self.stop.is_set():
             self._socket.linger = _LOSSLESS_LINGER_MS
         self._cleanup.close()

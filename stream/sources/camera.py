@@ -172,14 +172,18 @@ class Camera:
                 for packet in container.demux(stream):
                     if self.stop.is_set():
                         break
+                    self._check_silence(heard_at)  # at a time-out FFmpeg first hands over the frame it held back
                     if packet.size:
                         yield packet
                     heard_at = time.monotonic()
                 return
             except BlockingIOError:  # a device that has no frame yet
                 time.sleep(_DEVICE_POLL_SECONDS)
-            if time.monotonic() - heard_at > SILENCE_SECONDS:
-                raise LostError(f"{self.address.name}: it does not answer")
+            self._check_silence(heard_at)
+
+    def _check_silence(self, heard_at: float) -> None:
+        if time.monotonic() - heard_at > SILENCE_SECONDS:
+            raise LostError(f"{self.address.name}: it does not answer")
 
 
 def _explain(error: Exception) -> str:

@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 from itertools import islice
+from unittest.mock import Mock
 from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
@@ -17,11 +18,13 @@ from live.samples import pictures
 from live.servers import MjpegServer, encode, unused_port, wait_until
 
 from skyground import Labeler, Subscriber
+from skyground.errors import StreamError
 from skyground.stream.publisher import DEFAULT_ENDPOINT
 from skyground.stream.recording import Recording
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.cli import main
-from skyground.tools.running import outputs
+from skyground.tools.running import labelling, outputs
+from skyground.tools.signals import stop_on_signals
 
 PATIENCE = 300  # seconds; the first run compiles
 PASSWORD = "hun@ter#2 /x"
@@ -173,12 +176,25 @@ def test_sigterm_ends_a_run_whose_server_says_nothing_on_a_machine_with_no_home(
     assert not (tmp_path / "missing").exists()
 
 
-def test_a_stopped_replay_is_not_a_success(clip, endpoint, start_cli, cli):
-    run = start_cli("run", clip, "--publish", endpoint, "--wait-for", 2)
-    with Subscriber(endpoint) as subscriber:
-        wait_until(lambda: subscriber.status.state == "starting", PATIENCE)
-        run.terminate()
-        assert run.wait(60) != 0
+def test_a_stopped_replay_is_not_a_success(clip, endpoint, here, tmp_path, monkeypatch):
+    def interrupt(self, result, frame):
+        if result.index == 2:
+            signal.raise_signal(signal.SIGINT)
+            wait_until(lambda: stops[0].is_set())
+
+    stops = []
+    monkeypatch.setattr(labelling, "stop_on_signals", lambda stop: stops.append(stop) or stop_on_signals(stop))
+    monkeypatch.setattr(outputs.MaskWriter, "write", interrupt)
+    with Subscriber(endpoint, lossless=True, timeout=30) as subscriber:
+        files = ("--masks", tmp_path, "--record", tmp_path / "r.mcap")
+        assert "stopped before the end, after 3" in here("run", clip, "--publish", endpoint, "--wait-for", 1, *files)
+        with pytest.raises(StreamError, match="stopped before the end"):
+            list(subscriber)
+    with Recording(tmp_path / "r.mcap") as recording:
+        assert (recording.count, recording.partial) == (3, True)
+
+
+def test_subscribe_gives_up_at_its_timeout(endpoint, cli):
     waited = cli("subscribe", endpoint, "--timeout", 0.1)
     assert (waited.returncode, waited.stderr.count("\n")) == (1, 1) and "no publisher has been heard" in waited.stderr
 
@@ -190,6 +206,14 @@ def test_an_encrypted_run_reaches_a_subscriber_with_keys(clip, endpoint, here, s
     lines = [json.loads(line) for line in printer.communicate(timeout=60)[0].splitlines()]
     assert [line["index"] for line in lines] == list(range(8))
     assert sum(lines[0]["shares"].values()) == pytest.approx(1, abs=1e-3)
+
+
+def test_threads_reach_the_decoder_and_the_labeler(clip, here, tmp_path, monkeypatch):
+    labeler, opener = Mock(wraps=Labeler), Mock(wraps=open_recorded)
+    monkeypatch.setattr("skyground.Labeler", labeler)
+    monkeypatch.setattr("skyground.tools.running.feeds.open_recorded", opener)
+    assert "Labelled" in here("run", clip, "--masks", tmp_path, "--threads", 2, "--realtime")
+    assert labeler.call_args.kwargs["threads"] == opener.call_args.kwargs["threads"] == 2
 
 
 def test_a_full_disk_is_one_line(clip, cli, tmp_path):

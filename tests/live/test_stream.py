@@ -110,6 +110,14 @@ def test_a_lossless_run_goes_on_when_its_subscriber_leaves():
         assert not run.is_alive()
 
 
+def test_a_subscriber_that_joins_after_the_last_frame_still_hears_the_end(join):
+    publisher = Publisher(ANY_PORT, lossless=True)
+    label_stream(frames(1), PlainLabeler(), publisher=publisher)
+    late = join(publisher, lossless=True)
+    with Working(lambda stop: publisher.close()):
+        assert list(late) == []
+
+
 def test_a_reader_that_pauses_resumes_on_the_newest_and_still_gets_the_last(publisher, join):
     subscriber = join(publisher)
     for index in range(50):
