@@ -87,7 +87,7 @@ class McapFile:
         (length,) = struct.unpack("<Q", self._file.read(8))
         if max(size, length) > MAX_RECORD_BYTES:
             raise ValueError("the chunk is too large")
-        data = self._file.read(length)
+        data = self._file.read(min(length, self._size))
         whole = len(data) == length
         if compression == b"zstd":
             data = zstandard.ZstdDecompressor().stream_reader(data).read(size)

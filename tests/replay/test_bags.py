@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 import struct
+import tracemalloc
 from contextlib import closing
 
 import av
@@ -15,6 +16,7 @@ from replay.bags import compressed, raw, stamp, write_bag
 from replay.media import QUADRANTS, assert_is_card, card, cut, number_of, numbered, read, write_video
 
 from skyground.errors import InputError
+from skyground.stream.sources.recorded import open_recorded
 
 STORAGES = {
     "ros1": "a.bag",
@@ -67,6 +69,22 @@ def test_a_bag_cut_by_power_loss_gives_its_whole_frames(tmp_path, storage, zeros
     assert 17 <= len(frames) <= 25
     # With no checksum, nothing tells the zeros that complete a message from black pixels.
     assert_is_drive(frames[:-1] if zeros else frames, len(frames) - bool(zeros))
+
+
+@pytest.mark.parametrize("storage", ["ros1", "sqlite3", "bare ZSTD"])
+def test_a_cut_bag_is_never_held_in_memory(tmp_path, storage):
+    path = write_bag(tmp_path / STORAGES[storage], {"/cam": drive(40)["/cam"] * 15}, storage)
+    path = path / "a.db3" if path.is_dir() else path
+    cut(path, 0.9)
+    path.write_bytes(path.read_bytes() + b"\xfe" * 20_000)
+    read(path, end=0.1)  # loads the message types
+    tracemalloc.start()
+    try:
+        with open_recorded(path) as source:
+            assert sum(1 for _ in source) > 500  # 5 MB
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_ros1_bag_that_was_never_closed(tmp_path):

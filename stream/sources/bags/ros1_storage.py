@@ -16,6 +16,7 @@ from skyground.stream.mcap_file import MAX_RECORD_BYTES
 from skyground.stream.sources.bags.storage import NoteDamage, Stored, Topic
 
 _MAGIC = b"#ROSBAG V2.0\n"
+_MAX_HEADER_BYTES = 1 << 16
 _DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
 _DAMAGE = (ReaderError, KeyError, ValueError, RuntimeError, OSError, struct.error)
 
@@ -29,7 +30,7 @@ class Ros1Storage:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise InputError("not a ROS 1 bag of format 2.0")
             try:
-                header = Header.read(file, RecordType.BAGHEADER)
+                header = _read_header(file)
                 self._index_offset, self._chunks = header.get_uint64("index_pos"), header.get_uint32("chunk_count")
             except _DAMAGE as error:
                 raise InputError("the bag's header is damaged") from error
@@ -65,15 +66,17 @@ class Ros1Storage:
         file.seek(offset)
         try:
             while file.tell() < size:
-                header, length = Header.read(file), read_uint32(file)
+                header, length = _read_header(file), read_uint32(file)
                 kind = header.get_uint8("op")
                 if kind == RecordType.CHUNK and header["compression"] == b"none":
                     continue  # its records simply follow
                 if kind == RecordType.CHUNK:
-                    yield from self._walk(self._decompress(header, file.read(min(length, size))), 0, names)
+                    yield from self._walk(
+                        self._decompress(header, file.read(min(length, size, MAX_RECORD_BYTES))), 0, names
+                    )
                     continue
                 end = file.tell() + length
-                if end > size:
+                if end > size or length > MAX_RECORD_BYTES:
                     raise ValueError("the record runs past the end")
                 if kind == RecordType.CONNECTION:
                     fields = Header.read(io.BytesIO(struct.pack("<I", length) + file.read(length)))
@@ -100,3 +103,10 @@ class Ros1Storage:
         if len(records) != size:
             self._note_damage("it is cut short or damaged")
         return io.BytesIO(records)
+
+
+def _read_header(file: BinaryIO) -> Header:
+    if read_uint32(file) > _MAX_HEADER_BYTES:  # `Header.read` would take in the rest of the file to find out
+        raise ValueError("the header's length is damaged")
+    file.seek(-4, io.SEEK_CUR)
+    return Header.read(file)
