@@ -37,8 +37,8 @@ def collect(beliefs: F32, parents: I32, trust: F32, table: F32, inbox: F64) -> N
     """Fills `inbox` (LxN) with the product of the messages that each parent gets from its children's `beliefs`."""
     classes, (height, width) = len(beliefs), parents.shape
     children = np.zeros(height * width, np.int32)
-    for parent in parents.ravel():
-        children[parent] += 1
+    for node in parents.ravel():
+        children[node] += 1
     crowded = np.flatnonzero(children > _CROWD)
     inbox[:] = 1
     messages, ones = np.empty((classes, width), np.float32), np.ones(width, np.float32)
@@ -52,10 +52,10 @@ def collect(beliefs: F32, parents: I32, trust: F32, table: F32, inbox: F64) -> N
             else:
                 for label in range(classes):
                     inbox[label, parent] *= messages[label, x]
-    for node in crowded:
-        largest = inbox[:, node].max()
+    for crowd in crowded:
+        largest = inbox[:, crowd].max()
         for label in range(classes):
-            inbox[label, node] = np.exp(max(inbox[label, node] - largest, _LEAST_LOG))
+            inbox[label, crowd] = np.exp(max(inbox[label, crowd] - largest, _LEAST_LOG))
 
 
 @kernel

@@ -82,9 +82,9 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
                 found[position] = Key(resize(frame.bgr, size), mask)
     used = {key.mask.path for key in found.values()}
     if stray := next((mask for mask in keys.values() if mask.path not in used), None):
-        raise InputError(
-            f"{stray.path} names no frame; the {len(names)} frames read run from {names[0]} to {names[-1]}"
-        )
+        skipped = "" if indices[-1] == len(indices) - 1 else ", and --start or --stride leaves some out"
+        read = f"the {len(names)} frames read run from {names[0]} to {names[-1]}{skipped}"
+        raise InputError(f"{stray.path} names no frame; {read}")
     _check_gaps(
         sorted(found), names, int(settings.memory_gb * 1e9 / bytes_a_frame(size, len(classes), settings)), settings
     )

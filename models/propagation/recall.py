@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from skyground.arrays import F32, U8
 from skyground.kernels.colour_smoothing import smooth_by_colour
+from skyground.models.encoder import softmax
 
 _CELLS = 4  # a token predicts this many cells each way, which places an edge inside it
 _COMPONENTS = 160  # principal components that are compared
@@ -19,6 +20,7 @@ _NOISE = 0.05  # the ridge, for a token with no void in it
 _RARITY = 0.05  # regression shrinks small classes; their odds are raised by their frequency to the minus this power
 _NEAR, _FAR = 8, 20  # pixels: the reach of smoothing, and of the local colour model
 _COLOUR_TOLERANCE = 8.0  # summed over 8-bit Lab
+_SCENE_TRUST = 0.7  # the most weight that the encoder's own classes get
 _FLOOR = 0.01  # no class is ruled out by recall alone
 
 
@@ -48,12 +50,17 @@ class Recall:
         cells += (1 - known) * cells.mean(1, keepdims=True) / share[:, None, None]  # void follows the rest of its token
         self._lift = (cells.mean((0, 1))[:, None, None] + 1e-3) ** -_RARITY
         gram = self._kernel(self._keys) + np.diag(_NOISE / share)
-        self._weights = np.linalg.solve(gram, cells.reshape(len(cells), -1))
+
+        # The encoder's own classes, mapped to the user's, are the starting point that the regression corrects.
+        scene = np.concatenate([self._scene_cells(encoding) for encoding in encodings])[usable]
+        self._mapping = _map_classes(scene.reshape(-1, scene.shape[2]), cells.reshape(-1, cells.shape[2]))
+        self._weights = np.linalg.solve(gram, (cells - scene @ self._mapping).reshape(len(cells), -1))
 
     def recollect(self, picture: U8, encoding: Mapping[str, F32]) -> Recollection:
         rows, columns = self._grid
         directions = self._directions(encoding)
-        cells = (self._kernel(directions) @ self._weights).reshape(rows, columns, _CELLS, _CELLS, -1)
+        cells = (self._kernel(directions) @ self._weights).reshape(rows * columns, _CELLS**2, -1)
+        cells = (cells + self._scene_cells(encoding) @ self._mapping).reshape(rows, columns, _CELLS, _CELLS, -1)
         planes = (128 + 40 * directions / self._spread)[:, : self._planes].clip(0, 255).astype(np.uint8)
         scores = cells.transpose(4, 0, 2, 1, 3).reshape(-1, rows * _CELLS, columns * _CELLS)
         scores = np.maximum([enlarge(plane, picture.shape) for plane in scores], _FLOOR)
@@ -67,6 +74,9 @@ class Recall:
     def _kernel(self, directions: F32) -> F32:
         return np.asarray(np.exp(_SHARPNESS * (directions @ self._keys.T - 1)), np.float32)
 
+    def _scene_cells(self, encoding: Mapping[str, F32]) -> F32:
+        return self._cells(softmax(encoding["logits"][0]))
+
     def _cells(self, planes: F32) -> F32:
         rows, columns = self._grid
         size = columns * _CELLS, rows * _CELLS
@@ -76,6 +86,13 @@ class Recall:
 
 def enlarge(planes: Any, shape: tuple[int, ...]) -> Any:
     return cv2.resize(planes, (shape[1], shape[0]), interpolation=cv2.INTER_LINEAR)
+
+
+def _map_classes(scene: F32, labels: F32) -> F32:
+    """The least-squares map from `scene` (Nx5) to `labels` (NxL), shrunk as far as it leaves them unexplained."""
+    mapping = np.linalg.solve(scene.T @ scene + np.eye(scene.shape[1]), scene.T @ labels)
+    explained = max(0, 1 - (labels - scene @ mapping).var(0).sum() / (labels.var(0).sum() + 1e-6))
+    return np.asarray(_SCENE_TRUST * explained**2 * mapping, np.float32)
 
 
 def _snap_to_colours(scores: F32, picture: U8) -> F32:

@@ -75,13 +75,14 @@ class _Model:
             self._set_priors(self._recalled(k) for k in frames)
 
     def prior(self, k: int) -> F32:
-        return self._priors[k].astype(np.float32) if self._priors else self._flat / len(self._flat)
+        return self._priors[k].astype(np.float32) if self._priors else self._flat / np.float32(len(self._flat))
 
     def fused(self, k: int) -> F32:
-        return self._span.given[k] if k in self._span.given else self._tables.fused(self.marginals[k], self.prior(k))
+        return self._tables.fused(self.marginals[k], self.prior(k))
 
     def infer_tree(self, links: list[Links], direction: int, learn: bool) -> tuple[list[F32], F64 | None]:
-        evidence = [self._span.given.get(k, planes) for k, planes in enumerate(self._evidence)]
+        given = self._span.given
+        evidence = [planes * given[k] if k in given else planes for k, planes in enumerate(self._evidence)]
         pairs = np.zeros(self._tables.zz.shape) if learn else None
         means = infer(evidence[::direction], links, self._tables.zz, self._settings.links.step, pairs)
         return means[::direction], pairs
@@ -113,8 +114,7 @@ class _Model:
         self._set_priors(pool.map(predict, frames))
 
     def _soft_labels(self, k: int) -> F32:
-        given = self._span.given
-        return given[k] if k in given else self._tables.classifier(self.marginals[k], self.prior(k))
+        return self._tables.classifier(self.marginals[k], self.prior(k))
 
     def _recalled(self, k: int) -> F32:
         return self._span.recalled[k].probabilities.astype(np.float32)

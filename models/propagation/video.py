@@ -13,6 +13,7 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import PropagationSettings
+from skyground.models.classes import UNKNOWN
 from skyground.models.encoder import Encoder
 from skyground.models.propagation.keys import KeyMask
 from skyground.models.propagation.recall import Recall, Recollection
@@ -38,7 +39,7 @@ def working_size(width: int, height: int, settings: PropagationSettings) -> tupl
 
 def bytes_a_frame(size: tuple[int, int], classes: int, settings: PropagationSettings) -> int:
     """About how much memory each frame of a span takes."""
-    per_class = 22 if settings.forest.shared else 28  # the priors, evidence, beliefs and marginals of both trees
+    per_class = 25 if settings.forest.shared else 28  # the priors, evidence, beliefs and marginals of both trees
     return size[0] * size[1] * (per_class * classes + 24 + settings.encoder.planes * settings.encoder.enabled)
 
 
@@ -61,15 +62,22 @@ class Propagator:
         """Every frame's marginals (LxHxW), in order. `pictures` are BGR, at the working size."""
         source, positions = iter(pictures), sorted(self._keys)
         yield from self._lead_in(islice(source, positions[0]))
-        next(source)
-        yield self._given(positions[0])
+        picture = next(source)
+        if len(positions) == 1:  # the key's void is inferred too, here on a still of two frames
+            yield next(
+                self._infer([picture] * 2, {0: self._given(positions[0])}, range(positions[0], positions[0] + 2))
+            )
         for first, last in pairwise(positions):
-            between = [self._keys[first].picture, *islice(source, last - first)]
-            if len(between) > 2:
-                given = {0: self._given(first), last - first: self._given(last)}
-                yield from islice(self._infer(between, given, range(first, last + 1)), 1, last - first)
-            yield self._given(last)
+            yield from islice(self._between(source, first, last), int(first > positions[0]), None)
         yield from self._lead_out(source, positions[-1], 1)
+
+    def _between(self, source: Iterator[U8], first: int, last: int) -> Iterator[F32]:
+        """From one key to the next, both included."""
+        pictures = [self._keys[first].picture, *islice(source, last - first)]
+        given = {0: self._given(first), last - first: self._given(last)}
+        if len(pictures) == 2 and UNKNOWN not in self._keys[first].mask.ids + self._keys[last].mask.ids:
+            return iter(given.values())
+        return self._infer(pictures, given, range(first, last + 1))
 
     def _lead_in(self, pictures: Iterable[U8]) -> Iterator[F32]:
         """The frames before the first key are inferred backwards, so they wait on disk."""
@@ -89,7 +97,8 @@ class Propagator:
         picture, marginals = self._keys[position].picture, self._given(position)
         while more := list(islice(pictures, self._settings.open_span)):
             positions = range(position, position + direction * (len(more) + 1), direction)
-            for marginals in islice(self._infer([picture, *more], {0: marginals}, positions), 1, None):  # noqa: B020
+            given = {0: marginals}
+            for marginals in islice(self._infer([picture, *more], given, positions), 1, None):
                 yield marginals
             picture, position = more[-1], positions[-1]
 

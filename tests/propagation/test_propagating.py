@@ -32,9 +32,23 @@ def test_every_frame_is_labelled_before_between_and_after_the_keys(clip, preset,
     assert ball_overlap(results, clip.truths).min() > 0.8
     assert np.unique([result.labels for result in results]).tolist() == [0, 3, 7]
     assert np.array_equal(results[9].labels, clip.truths[9])
-    wrong = np.array([result.labels for result in results]) != clip.truths
-    confidence = np.array([result.confidence for result in results])
-    assert confidence[wrong].mean() < confidence[~wrong].mean() - 0.1
+    edges = cv2.morphologyEx(clip.truths[6], cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+    assert results[6].confidence[edges].mean() < results[6].confidence[~edges].mean()
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("size", [(2, 1), (700, 9), (11, 301)])
+def test_odd_sizes_and_blank_frames(clip, preset, size):
+    labels = (np.arange(size[0] * size[1]) < size[0] * size[1] / 2).astype(np.uint8).reshape(size[::-1])
+    for path in clip.images.iterdir():
+        path.unlink()
+    for k in range(3):
+        cv2.imwrite(str(clip.images / f"{k}.png"), np.zeros((*labels.shape, 3), np.uint8))
+    for k in (0, 2):
+        cv2.imwrite(str(clip.keys / f"{k}.png"), labels)
+    middle = list(propagate(clip, preset))[1]
+    assert (middle.labels == labels).mean() > 0.9
+    assert np.isfinite(middle.confidence).all()
 
 
 def test_void_is_filled_in_and_is_no_class(clip):
@@ -46,6 +60,11 @@ def test_void_is_filled_in_and_is_no_class(clip):
     results = list(propagate(clip))
     assert ball_overlap(results, clip.truths).min() > 0.75
     assert results[6].confidence[:, 55:].min() == 1 > results[6].confidence[:, :55].max()
+
+
+def test_one_key_is_enough(clip):
+    clip.add_keys(11)
+    assert ball_overlap(list(propagate(clip)), clip.truths).min() > 0.75
 
 
 def test_frames_larger_than_the_working_size_get_masks_of_their_own_size(clip):
@@ -70,7 +89,7 @@ def test_no_more_than_one_span_is_read_ahead(clip):
 
     results = propagate(clip, "paper", source=counting)
     read.clear()
-    assert [max(read) for _ in results] == [0, 4, 4, 4, 4, 8, 8, 8, 8, 10, 10, 12, 12, 13]
+    assert [max(read) for _ in results] == [4, 4, 4, 4, 4, 8, 8, 8, 8, 10, 10, 12, 12, 13]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +105,12 @@ def test_a_key_that_does_not_fit_is_refused_before_any_work(clip, name, mask, me
     cv2.imwrite(str(clip.keys / f"{name}.png"), mask)
     with pytest.raises(InputError, match=message):
         propagate(clip)
+
+
+def test_a_key_that_the_stride_skips_is_refused(clip):
+    clip.add_keys(0, 13)
+    with pytest.raises(InputError, match=r"13\.png names no frame.*--stride"):
+        propagate(clip, source=partial(open_recorded, clip.images, stride=2))
 
 
 def test_keys_with_nothing_to_tell_apart_are_refused(clip):
