@@ -20,33 +20,32 @@ def command(
     out: Annotated[Path, typer.Option(help="The folder for the three ONNX files.")],
     clips: Annotated[Path | None, typer.Option(help="A folder of unlabelled videos for the teacher to label.")] = None,
     length: Annotated[float, typer.Option(min=0, max=100, help="Multiplies the number of training steps.")] = 1.0,
-    teacher: Backbone = None,
-    student: Backbone = None,
+    backbone: Backbone = None,
+    fine_tune: Annotated[bool, typer.Option("--fine-tune", help="Train the backbone too. This wants a GPU.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train the key-frame encoder from DINOv2: minutes on a GPU, days on a small CPU."""
+    """Train the key-frame encoder from DINOv2."""
     from skyground.models.training.folders import labelled_pictures, split_held_out
 
     with needs_extra("encoder"):
         import torch
 
         from skyground.models.training.encoder.export import STAGES
-        from skyground.models.training.encoder.recipe import FRAMES_A_SECOND, Recipe, Training
+        from skyground.models.training.encoder.frozen import FrozenRecipe, FrozenTraining
+        from skyground.models.training.encoder.recipe import FRAMES_A_SECOND, SMALL, Recipe, Training
 
     if not overwrite and any((out / stage).exists() for stage in STAGES):
         raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
-    recipe = Recipe().lengthened(length)
-    recipe = replace(
-        recipe,
-        teacher=replace(recipe.teacher, backbone=teacher or recipe.teacher.backbone),
-        student=replace(recipe.student, backbone=student or recipe.student.backbone),
-    )
     examples = [[picture.read() for picture in split_held_out(labelled_pictures(folder))[0]] for folder in stills]
     frames = _read_clips(clips, FRAMES_A_SECOND) if clips else {}
     out.mkdir(parents=True, exist_ok=True)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    workers = min(15, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
-    Training(recipe, examples, frames, device, workers).run(out)
+    shape = replace(SMALL, backbone=backbone or SMALL.backbone)
+    if fine_tune:
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        workers = min(15, (os.cpu_count() or 1) - 1) if device.type == "cuda" else 0
+        Training(Recipe(student=shape).lengthened(length), examples, frames, device, workers).run(out)
+    else:
+        FrozenTraining(FrozenRecipe(student=shape).lengthened(length), examples, frames).run(out)
     typer.echo(f"Wrote {', '.join(STAGES)} to {out}")
 
 

@@ -19,7 +19,7 @@ from skyground.models.training.encoder.batches import Batches, Example, Pool, to
 from skyground.models.training.encoder.export import export
 from skyground.models.training.encoder.learner import Learner, Schedule, reduced_precision
 from skyground.models.training.encoder.network import Network, from_dinov2
-from skyground.models.training.encoder.teaching import shipped_hints, teacher_labels
+from skyground.models.training.encoder.teaching import clip_pools
 
 FRAMES_A_SECOND = 3  # taken from each clip
 
@@ -42,15 +42,16 @@ class Shape:
             raise ModelError(f"cannot load {self.backbone}: {str(error).splitlines()[0]}") from error
 
 
+SMALL = Shape("facebook/dinov2-small", depth=10, position_grid=19, decoder_width=32)
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults made the shipped weights."""
-
     teacher: Shape = Shape("facebook/dinov2-base", depth=12, position_grid=37, decoder_width=64)
-    student: Shape = Shape("facebook/dinov2-small", depth=10, position_grid=19, decoder_width=32)
+    student: Shape = SMALL
     on_stills: Schedule = Schedule(1400, 16, (260, 600, 1000), rate=3e-5, rate_decay=0.85)  # noqa: RUF009
     on_clips: Schedule = Schedule(800, 16, (260, 600, 1000), rate=2e-5, rate_decay=0.85)  # noqa: RUF009
-    distilling: Schedule = Schedule(9000, 48, (145, 260, 260, 330), 1e-4, 0.85, feature_weight=2.0)  # noqa: RUF009
+    distilling: Schedule = Schedule(7000, 48, (145, 260, 260, 330), 7e-5, 0.85, feature_weight=2.0)  # noqa: RUF009
     labelling_tokens: tuple[int, ...] = (600, 1100)
     clip_share: float = 0.35  # of the pictures drawn, once clips have labels
     seed: int = 0
@@ -95,14 +96,11 @@ class Training:
         return learner.average
 
     def _with_clips(self, teacher: Network) -> list[Pool]:
-        """A clip is drawn from by the root of its length: a long one shows more, but not in proportion."""
-        hints, pools = shipped_hints(), list(self._stills)
-        total = sum(len(frames) ** 0.5 for frames in self._clips.values())
-        for name, frames in tqdm(self._clips.items(), "labelling clips", disable=None):
-            tokens = self._recipe.labelling_tokens
-            examples = [(bgr, teacher_labels(teacher, bgr, tokens, hints.get(name, ()))) for bgr in frames]
-            pools.append(Pool(examples, self._recipe.clip_share * len(frames) ** 0.5 / total, gives_cutouts=False))
-        return pools
+        def logits(rgb: Tensor) -> Tensor:
+            with reduced_precision(self._device):
+                return teacher.forward(rgb.to(self._device))[0]
+
+        return [*self._stills, *clip_pools(logits, self._clips, self._recipe.labelling_tokens, self._recipe.clip_share)]
 
     def _distil(self, student: Network, teacher: Network, pools: Sequence[Pool]) -> Network:
         learner = Learner(student, self._recipe.distilling, teacher.width)

@@ -1,7 +1,7 @@
 """Model-labels the frames of clips with a teacher net, within hints about what each clip can hold."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -9,14 +9,17 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from skyground.arrays import U8
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
-from skyground.models.training.encoder.batches import size_for, to_rgb
-from skyground.models.training.encoder.learner import reduced_precision
-from skyground.models.training.encoder.network import Network, resize
+from skyground.models.training.encoder.batches import Pool, size_for, to_rgb
+from skyground.models.training.encoder.network import resize
 
 LEAST_CONFIDENCE = 0.6
+HINTED_WEIGHT = 2  # a clip that needs hints shows what the stills lack
+
+Teacher = Callable[[Tensor], Tensor]  # from a batch of RGB pictures to logits
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,30 @@ def apply_hint(posteriors: Tensor, hint: Hint) -> None:
 
 
 @torch.no_grad()
-def teacher_labels(teacher: Network, bgr: U8, token_counts: Sequence[int], hints: Sequence[Hint] = ()) -> U8:
+def teacher_labels(teacher: Teacher, bgr: U8, token_counts: Sequence[int], hints: Sequence[Hint] = ()) -> U8:
     """Averages over scales and a mirror image. Pixels that stay in doubt are unknown."""
     height, width = bgr.shape[:2]
-    device = teacher.positions.device
-    posteriors = torch.zeros(CLASS_COUNT, height, width, device=device)
+    posteriors = torch.zeros(CLASS_COUNT, height, width)
     for tokens in token_counts:
         size = size_for(tokens, width / height)
         sized = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
-        rgb = to_rgb(torch.from_numpy(sized)[None].to(device))
-        with reduced_precision(device):
-            logits, _ = teacher(torch.cat([rgb, rgb.flip(3)]))
-        plain, mirrored = resize(logits.float(), (height, width)).softmax(1)
+        rgb = to_rgb(torch.from_numpy(sized)[None])
+        logits = teacher(torch.cat([rgb, rgb.flip(3)]))
+        plain, mirrored = resize(logits.float(), (height, width)).softmax(1).cpu()
         posteriors += (plain + mirrored.flip(2)) / (2 * len(token_counts))
     for hint in hints:
         apply_hint(posteriors, hint)
     confidence, labels = posteriors.max(0)
-    return np.asarray(labels.where(confidence >= LEAST_CONFIDENCE, UNKNOWN).byte().cpu(), np.uint8)
+    return np.asarray(labels.where(confidence >= LEAST_CONFIDENCE, UNKNOWN).byte(), np.uint8)
+
+
+def clip_pools(
+    teacher: Teacher, clips: Mapping[str, Sequence[U8]], token_counts: Sequence[int], share: float
+) -> list[Pool]:
+    """Their weights sum to `share`, by the root of each clip's length: a long one shows more, but not in proportion."""
+    hints, pools = shipped_hints(), []
+    weights = {name: len(frames) ** 0.5 * (HINTED_WEIGHT if name in hints else 1) for name, frames in clips.items()}
+    for name, frames in tqdm(clips.items(), "labelling clips", disable=None):
+        examples = [(bgr, teacher_labels(teacher, bgr, token_counts, hints.get(name, ()))) for bgr in frames]
+        pools.append(Pool(examples, share * weights[name] / sum(weights.values()), gives_cutouts=False))
+    return pools

@@ -1,0 +1,137 @@
+"""The recipe for a CPU: the backbone stays as DINOv2 left it, so each view is encoded once and used many times."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor
+from torch.nn import functional
+from tqdm import tqdm, trange
+
+from skyground.arrays import U8
+from skyground.models.training.encoder.batches import Batches, Example, Pool, to_rgb
+from skyground.models.training.encoder.export import STAGES, export
+from skyground.models.training.encoder.learner import CLASS_WEIGHTS, label_loss
+from skyground.models.training.encoder.recipe import SMALL, Shape
+from skyground.models.training.encoder.teaching import clip_pools
+
+TOKEN_DROPOUT = 0.1  # of channels; the decoder then cannot lean on a few that suit only the training cameras
+ENCODING_THREADS = 2
+
+
+class Round(NamedTuple):
+    new_batches: int
+    steps: int  # over these batches and all earlier ones
+    rate: float
+
+
+@dataclass(frozen=True)
+class FrozenRecipe:
+    student: Shape = SMALL
+    on_stills: Round = Round(300, 800, 3e-3)  # noqa: RUF009
+    on_clips: Round = Round(520, 2800, 2.5e-3)  # noqa: RUF009
+    pictures: int = 8  # a batch
+    tokens: tuple[int, ...] = (145, 260, 260, 260)
+    labelling_tokens: tuple[int, ...] = (560,)
+    clip_share: float = 0.4  # of the second round's new pictures
+    seed: int = 0
+
+    def lengthened(self, factor: float) -> Self:
+        stills, clips = (
+            Round(max(1, round(batches * factor)), max(1, round(steps * factor)), rate)
+            for batches, steps, rate in (self.on_stills, self.on_clips)
+        )
+        return replace(self, on_stills=stills, on_clips=clips)
+
+
+class Encoded(NamedTuple):
+    bgr: Tensor
+    labels: Tensor  # on the grid of the logits
+    middle: Tensor
+    last: Tensor
+
+
+class FrozenTraining:
+    """Fits the decoder on the stills, lets it label the clips at a finer scale, and goes on with both."""
+
+    def __init__(
+        self, recipe: FrozenRecipe, stills: Sequence[Sequence[Example]], clips: Mapping[str, Sequence[U8]]
+    ) -> None:
+        torch.manual_seed(recipe.seed)
+        self._recipe, self._clips = recipe, clips
+        self._stills = [Pool(examples, (1 - recipe.clip_share) / len(stills)) for examples in stills]
+        self._network = recipe.student.build(torch.device("cpu"))
+        self._typical = to_rgb(Batches(self._stills, 1, 16, recipe.tokens, recipe.seed)[0][0])
+        self._encoded: list[Encoded] = []
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        # The decoder learns from the 8-bit backbone that it will run behind, which is also the faster one.
+        with TemporaryDirectory() as scratch:
+            export(self._network, self._typical, Path(scratch))
+            self._halves = [onnxruntime.InferenceSession(Path(scratch, stage), options) for stage in STAGES[:2]]
+
+    def run(self, folder: Path) -> None:
+        cv2.setNumThreads(0)
+        recipe = self._recipe
+        self._fit(self._stills, recipe.on_stills)
+        clips = {name: _thinned(frames) for name, frames in self._clips.items()}
+        labelled = clip_pools(self._logits, clips, recipe.labelling_tokens, recipe.clip_share)
+        self._fit([*self._stills, *labelled], recipe.on_clips)
+        export(self._network, self._typical, folder)
+
+    def _backbone(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        taps = []
+        for picture in rgb.contiguous().numpy()[:, None]:
+            (hidden,) = self._halves[0].run(None, {"rgb": picture})
+            taps.append(self._halves[1].run(["middle", "tokens"], {"rgb": picture, "hidden": hidden}))
+        middle, last = (torch.from_numpy(np.concatenate(tap)) for tap in zip(*taps, strict=True))
+        return middle, last
+
+    def _decode(self, rgb: Tensor, middle: Tensor, last: Tensor) -> Tensor:
+        return self._network.decoder.forward((rgb - self._network.mean) / self._network.spread, middle, last)
+
+    def _logits(self, rgb: Tensor) -> Tensor:
+        return self._decode(rgb, *self._backbone(rgb))
+
+    def _encode(self, bgr: Tensor, labels: Tensor) -> Encoded:
+        middle, last = (tap.half().contiguous(memory_format=torch.channels_last) for tap in self._backbone(to_rgb(bgr)))
+        grid = [4 * side for side in last.shape[2:]]
+        return Encoded(bgr, functional.interpolate(labels[:, None], grid, mode="nearest-exact")[:, 0], middle, last)
+
+    def _fit(self, pools: Sequence[Pool], plan: Round) -> None:
+        recipe = self._recipe
+        batches = Batches(pools, plan.new_batches, recipe.pictures, recipe.tokens, recipe.seed + len(self._encoded))
+        with ThreadPoolExecutor(ENCODING_THREADS) as threads:
+            encoding = threads.map(lambda index: self._encode(*batches[index]), range(len(batches)))
+            self._encoded += tqdm(encoding, "encoding views", len(batches), disable=None)
+
+        decoder, class_weights = self._network.decoder.train(), torch.tensor(CLASS_WEIGHTS)
+        optimiser = torch.optim.AdamW(decoder.parameters(), weight_decay=0.05, fused=True)
+        order = torch.cat([torch.randperm(len(self._encoded)) for _ in range(plan.steps // len(self._encoded) + 1)])
+        for step in trange(plan.steps, desc="fitting the decoder", disable=None):
+            optimiser.param_groups[0]["lr"] = plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
+            bgr, labels, *taps = self._encoded[order[step]]
+            middle, last = (functional.dropout2d(tap.float(), TOKEN_DROPOUT) for tap in taps)
+            optimiser.zero_grad()
+            torch.autograd.backward(label_loss(self._decode(to_rgb(bgr), middle, last), labels, class_weights))
+            optimiser.step()
+        # Batch norm's running figures follow the last few batches, and dropout widens them: measure them afresh.
+        with torch.no_grad():
+            for count, (bgr, _, middle, last) in enumerate(self._encoded[-100:], 1):
+                for norm in decoder.modules():
+                    if isinstance(norm, torch.nn.BatchNorm2d):
+                        norm.momentum = 1 / count
+                self._decode(to_rgb(bgr), middle.float(), last.float())
+        decoder.eval()
+
+
+def _thinned(frames: Sequence[U8]) -> list[U8]:
+    count = min(len(frames), round(1.5 * len(frames) ** 0.5))
+    return [frames[index * len(frames) // count] for index in range(count)]
