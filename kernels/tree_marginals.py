@@ -22,14 +22,16 @@ def _cross_links(table: F32, source: F32, first: int, mass: F32, trust: F32, out
     classes, width = out.shape
     share = np.float32(1 / classes)
     for a in range(classes):
-        target = out[a]
-        target[:] = 0
-        for b in range(classes):
-            weight, row = table[a, b] - share, source[b, first : first + width]
-            for x in range(width):
-                target[x] += weight * row[x]
+        # Measured from an entry off the diagonal, the paper's own tables have a single term in each row.
+        base, target = table[a, a - 1], out[a]
         for x in range(width):
-            target[x] = trust[x] * target[x] + share * mass[x]
+            target[x] = (share + trust[x] * (base - share)) * mass[x]
+        for b in range(classes):
+            weight = table[a, b] - base
+            if weight != 0:
+                row = source[b, first : first + width]
+                for x in range(width):
+                    target[x] += weight * trust[x] * row[x]
 
 
 @kernel
