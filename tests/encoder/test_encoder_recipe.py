@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import onnxruntime
@@ -10,17 +12,15 @@ from safetensors.torch import save_file  # noqa: E402
 from skyground.errors import ModelError  # noqa: E402
 from skyground.models.classes import CLASS_NAMES, GROUND, OBJECT, SKY  # noqa: E402
 from skyground.models.training.encoder.export import STAGES, export  # noqa: E402
-from skyground.models.training.encoder.learner import Schedule  # noqa: E402
-from skyground.models.training.encoder.recipe import Recipe, Shape, Training  # noqa: E402
+from skyground.models.training.encoder.recipe import Recipe, Round, Training  # noqa: E402
 from skyground.models.training.encoder.teaching import Hint, apply_hint, shipped_hints  # noqa: E402
 
-CPU = torch.device("cpu")
 WIDTH = 64
 
 
 @pytest.fixture
 def tiny(tmp_path):
-    """A random two-block net, saved with DINOv2's names."""
+    """A recipe for a random two-block net, saved with DINOv2's names."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     layers = {"embeddings.patch_embeddings.projection": (WIDTH, 3, 14, 14)}
@@ -35,7 +35,7 @@ def tiny(tmp_path):
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     weights = {name: torch.randn(shape) / np.prod(shape[1:]) ** 0.5 for name, shape in shapes.items()}
     save_file(weights, tmp_path / "model.safetensors")
-    return Shape(str(tmp_path), depth=2, position_grid=4, decoder_width=8)
+    return Recipe(str(tmp_path), depth=2, position_grid=4, decoder_width=8)
 
 
 def run_stages(folder, rgb):
@@ -49,7 +49,7 @@ def run_stages(folder, rgb):
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 10), (9, 5)])
 def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, columns):
-    network = tiny.build(CPU)
+    network = tiny.untrained_network()
     for _ in range(30):  # moves the batch norms off their starting values
         network(torch.rand(2, 3, 42, 42))
     export(network, torch.rand(4, 3, 56, 56), tmp_path)
@@ -62,10 +62,9 @@ def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, col
 
 def test_the_recipe_learns_a_plain_scene(tiny, street, tmp_path):
     bgr, labels = street
-    schedule = Schedule(steps=220, pictures=4, tokens=(12,), rate=1e-3, rate_decay=0.9, feature_weight=1.0)
-    brief = Schedule(steps=10, pictures=2, tokens=(12,), rate=1e-3, rate_decay=0.9)
-    recipe = Recipe(tiny, tiny, brief, brief, schedule, labelling_tokens=(12,), clip_share=0.1)
-    Training(recipe, [[street]], {"clip": [bgr]}, CPU, workers=0).run(tmp_path / "out")
+    rounds = {"on_stills": Round(10, 120, 1e-2), "on_clips": Round(10, 60, 5e-3)}
+    recipe = replace(tiny, **rounds, pictures=4, tokens=(12,), labelling_tokens=(12,))
+    Training(recipe, [[street]], {"clip": [bgr]}).run(tmp_path / "out")
     rgb = cv2.dnn.blobFromImage(bgr, 1 / 255, (56, 42), swapRB=True)
     found = run_stages(tmp_path / "out", rgb)["logits"][0].argmax(0)
     assert (found == labels[5::10, 5::10]).mean() > 0.7
@@ -73,7 +72,7 @@ def test_the_recipe_learns_a_plain_scene(tiny, street, tmp_path):
 
 def test_a_backbone_with_too_few_blocks_is_refused(tiny):
     with pytest.raises(ModelError, match="3 blocks"):
-        Shape(tiny.backbone, 3, 4, 8).build(CPU)
+        replace(tiny, depth=3).untrained_network()
 
 
 def test_a_hint_moves_barred_belief_and_keeps_objects():

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import Dataset
 
 from skyground.arrays import U8
 from skyground.models.training.augment import augment
@@ -40,8 +39,8 @@ class Pool:
     gives_cutouts: bool = True
 
 
-class Batches(Dataset[tuple[Tensor, Tensor]]):
-    """Batch i depends on the seed and i alone, however many processes load."""
+class Batches:
+    """Batch i depends on the seed and i alone, whichever thread makes it."""
 
     def __init__(self, pools: Sequence[Pool], count: int, pictures: int, tokens: Sequence[int], seed: int) -> None:
         self._pools, self._count, self._pictures, self._tokens, self._seed = pools, count, pictures, tokens, seed

@@ -1,4 +1,4 @@
-"""The net that teacher and student share: the first blocks of a DINOv2 transformer, and a light decoder."""
+"""The encoder's net: the first blocks of a DINOv2 transformer, and a light decoder."""
 
 from collections.abc import Mapping
 
@@ -16,9 +16,7 @@ RGB_SPREAD = (0.229, 0.224, 0.225)
 
 
 def resize(planes: Tensor, size: tuple[int, ...]) -> Tensor:
-    # Autocast would widen the planes to float32 first.
-    with torch.autocast(planes.device.type, enabled=False):
-        return functional.interpolate(planes, size, mode="bilinear")
+    return functional.interpolate(planes, size, mode="bilinear")
 
 
 class Block(nn.Module):

@@ -1,117 +1,159 @@
-"""The whole recipe: fine-tune a large teacher, let it label the clips, and distil it into a small student."""
+"""The whole recipe. The backbone stays as DINOv2 left it, so each view is encoded once and used many times."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
 
 import cv2
+import numpy as np
+import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.utils.data import DataLoader
-from tqdm import tqdm
+from torch.nn import functional
+from tqdm import tqdm, trange
 
 from skyground.arrays import U8
 from skyground.errors import ModelError
 from skyground.models.training.encoder.batches import Batches, Example, Pool, to_rgb
-from skyground.models.training.encoder.export import export
-from skyground.models.training.encoder.learner import Learner, Schedule, reduced_precision
+from skyground.models.training.encoder.export import STAGES, export
+from skyground.models.training.encoder.loss import label_loss
 from skyground.models.training.encoder.network import Network, from_dinov2
 from skyground.models.training.encoder.teaching import clip_pools
 
-FRAMES_A_SECOND = 3  # taken from each clip
+FRAMES_A_SECOND = 3  # read from each clip
+TOKEN_DROPOUT = 0.1  # of channels; the decoder then cannot lean on a few that suit only the training cameras
+ENCODING_THREADS = 2
+
+
+class Round(NamedTuple):
+    new_batches: int
+    steps: int  # over these batches and all earlier ones
+    rate: float
 
 
 @dataclass(frozen=True)
-class Shape:
-    backbone: str  # a Hugging Face name, or a folder that holds model.safetensors
-    depth: int
-    position_grid: int
-    decoder_width: int
+class Recipe:
+    """The defaults made the shipped weights."""
 
-    def build(self, device: torch.device) -> Network:
+    backbone: str = "facebook/dinov2-small"  # a Hugging Face name, or a folder that holds model.safetensors
+    depth: int = 10
+    position_grid: int = 19
+    decoder_width: int = 32
+    on_stills: Round = Round(300, 800, 3e-3)  # noqa: RUF009
+    on_clips: Round = Round(520, 2800, 2.5e-3)  # noqa: RUF009
+    pictures: int = 8  # a batch
+    tokens: tuple[int, ...] = (145, 260, 260, 260)
+    labelling_tokens: tuple[int, ...] = (560,)
+    clip_share: float = 0.4  # of the second round's new pictures
+    seed: int = 0
+
+    def untrained_network(self) -> Network:
         local = Path(self.backbone, "model.safetensors")
         try:
             weights = load_file(local if local.parent.is_dir() else hf_hub_download(self.backbone, local.name))
-            return from_dinov2(weights, self.depth, self.position_grid, self.decoder_width).to(device)
+            return from_dinov2(weights, self.depth, self.position_grid, self.decoder_width)
         except KeyError as error:
             raise ModelError(f"{self.backbone} is not a DINOv2 model of {self.depth} blocks or more") from error
         except (OSError, ValueError, SafetensorError) as error:
             raise ModelError(f"cannot load {self.backbone}: {str(error).splitlines()[0]}") from error
 
-
-SMALL = Shape("facebook/dinov2-small", depth=10, position_grid=19, decoder_width=32)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    teacher: Shape = Shape("facebook/dinov2-base", depth=12, position_grid=37, decoder_width=64)
-    student: Shape = SMALL
-    on_stills: Schedule = Schedule(1400, 16, (260, 600, 1000), rate=3e-5, rate_decay=0.85)  # noqa: RUF009
-    on_clips: Schedule = Schedule(800, 16, (260, 600, 1000), rate=2e-5, rate_decay=0.85)  # noqa: RUF009
-    distilling: Schedule = Schedule(7000, 48, (145, 260, 260, 330), 7e-5, 0.85, feature_weight=2.0)  # noqa: RUF009
-    labelling_tokens: tuple[int, ...] = (600, 1100)
-    clip_share: float = 0.35  # of the pictures drawn, once clips have labels
-    seed: int = 0
-
-    def lengthened(self, factor: float) -> "Recipe":
-        stills, clips, distilling = (
-            replace(schedule, steps=max(1, round(schedule.steps * factor)))
-            for schedule in (self.on_stills, self.on_clips, self.distilling)
+    def lengthened(self, factor: float) -> Self:
+        stills, clips = (
+            Round(max(1, round(batches * factor)), max(1, round(steps * factor)), rate)
+            for batches, steps, rate in (self.on_stills, self.on_clips)
         )
-        return replace(self, on_stills=stills, on_clips=clips, distilling=distilling)
+        return replace(self, on_stills=stills, on_clips=clips)
+
+
+class Encoded(NamedTuple):
+    bgr: Tensor
+    labels: Tensor  # on the grid of the logits
+    middle: Tensor
+    last: Tensor
 
 
 class Training:
-    """`stills` holds one list for each labelled set, and `clips` the frames of each clip, by name."""
+    """Fits the decoder on the stills, lets it label the clips at a finer scale, and goes on with both."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        stills: Sequence[Sequence[Example]],
-        clips: Mapping[str, Sequence[U8]],
-        device: torch.device,
-        workers: int,
-    ) -> None:
-        self._recipe, self._clips, self._device, self._workers = recipe, clips, device, workers
+    def __init__(self, recipe: Recipe, stills: Sequence[Sequence[Example]], clips: Mapping[str, Sequence[U8]]) -> None:
+        torch.manual_seed(recipe.seed)
+        self._recipe, self._clips = recipe, clips
         self._stills = [Pool(examples, (1 - recipe.clip_share) / len(stills)) for examples in stills]
+        self._network = recipe.untrained_network()
+        self._typical = to_rgb(Batches(self._stills, 1, 16, recipe.tokens, recipe.seed)[0][0])
+        self._encoded: list[Encoded] = []
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        # The decoder learns from the 8-bit backbone that it will run behind, which is also the faster one.
+        with TemporaryDirectory() as scratch:
+            export(self._network, self._typical, Path(scratch))
+            self._halves = [onnxruntime.InferenceSession(Path(scratch, stage), options) for stage in STAGES[:2]]
 
     def run(self, folder: Path) -> None:
-        cv2.setNumThreads(0)  # the loaders are processes already
-        torch.manual_seed(self._recipe.seed)
-        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans afresh, slowly, for every shape
-        student = self._recipe.student.build(self._device)  # first, so that a failed download costs no training
-        teacher = self._teach(self._recipe.teacher.build(self._device), self._stills, self._recipe.on_stills)
-        teacher = self._teach(teacher, self._with_clips(teacher), self._recipe.on_clips)
-        student = self._distil(student, teacher, self._with_clips(teacher))
-        typical, _ = Batches(self._stills, 1, 32, self._recipe.distilling.tokens, self._recipe.seed)[0]
-        export(student.cpu(), to_rgb(typical), folder)
+        cv2.setNumThreads(0)
+        recipe = self._recipe
+        self._fit(self._stills, recipe.on_stills)
+        clips = {name: _thinned(frames) for name, frames in self._clips.items()}
+        labelled = clip_pools(self._logits, clips, recipe.labelling_tokens, recipe.clip_share)
+        self._fit([*self._stills, *labelled], recipe.on_clips)
+        export(self._network, self._typical, folder)
 
-    def _teach(self, teacher: Network, pools: Sequence[Pool], schedule: Schedule) -> Network:
-        learner = Learner(teacher, schedule)
-        for rgb, labels in self._batches(pools, schedule, "teacher"):
-            learner.step(rgb, labels)
-        return learner.average
+    def _backbone(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        taps = []
+        for picture in rgb.contiguous().numpy()[:, None]:
+            (hidden,) = self._halves[0].run(None, {"rgb": picture})
+            taps.append(self._halves[1].run(["middle", "tokens"], {"rgb": picture, "hidden": hidden}))
+        middle, last = (torch.from_numpy(np.concatenate(tap)) for tap in zip(*taps, strict=True))
+        return middle, last
 
-    def _with_clips(self, teacher: Network) -> list[Pool]:
-        def logits(rgb: Tensor) -> Tensor:
-            with reduced_precision(self._device):
-                return teacher.forward(rgb.to(self._device))[0]
+    def _decode(self, rgb: Tensor, middle: Tensor, last: Tensor) -> Tensor:
+        return self._network.decoder.forward((rgb - self._network.mean) / self._network.spread, middle, last)
 
-        return [*self._stills, *clip_pools(logits, self._clips, self._recipe.labelling_tokens, self._recipe.clip_share)]
+    def _logits(self, rgb: Tensor) -> Tensor:
+        return self._decode(rgb, *self._backbone(rgb))
 
-    def _distil(self, student: Network, teacher: Network, pools: Sequence[Pool]) -> Network:
-        learner = Learner(student, self._recipe.distilling, teacher.width)
-        for rgb, labels in self._batches(pools, self._recipe.distilling, "student"):
-            with torch.no_grad(), reduced_precision(self._device):
-                taught = teacher(rgb)
-            learner.step(rgb, labels, taught)
-        return learner.average
+    def _encode(self, bgr: Tensor, labels: Tensor) -> Encoded:
+        middle, last = (tap.half().contiguous(memory_format=torch.channels_last) for tap in self._backbone(to_rgb(bgr)))
+        grid = [4 * side for side in last.shape[2:]]
+        return Encoded(bgr, functional.interpolate(labels[:, None], grid, mode="nearest-exact")[:, 0], middle, last)
 
-    def _batches(self, pools: Sequence[Pool], schedule: Schedule, title: str) -> Iterator[tuple[Tensor, Tensor]]:
-        batches = Batches(pools, schedule.steps, schedule.pictures, schedule.tokens, self._recipe.seed)
-        loader = DataLoader(batches, batch_size=None, num_workers=self._workers, pin_memory=self._device.type == "cuda")
-        for bgr, labels in tqdm(loader, title, disable=None):
-            yield to_rgb(bgr.to(self._device, non_blocking=True)), labels.to(self._device, non_blocking=True)
+    def _fit(self, pools: Sequence[Pool], plan: Round) -> None:
+        recipe = self._recipe
+        batches = Batches(pools, plan.new_batches, recipe.pictures, recipe.tokens, recipe.seed + len(self._encoded))
+        with ThreadPoolExecutor(ENCODING_THREADS) as threads:
+            encoding = threads.map(lambda index: self._encode(*batches[index]), range(len(batches)))
+            self._encoded += tqdm(encoding, "encoding views", len(batches), disable=None)
+
+        decoder = self._network.decoder.train()
+        optimiser = torch.optim.AdamW(decoder.parameters(), weight_decay=0.05, fused=True)
+        order = torch.cat([torch.randperm(len(self._encoded)) for _ in range(plan.steps // len(self._encoded) + 1)])
+        for step in trange(plan.steps, desc="fitting the decoder", disable=None):
+            optimiser.param_groups[0]["lr"] = plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
+            bgr, labels, *taps = self._encoded[order[step]]
+            middle, last = (functional.dropout2d(tap.float(), TOKEN_DROPOUT) for tap in taps)
+            optimiser.zero_grad()
+            torch.autograd.backward(label_loss(self._decode(to_rgb(bgr), middle, last), labels))
+            optimiser.step()
+        self._settle_norms()
+
+    @torch.no_grad()
+    def _settle_norms(self) -> None:
+        """Batch norm's running figures follow the last few batches, and dropout widens them: measure them afresh."""
+        norms = [part for part in self._network.decoder.modules() if isinstance(part, torch.nn.BatchNorm2d)]
+        for count, (bgr, _, middle, last) in enumerate(self._encoded[-100:], 1):
+            for norm in norms:
+                norm.momentum = 1 / count
+            self._decode(to_rgb(bgr), middle.float(), last.float())
+        self._network.eval()
+
+
+def _thinned(frames: Sequence[U8]) -> list[U8]:
+    """Evenly spaced frames, by the root of the clip's length."""
+    count = min(len(frames), round(1.5 * len(frames) ** 0.5))
+    return [frames[index * len(frames) // count] for index in range(count)]

@@ -55,7 +55,7 @@ def teacher_labels(teacher: Teacher, bgr: U8, token_counts: Sequence[int], hints
         sized = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
         rgb = to_rgb(torch.from_numpy(sized)[None])
         logits = teacher(torch.cat([rgb, rgb.flip(3)]))
-        plain, mirrored = resize(logits.float(), (height, width)).softmax(1).cpu()
+        plain, mirrored = resize(logits, (height, width)).softmax(1)
         posteriors += (plain + mirrored.flip(2)) / (2 * len(token_counts))
     for hint in hints:
         apply_hint(posteriors, hint)
