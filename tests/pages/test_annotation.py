@@ -59,6 +59,16 @@ def test_a_label_follows_its_segment_both_ways_and_new_segments_are_the_model_s(
     assert squares(annotation.labels(3))[:3] == [GROUND, MIX, GROUND]
 
 
+def test_a_label_that_was_only_accepted_follows_until_the_model_is_sure_it_is_wrong(grid, tmp_path):
+    frames = [grid(0, labels=[OBJECT] * 12), grid(1, labels=[GROUND] * 12)]
+    frames[1][1].segment_weights[1, OBJECT] = 100
+    with closing(Clip(frames, 2, tmp_path, [])) as clip:
+        assert clip.wait_for(1, 60)
+        annotation = Annotation(clip, KeyFolder(tmp_path))
+        annotation.paint(0, [0], SOLID)
+        assert squares(annotation.labels(1))[:3] == [SOLID, OBJECT, GROUND]
+
+
 def test_the_nearer_key_frame_wins_and_no_stroke_changes_another_key_frame(annotate, tmp_path):
     annotation = annotate()
     annotation.paint(1, [1], OBJECT)

@@ -19,6 +19,7 @@ from skyground.tools.pages.key_folder import KeyFolder, encode_mask
 
 MIX = UNKNOWN
 MIX_BELOW = 0.5  # a segment of which no one label covers this share in a key mask is carried on as mix
+DOUBT_BELOW = 0.1  # the posterior under which a label that was only accepted, not corrected, stops following
 UNDO_STEPS = 500
 
 
@@ -110,7 +111,11 @@ class Annotation:
             mask = self._mask(shot)
             if mask is not None:
                 _, here, there = np.intersect1d(result.segment_ids, shot.result.segment_ids, return_indices=True)
-                labels[here] = _segment_labels(mask, shot.result)[there]
+                carried = _segment_labels(mask, shot.result)[there]
+                corrected = carried != shot.result.segment_labels[there]
+                # An id can slip off a car onto the road. The model notices, so it may overrule its own earlier label.
+                belief = np.sum(result.segment_posteriors[here] * (carried[:, None] == np.arange(CLASS_COUNT)), axis=1)
+                labels[here] = np.where(corrected | (belief >= DOUBT_BELOW), carried, result.segment_labels[here])
         return labels
 
 
