@@ -20,7 +20,16 @@ def _on_a_level(height: float) -> float:
 Height = Annotated[float, AfterValidator(_on_a_level)]
 Share = Annotated[float, Field(ge=0, le=1)]
 FeatureGroup = Literal[
-    "lab", "colour", "texture", "location", "perspective", "flow", "flow_gradient", "displacement", "encoder"
+    "lab",
+    "colour",
+    "texture",
+    "surroundings",
+    "location",
+    "perspective",
+    "flow",
+    "flow_gradient",
+    "displacement",
+    "encoder",
 ]
 
 
@@ -30,43 +39,43 @@ class PictureSettings(Section):
 
 class FlowSettings(Section):
     method: Literal["dis", "farneback"] = "dis"
-    finest_scale: int = Field(1, ge=0, le=2)
-    patch_stride: int = Field(4, ge=1, le=8)
-    refinements: int = Field(1, ge=0, le=50)
+    finest_scale: int = Field(0, ge=0, le=2)
+    patch_stride: int = Field(6, ge=1, le=8)
+    refinements: int = Field(0, ge=0, le=50)
 
 
 class SegmenterSettings(Section):
-    merge_limit: float = Field(700, gt=0)
+    merge_limit: float = Field(1100, gt=0)
     size_cost: float = Field(5, gt=0)
     least_area: int = Field(12, ge=1, le=1000)
     most_segments: int = Field(1200, ge=16, le=20_000)
     smoothness: float = Field(4, ge=0)
-    inertia: float = Field(2, ge=0)
-    drift: float = Field(20, gt=0)
-    encoder_weight: float = Field(0.4, ge=0, le=4)
+    inertia: float = Field(8, ge=0)
+    drift: float = Field(50, gt=0)
+    encoder_weight: float = Field(0.7, ge=0, le=4)
 
 
 class HierarchySettings(Section):
-    levels: tuple[Height, ...] = Field((0.0, 0.1), min_length=1)
+    levels: tuple[Height, ...] = Field((0.0,), min_length=1)
 
 
 class EncoderSettings(Section):
-    pixels: int = Field(280 * 210, ge=56 * 56, le=1280 * 720)
+    pixels: int = Field(260 * 14 * 14, ge=56 * 56, le=1280 * 720)
 
 
 class KeyFrameSettings(Section):
     interval: int = Field(10, ge=1)
-    least_mean_interval: float = Field(7, ge=1)
-    burst: int = Field(4, ge=1)
-    novelty: float = Field(14, gt=0)
-    memory: float = Field(0.4, ge=0, lt=1)
+    least_mean_interval: float = Field(8, ge=1)
+    burst: int = Field(3, ge=1)
+    novelty: float = Field(20, gt=0)
+    memory: float = Field(0.55, ge=0, lt=1)
 
 
 class WindowSettings(Section):
     frames: int = Field(25, ge=1, le=250)
-    recent: int = Field(2, ge=1)
-    conviction: Share = 0.7
-    object_conviction: Share = 0.55
+    recent: int = Field(1, ge=1)
+    conviction: Share = 0.55
+    object_conviction: Share = 0.5
 
 
 class RuntimeSettings(Section):
@@ -76,17 +85,17 @@ class RuntimeSettings(Section):
 
 class TrainingSettings(Section):
     features: tuple[FeatureGroup, ...] = Field(("lab", "location", "flow", "displacement", "encoder"), min_length=1)
-    levels: tuple[Height, ...] = Field((0.0, 0.1, 0.2), min_length=1)
-    augmented_copies: int = Field(4, ge=0)
+    levels: tuple[Height, ...] = Field((0.0, 0.1), min_length=1)
+    augmented_copies: int = Field(3, ge=0)
     rows_per_picture: int = Field(200, ge=1)
     learn_from_mixed: bool = True
-    object_weight: float = Field(1, gt=0)
+    object_weight: float = Field(1.3, gt=0)
     boosting_rounds: int = Field(30, ge=1)
     learning_rate: float = Field(0.1, gt=0, le=1)
     leaves: int = Field(16, ge=2, le=32)
-    least_leaf_rows: int = Field(200, ge=1)
-    leaf_penalty: float = Field(20, ge=0)
-    clip_frames: int = Field(120, ge=8)
+    least_leaf_rows: int = Field(400, ge=1)
+    leaf_penalty: float = Field(100, ge=0)
+    clip_frames: int = Field(72, ge=8)
     clip_weight: float = Field(1, gt=0)
     self_training_rounds: int = Field(0, ge=0)
 

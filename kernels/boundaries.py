@@ -25,7 +25,7 @@ def _channel(pixel: np.uint64, index: int) -> np.float32:
 
 @kernel
 def pack_channels(lab: U8, four_posteriors: U8, fifth_posterior: U8, weights: F32) -> tuple[U64, F32]:
-    """`channels` and `energy`, from planes of HxWx3, HxWx4 and HxWx1."""
+    """`channels` and `energy`, from planes of HxWx3, HxWx4 and HxW."""
     height, width = lab.shape[:2]
     colours, four, fifth = lab.reshape(-1), four_posteriors.reshape(-1).view(np.uint32), fifth_posterior.reshape(-1)
     channels, energy = np.empty(height * width, np.uint64), np.zeros(height * width, np.float32)
@@ -41,18 +41,23 @@ def pack_channels(lab: U8, four_posteriors: U8, fifth_posterior: U8, weights: F3
 
 
 @kernel
-def carry_map(previous: I32, source: F32) -> I32:
-    """The segment under each pixel's `source` (HxWx2, x then y). Border segments stretch over what enters."""
+def carry_map(previous: I32, flow: F32) -> I32:
+    """The segment that each pixel came from, by a `flow` of half the size. Border segments stretch over what enters."""
     height, width = previous.shape
-    before, places = previous.reshape(-1), source.reshape(-1)
-    carried = np.empty(height * width, np.int32)
-    for i in range(height * width):
-        column = min(max(places[2 * i] + np.float32(0.5), np.float32(0)), np.float32(width - 1))
-        row = min(max(places[2 * i + 1] + np.float32(0.5), np.float32(0)), np.float32(height - 1))
-        carried[i] = np.int32(row) * np.int32(width) + np.int32(column)
-    for i in range(height * width):
-        carried[i] = before[np.uint32(carried[i])]
-    return carried.reshape(height, width)
+    carried = np.empty_like(previous)
+    before = previous.reshape(-1)
+    columns, rows = np.empty(width // 2, np.int32), np.empty(width // 2, np.int32)
+    for y in range(height):
+        if y % 2 == 0:
+            vectors = flow[y // 2].reshape(-1)
+            for x in range(width // 2):
+                columns[x] = 2 * x + np.floor(np.float32(2) * vectors[2 * x] + np.float32(0.5))
+                rows[x] = np.floor(np.float32(2) * vectors[2 * x + 1] + np.float32(0.5))
+        for x in range(width // 2):
+            start = min(max(y + rows[x], 0), height - 1) * width
+            carried[y, 2 * x] = before[np.uint32(start + min(max(columns[x], 0), width - 1))]
+            carried[y, 2 * x + 1] = before[np.uint32(start + min(max(columns[x] + 1, 0), width - 1))]
+    return carried
 
 
 @kernel

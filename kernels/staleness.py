@@ -1,4 +1,4 @@
-"""How far a picture has moved on from the key frame that was warped onto it."""
+"""How far a picture has moved on from the key frame that was warped onto it, and what can stand in where it has."""
 
 import numpy as np
 
@@ -30,3 +30,35 @@ def compare_with_key(lab: U8, key_lab: U8, source: F32) -> F32:
             signs[y, x, 2] = (column < -1) | (column > width) | (row < -1) | (row > height)
             signs[y, x, 3] = 1
     return signs
+
+
+@kernel
+def vote_by_likeness(traits: F32, voices: F32, posteriors: F32) -> F32:
+    """5xN: for each segment, the other segments' `posteriors` (5xN), weighted by `voices` and by likeness.
+
+    Likeness is 1 / (1 + d^2)^2, for the distance d between two columns of `traits` (DxN).
+    """
+    count = len(voices)
+    votes, totals = np.zeros(posteriors.shape, np.float32), np.full(count, 1e-12, np.float32)
+    weights = np.empty(count, np.float32)
+    for voter in range(count):
+        for segment in range(count):
+            weights[segment] = 1
+        for trait in range(len(traits)):
+            own = traits[trait, voter]
+            for segment in range(count):
+                weights[segment] += (traits[trait, segment] - own) ** 2
+        voice = voices[voter]
+        for segment in range(count):
+            weights[segment] = voice / weights[segment] ** 2
+        weights[voter] = 0
+        for segment in range(count):
+            totals[segment] += weights[segment]
+        for label in range(len(posteriors)):
+            share = posteriors[label, voter]
+            for segment in range(count):
+                votes[label, segment] += share * weights[segment]
+    for label in range(len(posteriors)):
+        for segment in range(count):
+            votes[label, segment] /= totals[segment]
+    return votes

@@ -27,6 +27,9 @@ GROUPS: dict[FeatureGroup, tuple[str, ...]] = {
         *_names("saturation", range(3)),
     ),
     "texture": _names(("response", "strongest"), _FILTERS),
+    "surroundings": _names(
+        ("around", "above", "below", "all_above", "all_below", "row"), ("lightness", "a", "b", "edges_x", "edges_y")
+    ),
     "location": (*_names(("x", "y"), ("mean", "p10", "p90")), "area", "members", "extent_x", "extent_y", "fill"),
     "perspective": (
         *_names("below_horizon", ("mean", "p10", "p90")),
@@ -46,8 +49,7 @@ GROUPS: dict[FeatureGroup, tuple[str, ...]] = {
         (*_names("relative", ("x", "y")), *_names(("mean", "p10", "p90"), ("x", "y", "length"))),
     ),
     "encoder": (
-        *_names("encoder", CLASS_NAMES),
-        *_names("encoder_around", CLASS_NAMES),
+        *_names(("encoder_mended", "encoder_pooled", "encoder_around"), CLASS_NAMES),
         *_names("encoder", ("confidence", "age_frames", "age_seconds", "mismatch", "lightness_change", "unseen")),
     ),
 }

@@ -14,6 +14,7 @@ _BLACK, _WHITE = 16, 245  # grey levels
 _LEAST_DETAIL = 1.2  # grey levels of band-passed contrast
 _NOISE_IN_BAND = 1.2  # the peak band-passed contrast of white noise, over its mean pixel-scale contrast
 _MOST_NOISE = 6.0  # contrast above this is texture, however white its spectrum
+_PLAIN_STEP = 60  # grey levels between nearby points, which no noise makes
 _RECOVERY = 1.25  # a blank view must pass the tests by this factor, so that dusk does not chatter
 _DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
 _DARK_LEVEL = 5
@@ -29,6 +30,8 @@ def is_blank(picture: Picture, was_blank: bool) -> bool:
     darkest, brightest = np.searchsorted(counts, (0.003 * half.size, 0.997 * half.size))
     if brightest < _BLACK * margin or 255 - darkest < (255 - _WHITE) * margin:
         return True
+    if np.count_nonzero(cv2.absdiff(half[::4, 4::4], half[::4, :-4:4]) > _PLAIN_STEP) > half.size / 1000:
+        return False  # the usual case, found cheaply
     grey = half.astype(np.float32)
     fine = cv2.GaussianBlur(grey, (5, 5), 1)
     band = np.abs(cv2.Laplacian(cv2.resize(fine, None, fx=0.5, fy=0.5), -1, scale=1 / 4))[2:-2, 2:-2].ravel()
@@ -50,15 +53,11 @@ def unlit_segments(picture: Picture, segments: Segments) -> Bool:
 
 def is_cut(last: Picture, picture: Picture, flow: Flow) -> bool:
     """True when much of the last picture, followed along the flow and matched in exposure, is not this one."""
-    return changed_share(last, picture, flow) > _CUT_SHARE
-
-
-def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
     # Compared coarsely, since fine texture never quite lines up.
-    coarse = picture.size[0] // 8, picture.size[1] // 8
-    now, before = resize(picture.half_grey, coarse), resize(sample(last.half_grey, flow.source), coarse)
+    warped = sample(resize(last.half_grey, (picture.size[0] // 4, picture.size[1] // 4)), flow.coarse.source)
+    now, before = (resize(grey, (picture.size[0] // 8, picture.size[1] // 8)) for grey in (picture.half_grey, warped))
     (now_mean, now_spread), (before_mean, before_spread) = (np.ravel(cv2.meanStdDev(grey)) for grey in (now, before))
     gain = np.clip((now_spread + 1) / (before_spread + 1), 0.6, 1 / 0.6)
     offset = np.clip(now_mean - gain * before_mean, -50, 50)
-    change = cv2.absdiff(now, cv2.convertScaleAbs(before, alpha=float(gain), beta=float(offset)))
-    return np.count_nonzero(change > max(_CUT_CHANGE * now_spread, 8)) / now.size
+    change = cv2.absdiff(now, cv2.addWeighted(before, float(gain), before, 0, float(offset)))
+    return bool(np.count_nonzero(change > max(_CUT_CHANGE * now_spread, 8)) > _CUT_SHARE * now.size)

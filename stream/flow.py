@@ -31,13 +31,6 @@ class Flow:
         return self.vectors + grid(*self.vectors.shape[:2])
 
     @cached_property
-    def fine_source(self) -> F32:
-        """Where each pixel of the working picture was."""
-        rows, columns = self.vectors.shape[:2]
-        fine = resize(2 * self.vectors, (2 * columns, 2 * rows))
-        return np.add(fine, grid(2 * rows, 2 * columns), out=fine)
-
-    @cached_property
     def coarse(self) -> "Flow":
         rows, columns = self.vectors.shape[:2]
         return Flow(np.asarray(cv2.resize(self.vectors, (columns // 2, rows // 2)), np.float32) / 2, self.seconds)

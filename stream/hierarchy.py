@@ -8,15 +8,13 @@ import numpy as np
 
 from skyground.arrays import F32, I32
 from skyground.kernels import pooling, region_graph
-from skyground.kernels.runs import position_counts
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
-from skyground.stream.segmenter import Segments
+from skyground.stream.segmenter import POSITION_BINS, Segments
 
 HEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5)
 _TOP_REGIONS = 10  # at height 1; with N segments, height f holds N * (10 / N)^f regions
 _COLOUR_BINS = 12
-_POSITION_BINS = 32
 _STILL = 0.25  # grid pixels a frame; as much weight goes to a bin for no motion, so that noise has no direction
 
 _BYTES = np.arange(256)
@@ -93,6 +91,11 @@ class Regions:
     def mean(self, sums: F32) -> F32:
         return self.total(sums) / self.areas
 
+    def at_centres(self, planes: F32) -> F32:
+        """Planes of any size (hxwxD) read at each region's centroid: DxR."""
+        column, row = (self.positions[:, 0] * np.array(planes.shape[1::-1])[:, None]).astype(np.intp)
+        return planes[row, column].T
+
     @cached_property
     def areas(self) -> F32:
         return np.ascontiguousarray(self.total(self.segments.areas[:, None])[0])
@@ -100,11 +103,10 @@ class Regions:
     @cached_property
     def positions(self) -> F32:
         """2x3xR: of x and of y, as shares of the picture, the mean and the 10th and 90th percentiles."""
-        segments = self.segments
-        counts = self.total(position_counts(*segments.runs, len(segments), segments.map.shape[1], _POSITION_BINS))
+        counts = self.total(self.segments.position_counts)
         positions = np.empty((2, 3, self.count), np.float32)
         positions[:, 0] = counts[-2:] / self.areas
         for axis in range(2):
-            histograms = counts[axis * _POSITION_BINS : (axis + 1) * _POSITION_BINS].T
+            histograms = counts[axis * POSITION_BINS : (axis + 1) * POSITION_BINS].T
             positions[axis, 1:] = pooling.percentiles(histograms, 0.1, 0.9)
         return positions

@@ -24,8 +24,10 @@ _TRUSTED_MISMATCH = 12  # Lab levels; where the picture has changed more, the ol
 
 @dataclass(frozen=True, eq=False)
 class CarriedView:
-    planes: tuple[U8, U8]  # hxwx4 and hxwx1: the five posteriors on the present frame, from 0 to 255
-    staleness: F32  # on the flow grid: Lab mismatch, change in lightness, 1 if outside the key frame, and 1
+    """On the present frame's flow grid."""
+
+    planes: tuple[U8, U8]  # the first four posteriors and the fifth, from 0 to 255; OpenCV is quickest on 4 and on 1
+    staleness: F32  # four planes: Lab mismatch, change in lightness, 1 if outside the key frame, and 1
     age_frames: int
     age_seconds: float
 
@@ -82,31 +84,21 @@ class KeyFrames:
         return view
 
     def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
+        size = picture.half_grey.shape[1], picture.half_grey.shape[0]
         posteriors = np.rint(255 * self._encoder.posteriors(pending.work.tensors)).astype(np.uint8)
-        # OpenCV is quickest on one channel and on four.
-        self._planes = [
-            resize(cast(U8, cv2.merge(list(part))), picture.size) for part in (posteriors[:4], posteriors[4:])
-        ]
+        self._planes = [resize(cast(U8, cv2.merge(list(part))), size) for part in (posteriors[:4], posteriors[4:])]
         if pending.earlier is not None:
-            mismatch = np.asarray(cv2.blur(pending.earlier.staleness[..., 0], (5, 5)), np.float32)
-            trust = (
-                self._memory
-                * np.clip(2 - 2 * mismatch / _TRUSTED_MISMATCH, 0, 1)
-                * (1 - pending.earlier.staleness[..., 2])
-            )
-            weights = resize(trust.astype(np.float32), picture.size)
+            mismatch, _, outside, _ = cv2.split(pending.earlier.staleness)
+            matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / _TRUSTED_MISMATCH, 0, 1)
+            trust = (self._memory * matching * (1 - outside)).astype(np.float32)
             self._planes = [
-                cast(U8, cv2.blendLinear(old, new, weights, 1 - weights))
+                cast(U8, cv2.blendLinear(old, new, trust, 1 - trust))
                 for old, new in zip(pending.earlier.planes, self._planes, strict=True)
             ]
         self._anchor, self._pending = pending.anchor, None
         return self._carry(self._anchor, picture.half_lab)
 
     def _carry(self, anchor: _Anchor, half_lab: U8) -> CarriedView:
-        if anchor.flow is None:
-            fresh = np.zeros((*half_lab.shape[:2], 4), np.float32)
-            fresh[..., 3] = 1
-            return CarriedView(np.atleast_3d(*self._planes), fresh, 0, 0.0)
-        planes = np.atleast_3d(*(sample(plane, anchor.flow.fine_source) for plane in self._planes))
-        staleness = compare_with_key(half_lab, sample(anchor.half_lab, anchor.flow.source), anchor.flow.source)
-        return CarriedView(planes, staleness, anchor.age, anchor.flow.seconds)
+        flow = anchor.flow or Flow(np.zeros((*half_lab.shape[:2], 2), np.float32), 0.0)
+        four, fifth, key_lab = (sample(planes, flow.source) for planes in (*self._planes, anchor.half_lab))
+        return CarriedView((four, fifth), compare_with_key(half_lab, key_lab, flow.source), anchor.age, flow.seconds)

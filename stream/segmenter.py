@@ -16,10 +16,12 @@ from skyground.kernels import boundaries, region_graph
 from skyground.kernels.boundaries import AREA, CHANNELS, ENERGY
 from skyground.kernels.lineage import find_ancestors
 from skyground.kernels.pooling import add_upward
-from skyground.kernels.runs import find_runs
+from skyground.kernels.runs import find_runs, position_counts
+from skyground.models.scaling import resize
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 
+POSITION_BINS = 32
 _CHROMA_WEIGHT = 2.0  # a and b span far less of a byte than L does
 _SETTLED_SHARE = 0.5  # of the merge limit, for two segments that were apart in the last frame
 _FIRST_FRAME_ROUNDS = 3
@@ -53,6 +55,11 @@ class Segments:
         """The map on the flow grid. A very small segment may be absent from it."""
         return self.sampled(2)
 
+    @cached_property
+    def position_counts(self) -> F32:
+        """For each segment, histograms of x and of y, then the sums of x and y as shares of the picture."""
+        return position_counts(*self.runs, len(self), self.map.shape[1], POSITION_BINS)
+
     def sampled(self, stride: int) -> I32:
         return np.ascontiguousarray(self.map[stride // 2 :: stride, stride // 2 :: stride])
 
@@ -77,16 +84,18 @@ class Segmenter:
         self._usual_variances = np.empty(0)  # the least that each segment has shown since it was built
 
     def advance(self, picture: Picture, flow: Flow | None, posteriors: tuple[U8, U8] | None = None) -> Segments:
-        """`posteriors` are the encoder's, as planes of hxwx4 and hxwx1."""
-        shape = picture.grey.shape
-        four, fifth = posteriors or (np.zeros((*shape, 4), np.uint8), np.zeros((*shape, 1), np.uint8))
+        """`posteriors` are the encoder's, as four planes and one, of any size."""
+        four, fifth = np.zeros((*picture.grey.shape, 4), np.uint8), np.zeros_like(picture.grey)
+        if posteriors:
+            four, fifth = (resize(planes, picture.size) for planes in posteriors)
         pixels = boundaries.pack_channels(picture.lab, four, fifth, self._weights)
         last = self._last if flow else None
         if last is None or flow is None:
             partition = self._start(pixels)
         else:
-            carried = boundaries.carry_map(last.map, flow.fine_source)
-            partition = self._rebuild(carried, self._outgrown(self._settle(carried, len(last), pixels)), pixels)
+            carried = boundaries.carry_map(last.map, flow.vectors)
+            moments = self._settle(carried, len(last), pixels, float(self._settings.inertia))
+            partition = self._rebuild(carried, self._outgrown(moments), pixels)
         self._last = self._identify(partition, last)
         return self._last
 
@@ -121,15 +130,15 @@ class Segmenter:
         blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, shape[1])
         segments, count = _paint(ends, blocks, shape), len(block_keys)
         for _round in range(_FIRST_FRAME_ROUNDS):
-            self._settle(segments, count, pixels)
-            self._settle(segments, count, pixels)
+            self._settle(segments, count, pixels, inertia=0.5)
+            self._settle(segments, count, pixels, inertia=0.5)
             partition = self._rebuild(segments, np.zeros(count, np.bool_), pixels, fresh=True)
             segments, count = partition.map, len(partition.moments)
         return partition
 
-    def _settle(self, segments: I32, count: int, pixels: tuple[U64, F32]) -> F64:
+    def _settle(self, segments: I32, count: int, pixels: tuple[U64, F32], inertia: float) -> F64:
         moments = boundaries.run_moments(*find_runs(segments), count, *pixels)
-        smoothness, inertia = float(self._settings.smoothness), float(self._settings.inertia)
+        smoothness = float(self._settings.smoothness)
         boundaries.settle_boundaries(segments, moments, *pixels, self._weights, smoothness, inertia)
         return moments
 

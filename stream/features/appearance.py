@@ -7,11 +7,13 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.kernels import pooling
+from skyground.models.scaling import resize
 from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
 
 _BYTES = np.arange(256)
 _HUE_AND_SATURATION_BINS = np.array([_BYTES * 5 // 256, 5 + np.digitize(_BYTES, (24, 72))], np.uint8)
+_NEARBY = 4  # cells of 8 pixels
 _FILTER_RADIUS = 5  # pixels
 
 
@@ -44,6 +46,25 @@ def texture(regions: Regions, scene: Scene) -> list[F32]:
         regions.mean(pooling.sum_values(segments.map, len(segments), responses)),
         regions.mean(pooling.count_bins(segments.map, len(segments), strongest, one_bin_a_filter)),
     ]
+
+
+def surroundings(regions: Regions, scene: Scene) -> list[F32]:
+    """Colour and edge strength near the region, and along its column and row. A patch of grey says little alone."""
+    picture = scene.picture
+    edges = [np.abs(cv2.Sobel(picture.grey, cv2.CV_32F, dx, 1 - dx, scale=1 / 8)) for dx in (1, 0)]
+    cells = resize(np.dstack([picture.lab, *edges]), (picture.size[0] // 8, picture.size[1] // 8))
+    near = np.asarray(cv2.GaussianBlur(cells, (0, 0), 1.5), np.float32)
+    rows = np.arange(len(cells))
+    depth = (rows + 1)[:, None, None]
+    views = (
+        cv2.GaussianBlur(cells, (0, 0), 3),
+        near[np.maximum(rows - _NEARBY, 0)],
+        near[np.minimum(rows + _NEARBY, rows[-1])],
+        near.cumsum(axis=0) / depth,
+        (near[::-1].cumsum(axis=0) / depth)[::-1],
+        np.broadcast_to(cells.mean(axis=1, keepdims=True), cells.shape),
+    )
+    return [regions.at_centres(np.dstack(views).astype(np.float32))]
 
 
 def location(regions: Regions, scene: Scene) -> list[F32]:

@@ -15,6 +15,7 @@ _DESCRIBERS: dict[FeatureGroup, Callable[[Regions, Scene], Sequence[F32]]] = {
     "lab": appearance.lab,
     "colour": appearance.colour,
     "texture": appearance.texture,
+    "surroundings": appearance.surroundings,
     "location": appearance.location,
     "perspective": perspective.perspective,
     "flow": motion.flow,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skyground.kernels import pooling
-from skyground.kernels.staleness import compare_with_key
+from skyground.kernels.staleness import compare_with_key, vote_by_likeness
 
 
 @pytest.fixture(params=range(4))
@@ -74,3 +74,11 @@ def test_staleness_ignores_exposure_and_marks_what_is_outside(rng):
     np.testing.assert_allclose(signs[..., 0], np.linalg.norm(change * (1, 2, 2), axis=2), rtol=1e-4)
     np.testing.assert_allclose(signs[..., 1], change[..., 0], atol=1e-3)
     assert np.argwhere(signs[..., 2]).tolist() == [[0, 0], [4, 6]]
+
+
+def test_votes_are_a_weighted_mean_of_the_others(rng):
+    traits, posteriors = rng.random((2, 5, 20), np.float32)
+    voices = rng.random(20, np.float32)
+    weights = voices / (1 + ((traits[:, :, None] - traits[:, None]) ** 2).sum(axis=0)) ** 2 * (1 - np.eye(20))
+    expected = posteriors @ weights.T / weights.sum(axis=1)
+    np.testing.assert_allclose(vote_by_likeness(traits, voices, posteriors), expected, rtol=1e-4)

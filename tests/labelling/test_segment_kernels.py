@@ -62,10 +62,11 @@ def test_a_long_bright_run_does_not_overflow_its_lanes():
 
 
 def test_carrying_is_a_nearest_remap(rng):
-    segments = random_map(rng)
-    source = rng.uniform(-5, 30, (*segments.shape, 2)).astype(np.float32)
-    x, y = (np.clip(np.floor(source[..., axis] + 0.5), 0, segments.shape[1 - axis] - 1).astype(int) for axis in (0, 1))
-    assert np.array_equal(boundaries.carry_map(segments, source), segments[y, x])
+    segments, flow = rng.integers(0, 99, (10, 14), np.int32), rng.uniform(-4, 4, (5, 7, 2)).astype(np.float32)
+    steps = np.rint(2 * flow).astype(int).repeat(2, 0).repeat(2, 1)
+    y, x = np.mgrid[:10, :14]
+    expected = segments[np.clip(y + steps[..., 1], 0, 9), np.clip(x + steps[..., 0], 0, 13)]
+    assert np.array_equal(boundaries.carry_map(segments, flow), expected)
 
 
 def test_settling_moves_a_boundary_onto_the_edge_and_keeps_the_moments(rng):

@@ -46,12 +46,12 @@ def command(
     report.section(
         "Experiments",
         "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "
-        "*Geometric Context from Videos*. Figures are in percent. Main and Sub-vertical are class means, as in the paper, "
-        "and Object is that class's accuracy.",
+        "*Geometric Context from Videos*. Figures are in percent. Main and Sub-vertical are class means, as in the "
+        "paper, and Object is that class's accuracy.",
         f"Models fitted here have the `paper` preset's features, {training.boosting_rounds} boosting rounds and "
         f"{training.rows_per_picture} regions a picture. The labelled video is `{video.name}`, "
-        f"{len(labelled_video.frames)} frames at {fps:g} Hz. If its drive also gave training pictures, as CamVid's does, "
-        "that flatters accuracy in every row alike.",
+        f"{len(labelled_video.frames)} frames at {fps:g} Hz. If its drive also gave training pictures, as "
+        "CamVid's does, that flatters accuracy in every row alike.",
     )
     stills.class_shares(report, pictures)
     stills.cross_validate(report, pictures, settings, threads)

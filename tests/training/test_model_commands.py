@@ -1,0 +1,117 @@
+"""train, evaluate, adapt, experiments and bench, from the command line."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from skyground.models.bundle import load_bundle
+
+
+def succeeded(process):
+    assert process.returncode == 0, process.stderr
+    return process.stdout
+
+
+def figure(text, name, column=1):
+    [row] = [line for line in text.splitlines() if re.match(rf"\| {name} +\|", line)]
+    return float(row.split("|")[1 + column])
+
+
+def test_a_trained_bundle_labels_pictures_it_has_not_seen(cli, data, tmp_path):
+    arguments = [
+        "train",
+        data / "stills",
+        "--clips",
+        data / "clips",
+        "--config",
+        data / "small.toml",
+        "--preset",
+        "paper",
+    ]
+    assert "Self-training round 1" in cli(*arguments, "--out", tmp_path / "mine").stderr
+    report = succeeded(cli("evaluate", data / "video", "--fps", 10, "--model", tmp_path / "mine"))
+    assert figure(report, "miou") > 85
+    assert figure(report, "flicker") < 2
+    again = cli(*arguments, "--out", tmp_path / "mine")
+    assert (again.returncode, again.stderr.count("\n"), "--overwrite" in again.stderr) == (1, 1, True)
+
+
+def write_net(path, side):
+    """A net of seven "classes", each a random mix of the colours."""
+    onnx = pytest.importorskip("onnx")
+    taps = onnx.numpy_helper.from_array(np.random.default_rng(0).normal(0, 3, (7, 3, 1, 1)).astype(np.float32), "taps")
+    picture = onnx.helper.make_tensor_value_info("picture", onnx.TensorProto.FLOAT, [1, 3, side, side])
+    scores = onnx.helper.make_tensor_value_info("scores", onnx.TensorProto.FLOAT, None)
+    node = onnx.helper.make_node("Conv", ["picture", "taps"], ["scores"])
+    graph = onnx.helper.make_graph([node], "mine", [picture], [scores], [taps])
+    onnx.save(onnx.helper.make_model(graph, ir_version=9, opset_imports=[onnx.helper.make_opsetid("", 17)]), path)
+    return path
+
+
+@pytest.mark.parametrize("side", [None, 80], ids=["any size", "fixed size"])
+def test_a_users_own_net_becomes_the_encoder(cli, data, tmp_path, side):
+    net = write_net(tmp_path / "net.onnx", side)
+    options = ["--encoder", net, "--clips", data / "clips", "--config", data / "small.toml"]
+    succeeded(cli("train", data / "stills", "--out", tmp_path / "mine", *options))
+    net.unlink()
+    assert figure(succeeded(cli("evaluate", data / "video", "--fps", 10, "--model", tmp_path / "mine")), "miou") > 85
+
+
+def test_a_file_that_is_no_net_is_refused(cli, data, tmp_path):
+    refused = cli("train", data / "stills", "--out", tmp_path / "mine", "--encoder", data / "small.toml")
+    assert (refused.returncode, refused.stderr.count("\n"), "as an ONNX model" in refused.stderr) == (1, 1, True)
+    assert not (tmp_path / "mine").exists()
+
+
+def test_adapting_to_a_folder_helps_on_pictures_it_has_not_seen(cli, data, tmp_path, write_folder):
+    folder = write_folder(tmp_path / "camera", range(8))
+    options = ["--clips", data / "clips" / "300.mp4", "--config", data / "small.toml"]
+    report = succeeded(cli("adapt", folder, "--out", tmp_path / "mine", *options))
+    assert figure(report, "mIoU", 2) > figure(report, "mIoU", 1)
+    assert "no better" not in report
+    before, after = (
+        figure(succeeded(cli("evaluate", data / "unseen", *model)), "miou")
+        for model in ([], ["--model", tmp_path / "mine"])
+    )
+    assert after > before + 10
+
+
+def test_adapting_to_a_clip_says_when_it_is_no_better(cli, data, tmp_path):
+    (tmp_path / "keys").mkdir()
+    for name in ("0.png", "7.png"):
+        shutil.copy(data / "video" / "labels" / name, tmp_path / "keys")
+    (tmp_path / "idle.toml").write_text("adapting.learning_rate = 1e-9")
+    options = ["--keys", tmp_path / "keys", "--preset", "paper", "--config", tmp_path / "idle.toml"]
+    report = succeeded(cli("adapt", data / "video" / "images", "--out", tmp_path / "mine", *options))
+    assert "model-labelled" in report
+    assert "no better" in report
+    assert load_bundle(tmp_path / "mine").preset == "paper"
+
+
+def test_experiments_write_every_table_and_plot(cli, data, tmp_path):
+    pytest.importorskip("matplotlib")
+    inputs = ["--clips", data / "clips", "--video", data / "video", "--fps", 10, "--config", data / "small.toml"]
+    succeeded(cli("experiments", data / "stills", "--out", tmp_path, *inputs))
+    report = (tmp_path / "README.md").read_text()
+    for name in (
+        "Tables 1 and 2",
+        "Table 4",
+        "Table 5",
+        "Table 6a",
+        "Table 6b",
+        "Figure 8a",
+        "Figure 8b",
+        "flow alone",
+    ):
+        assert name in report
+    assert figure(report, "sky") > 90
+    assert [(tmp_path / plot).is_file() for plot in re.findall(r"\((\w+\.png)\)", report)] == [True, True]
+
+
+def test_bench_accounts_for_every_stage(cli):
+    report = succeeded(cli("bench", "--frames", 20, "--size", 160, 120))
+    stages = ("picture", "flow", "encoder", "segmenter", "hierarchy", "features", "trees", "window", "labels")
+    assert sum(figure(report, stage) for stage in stages) == pytest.approx(figure(report, "update and labels"), abs=0.1)
+    assert "20 frames of 160x120" in report
