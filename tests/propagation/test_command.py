@@ -20,7 +20,7 @@ def test_a_video_gives_masks_confidence_cutouts_and_an_overlay(clip, cli):
     cv2.imwrite(str(clip.keys / "000000.png"), clip.truths[0])
     cv2.imwrite(str(clip.keys / "frame_000013.png"), clip.truths[13])
     arguments = "propagate ball.mkv --keys keys --masks masks --config quick.toml --confidence sure --cutouts cut"
-    more = "--cutout-class 7 --overlay tint.mp4 --threshold 4-6:0.8"
+    more = "--cutout-class 7 --overlay tint.mp4 --threshold 4-6:0.98"
     done = cli(*arguments.split(), *more.split(), cwd=clip.root)
     assert done.returncode == 0, done.stderr
 
@@ -28,7 +28,7 @@ def test_a_video_gives_masks_confidence_cutouts_and_an_overlay(clip, cli):
         [read(path) for path in sorted((clip.root / name).iterdir())] for name in ("masks", "sure", "cut")
     )
     assert [k for k, mask in enumerate(masks) if (mask == 255).any()] == [4, 5, 6]
-    assert sure[5][masks[5] == 255].max() <= 204 <= sure[5][masks[5] != 255].min()
+    assert sure[5][masks[5] == 255].max() <= 250 <= sure[5][masks[5] != 255].min()
     assert len(masks) == 14
     assert (np.array(masks) == clip.truths).mean() > 0.93
     assert cut[8][42, 65].tolist() == [*read(clip.images / "8.png")[42, 65], 255]
