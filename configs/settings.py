@@ -34,46 +34,49 @@ FeatureGroup = Literal[
 
 
 class PictureSettings(Section):
-    pixels: int = Field(320 * 240, ge=96 * 96, le=1280 * 720)
+    pixels: int = Field(default=320 * 240, ge=128 * 96, le=1280 * 720)
+    brighten: bool = False
 
 
 class FlowSettings(Section):
     method: Literal["dis", "farneback"] = "dis"
-    finest_scale: int = Field(0, ge=0, le=2)
-    patch_stride: int = Field(6, ge=1, le=8)
-    refinements: int = Field(0, ge=0, le=50)
+    finest_scale: int = Field(default=0, ge=0, le=1)
+    patch_stride: int = Field(default=6, ge=1, le=8)
+    refinements: int = Field(default=1, ge=0, le=50)
 
 
 class SegmenterSettings(Section):
-    merge_limit: float = Field(1100, gt=0)
-    size_cost: float = Field(5, gt=0)
-    least_area: int = Field(12, ge=1, le=1000)
-    most_segments: int = Field(1200, ge=16, le=20_000)
-    smoothness: float = Field(4, ge=0)
-    inertia: float = Field(8, ge=0)
-    drift: float = Field(50, gt=0)
-    encoder_weight: float = Field(0.7, ge=0, le=4)
+    merge_limit: float = Field(default=1100, gt=0)
+    size_cost: float = Field(default=5, gt=0)
+    least_area: int = Field(default=12, ge=1, le=1000)
+    most_segments: int = Field(default=1200, ge=16, le=20_000)
+    smoothness: float = Field(default=4, ge=0)
+    inertia: float = Field(default=8, ge=0)
+    drift: float = Field(default=50, gt=0)
+    encoder_weight: float = Field(default=0.7, ge=0, le=4)
 
 
 class HierarchySettings(Section):
-    levels: tuple[Height, ...] = Field((0.0,), min_length=1)
+    levels: tuple[Height, ...] = Field(default=(0.0,), min_length=1)
 
 
 class EncoderSettings(Section):
-    pixels: int = Field(260 * 14 * 14, ge=56 * 56, le=1280 * 720)
+    pixels: int = Field(default=260 * 14 * 14, ge=56 * 56, le=1280 * 720)
+    first_scale: float = Field(default=1.6, ge=1, le=4)
 
 
 class KeyFrameSettings(Section):
-    interval: int = Field(10, ge=1)
-    least_mean_interval: float = Field(8, ge=1)
-    burst: int = Field(3, ge=1)
-    novelty: float = Field(20, gt=0)
-    memory: float = Field(0.55, ge=0, lt=1)
+    interval: int = Field(default=10, ge=1)
+    least_mean_interval: float = Field(default=8, ge=1)
+    burst: int = Field(default=3, ge=1)
+    novelty: float = Field(default=20, gt=0)
+    slow_fps: float = Field(default=18, gt=0)
+    memory: float = Field(default=0.3, ge=0, lt=1)
 
 
 class WindowSettings(Section):
-    frames: int = Field(25, ge=1, le=250)
-    recent: int = Field(1, ge=1)
+    frames: int = Field(default=25, ge=1, le=250)
+    recent: int = Field(default=1, ge=1)
     conviction: Share = 0.55
     object_conviction: Share = 0.5
 
@@ -84,31 +87,33 @@ class RuntimeSettings(Section):
 
 
 class TrainingSettings(Section):
-    features: tuple[FeatureGroup, ...] = Field(("lab", "location", "flow", "displacement", "encoder"), min_length=1)
-    levels: tuple[Height, ...] = Field((0.0, 0.1), min_length=1)
-    augmented_copies: int = Field(3, ge=0)
-    rows_per_picture: int = Field(200, ge=1)
+    features: tuple[FeatureGroup, ...] = Field(
+        default=("lab", "location", "flow", "displacement", "encoder"), min_length=1
+    )
+    levels: tuple[Height, ...] = Field(default=(0.0, 0.1), min_length=1)
+    augmented_copies: int = Field(default=3, ge=0)
+    rows_per_picture: int = Field(default=200, ge=1)
     learn_from_mixed: bool = True
-    object_weight: float = Field(1.3, gt=0)
-    boosting_rounds: int = Field(30, ge=1)
-    learning_rate: float = Field(0.1, gt=0, le=1)
-    leaves: int = Field(16, ge=2, le=32)
-    least_leaf_rows: int = Field(400, ge=1)
-    leaf_penalty: float = Field(100, ge=0)
-    clip_frames: int = Field(72, ge=8)
-    clip_weight: float = Field(1, gt=0)
-    self_training_rounds: int = Field(0, ge=0)
+    object_weight: float = Field(default=1.3, gt=0)
+    boosting_rounds: int = Field(default=30, ge=1)
+    learning_rate: float = Field(default=0.1, gt=0, le=1)
+    leaves: int = Field(default=16, ge=2, le=32)
+    least_leaf_rows: int = Field(default=400, ge=1)
+    leaf_penalty: float = Field(default=100, ge=0)
+    clip_frames: int = Field(default=72, ge=8)
+    clip_weight: float = Field(default=1, gt=0)
+    self_training_rounds: int = Field(default=0, ge=0)
 
 
 class AdaptingSettings(Section):
     """All but `penalty` stand in for the training settings of the same name."""
 
-    penalty: float = Field(0.03, gt=0)
-    boosting_rounds: int = Field(10, ge=1)
-    learning_rate: float = Field(0.05, gt=0, le=1)
-    least_leaf_rows: int = Field(100, ge=1)
-    clip_weight: float = Field(0.2, gt=0)
-    self_training_rounds: int = Field(5, ge=1)
+    penalty: float = Field(default=0.03, gt=0)
+    boosting_rounds: int = Field(default=10, ge=1)
+    learning_rate: float = Field(default=0.05, gt=0, le=1)
+    least_leaf_rows: int = Field(default=100, ge=1)
+    clip_weight: float = Field(default=0.2, gt=0)
+    self_training_rounds: int = Field(default=5, ge=1)
 
 
 class Settings(Section):

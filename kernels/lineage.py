@@ -21,9 +21,9 @@ def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: in
             largest[old[overlap]] = overlap
     ancestors = np.full(new_count, -1, np.int32)
     claimed = np.zeros(new_count, np.float32)
-    for overlap in largest:
-        if overlap >= 0 and areas[overlap] > claimed[new[overlap]]:
-            ancestors[new[overlap]], claimed[new[overlap]] = old[overlap], areas[overlap]
+    for part in largest:
+        if part >= 0 and areas[part] > claimed[new[part]]:
+            ancestors[new[part]], claimed[new[part]] = old[part], areas[part]
     return ancestors
 
 

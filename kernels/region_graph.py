@@ -198,7 +198,7 @@ def region_distances(histograms: F32, bounds: I32, areas: F32, edges: I32) -> F3
                 total = np.float32(0)
                 for column in range(bounds[cue], bounds[cue + 1]):
                     total += terms[np.uint32(column)]
-                likeness *= max(1 - total / 2, 0.0)
+                likeness *= max(1 - float(total) / 2, 0.0)
         distances[edge] = (1 - likeness) ** 2 * min(min(areas[a], areas[b]) / mean_area, 1.0) ** 0.25
     return distances
 

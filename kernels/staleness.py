@@ -13,7 +13,7 @@ def compare_with_key(lab: U8, key_lab: U8, source: F32) -> F32:
     The mean change in lightness is taken out first, since it is the camera's exposure and not the scene.
     """
     height, width = lab.shape[:2]
-    total = 0
+    total = np.int64(0)
     for y in range(height):
         for x in range(width):
             total += np.int64(lab[y, x, 0]) - np.int64(key_lab[y, x, 0])

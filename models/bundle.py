@@ -75,8 +75,8 @@ def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
             raise ValueError(f"{name} does not match its checksum")
     if manifest.columns != schema.columns(manifest.groups):
         raise ValueError("its columns are not those of its feature groups")
-    if ("encoder" in manifest.groups) != bool(graphs):
-        raise ValueError("an encoder and its feature group must come together")
+    if ("encoder" in manifest.groups) != bool(graphs and manifest.encoder and manifest.encoder.readout):
+        raise ValueError("an encoder, its readout and its feature group must come together")
     main, sub_vertical, homogeneity = (
         treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in _CHECKPOINTS
     )

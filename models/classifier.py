@@ -1,5 +1,6 @@
 """The first paper's three classifiers, and their fusion across hierarchy levels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +12,7 @@ from skyground.configs.settings import FeatureGroup
 from skyground.models import schema
 from skyground.models.classes import CLASS_COUNT, SOLID
 from skyground.models.encoder import softmax
-from skyground.models.scorers import BitmaskScorer, CompiledScorer
+from skyground.models.scorers import BitmaskScorer, CompiledScorer, Scorer
 
 _FLOOR = 1e-3  # the encoder's posteriors are bytes, so smaller ones arrive as zero
 
@@ -39,7 +40,7 @@ def starting_margins(features: F32, groups: tuple[FeatureGroup, ...]) -> tuple[F
 
 class Classifier:
     def __init__(self, trees: Trees, scorer: Literal["bitmask", "tl2cgen"] = "bitmask") -> None:
-        make = BitmaskScorer if scorer == "bitmask" else CompiledScorer
+        make: Callable[[treelite.Model], Scorer] = BitmaskScorer if scorer == "bitmask" else CompiledScorer
         self._main, self._sub_vertical, self._homogeneity = map(
             make, (trees.main, trees.sub_vertical, trees.homogeneity)
         )

@@ -50,7 +50,7 @@ SHIPPED_ENCODER = EncoderSpec(
         (WEIGHTS / "encoder/backbone-2.onnx", WEIGHTS / "encoder/head.onnx"),
     ),
     multiple=14,
-    readout=(Term(output="logits", weights=np.eye(CLASS_COUNT).tolist()),),
+    readout=(Term(output="logits", weights=tuple(map(tuple, np.eye(CLASS_COUNT)))),),
 )
 
 
@@ -98,6 +98,8 @@ class Encoder:
             raise ModelError(f"{spec.files[0]} must take one float32 input of shape 1x3xHxW")
         self._input = inputs[0]
         self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
+        if absent := {term.output for term in spec.readout} - set(self.outputs):
+            raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
 
     def begin(self, bgr: U8, pixels: int) -> Pass:

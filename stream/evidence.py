@@ -18,8 +18,7 @@ _PLAIN_STEP = 60  # grey levels between nearby points, which no noise makes
 _RECOVERY = 1.25  # a blank view must pass the tests by this factor, so that dusk does not chatter
 _DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
 _DARK_LEVEL = 5
-_CUT_CHANGE = 0.2  # of the pictures' contrast
-_CUT_SHARE = 0.3
+_CHANGE = 0.2  # of the pictures' contrast
 
 
 def is_blank(picture: Picture, was_blank: bool) -> bool:
@@ -51,8 +50,8 @@ def unlit_segments(picture: Picture, segments: Segments) -> Bool:
     return np.asarray(4 * sum_values(segments.half_map, len(segments), patches[..., None])[:, 0] > segments.areas / 2)
 
 
-def is_cut(last: Picture, picture: Picture, flow: Flow) -> bool:
-    """True when much of the last picture, followed along the flow and matched in exposure, is not this one."""
+def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
+    """How much of this picture the last one does not explain, when followed along the flow and matched in exposure."""
     # Compared coarsely, since fine texture never quite lines up.
     warped = sample(resize(last.half_grey, (picture.size[0] // 4, picture.size[1] // 4)), flow.coarse.source)
     now, before = (resize(grey, (picture.size[0] // 8, picture.size[1] // 8)) for grey in (picture.half_grey, warped))
@@ -60,4 +59,4 @@ def is_cut(last: Picture, picture: Picture, flow: Flow) -> bool:
     gain = np.clip((now_spread + 1) / (before_spread + 1), 0.6, 1 / 0.6)
     offset = np.clip(now_mean - gain * before_mean, -50, 50)
     change = cv2.absdiff(now, cv2.addWeighted(before, float(gain), before, 0, float(offset)))
-    return bool(np.count_nonzero(change > max(_CUT_CHANGE * now_spread, 8)) > _CUT_SHARE * now.size)
+    return float(np.mean(change > max(_CHANGE * now_spread, 8)))

@@ -33,7 +33,7 @@ class Flow:
     @cached_property
     def coarse(self) -> "Flow":
         rows, columns = self.vectors.shape[:2]
-        return Flow(np.asarray(cv2.resize(self.vectors, (columns // 2, rows // 2)), np.float32) / 2, self.seconds)
+        return Flow(resize(self.vectors, (columns // 2, rows // 2)) / np.float32(2), self.seconds)
 
     def then(self, earlier: "Flow | None") -> "Flow":
         """This flow followed further back along `earlier`, which starts in the frame where this one ends."""
@@ -90,4 +90,4 @@ class FlowTracker:
         if not self._direct:
             return cast(F32, self._dis.calc(now, then, no_guess))
         flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))
-        return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / 2
+        return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / np.float32(2)

@@ -94,7 +94,7 @@ class Regions:
     def at_centres(self, planes: F32) -> F32:
         """Planes of any size (hxwxD) read at each region's centroid: DxR."""
         column, row = (self.positions[:, 0] * np.array(planes.shape[1::-1])[:, None]).astype(np.intp)
-        return planes[row, column].T
+        return np.asarray(planes[row, column].T)
 
     @cached_property
     def areas(self) -> F32:

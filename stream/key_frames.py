@@ -1,7 +1,8 @@
 """Running the encoder on key frames, and carrying its view along the flow in between.
 
 A pass is spread over as many frames as the encoder has steps, at a fixed delay, so that no frame costs a whole pass
-and the output does not depend on timing. Only a first frame waits for all of it.
+and the output does not depend on timing. A first frame waits for all of it, and so does a slow camera's, which has
+the time, and would lose more by the delay.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from skyground.stream.flow import Flow, sample
 from skyground.stream.picture import Picture
 from skyground.stream.schedule import Schedule
 
-_TRUSTED_MISMATCH = 12  # Lab levels; where the picture has changed more, the old view has no say in the new one
+_TRUSTED_MISMATCH = 30  # Lab levels; where the picture has changed more, the old view has no say in the new one
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,47 +55,45 @@ class _Pending:
 class KeyFrames:
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self._encoder, self._pixels = encoder, settings.encoder.pixels
+        self._first_pixels = round(self._pixels * settings.encoder.first_scale)  # no earlier view can help that one
         self._memory = settings.key_frames.memory
+        self._slow_fps = settings.key_frames.slow_fps
         self._schedule = Schedule(settings.key_frames)
         self._planes: list[U8] = []
         self._anchor: _Anchor | None = None
         self._pending: _Pending | None = None
 
     def advance(self, picture: Picture, flow: Flow | None) -> CarriedView:
+        """With no `flow` to carry the old view along, the frame gets a whole pass at once, outside the budget."""
         if self._anchor is None or flow is None:
-            work = self._encoder.begin(picture.original, self._pixels)
+            work = self._encoder.begin(picture.original, self._first_pixels)
             work.finish()
             return self._adopt(_Pending(work, _Anchor(picture.half_lab), None), picture)
 
+        self._schedule.tick(flow.seconds)
         self._anchor = self._anchor.followed(flow)
         if self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
-            if self._pending.work.step():
-                self._schedule.wait()
-                return self._adopt(self._pending, picture)
+            done = self._pending.work.step()
+            return self._adopt(self._pending, picture) if done else self._carry(self._anchor, picture.half_lab)
+
         view = self._carry(self._anchor, picture.half_lab)
-        if self._pending is not None:
-            self._schedule.wait()
-        elif self._schedule.is_due(view.staleness[..., 0], view.age_frames):
-            self._pending = _Pending(
-                self._encoder.begin(picture.original, self._pixels), _Anchor(picture.half_lab), view
-            )
-            if self._pending.work.step():
-                return self._adopt(self._pending, picture)
-        return view
+        if not self._schedule.is_due(view.staleness[..., 0]):
+            return view
+        self._pending = _Pending(self._encoder.begin(picture.original, self._pixels), _Anchor(picture.half_lab), view)
+        if flow.seconds * self._slow_fps > 1:
+            self._pending.work.finish()
+        elif not self._pending.work.step():
+            return view
+        return self._adopt(self._pending, picture)
 
     def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
         size = picture.half_grey.shape[1], picture.half_grey.shape[0]
-        posteriors = np.rint(255 * self._encoder.posteriors(pending.work.tensors)).astype(np.uint8)
-        self._planes = [resize(cast(U8, cv2.merge(list(part))), size) for part in (posteriors[:4], posteriors[4:])]
+        posteriors = np.array([resize(plane, size) for plane in self._encoder.posteriors(pending.work.tensors)])
         if pending.earlier is not None:
-            mismatch, _, outside, _ = cv2.split(pending.earlier.staleness)
-            matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / _TRUSTED_MISMATCH, 0, 1)
-            trust = (self._memory * matching * (1 - outside)).astype(np.float32)
-            self._planes = [
-                cast(U8, cv2.blendLinear(old, new, trust, 1 - trust))
-                for old, new in zip(pending.earlier.planes, self._planes, strict=True)
-            ]
+            posteriors = _favour_standing_labels(posteriors, pending.earlier, self._memory)
+        planes = np.rint(255 * posteriors).astype(np.uint8)
+        self._planes = [cast(U8, cv2.merge(list(planes[:4]))), planes[4]]
         self._anchor, self._pending = pending.anchor, None
         return self._carry(self._anchor, picture.half_lab)
 
@@ -102,3 +101,15 @@ class KeyFrames:
         flow = anchor.flow or Flow(np.zeros((*half_lab.shape[:2], 2), np.float32), 0.0)
         four, fifth, key_lab = (sample(planes, flow.source) for planes in (*self._planes, anchor.half_lab))
         return CarriedView((four, fifth), compare_with_key(half_lab, key_lab, flow.source), anchor.age, flow.seconds)
+
+
+def _favour_standing_labels(posteriors: F32, earlier: CarriedView, memory: float) -> F32:
+    """Gives the old view's label a share of each point where the picture still matches.
+
+    Two passes seldom put a boundary in quite the same place, and without this it would twitch at every key frame.
+    """
+    mismatch, _, outside, _ = cv2.split(earlier.staleness)
+    matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / _TRUSTED_MISMATCH, 0, 1)
+    trust = (memory * matching * (1 - outside)).astype(np.float32)
+    standing = np.dstack(earlier.planes).argmax(axis=2) == np.arange(len(posteriors))[:, None, None]
+    return np.asarray((1 - trust) * posteriors + trust * standing, np.float32)

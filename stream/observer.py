@@ -21,6 +21,8 @@ from skyground.stream.picture import Picture, prepare
 from skyground.stream.segmenter import Segmenter, Segments
 
 _LONGEST_GAP_NS = 10**9  # from here on, flow cannot be trusted to bridge two frames
+_CUT_SHARE = 0.3  # of the picture, unexplained by the last one: a new scene
+_JOLT_SHARE = 0.12  # the same scene, but too changed to carry the encoder's view into
 _NOMINAL_SECONDS = 1 / 30  # between frames with equal stamps, until a real interval has been seen
 
 
@@ -54,13 +56,13 @@ class Observer:
     def observe(self, bgr: U8, stamp_ns: int) -> Observation:
         if not isinstance(stamp_ns, Integral):
             raise InputError(f"stamp_ns must be a whole number of nanoseconds, not {stamp_ns!r}")
-        picture = prepare(bgr, self._settings.picture.pixels)
+        picture = prepare(bgr, self._settings.picture)
         blank = evidence.is_blank(picture, self._blank)
         self.on_stage("picture")
-        flow = self._follow(picture, int(stamp_ns), blank)
+        flow, jolted = self._follow(picture, int(stamp_ns), blank)
         flows = self._flow.lagged() if set(MOTION_GROUPS) & set(self._groups) else {}
         self.on_stage("flow")
-        view = self._key_frames.advance(picture, flow) if self._key_frames else None
+        view = self._key_frames.advance(picture, None if jolted else flow) if self._key_frames else None
         self.on_stage("encoder")
         segments = self._segmenter.advance(picture, flow, view.planes if view else None)
         self.on_stage("segmenter")
@@ -73,17 +75,17 @@ class Observer:
         self.on_stage("features")
         return Observation(scene, hierarchy, regions, features, unseen)
 
-    def _follow(self, picture: Picture, stamp_ns: int, blank: bool) -> Flow | None:
-        """The flow back to the last frame; or None, with all history forgotten, if this one does not continue it."""
-        last, gap_ns, flow = self._last, stamp_ns - self._stamp_ns, None
+    def _follow(self, picture: Picture, stamp_ns: int, blank: bool) -> tuple[Flow | None, bool]:
+        """The flow back to the last frame, and whether it was a jolt. None, with history forgotten, after a break."""
+        last, gap_ns, flow, changed = self._last, stamp_ns - self._stamp_ns, None, 0.0
         same_view = last and last.original.shape == picture.original.shape and blank == self._blank
         if last and same_view and 0 <= gap_ns < _LONGEST_GAP_NS:
             self._seconds = gap_ns / 1e9 or self._seconds
             flow = self._flow.advance(picture, self._seconds)
-            if flow and not blank and evidence.is_cut(last, picture, flow):
-                flow = None
-        if flow is None:
+            changed = evidence.changed_share(last, picture, flow) if flow and not blank else 0.0
+        if flow is None or changed > _CUT_SHARE:
+            flow = None
             self.reset()
             self._flow.advance(picture, 0)
         self._last, self._stamp_ns, self._blank = picture, stamp_ns, blank
-        return flow
+        return flow, changed > _JOLT_SHARE

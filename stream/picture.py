@@ -6,10 +6,13 @@ import cv2
 import numpy as np
 
 from skyground.arrays import U8
+from skyground.configs.settings import PictureSettings
 from skyground.errors import InputError
 from skyground.models.scaling import fit_size, resize
 
 _LARGEST_SIDE = 32_768
+_MID_GREY = 0.42
+_LEAST_GAMMA = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +20,7 @@ class Picture:
     original: U8  # HxWx3 BGR as it was given; the caller may reuse it once `update` returns
     bgr: U8  # hxwx3
     lab: U8  # hxwx3, lightly smoothed
-    grey: U8  # hxw
+    grey: U8  # hxw, never brightened
     half_lab: U8  # on the flow grid, which has half the width and height
     half_grey: U8
 
@@ -26,15 +29,24 @@ class Picture:
         return self.grey.shape[1], self.grey.shape[0]
 
 
-def prepare(bgr: U8, pixels: int) -> Picture:
-    """Scales a frame to about `pixels`, keeping its shape."""
+def prepare(bgr: U8, settings: PictureSettings) -> Picture:
+    """Scales a frame to the working size, keeping its shape."""
     _check(bgr)
-    width, height = fit_size(bgr.shape[1], bgr.shape[0], pixels, multiple=8)
+    width, height = fit_size(bgr.shape[1], bgr.shape[0], settings.pixels, multiple=8)
     small = resize(bgr, (width, height))
-    lab: U8 = np.asarray(cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab))
     grey: U8 = np.asarray(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY))
+    if settings.brighten:
+        small = _brightened(small, grey)
+    lab: U8 = np.asarray(cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab))
     half = width // 2, height // 2
     return Picture(bgr, small, lab, grey, resize(lab, half), resize(grey, half))
+
+
+def _brightened(bgr: U8, grey: U8) -> U8:
+    """A gamma curve that lifts a dark picture toward mid-grey. At dusk, a car and the road differ by a few levels."""
+    mean_log = np.log((grey[::4, ::4] + 4.0) / 259).mean()
+    gamma = np.clip(np.log(_MID_GREY) / min(mean_log, -1e-6), _LEAST_GAMMA, 1)
+    return np.asarray(cv2.LUT(bgr, np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)))
 
 
 def _check(bgr: object) -> None:

@@ -21,23 +21,25 @@ class Schedule:
     def __init__(self, settings: KeyFrameSettings) -> None:
         self._settings = settings
         self._saved = float(settings.burst)
+        self._age = 0.0  # frames since the last key frame
         self._usual: F32 | np.float32 = np.float32(0)
 
-    def wait(self) -> None:
-        """A frame goes by."""
-        self._saved = min(self._saved + 1 / self._settings.least_mean_interval, self._settings.burst)
+    def tick(self, seconds: float) -> None:
+        """A frame goes by. A slow camera's counts for more: its view ages as fast, and there is time to spare."""
+        frames = max(seconds * self._settings.slow_fps, 1)
+        self._age += frames
+        self._saved = min(self._saved + frames / self._settings.least_mean_interval, self._settings.burst)
 
-    def is_due(self, mismatch: F32, age: int) -> bool:
-        """A frame goes by, and is to be a key frame or not. `age` is the last key frame's, in frames."""
-        self.wait()
+    def is_due(self, mismatch: F32) -> bool:
+        """Whether this frame is to be a key frame, which then is paid for."""
         settings = self._settings
         size = mismatch.shape[1] // _CELL, mismatch.shape[0] // _CELL
         cells = cv2.resize(mismatch[: size[1] * _CELL, : size[0] * _CELL], size, interpolation=cv2.INTER_AREA)
         surprise = float((cells - _USUAL_MARGIN * self._usual).max())
         early = self._saved >= 1 and surprise * self._saved > settings.novelty * settings.burst
-        if not early and age < settings.interval:
+        if not early and self._age < settings.interval:
             return False
-        self._saved = max(self._saved - 1, 0)
+        self._saved, self._age = max(self._saved - 1, 0), 0
         spread = np.asarray(cv2.dilate(cells, np.ones((3, 3), np.uint8)), np.float32)
         self._usual = self._usual + np.float32(_HABIT) * (spread - self._usual)
         return True

@@ -5,9 +5,17 @@ from typing import Annotated
 
 import typer
 
-Preset = Annotated[str, typer.Option(help="The settings and model to start from: default, fast or paper.")]
+Preset = Annotated[str, typer.Option(help="The settings and model to start from: default or paper.")]
 Model = Annotated[Path | None, typer.Option(help="A model bundle to use instead of the preset's.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that override the preset's.")]
 Threads = Annotated[int, typer.Option(min=1, help="The most threads that labelling and decoding may use.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]
+
+# Which frames of a recorded source to take, and how.
+Topic = Annotated[str | None, typer.Option(help="The camera topic of a bag that has several.")]
+Start = Annotated[float | None, typer.Option(help="Skip this many seconds of a recorded source.")]
+End = Annotated[float | None, typer.Option(help="Stop this many seconds after its first frame.")]
+Stride = Annotated[int, typer.Option(min=1, help="Take every Nth frame.")]
+Fps = Annotated[float | None, typer.Option(help="The rate of a picture folder.")]
+Rotate = Annotated[int, typer.Option(help="Turn the frames clockwise: 0, 90, 180 or 270.")]

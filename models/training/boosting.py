@@ -16,9 +16,18 @@ from skyground.models.training.rows import Rows
 _LEAST_SHARE = 0.004  # of a region; a class with less is not worth a row of its own
 
 
+def load_lightgbm() -> Any:
+    """Commands call this first too, so that a missing extra costs no work."""
+    with needs_extra("train"):
+        import lightgbm
+    return lightgbm
+
+
 def fit_trees(rows: Rows, settings: TrainingSettings, threads: int, homogeneity: treelite.Model | None = None) -> Trees:
     """Fits all three, or keeps a given homogeneity classifier."""
     main, sub_vertical = _fit_classes(rows, *starting_margins(rows.features.T, rows.groups), settings, threads)
+    if main is None or sub_vertical is None:
+        raise InputError("too little is labelled: the trees need regions of solid, porous or object")
     if homogeneity is None:
         purity = {"objective": "binary", "num_iterations": max(settings.boosting_rounds // 2, 1), "learning_rate": 0.25}
         homogeneity = _boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
@@ -30,14 +39,16 @@ def extend_trees(trees: Trees, rows: Rows, settings: TrainingSettings, threads: 
     main, sub_vertical = _fit_classes(rows, *Classifier(trees).class_margins(rows.features.T), settings, threads)
     return replace(
         trees,
-        main=treelite.Model.concatenate([trees.main, main]),
-        sub_vertical=treelite.Model.concatenate([trees.sub_vertical, sub_vertical]),
+        main=treelite.Model.concatenate([trees.main, main]) if main else trees.main,
+        sub_vertical=treelite.Model.concatenate([trees.sub_vertical, sub_vertical])
+        if sub_vertical
+        else trees.sub_vertical,
     )
 
 
 def _fit_classes(
     rows: Rows, main_start: F32, sub_start: F32, settings: TrainingSettings, threads: int
-) -> tuple[treelite.Model, treelite.Model]:
+) -> tuple[treelite.Model | None, treelite.Model | None]:
     shares = rows.shares.copy()
     if not settings.learn_from_mixed:
         shares = np.eye(VERTICAL + 1, dtype=np.float32)[shares.argmax(axis=1)] * rows.pure[:, None]
@@ -49,11 +60,13 @@ def _fit_classes(
     )
 
 
-def _fit_three_way(rows: Rows, shares: F32, start: F32, settings: TrainingSettings, threads: int) -> treelite.Model:
+def _fit_three_way(
+    rows: Rows, shares: F32, start: F32, settings: TrainingSettings, threads: int
+) -> treelite.Model | None:
     """A region is listed once for each class in it, weighted by its share: the loss of its pixels, exactly."""
     row, label = np.nonzero(shares > _LEAST_SHARE)
     if len(row) < 2:
-        raise InputError("too little is labelled: the trees need regions of solid, porous or object")
+        return None
     objective = {"objective": "multiclass", "num_class": 3, "boost_from_average": False}
     weights = rows.weights[row] * shares[row, label]
     return _boost(rows.features[row], label.astype(np.float32), weights, start.T[row], objective, settings, threads)
@@ -68,8 +81,7 @@ def _boost(
     settings: TrainingSettings,
     threads: int,
 ) -> treelite.Model:
-    with needs_extra("train"):
-        import lightgbm
+    lightgbm = load_lightgbm()
     parameters = {
         "num_iterations": settings.boosting_rounds,
         "learning_rate": settings.learning_rate,

@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, F64, I64, U8
+from skyground.errors import InputError
 from skyground.models.classes import CLASS_COUNT, OBJECT, SOLID, UNKNOWN, VERTICAL
 
 _CONFIDENCE_BINS = 15
+_LEAST_SIDE = 32
 
 
 @dataclass
@@ -80,6 +82,10 @@ class Calibration:
 
 def source_map(bgr: U8, last_bgr: U8) -> F32:
     """Where each pixel was in the last frame, by a finer flow than the labeler's own, and at the frame's size."""
+    if min(bgr.shape[:2]) < _LEAST_SIDE:
+        raise InputError(
+            f"flicker needs pictures of at least {_LEAST_SIDE} pixels a side, not {bgr.shape[1]}x{bgr.shape[0]}"
+        )
     greys = [cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in (bgr, last_bgr)]
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(greys[0], greys[1], cast(F32, None))
     return np.asarray(flow + np.dstack(np.meshgrid(np.arange(flow.shape[1]), np.arange(flow.shape[0]))), np.float32)

@@ -6,39 +6,49 @@ import numpy as np
 
 from skyground.arrays import F32, F64, I64, U8
 from skyground.errors import InputError, ModelError, needs_extra
-from skyground.models.classes import CLASS_COUNT
+from skyground.models.classes import CLASS_COUNT, SOLID, UNKNOWN, VERTICAL
 from skyground.models.encoder import Encoder, EncoderSpec, Term, softmax
 
 _POINTS_A_PICTURE = 1500
 _MOST_POINTS = 150_000
+_HOLD = 0.3
+
+# The classes that each label allows.
+_ALLOWED = np.ones((256, CLASS_COUNT), np.float32)
+_ALLOWED[:CLASS_COUNT] = np.eye(CLASS_COUNT)
+_ALLOWED[VERTICAL, :SOLID] = 0
 
 
 def fit_readout(
-    encoder: Encoder, inputs: Sequence[Term], pictures: Iterable[tuple[U8, U8]], pixels: int, penalty: float
+    encoder: Encoder, inputs: Sequence[Term], pictures: Iterable[tuple[U8, U8]], count: int, pixels: int, penalty: float
 ) -> EncoderSpec:
     """The encoder's spec with terms added for `inputs`, fitted by logistic regression to what its readout has wrong.
 
-    `penalty` is on the squared weights of the standardised inputs: a higher one stays closer to the old readout.
+    `count` is the number of `pictures`. `penalty` is on the squared weights of the standardised inputs: a higher one
+    stays closer to the old readout.
     """
     with needs_extra("train"):
         from scipy.optimize import minimize
-    rng = np.random.default_rng(0)
-    samples = [_sample(encoder, inputs, encoder.run(bgr, pixels), labels, rng) for bgr, labels in pictures]
+    rng, points = np.random.default_rng(0), min(_POINTS_A_PICTURE, _MOST_POINTS // count + 1)
+    samples = [_sample(encoder, inputs, encoder.run(bgr, pixels), labels, points, rng) for bgr, labels in pictures]
     labels = np.concatenate([sample[2] for sample in samples])
-    if not len(labels):
+    if (labels == UNKNOWN).all():
         raise InputError("there is nothing to learn from: no pixel is labelled")
-    kept = rng.permutation(len(labels))[:_MOST_POINTS]
-    starts = np.hstack([sample[1] for sample in samples])[:, kept]
-    blocks = [np.hstack(block)[:, kept] for block in zip(*(sample[0] for sample in samples), strict=True)]
-    values, truth = np.vstack(blocks), np.eye(CLASS_COUNT, dtype=np.float32)[labels[kept]].T
+    starts = np.hstack([sample[1] for sample in samples])
+    blocks = [np.hstack(block) for block in zip(*(sample[0] for sample in samples), strict=True)]
+    values, allowed = np.vstack(blocks), _ALLOWED[labels].T
+    # Unlabelled points are held, lightly, to the old posteriors, so that painting one class does not spread it.
+    held = np.where(labels == UNKNOWN, _HOLD * softmax(starts), 0).astype(np.float32) * bool(encoder.spec.readout)
     centre, scale = values.mean(axis=1, keepdims=True), values.std(axis=1, keepdims=True) + 1e-3
-    design = np.vstack([(values - centre) / scale, np.ones((1, len(kept)), np.float32)])
+    design = np.vstack([(values - centre) / scale, np.ones((1, len(labels)), np.float32)])
 
     def loss(flat: F64) -> tuple[float, F64]:
         weights = flat.reshape(CLASS_COUNT, -1)
         posteriors = softmax(starts + weights.astype(np.float32) @ design)
-        misfit = -np.log((posteriors * truth).sum(axis=0) + 1e-12).mean(dtype=np.float64)
-        slope = (posteriors - truth) @ design.T / len(kept) + penalty * weights
+        mass = (posteriors * allowed).sum(axis=0) + 1e-12
+        misfit = -(np.log(mass) + (held * np.log(posteriors + 1e-12)).sum(axis=0)).mean(dtype=np.float64)
+        errors = posteriors * (1 + held.sum(axis=0) - allowed / mass) - held
+        slope = errors @ design.T / len(labels) + penalty * weights
         return float(misfit + penalty / 2 * (weights**2).sum()), slope.ravel()
 
     fitted = minimize(loss, np.zeros(CLASS_COUNT * len(design)), jac=True, method="L-BFGS-B", options={"maxiter": 150})
@@ -54,18 +64,20 @@ def fit_readout(
 
 
 def _sample(
-    encoder: Encoder, inputs: Sequence[Term], tensors: Mapping[str, F32], labels: U8, rng: np.random.Generator
+    encoder: Encoder,
+    inputs: Sequence[Term],
+    tensors: Mapping[str, F32],
+    labels: U8,
+    points: int,
+    rng: np.random.Generator,
 ) -> tuple[list[F32], F32, U8]:
-    """At random labelled points: each input (CxP), the present log posteriors (5xP), and the labels (P)."""
+    """At random points: each input (CxP), the present log posteriors (5xP), and the labels (P)."""
     for term in inputs:
         tensor = tensors[term.output]
         if tensor.ndim != 4 or tensor.dtype != np.float32:
             found = f"{tensor.dtype} of shape {tensor.shape}"
             raise ModelError(f"the net's output {term.output!r} must be float32 scores, 1xCxHxW, not {found}")
-    labelled = np.flatnonzero(labels < CLASS_COUNT)
-    rows, columns = np.divmod(
-        rng.choice(labelled, min(_POINTS_A_PICTURE, len(labelled)), replace=False), labels.shape[1]
-    )
+    rows, columns = np.divmod(rng.integers(0, labels.size, points), labels.shape[1])
     starts = np.zeros((CLASS_COUNT, len(rows)), np.float32)
     if encoder.spec.readout:
         starts = np.log(_at(encoder.posteriors(tensors), rows, columns, labels.shape) + 1e-9)

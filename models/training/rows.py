@@ -39,7 +39,7 @@ class Rows:
         """Blanks the motion columns of some rows. Else the trees learn "has motion" as the name of a data set."""
         motion = schema.positions([group for group in self.groups if group in schema.MOTION_GROUPS], self.groups)
         features = self.features.copy()
-        features[np.ix_(rng.random(len(self)) < share, motion)] = np.nan
+        features[np.ix_(np.flatnonzero(rng.random(len(self)) < share), np.array(motion, np.intp))] = np.nan
         return replace(self, features=features)
 
 

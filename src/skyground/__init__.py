@@ -8,10 +8,11 @@ from skyground.errors import SkygroundError
 
 if TYPE_CHECKING:
     from skyground.stream.labeler import Labeler
+    from skyground.stream.recording import Recording
     from skyground.stream.result import Result
     from skyground.stream.subscriber import Subscriber
 
-__all__ = ["Labeler", "Result", "SkygroundError", "Subscriber"]
+__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber"]
 
 # onnxruntime otherwise stores a device id and reports to its makers. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,6 +20,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Loaded on first use, so that a subscriber never pays for OpenCV, numba, onnxruntime or treelite.
 _HOMES = {
     "Labeler": "skyground.stream.labeler",
+    "Recording": "skyground.stream.recording",
     "Result": "skyground.stream.result",
     "Subscriber": "skyground.stream.subscriber",
 }

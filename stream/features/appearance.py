@@ -38,7 +38,7 @@ def colour(regions: Regions, scene: Scene) -> list[F32]:
 
 def texture(regions: Regions, scene: Scene) -> list[F32]:
     segments, bank = regions.segments, _filter_bank()
-    grey = scene.picture.grey.astype(np.float32)
+    grey = cv2.cvtColor(scene.picture.bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
     responses = np.abs(np.asarray(cv2.merge([cv2.filter2D(grey, -1, taps) for taps in bank]), np.float32))
     strongest = responses.argmax(axis=2, keepdims=True).astype(np.uint8)
     one_bin_a_filter = np.minimum(_BYTES, len(bank) - 1).astype(np.uint8)[None]
@@ -51,7 +51,7 @@ def texture(regions: Regions, scene: Scene) -> list[F32]:
 def surroundings(regions: Regions, scene: Scene) -> list[F32]:
     """Colour and edge strength near the region, and along its column and row. A patch of grey says little alone."""
     picture = scene.picture
-    edges = [np.abs(cv2.Sobel(picture.grey, cv2.CV_32F, dx, 1 - dx, scale=1 / 8)) for dx in (1, 0)]
+    edges = [np.abs(cv2.Sobel(picture.lab[..., 0], cv2.CV_32F, dx, 1 - dx, scale=1 / 8)) for dx in (1, 0)]
     cells = resize(np.dstack([picture.lab, *edges]), (picture.size[0] // 8, picture.size[1] // 8))
     near = np.asarray(cv2.GaussianBlur(cells, (0, 0), 1.5), np.float32)
     rows = np.arange(len(cells))
@@ -69,7 +69,7 @@ def surroundings(regions: Regions, scene: Scene) -> list[F32]:
 
 def location(regions: Regions, scene: Scene) -> list[F32]:
     positions = regions.positions
-    area = regions.areas / scene.picture.grey.size
+    area = regions.areas / np.float32(scene.picture.grey.size)
     extents = positions[:, 2] - positions[:, 1]
     members = regions.total(np.ones((len(regions.segments), 1), np.float32))
     return [positions, area, members, extents, area / extents.prod(axis=0)]

@@ -26,7 +26,7 @@ def carried_view(regions: Regions, scene: Scene) -> list[F32]:
     region_signs = regions.total(signs)
     return [
         mended,
-        regions.mean(segments.sums[:, 3:]) / 255,
+        regions.mean(segments.sums[:, 3:]) / np.float32(255),
         regions.at_centres(np.asarray(around)),
         mended.max(axis=0),
         ages,

@@ -29,7 +29,7 @@ def flow_gradient(regions: Regions, scene: Scene) -> list[F32]:
 
     def measure(flow: Flow) -> F32:
         differentials = [
-            np.asarray(cv2.Sobel(flow.vectors, -1, dx, dy, ksize=size, scale=1 / _SOBEL_GAINS[size]))
+            np.asarray(cv2.Sobel(flow.vectors, -1, dx, dy, ksize=size, scale=1 / _SOBEL_GAINS[size]), np.float32)
             for size in SOBEL_SIZES
             for dx, dy in ((1, 0), (0, 1))
         ]

@@ -18,7 +18,7 @@ def noise(rng: Generator, size: int, coarsest: int, roughness: float = 0.6) -> F
         cells = rng.standard_normal((coarsest << octave,) * 2, np.float32)
         total += roughness**octave * cv2.resize(cells, (size, size), interpolation=cv2.INTER_CUBIC)
     total = (total - total.mean()) / total.std()
-    return total[..., None]
+    return np.asarray(total[..., None])
 
 
 def plain(rng: Generator, colour: Colour, grain: float, size: int = 128, roughness: float = 0.9) -> F32:

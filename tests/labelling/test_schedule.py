@@ -3,13 +3,14 @@ import numpy as np
 from skyground.configs.settings import KeyFrameSettings
 from skyground.stream.schedule import Schedule
 
-SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14)
+SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14, slow_fps=18)
 
 
-def key_frames(mismatches):
+def key_frames(mismatches, fps=30):
     schedule, keys = Schedule(SETTINGS), [0]
     for index, mismatch in enumerate(mismatches, 1):
-        if schedule.is_due(mismatch, index - keys[-1]):
+        schedule.tick(1 / fps)
+        if schedule.is_due(mismatch):
             keys.append(index)
     return keys[1:]
 
@@ -20,6 +21,10 @@ def calm(frames):
 
 def test_a_calm_scene_keeps_the_interval():
     assert key_frames(calm(35)) == [10, 20, 30]
+
+
+def test_a_slow_camera_gets_key_frames_by_time():
+    assert key_frames(calm(7), fps=3) == [2, 4, 6]
 
 
 def test_something_new_brings_a_key_frame_at_once():

@@ -8,13 +8,15 @@ from skyground.configs.settings import TrainingSettings
 from skyground.errors import InputError
 from skyground.models import schema
 from skyground.models.classifier import Classifier
-from skyground.models.encoder import softmax
+from skyground.models.encoder import Encoder, Term, softmax
 from skyground.models.training.boosting import extend_trees, fit_trees
 from skyground.models.training.calibration import fit_temperature
 from skyground.models.training.folders import labelled_pictures
 from skyground.models.training.metrics import Calibration, Confusion, flicker
+from skyground.models.training.readout import fit_readout
 from skyground.models.training.rows import Rows, draw
 from skyground.models.training.self_training import confident_labels, self_train
+from skyground.stream.sources.rendered import RenderedDrive
 
 QUICK = TrainingSettings(boosting_rounds=40, learning_rate=0.4, least_leaf_rows=5, leaf_penalty=0)
 
@@ -126,3 +128,19 @@ def test_bad_labels_are_named(tmp_path, write_folder, labels, cause):
 
 def test_pictures_come_in_natural_order(data):
     assert [picture.image_path.stem for picture in labelled_pictures(data / "stills")] == list(map(str, range(34)))
+
+
+def test_extending_with_only_sky_and_ground_keeps_the_sub_vertical_trees():
+    first = fit_trees(rows_of(list(range(5)) * 10), QUICK, 1)
+    assert extend_trees(first, rows_of([0, 1] * 20), QUICK, 1).sub_vertical is first.sub_vertical
+
+
+@pytest.mark.parametrize("vague", [5, 255])
+def test_vague_labels_do_not_bias_the_readout(vague):
+    drive, encoder = RenderedDrive(), Encoder()
+    bgr = drive.frame(0).bgr
+    tensors = encoder.run(bgr, 30_000)
+    before = encoder.posteriors(tensors).argmax(axis=0).astype(np.uint8)
+    labels = np.where(np.isin(before, (2, 3)), vague, before).astype(np.uint8)
+    spec = fit_readout(encoder, [Term(output="tokens", weights=())], [(bgr, labels)], 1, 30_000, 0.03)
+    assert (Encoder(spec).posteriors(tensors).argmax(axis=0) == before).mean() > 0.96

@@ -115,3 +115,10 @@ def test_bench_accounts_for_every_stage(cli):
     stages = ("picture", "flow", "encoder", "segmenter", "hierarchy", "features", "trees", "window", "labels")
     assert sum(figure(report, stage) for stage in stages) == pytest.approx(figure(report, "update and labels"), abs=0.1)
     assert "20 frames of 160x120" in report
+
+
+def test_adapting_refuses_classes_that_are_not_ours(cli, data, tmp_path):
+    shutil.copy(data / "video" / "labels" / "0.png", tmp_path)
+    (tmp_path / "label_names.txt").write_text("_background_\nroad\ncar\nbush\ndog\n")
+    refused = cli("adapt", data / "video" / "images", "--keys", tmp_path, "--out", tmp_path / "mine")
+    assert (refused.returncode, "adapting needs ours: 0 sky" in refused.stderr) == (1, True)

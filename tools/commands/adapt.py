@@ -1,13 +1,16 @@
 """`skyground adapt`: a bundle that knows your camera."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from skyground.errors import InputError
+from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
+from skyground.models.training.boosting import load_lightgbm
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
 from skyground.tools.fitting.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
 from skyground.tools.fitting.clips import find_clips
@@ -21,6 +24,11 @@ def command(
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
     clips: options.Clips = None,
+    topic: options.Topic = None,
+    start: options.Start = None,
+    end: options.End = None,
+    stride: options.Stride = 1,
+    rotate: options.Rotate = 0,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -33,8 +41,12 @@ def command(
     unlabelled = find_clips(clips or [])
     if keys is None and source.is_file():
         raise InputError(f"{source} has no labels of its own; give its key masks with --keys")
+    if keys is None and (topic or start or end or rotate or stride > 1):
+        raise SettingsError("--topic, --start, --end, --stride and --rotate apply only to a source with --keys")
+    load_lightgbm()
+    open_source = partial(open_recorded, source, topic=topic, start=start, end=end, stride=stride, rotate=rotate)
     check_destination(out, overwrite)
-    examples = clip_examples(source, keys, threads) if keys else folder_examples(source)
+    examples = clip_examples(open_source, keys, threads) if keys else folder_examples(source)
     learning, held_out = split_examples(examples)
     before = judge(bundle, held_out, threads)
     after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)

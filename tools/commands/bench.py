@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
-import cv2
 import numpy as np
 import typer
 
 from skyground.errors import InputError
+from skyground.models.scaling import resize
 from skyground.stream.labeler import Labeler
 from skyground.stream.sources.recorded import open_recorded
 from skyground.stream.sources.rendered import RenderedDrive
@@ -56,7 +56,7 @@ def command(
     labeler.watch_stages(watch.lap)
     with open_recorded(source, threads=threads) if source else RenderedDrive(640, 360, count=frames) as drive:
         for frame in islice(drive, frames):
-            bgr = np.asarray(cv2.resize(frame.bgr, size)) if size else frame.bgr
+            bgr = resize(frame.bgr, size) if size else frame.bgr
             watch.lap("source")
             result = labeler.update(bgr, frame.stamp_ns)
             _ = result.labels

@@ -13,6 +13,7 @@ from skyground.configs.settings import Settings, load_preset
 from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
+from skyground.models.training.boosting import load_lightgbm
 from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
 from skyground.models.training.readout import fit_readout
 from skyground.tools import options
@@ -55,6 +56,7 @@ def command(
         if not fitting:
             raise SettingsError("--held-out-only leaves nothing: a folder holds pictures out only beyond its first 30")
     unlabelled = find_clips(clips or [])
+    load_lightgbm()
     check_destination(out, overwrite)
     cv2.setNumThreads(threads)
 
@@ -77,4 +79,6 @@ def _read_out(spec: EncoderSpec, pictures: Sequence[LabelledPicture], settings: 
     inputs = [Term(output=net.outputs[0], softmax=softmax, weights=()) for softmax in (False, True)]
     spread = pictures[:: -(-len(pictures) // _READOUT_PICTURES)]
     progress = tqdm(spread, "Readout", unit="picture", disable=None)
-    return fit_readout(net, inputs, (picture.read() for picture in progress), settings.encoder.pixels, _READOUT_PENALTY)
+    return fit_readout(
+        net, inputs, (picture.read() for picture in progress), len(spread), settings.encoder.pixels, _READOUT_PENALTY
+    )

@@ -28,7 +28,7 @@ from skyground.tools.fitting.sightings import Sighting, Watcher
 from skyground.tools.tables import table
 
 _LABEL_EVERY = 4  # frames
-_SHOWN_ROUNDS = (0, 1, 5, 10)
+_SHOWN_ROUNDS = (0, 1, 3, 5, 10)
 
 
 def watch_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> list[list[tuple[int, Sighting]]]:

@@ -13,6 +13,7 @@ from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings, WindowSettings
 from skyground.models import schema
 from skyground.models.bundle import Bundle
+from skyground.models.classes import CLASS_COUNT
 from skyground.models.classifier import Classifier
 from skyground.models.encoder import Encoder
 from skyground.models.training.folders import labelled_pictures
@@ -112,6 +113,7 @@ def stage_by_stage(report: Report, bundle: Bundle, viewing: Viewing) -> None:
     rows = [
         ("The encoder, carried by flow alone", *viewing.video.score(viewing.carried_labels())),
         ("Pooled on segments", *viewing.score_segments(seen.segments.sums[:, 3:] for seen in viewing.observations)),
+        ("Stale segments mended", *viewing.score_segments(_mended(seen) for seen in viewing.sightings)),
         ("With trees, motion columns blank", *replace(viewing, sightings=blanked).score(classifier, no_window)),
         ("With trees and motion columns", *viewing.score(classifier, no_window)),
         ("With the window: the full pipeline", *viewing.score(classifier, window)),
@@ -121,3 +123,7 @@ def stage_by_stage(report: Report, bundle: Bundle, viewing: Viewing) -> None:
         "The `default` preset on the labelled video. Every row has the same key frames.",
         table(("Labels from", *HEADINGS), rows, 2),
     )
+
+
+def _mended(seen: Sighting) -> F32:
+    return seen.at([0.0]).only(("encoder",)).features[:CLASS_COUNT].T

@@ -1,6 +1,7 @@
 """Teaching a trained model one camera, from a few pictures and with none of its first training data."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from skyground.arrays import U8
 from skyground.configs.settings import Settings
 from skyground.errors import InputError
 from skyground.models.bundle import Bundle
-from skyground.models.classes import CLASS_COUNT, UNKNOWN
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
 from skyground.models.encoder import Encoder, Term
 from skyground.models.propagation.keys import read_keys
 from skyground.models.scaling import fit_size, resize
@@ -24,7 +25,7 @@ from skyground.models.training.readout import fit_readout
 from skyground.models.training.rows import join
 from skyground.models.training.self_training import CONFIDENT, self_train
 from skyground.stream.labeler import Labeler
-from skyground.stream.sources.recorded import open_recorded
+from skyground.stream.sources.recorded import RecordedSource
 from skyground.tools.fitting.clips import watch_footage
 from skyground.tools.fitting.recipe import still_rows
 from skyground.tools.fitting.sightings import Watcher
@@ -45,17 +46,19 @@ def folder_examples(folder: Path) -> list[Example]:
     return [Example(picture.read) for picture in labelled_pictures(folder)]
 
 
-def clip_examples(source: Path, key_folder: Path, threads: int) -> list[Example]:
+def clip_examples(
+    open_source: Callable[[], AbstractContextManager[RecordedSource]], key_folder: Path, threads: int
+) -> list[Example]:
     """The key frames, and others spread over the clip with the propagated labels that are confident."""
     keys = read_keys(key_folder)
-    if strange := [label for label in keys.classes if label >= CLASS_COUNT]:
-        raise InputError(
-            f"the key masks hold class {strange[0]}; adapting needs Skyground's own, 0 to {CLASS_COUNT - 1}"
-        )
-    with open_recorded(source) as frames:
+    for label in keys.classes:
+        if label >= CLASS_COUNT or keys.names.get(label, CLASS_NAMES[label]).lower() != CLASS_NAMES[label]:
+            ours = ", ".join(f"{number} {name}" for number, name in enumerate(CLASS_NAMES))
+            raise InputError(f"the key masks hold class {keys.names.get(label, label)!r}; adapting needs ours: {ours}")
+    with open_source() as frames:
         count = frames.count
     stride, examples = max((count or 0) // _CLIP_EXAMPLES, 1), []
-    propagated = propagate_source(partial(open_recorded, source), keys, threads=threads)
+    propagated = propagate_source(open_source, keys, threads=threads)
     for position, each in enumerate(tqdm(propagated, "Propagating", count, unit="frame", disable=None)):
         if each.is_key or position % stride == 0:
             labels = np.where(each.confidence >= CONFIDENT, each.labels, UNKNOWN).astype(np.uint8)
@@ -82,7 +85,14 @@ def adapt(bundle: Bundle, examples: Sequence[Example], clips: Sequence[Path], th
         # Patch features, where the encoder has them, can tell apart what its class scores cannot.
         names = dict.fromkeys([spec.readout[0].output, *({"tokens"} & set(encoder.outputs))])
         inputs = [Term(output=name, weights=()) for name in names]
-        spec = fit_readout(encoder, inputs, _with_mirrors(examples), settings.encoder.pixels, settings.adapting.penalty)
+        spec = fit_readout(
+            encoder,
+            inputs,
+            _with_mirrors(examples),
+            2 * len(examples),
+            settings.encoder.pixels,
+            settings.adapting.penalty,
+        )
     watcher = Watcher(settings, Encoder(spec, threads, provider) if spec else None)
     rows = join(list(still_rows(_with_mirrors(examples), watcher, rng)))
     refit = partial(extend_trees, bundle.trees, settings=settings.training, threads=threads)

@@ -35,6 +35,9 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
             raise InputError(f"{path} does not exist")
         videos = sorted(child for child in path.glob("[!.]*") if child.suffix.lower() in _VIDEO_SUFFIXES)
         clips += videos or [path]
+    for clip in clips:
+        with open_recorded(clip):  # so that a bad one is refused before the long work
+            pass
     return clips
 
 

@@ -83,7 +83,7 @@ class Watcher:
 
 def count_labels(seen: Observation, labels: U8) -> F32:
     """Nx6: each segment's pixels by label, counted at the labels' own size."""
-    segments = np.asarray(cv2.resize(seen.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+    segments: I32 = np.asarray(cv2.resize(seen.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
     return count_bins(segments, len(seen.segments), labels[..., None], _LABEL_BINS)[:, : VERTICAL + 1]
 
 
