@@ -25,7 +25,7 @@ def score(encoder: Encoder, pictures: list[LabelledPicture], pixels: int) -> str
 
 
 def cost(encoder: Encoder, bgr: U8, pixels: int) -> str:
-    """Median CPU time of each half of a pass, and of one 320x240 Farneback call."""
+    """Median CPU time of each step of a pass, and of one 320x240 Farneback call."""
     grey = cv2.resize(cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY), (320, 240))
     clocks = []
     for _ in range(30):
@@ -36,8 +36,9 @@ def cost(encoder: Encoder, bgr: U8, pixels: int) -> str:
             times.append(time.process_time())
         cv2.calcOpticalFlowFarneback(grey, np.roll(grey, 2, axis=1), None, 0.5, 3, 15, 3, 5, 1.2, 0)
         clocks.append([*times, time.process_time()])
-    first, second, farneback = 1e3 * np.median(np.diff(clocks), axis=0)
-    return f"{first:.1f} + {second:.1f} ms, {(first + second) / farneback:.2f} Farneback calls of {farneback:.1f} ms"
+    *steps, farneback = 1e3 * np.median(np.diff(clocks), axis=0)
+    each = " + ".join(f"{step:.1f}" for step in steps)
+    return f"{each} ms, {sum(steps) / farneback:.2f} Farneback calls of {farneback:.1f} ms"
 
 
 def main(folders: list[Path], tokens: int = 260, held_out: bool = False, weights: Path | None = None) -> None:

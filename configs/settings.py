@@ -41,8 +41,10 @@ class PictureSettings(Section):
 class FlowSettings(Section):
     method: Literal["dis", "farneback"] = "dis"
     finest_scale: int = Field(default=0, ge=0, le=1)
-    patch_stride: int = Field(default=6, ge=1, le=8)
-    refinements: int = Field(default=1, ge=0, le=50)
+    patch_stride: int = Field(default=5, ge=1, le=8)
+    descents: int = Field(default=8, ge=1, le=100)
+    refinements: int = Field(default=0, ge=0, le=50)
+    blur: int = Field(default=1, ge=0, le=8)
 
 
 class SegmenterSettings(Section):
@@ -51,7 +53,7 @@ class SegmenterSettings(Section):
     least_area: int = Field(default=12, ge=1, le=1000)
     most_segments: int = Field(default=1200, ge=16, le=20_000)
     smoothness: float = Field(default=4, ge=0)
-    inertia: float = Field(default=8, ge=0)
+    inertia: float = Field(default=16, ge=0)
     drift: float = Field(default=50, gt=0)
     encoder_weight: float = Field(default=0.7, ge=0, le=4)
 
@@ -66,12 +68,13 @@ class EncoderSettings(Section):
 
 
 class KeyFrameSettings(Section):
-    interval: int = Field(default=10, ge=1)
-    least_mean_interval: float = Field(default=8, ge=1)
-    burst: int = Field(default=3, ge=1)
+    interval: int = Field(default=12, ge=1)
+    least_mean_interval: float = Field(default=10, ge=1)
+    burst: int = Field(default=2, ge=1)
     novelty: float = Field(default=20, gt=0)
+    nominal_fps: float = Field(default=25, gt=0)
     slow_fps: float = Field(default=18, gt=0)
-    memory: float = Field(default=0.3, ge=0, lt=1)
+    memory: float = Field(default=0.4, ge=0, lt=1)
 
 
 class WindowSettings(Section):

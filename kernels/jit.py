@@ -3,13 +3,34 @@
 numba's cache does not notice a change to a callee in another file, so a kernel's helpers live beside it.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+_log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _CompileNotice(event.Listener):
+    """Says once why a first start is slow. Loading from the cache raises no event."""
+
+    _told = False
+
+    def on_start(self, happening: event.Event) -> None:
+        if not self._told and happening.data["dispatcher"].py_func.__module__.startswith("skyground."):
+            self._told = True
+            _log.info("Compiling for this machine, which takes about half a minute. Later starts skip this.")
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:

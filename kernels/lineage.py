@@ -10,6 +10,26 @@ from skyground.kernels.jit import kernel
 
 
 @kernel
+def sum_overlaps(new: I32, old: I32, areas: F32, new_count: int) -> tuple[I32, I32, F32]:
+    """The same overlaps with each pair listed once, in order of first appearance."""
+    new, old, areas = new.copy(), old.copy(), areas.copy()
+    latest = np.full(new_count, -1, np.int32)  # heads of linked lists: the pairs kept for each new segment
+    earlier = np.empty(len(new), np.int32)
+    total = 0
+    for overlap in range(len(new)):
+        known = latest[new[overlap]]
+        while known >= 0 and old[known] != old[overlap]:
+            known = earlier[known]
+        if known >= 0:
+            areas[known] += areas[overlap]
+        else:
+            new[total], old[total], areas[total] = new[overlap], old[overlap], areas[overlap]
+            earlier[total], latest[new[total]] = latest[new[total]], total
+            total += 1
+    return new[:total], old[:total], areas[:total]
+
+
+@kernel
 def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: int) -> I32:
     """For each new segment, the old one that it continues, or -1. Each pair must be listed once.
 

@@ -8,6 +8,8 @@ import numpy as np
 from skyground.arrays import F32, I32
 from skyground.kernels.jit import kernel
 
+_STROKE = 16  # pixels painted at once: a fixed length is a few vector stores, and most runs are shorter
+
 
 @kernel
 def find_runs(values: I32) -> tuple[I32, I32]:
@@ -25,6 +27,20 @@ def find_runs(values: I32) -> tuple[I32, I32]:
     for run in range(count):
         run_values[run] = flat[np.uint32(ends[run] - 1)]
     return ends[:count].copy(), run_values
+
+
+@kernel
+def paint_runs(ends: I32, values: I32, width: int) -> I32:
+    """The map that `find_runs` would give these runs for."""
+    flat = np.empty(ends[-1] + _STROKE, np.int32)
+    start = 0
+    for run in range(len(ends)):
+        value = values[run]
+        for stroke in range(start, ends[run], _STROKE):  # the next run paints over what spills
+            for offset in range(_STROKE):
+                flat[np.uint64(stroke + offset)] = value
+        start = ends[run]
+    return flat[: ends[-1]].reshape(-1, width)
 
 
 @kernel

@@ -47,7 +47,9 @@ class EncoderSpec(Section):
 SHIPPED_ENCODER = EncoderSpec(
     steps=(
         (WEIGHTS / "encoder/backbone-1.onnx",),
-        (WEIGHTS / "encoder/backbone-2.onnx", WEIGHTS / "encoder/head.onnx"),
+        (WEIGHTS / "encoder/backbone-2.onnx",),
+        (WEIGHTS / "encoder/backbone-3.onnx",),
+        (WEIGHTS / "encoder/backbone-4.onnx", WEIGHTS / "encoder/head.onnx"),
     ),
     multiple=14,
     readout=(Term(output="logits", weights=tuple(map(tuple, np.eye(CLASS_COUNT)))),),
@@ -62,8 +64,8 @@ class Pass:
     steps: list[list[Any]]  # onnxruntime sessions still to run
 
     def step(self) -> bool:
-        """Runs the next step, and says whether the pass is complete."""
-        for session in self.steps.pop(0):
+        """Runs the next step, if there is one, and says whether the pass is complete."""
+        for session in self.steps.pop(0) if self.steps else ():
             feed = {wanted.name: self.tensors[wanted.name] for wanted in session.get_inputs()}
             try:
                 outputs = session.run(None, feed)
@@ -111,7 +113,11 @@ class Encoder:
         )
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
         rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
-        return Pass({self._input.name: ((rgb / 255 - mean) / std)[None]}, list(self._steps))
+        return self.over(((rgb / 255 - mean) / std)[None])
+
+    def over(self, picture: F32) -> Pass:
+        """The same for a picture in the form that the first graph takes."""
+        return Pass({self._input.name: picture}, list(self._steps))
 
     def run(self, bgr: U8, pixels: int) -> dict[str, F32]:
         """Every output of every graph, by name."""

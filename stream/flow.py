@@ -60,7 +60,9 @@ class FlowTracker:
         self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._dis.setFinestScale(settings.finest_scale)
         self._dis.setPatchStride(settings.patch_stride)
+        self._dis.setGradientDescentIterations(settings.descents)
         self._dis.setVariationalRefinementIterations(settings.refinements)
+        self._blur = (2 * settings.blur + 1,) * 2
         self._greys: deque[U8] = deque(maxlen=max(LAGS) + 1)  # newest first, as are the steps
         self._steps: deque[Flow] = deque(maxlen=max(LAGS))
 
@@ -88,6 +90,6 @@ class FlowTracker:
         now, then = self._greys[0], self._greys[lag]
         no_guess = cast(F32, None)
         if not self._direct:
-            return cast(F32, self._dis.calc(now, then, no_guess))
+            return cast(F32, cv2.blur(self._dis.calc(now, then, no_guess), self._blur))
         flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))
         return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / np.float32(2)

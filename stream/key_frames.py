@@ -71,21 +71,20 @@ class KeyFrames:
             return self._adopt(_Pending(work, _Anchor(picture.half_lab), None), picture)
 
         self._schedule.tick(flow.seconds)
-        self._anchor = self._anchor.followed(flow)
+        self._anchor, view = self._anchor.followed(flow), None
         if self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
-            done = self._pending.work.step()
-            return self._adopt(self._pending, picture) if done else self._carry(self._anchor, picture.half_lab)
-
-        view = self._carry(self._anchor, picture.half_lab)
-        if not self._schedule.is_due(view.staleness[..., 0]):
-            return view
-        self._pending = _Pending(self._encoder.begin(picture.original, self._pixels), _Anchor(picture.half_lab), view)
+        else:
+            view = self._carry(self._anchor, picture.half_lab)
+            if not self._schedule.is_due(view.staleness[..., 0]):
+                return view
+            work = self._encoder.begin(picture.original, self._pixels)
+            self._pending = _Pending(work, _Anchor(picture.half_lab), view)
         if flow.seconds * self._slow_fps > 1:
             self._pending.work.finish()
-        elif not self._pending.work.step():
-            return view
-        return self._adopt(self._pending, picture)
+        if self._pending.work.step():
+            return self._adopt(self._pending, picture)
+        return view or self._carry(self._anchor, picture.half_lab)
 
     def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
         size = picture.half_grey.shape[1], picture.half_grey.shape[0]

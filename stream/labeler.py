@@ -1,6 +1,7 @@
 """The labeler: frames in, results out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,9 @@ from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.classifier import Classifier
 from skyground.models.encoder import Encoder
-from skyground.stream.observer import Observer
+from skyground.stream.frame import Frame
+from skyground.stream.observer import Observation, Observer
+from skyground.stream.overlap import run_ahead
 from skyground.stream.result import Result
 from skyground.stream.window import Window
 
@@ -38,30 +41,26 @@ class Labeler:
         cv2.setNumThreads(threads)
         self._encoder = Encoder(bundle.encoder, threads, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
-        self._groups = bundle.trees.groups
+        self._groups, self._threads = bundle.trees.groups, threads
         self._start()
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        seen = self._observer.observe(bgr, stamp_ns)
-        posteriors = self._classifier.posteriors(seen.features, seen.regions.members)
-        self._observer.on_stage("trees")
-        posteriors = self._window.add(seen.segments.overlaps, posteriors)
-        self._observer.on_stage("window")
-        # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-        weights = np.rint(255 * posteriors * ~seen.unseen[:, None]).astype(np.uint8)
-        self._frames += 1
-        return Result(
-            index=self._frames - 1,
-            stamp_ns=int(stamp_ns),
-            width=bgr.shape[1],
-            height=bgr.shape[0],
-            segment_map=seen.segments.map.astype(np.uint16),
-            segment_ids=seen.segments.ids.copy(),
-            segment_weights=weights,
-            model=self.model_hash,
-            regions=seen.hierarchy,
-        )
+        return self._conclude(self._observer.observe(bgr, stamp_ns))
+
+    def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
+        """Each frame of a recorded source with the result that `update` would give it.
+
+        With two threads or more, flow and the encoder work some frames ahead of the other stages. So frames must not
+        share a buffer, and a labeler that is left before the end must be `reset`.
+        """
+        if self._threads == 1:
+            yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
+            return
+        observer = self._observer
+        scenes = run_ahead(frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow)
+        with closing(scenes):
+            yield from ((frame, self._conclude(observer.divide(scene))) for frame, scene in scenes)
 
     def reset(self) -> None:
         """Forgets all history: the next frame is labelled as a single picture."""
@@ -79,6 +78,27 @@ class Labeler:
     def watch_stages(self, on_stage: Callable[[str], None]) -> None:
         """`on_stage` is called with each stage's name as it ends."""
         self._observer.on_stage = on_stage
+
+    def _conclude(self, seen: Observation) -> Result:
+        posteriors = self._classifier.posteriors(seen.features, seen.regions.members)
+        self._observer.on_stage("trees")
+        posteriors = self._window.add(seen.segments.overlaps, posteriors)
+        self._observer.on_stage("window")
+        # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
+        weights = np.rint(255 * posteriors * ~seen.unseen[:, None]).astype(np.uint8)
+        picture = seen.scene.picture
+        self._frames += 1
+        return Result(
+            index=self._frames - 1,
+            stamp_ns=picture.stamp_ns,
+            width=picture.original.shape[1],
+            height=picture.original.shape[0],
+            segment_map=seen.segments.map.astype(np.uint16),
+            segment_ids=seen.segments.ids.copy(),
+            segment_weights=weights,
+            model=self.model_hash,
+            regions=seen.hierarchy,
+        )
 
     def _start(self) -> None:
         self._observer = Observer(self.settings, self._groups, self._encoder)

@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
@@ -88,13 +88,15 @@ class Run:
             elif realtime:
                 frames = Newest(paced(frames, self.stop), self.stop)
                 cleanup.callback(frames.close, None)
-            for frame in frames:
+            received = (replace(frame, received_ns=frame.received_ns or time.time_ns()) for frame in frames)
+            if isinstance(frames, Newest):  # working ahead would hold each result back
+                results = ((frame, labeler.update(frame.bgr, frame.stamp_ns)) for frame in received)
+            else:
+                results = labeler.update_all(received)
+            for frame, result in cleanup.enter_context(closing(results)):
                 if self.stop.is_set():
                     break
-                received_ns = frame.received_ns or time.time_ns()
-                result = frame.annotate(labeler.update(frame.bgr, frame.stamp_ns))
-                result = replace(body.hide(result) if body else result, camera=name, received_ns=received_ns)
-                self._deliver(result, frame, sinks)
+                self._deliver(replace(frame.annotate(body.hide(result) if body else result), camera=name), frame, sinks)
 
     def republish(self, results: Iterable[Result], sinks: Mapping[str, Sequence[Sink]], *, realtime: bool) -> None:
         """Sends recorded results again. `sinks` holds those of each camera."""

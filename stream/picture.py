@@ -1,6 +1,7 @@
 """A frame at the working size, in the colour spaces that the stages share."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ _LEAST_GAMMA = 0.4
 @dataclass(frozen=True, eq=False)
 class Picture:
     original: U8  # HxWx3 BGR as it was given; the caller may reuse it once `update` returns
+    stamp_ns: int
     bgr: U8  # hxwx3
     lab: U8  # hxwx3, lightly smoothed
     grey: U8  # hxw, never brightened
@@ -29,9 +31,9 @@ class Picture:
         return self.grey.shape[1], self.grey.shape[0]
 
 
-def prepare(bgr: U8, settings: PictureSettings) -> Picture:
+def prepare(bgr: U8, stamp_ns: int, settings: PictureSettings) -> Picture:
     """Scales a frame to the working size, keeping its shape."""
-    _check(bgr)
+    _check(bgr, stamp_ns)
     width, height = fit_size(bgr.shape[1], bgr.shape[0], settings.pixels, multiple=8)
     small = resize(bgr, (width, height))
     grey: U8 = np.asarray(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY))
@@ -39,7 +41,7 @@ def prepare(bgr: U8, settings: PictureSettings) -> Picture:
         small = _brightened(small, grey)
     lab: U8 = np.asarray(cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab))
     half = width // 2, height // 2
-    return Picture(bgr, small, lab, grey, resize(lab, half), resize(grey, half))
+    return Picture(bgr, int(stamp_ns), small, lab, grey, resize(lab, half), resize(grey, half))
 
 
 def _brightened(bgr: U8, grey: U8) -> U8:
@@ -49,7 +51,9 @@ def _brightened(bgr: U8, grey: U8) -> U8:
     return np.asarray(cv2.LUT(bgr, np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)))
 
 
-def _check(bgr: object) -> None:
+def _check(bgr: object, stamp_ns: object) -> None:
+    if not isinstance(stamp_ns, Integral):
+        raise InputError(f"stamp_ns must be a whole number of nanoseconds, not {stamp_ns!r}")
     if not isinstance(bgr, np.ndarray):
         raise InputError(f"a frame must be a uint8 HxWx3 numpy array, not {type(bgr).__name__}")
     if bgr.dtype != np.uint8 or bgr.ndim != 3 or bgr.shape[2] != 3 or not bgr.size:

@@ -26,7 +26,7 @@ class Schedule:
 
     def tick(self, seconds: float) -> None:
         """A frame goes by. A slow camera's counts for more: its view ages as fast, and there is time to spare."""
-        frames = max(seconds * self._settings.slow_fps, 1)
+        frames = max(seconds * self._settings.nominal_fps, 1)
         self._age += frames
         self._saved = min(self._saved + frames / self._settings.least_mean_interval, self._settings.burst)
 

@@ -5,7 +5,7 @@ become too varied, or too large, is shattered into blocks; then pieces merge, ch
 blocks. The encoder's posteriors count as five more colours, so segments part where only it sees a boundary.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +14,9 @@ from skyground.arrays import F32, F64, I32, I64, U8, U64, Bool
 from skyground.configs.settings import SegmenterSettings
 from skyground.kernels import boundaries, region_graph
 from skyground.kernels.boundaries import AREA, CHANNELS, ENERGY
-from skyground.kernels.lineage import find_ancestors
+from skyground.kernels.lineage import find_ancestors, sum_overlaps
 from skyground.kernels.pooling import add_upward
-from skyground.kernels.runs import find_runs, position_counts
+from skyground.kernels.runs import find_runs, paint_runs, position_counts
 from skyground.models.scaling import resize
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
@@ -46,13 +46,14 @@ class Segments:
     variances: F32  # N, over all eight as they are weighted
     edges: I32  # Ex2 touching pairs
     overlaps: Overlaps | None  # None on a first frame
+    _samples: dict[int, I32] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    @cached_property
+    @property
     def half_map(self) -> I32:
-        """The map on the flow grid. A very small segment may be absent from it."""
+        """The map on the flow grid."""
         return self.sampled(2)
 
     @cached_property
@@ -61,7 +62,10 @@ class Segments:
         return position_counts(*self.runs, len(self), self.map.shape[1], POSITION_BINS)
 
     def sampled(self, stride: int) -> I32:
-        return np.ascontiguousarray(self.map[stride // 2 :: stride, stride // 2 :: stride])
+        """The map on a coarser grid. A very small segment may be absent from it."""
+        if stride not in self._samples:
+            self._samples[stride] = np.ascontiguousarray(self.map[stride // 2 :: stride, stride // 2 :: stride])
+        return self._samples[stride]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +79,8 @@ class _Partition:
 
 
 class Segmenter:
-    def __init__(self, settings: SegmenterSettings, first_id: int = 0) -> None:
-        self.next_id = first_id
+    def __init__(self, settings: SegmenterSettings) -> None:
+        self._next_id = 0
         self._settings = settings
         scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - 3)
         self._weights = np.square(scales, dtype=np.float32)
@@ -85,9 +89,10 @@ class Segmenter:
 
     def advance(self, picture: Picture, flow: Flow | None, posteriors: tuple[U8, U8] | None = None) -> Segments:
         """`posteriors` are the encoder's, as four planes and one, of any size."""
-        four, fifth = np.zeros((*picture.grey.shape, 4), np.uint8), np.zeros_like(picture.grey)
         if posteriors:
             four, fifth = (resize(planes, picture.size) for planes in posteriors)
+        else:
+            four, fifth = np.zeros((*picture.grey.shape, 4), np.uint8), np.zeros_like(picture.grey)
         pixels = boundaries.pack_channels(picture.lab, four, fifth, self._weights)
         last = self._last if flow else None
         if last is None or flow is None:
@@ -110,8 +115,8 @@ class Segmenter:
             intact = (ancestors >= 0) & ~partition.rebuilt
             usual = np.where(intact, np.minimum(variances, self._usual_variances[ancestors]), variances)
         born = np.flatnonzero(ids < 0)
-        ids[born] = self.next_id + np.arange(len(born))
-        self.next_id += len(born)
+        ids[born] = self._next_id + np.arange(len(born))
+        self._next_id += len(born)
         self._usual_variances = usual
         return Segments(
             map=partition.map,
@@ -128,7 +133,7 @@ class Segmenter:
         shape = pixels[0].shape
         ends, keys = find_runs(boundaries.shatter(np.zeros(shape, np.int32), np.ones(1, np.bool_), pixels[0]))
         blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, shape[1])
-        segments, count = _paint(ends, blocks, shape), len(block_keys)
+        segments, count = paint_runs(ends, blocks, shape[1]), len(block_keys)
         for _round in range(_FIRST_FRAME_ROUNDS):
             self._settle(segments, count, pixels, inertia=0.5)
             self._settle(segments, count, pixels, inertia=0.5)
@@ -169,17 +174,12 @@ class Segmenter:
                 float(settings.size_cost), settings.least_area,
             )  # fmt: skip
             limit *= 1.5
-        pairs, pair_of_piece = np.unique(groups.astype(np.int64) * len(broken) + origins, return_inverse=True)
-        new, old = np.array(np.divmod(pairs, len(broken)), np.int32)
+        runs = ends, groups.take(pieces)
         return _Partition(
-            _paint(ends, groups[pieces], segments.shape),
-            (ends, groups[pieces]),
+            paint_runs(*runs, segments.shape[1]),
+            runs,
             add_upward(moments, groups[None], count),
             region_graph.contract(edges, groups, count),
-            Overlaps(new, old, np.bincount(pair_of_piece, moments[:, AREA]).astype(np.float32)),
+            Overlaps(*sum_overlaps(groups, origins, moments[:, AREA].astype(np.float32), count)),
             np.bincount(groups[blocks], minlength=count) > 0,
         )
-
-
-def _paint(ends: I32, values: I32, shape: tuple[int, ...]) -> I32:
-    return np.repeat(values, np.diff(ends, prepend=0)).reshape(shape)

@@ -41,7 +41,7 @@ def demonstrate(
     with ExitStack() as stack:
         video = stack.enter_context(_Opening(OverlayWriter(overlay, RATE, overwrite), filmed))
         publisher = stack.enter_context(open_publisher(endpoint))
-        log.info("Warming up. The first run compiles for this machine, and takes longer.")
+        log.info("Warming up")
         drive = RenderedDrive(WIDTH, HEIGHT, rate=RATE, count=None if view and seconds is None else filmed)
         drive.frame(0)
         labeler.warm_up()

@@ -8,8 +8,8 @@ import numpy as np
 from skyground.arrays import F32, U8
 from skyground.kernels import pooling
 from skyground.models.scaling import resize
-from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
+from skyground.stream.scene import Scene
 
 _BYTES = np.arange(256)
 _HUE_AND_SATURATION_BINS = np.array([_BYTES * 5 // 256, 5 + np.digitize(_BYTES, (24, 72))], np.uint8)

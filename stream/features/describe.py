@@ -8,8 +8,8 @@ from skyground.arrays import F32
 from skyground.configs.settings import FeatureGroup
 from skyground.models.schema import GROUPS, columns
 from skyground.stream.features import appearance, encoder, motion, perspective
-from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
+from skyground.stream.scene import Scene
 
 _DESCRIBERS: dict[FeatureGroup, Callable[[Regions, Scene], Sequence[F32]]] = {
     "lab": appearance.lab,

@@ -6,8 +6,8 @@ import numpy as np
 from skyground.arrays import F32
 from skyground.kernels.pooling import sum_values
 from skyground.kernels.staleness import vote_by_likeness
-from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
+from skyground.stream.scene import Scene
 from skyground.stream.segmenter import Segments
 
 _SURROUNDINGS = 8  # pixels a cell of the grid on which a region's surroundings are blurred

@@ -12,9 +12,9 @@ from skyground.arrays import F32, I32
 from skyground.configs.settings import FeatureGroup
 from skyground.kernels import pooling
 from skyground.models.schema import GROUPS, LAGS, SOBEL_SIZES
-from skyground.stream.features.scene import Scene
 from skyground.stream.flow import Flow
 from skyground.stream.hierarchy import Regions
+from skyground.stream.scene import Scene
 
 _SOBEL_GAINS = {3: 8, 5: 128, 7: 2048}  # each kernel's response to a slope of 1
 

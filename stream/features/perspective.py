@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, F64, U8
-from skyground.stream.features.scene import Scene
 from skyground.stream.hierarchy import Regions
+from skyground.stream.scene import Scene
 
 _SHORTEST = 10  # pixels
 _MOST_LINES = 120

@@ -81,6 +81,9 @@ class PlainLabeler:
             segment_weights=np.array([[0, 255 * bgr.any(), 0, 0, 0]], np.uint8),
         )
 
+    def update_all(self, frames):
+        return ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
+
 
 class Working(threading.Thread):
     """Runs `work(stop)` for the length of a `with` block, and raises what it raised."""

@@ -15,7 +15,7 @@ Backbone = Annotated[str | None, typer.Option(help="A DINOv2 model: its Hugging 
 
 def command(
     stills: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/ and labels/.")],
-    out: Annotated[Path, typer.Option(help="The folder for the three ONNX files.")],
+    out: Annotated[Path, typer.Option(help="The folder for the ONNX files.")],
     clips: Annotated[
         Path | None, typer.Option(help="A folder of unlabelled videos for the net to label and learn from.")
     ] = None,

@@ -1,9 +1,10 @@
-"""Writes a trained net as three ONNX stages with 8-bit matrix products.
+"""Writes a trained net as a chain of ONNX stages with 8-bit matrix products.
 
 The graphs are built node by node: tracing yields many more nodes, and onnxruntime fuses few of them.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from skyground.models.training.encoder.network import HEAD_WIDTH, NORM_EPSILON, PATCH, Block, Decoder, Layer, Network
 
-STAGES = ("backbone-1.onnx", "backbone-2.onnx", "head.onnx")
+STAGES = ("backbone-1.onnx", "backbone-2.onnx", "backbone-3.onnx", "backbone-4.onnx", "head.onnx")
 FUSED = "com.microsoft"
 # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which full-range weights can saturate.
 WEIGHT_LIMIT = 63
@@ -66,7 +67,7 @@ def _normalise(graph: Graph, tokens: str, gain: Tensor, bias: Tensor) -> str:
     return graph.add("LayerNormalization", tokens, gain, bias, epsilon=NORM_EPSILON)
 
 
-def _block(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
+def _attend(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
     width = len(block.gain1)
     before, after = _balance(block.qkv, peaks), _balance(block.mix, peaks)
     normal = _normalise(graph, tokens, block.norm1.weight / before, block.norm1.bias / before)
@@ -75,8 +76,10 @@ def _block(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
     parts = [_product(graph, normal, *part) for part in zip(weights.chunk(3), biases.chunk(3), strict=True)]
     attended = graph.add("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=FUSED)
     mixed = _product(graph, attended, block.mix.weight * after * block.gain1[:, None], block.mix.bias * block.gain1)
-    tokens = graph.add("Add", tokens, mixed)
+    return graph.add("Add", tokens, mixed)
 
+
+def _transform(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
     before = _balance(block.widen, peaks)
     normal = _normalise(graph, tokens, block.norm2.weight / before, block.norm2.bias / before)
     wide = graph.add("Gelu", _product(graph, normal, block.widen.weight * before, block.widen.bias), domain=FUSED)
@@ -104,12 +107,12 @@ def _embed(graph: Graph, network: Network) -> str:
     return graph.add("Concat", network.summary, graph.add("Transpose", flat, perm=[0, 2, 1]), axis=1)
 
 
-def _tap(graph: Graph, tokens: str, width: int, output: str) -> None:
+def _tap(graph: Graph, tokens: str, width: int, output: str) -> str:
     """Normalised tokens as planes, without the class token."""
     shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [PATCH, PATCH])
     normal = _normalise(graph, graph.add("Slice", tokens, [1], [2**31], [1]), torch.ones(width), torch.zeros(width))
     flat = graph.add("Transpose", normal, perm=[0, 2, 1])
-    graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
+    return graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
 
 
 def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
@@ -142,26 +145,27 @@ def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
 def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
     """`typical_rgb` is a batch of pictures, which shows the range of each channel inside the net."""
     peaks = _input_peaks(network.eval(), typical_rgb)
-    blocks = [block for block in network.blocks if isinstance(block, Block)]
+    halves = [(half, block) for block in network.blocks if isinstance(block, Block) for half in (_attend, _transform)]
+    middle = 2 * network.middle_depth
+    # Four parts of about equal cost, where the last shares its frame with the head.
+    cuts = (0, middle // 2, middle, middle + round(0.6 * (len(halves) - middle)), len(halves))
+    taps = {middle: "middle", len(halves): "tokens"}
     rgb: Shapes = {"rgb": (1, 3, "height", "width")}
-    hidden: Shapes = {"hidden": (1, "count", network.width)}
-    taps: Shapes = dict.fromkeys(("middle", "tokens"), (1, network.width, "rows", "columns"))
+    planes = 1, network.width, "rows", "columns"
     folder.mkdir(parents=True, exist_ok=True)
 
-    graph = Graph()
-    tokens = _embed(graph, network)
-    for block in blocks[: network.middle_depth]:
-        tokens = _block(graph, tokens, block, peaks)
-    graph.add("Identity", tokens, output="hidden")
-    graph.save(folder / STAGES[0], rgb, hidden)
-
-    graph, tokens = Graph(), "hidden"
-    _tap(graph, tokens, network.width, "middle")
-    for block in blocks[network.middle_depth :]:
-        tokens = _block(graph, tokens, block, peaks)
-    _tap(graph, tokens, network.width, "tokens")
-    graph.save(folder / STAGES[1], {**rgb, **hidden}, taps)
+    inputs = rgb
+    for number, (start, stop) in enumerate(pairwise(cuts), 1):
+        graph = Graph()
+        tokens = f"hidden_{number - 1}" if start else _embed(graph, network)
+        for half, block in halves[start:stop]:
+            tokens = half(graph, tokens, block, peaks)
+        hidden: Shapes = {graph.add("Identity", tokens, output=f"hidden_{number}"): (1, "count", network.width)}
+        tapped: Shapes = {_tap(graph, tokens, network.width, taps[stop]): planes} if stop in taps else {}
+        graph.save(folder / STAGES[number - 1], inputs, {**hidden, **tapped})
+        inputs = {**rgb, **hidden}
 
     graph = Graph()
     _decode(graph, _picture(graph, network), network.decoder)
-    graph.save(folder / STAGES[2], {**rgb, **taps}, {"logits": (1, "classes", "logit_rows", "logit_columns")})
+    logits: Shapes = {"logits": (1, "classes", "logit_rows", "logit_columns")}
+    graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, logits)

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
@@ -20,6 +19,7 @@ from tqdm import tqdm, trange
 
 from skyground.arrays import U8
 from skyground.errors import ModelError
+from skyground.models.encoder import Encoder, EncoderSpec
 from skyground.models.training.encoder.batches import Batches, Example, Pool, to_rgb
 from skyground.models.training.encoder.export import STAGES, export
 from skyground.models.training.encoder.loss import label_loss
@@ -88,12 +88,10 @@ class Training:
         self._network = recipe.untrained_network()
         self._typical = to_rgb(Batches(self._stills, 1, 16, recipe.tokens, recipe.seed)[0][0])
         self._encoded: list[Encoded] = []
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
         # The decoder learns from the 8-bit backbone that it will run behind, which is also the faster one.
         with TemporaryDirectory() as scratch:
             export(self._network, self._typical, Path(scratch))
-            self._halves = [onnxruntime.InferenceSession(Path(scratch, stage), options) for stage in STAGES[:2]]
+            self._frozen = Encoder(EncoderSpec(steps=(tuple(Path(scratch, stage) for stage in STAGES[:-1]),)))
 
     def run(self, folder: Path) -> None:
         cv2.setNumThreads(0)
@@ -105,11 +103,10 @@ class Training:
         export(self._network, self._typical, folder)
 
     def _backbone(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        taps = []
-        for picture in rgb.contiguous().numpy()[:, None]:
-            (hidden,) = self._halves[0].run(None, {"rgb": picture})
-            taps.append(self._halves[1].run(["middle", "tokens"], {"rgb": picture, "hidden": hidden}))
-        middle, last = (torch.from_numpy(np.concatenate(tap)) for tap in zip(*taps, strict=True))
+        passes = [self._frozen.over(picture).finish() for picture in rgb.contiguous().numpy()[:, None]]
+        middle, last = (
+            torch.from_numpy(np.concatenate([run[tap] for run in passes])) for tap in ("middle", "tokens")
+        )
         return middle, last
 
     def _decode(self, rgb: Tensor, middle: Tensor, last: Tensor) -> Tensor:
