@@ -66,6 +66,11 @@ class EncoderSettings(Section):
     pixels: int = Field(default=260 * 14 * 14, ge=56 * 56, le=1280 * 720)
     first_scale: float = Field(default=1.6, ge=1, le=4)
 
+    @property
+    def first_pixels(self) -> int:
+        """For a single picture or a first frame, which no earlier view can help."""
+        return round(self.pixels * self.first_scale)
+
 
 class KeyFrameSettings(Section):
     interval: int = Field(default=12, ge=1)
@@ -97,7 +102,7 @@ class TrainingSettings(Section):
     augmented_copies: int = Field(default=3, ge=0)
     rows_per_picture: int = Field(default=200, ge=1)
     learn_from_mixed: bool = True
-    object_weight: float = Field(default=1.3, gt=0)
+    object_weight: float = Field(default=1, gt=0)
     boosting_rounds: int = Field(default=30, ge=1)
     learning_rate: float = Field(default=0.1, gt=0, le=1)
     leaves: int = Field(default=16, ge=2, le=32)

@@ -14,9 +14,9 @@ _WIDEST_ASPECT = 6  # a thinner strip is squeezed to this, so that its short sid
 def fit_size(width: int, height: int, pixels: int, multiple: int) -> tuple[int, int]:
     """A width and height of about the same shape and about `pixels` in area, both multiples of `multiple`."""
     aspect = min(max(width / height, 1 / _WIDEST_ASPECT), _WIDEST_ASPECT)
-    cells = pixels / multiple**2
-    short = max(round((cells / max(aspect, 1 / aspect)) ** 0.5), 1)
-    long = short if width == height else max(round(cells / short), 1)
+    cells, stretch = pixels / multiple**2, max(aspect, 1 / aspect)
+    short = max(round((cells / stretch) ** 0.5), 1)
+    long = short if width == height else max(round(min(cells / short, short * stretch)), 1)
     return (long * multiple, short * multiple) if aspect >= 1 else (short * multiple, long * multiple)
 
 

@@ -26,7 +26,10 @@ class BitmaskScorer:
 
     def __init__(self, model: treelite.Model) -> None:
         header = model.get_header_accessor()
-        if np.prod(header.get_field("leaf_vector_shape")) != 1 or np.any(header.get_field("average_tree_output")):
+        leaf_shape, averaged = (
+            np.array(header.get_field(name)) for name in ("leaf_vector_shape", "average_tree_output")
+        )
+        if leaf_shape.prod() != 1 or averaged.any():
             raise ModelError("the trees must be boosted, with one number in each leaf")
         self._columns = model.num_feature
         self._base = np.array(header.get_field("base_scores"), np.float32)

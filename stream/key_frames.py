@@ -14,6 +14,7 @@ import numpy as np
 from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings
 from skyground.kernels.staleness import compare_with_key
+from skyground.models.classes import OBJECT
 from skyground.models.encoder import Encoder, Pass
 from skyground.models.scaling import resize
 from skyground.stream.flow import Flow, sample
@@ -21,6 +22,7 @@ from skyground.stream.picture import Picture
 from skyground.stream.schedule import Schedule
 
 _TRUSTED_MISMATCH = 30  # Lab levels; where the picture has changed more, the old view has no say in the new one
+_TRUSTED_OBJECT_MISMATCH = 12  # flow smears a moving object over the background, and the smear must not stay
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +57,10 @@ class _Pending:
 class KeyFrames:
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self._encoder, self._pixels = encoder, settings.encoder.pixels
-        self._first_pixels = round(self._pixels * settings.encoder.first_scale)  # no earlier view can help that one
+        self._first_pixels = settings.encoder.first_pixels
         self._memory = settings.key_frames.memory
         self._slow_fps = settings.key_frames.slow_fps
+        self._last_seconds = float("inf")
         self._schedule = Schedule(settings.key_frames)
         self._planes: list[U8] = []
         self._anchor: _Anchor | None = None
@@ -71,6 +74,8 @@ class KeyFrames:
             return self._adopt(_Pending(work, _Anchor(picture.half_lab), None), picture)
 
         self._schedule.tick(flow.seconds)
+        slow = min(flow.seconds, self._last_seconds) * self._slow_fps > 1  # one dropped frame is no slow camera
+        self._last_seconds = flow.seconds
         self._anchor, view = self._anchor.followed(flow), None
         if self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
@@ -80,7 +85,7 @@ class KeyFrames:
                 return view
             work = self._encoder.begin(picture.original, self._pixels)
             self._pending = _Pending(work, _Anchor(picture.half_lab), view)
-        if flow.seconds * self._slow_fps > 1:
+        if slow:
             self._pending.work.finish()
         if self._pending.work.step():
             return self._adopt(self._pending, picture)
@@ -108,7 +113,9 @@ def _favour_standing_labels(posteriors: F32, earlier: CarriedView, memory: float
     Two passes seldom put a boundary in quite the same place, and without this it would twitch at every key frame.
     """
     mismatch, _, outside, _ = cv2.split(earlier.staleness)
-    matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / _TRUSTED_MISMATCH, 0, 1)
+    labels = np.dstack(earlier.planes).argmax(axis=2)
+    limits = np.where(labels == OBJECT, _TRUSTED_OBJECT_MISMATCH, _TRUSTED_MISMATCH)
+    matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / limits, 0, 1)
     trust = (memory * matching * (1 - outside)).astype(np.float32)
-    standing = np.dstack(earlier.planes).argmax(axis=2) == np.arange(len(posteriors))[:, None, None]
+    standing = labels == np.arange(len(posteriors))[:, None, None]
     return np.asarray((1 - trust) * posteriors + trust * standing, np.float32)

@@ -90,6 +90,13 @@ def test_equal_stamps_keep_the_history(labeler, frames):
     assert np.isin(second.segment_ids, first.segment_ids).mean() > 0.5
 
 
+def test_stamps_that_only_count_are_taken_as_30_frames_a_second(labeler, frames):
+    counted = [labeler.update(frame.bgr, frame.index) for frame in frames[:6]][-1]
+    labeler.reset()
+    timed = [labeler.update(frame.bgr, frame.index * STEP_NS) for frame in frames[:6]][-1]
+    np.testing.assert_allclose(counted.posteriors, timed.posteriors, atol=0.02)
+
+
 @pytest.mark.parametrize(("colour", "noise"), [(0, 0), (6, 3), (255, 0), (128, 2), ((30, 40, 120), 6)])
 def test_a_view_with_no_evidence_is_unknown_until_it_clears(labeler, frames, colour, noise):
     play(labeler, frames[:3])

@@ -1,11 +1,13 @@
 """The segmenter's kernels against plain versions, on seeded random maps."""
 
+from collections import Counter
+
 import cv2
 import numpy as np
 import pytest
 
 from skyground.kernels import boundaries, lineage, region_graph
-from skyground.kernels.runs import find_runs, position_counts
+from skyground.kernels.runs import find_runs, paint_runs, position_counts
 
 WEIGHTS = np.array([1, 4, 4, 0.2, 0.2, 0.2, 0.2, 0.2], np.float32)
 
@@ -47,6 +49,20 @@ def test_pieces_are_the_connected_components(rng):
     assert {(piece_map == piece).tobytes() for piece in range(len(piece_keys))} == expected
     assert np.array_equal(piece_keys[piece_map], keys)
     assert sorted(map(tuple, edges)) == sorted(touching(piece_map))
+
+
+def test_painting_undoes_finding_runs(rng):
+    values = random_map(rng).repeat(rng.integers(1, 12), 1)
+    assert np.array_equal(paint_runs(*find_runs(values), values.shape[1]), values)
+
+
+def test_overlaps_are_summed_by_pair(rng):
+    new, old, areas = rng.integers(0, 6, (3, 40), np.int32)
+    expected = Counter()
+    for pair, area in zip(zip(new, old, strict=True), areas, strict=True):
+        expected[pair] += area
+    summed = lineage.sum_overlaps(new, old, areas.astype(np.float32), 6)
+    assert list(zip(*summed, strict=True)) == [(*pair, area) for pair, area in expected.items()]
 
 
 def test_moments_are_plain_sums(rng):

@@ -57,10 +57,10 @@ def excerpts(clips: Sequence[Path], watcher: Watcher) -> Iterator[tuple[int, Fra
 
 
 def taught_sightings(clips: Sequence[Path], watcher: Watcher, teacher: Encoder) -> Iterator[Sighting]:
-    """Frames whose truth is a fresh encoder pass: from these the trees learn when a carried view has gone stale."""
+    """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
     for position, frame, seen in excerpts(clips, watcher):
         if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not seen.unseen.all():
-            yield watcher.keep(seen, fresh_counts(frame, seen, teacher, watcher.settings.encoder.pixels))
+            yield watcher.keep(seen, fresh_counts(frame, seen, teacher, watcher.settings.encoder.first_pixels))
 
 
 def fresh_counts(frame: Frame, seen: Observation, teacher: Encoder, pixels: int) -> F32:

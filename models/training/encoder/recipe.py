@@ -104,9 +104,7 @@ class Training:
 
     def _backbone(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
         passes = [self._frozen.over(picture).finish() for picture in rgb.contiguous().numpy()[:, None]]
-        middle, last = (
-            torch.from_numpy(np.concatenate([run[tap] for run in passes])) for tap in ("middle", "tokens")
-        )
+        middle, last = (torch.from_numpy(np.concatenate([run[tap] for run in passes])) for tap in ("middle", "tokens"))
         return middle, last
 
     def _decode(self, rgb: Tensor, middle: Tensor, last: Tensor) -> Tensor:
