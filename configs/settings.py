@@ -77,6 +77,7 @@ class KeyFrameSettings(Section):
     least_mean_interval: float = Field(default=10, ge=1)
     burst: int = Field(default=2, ge=1)
     novelty: float = Field(default=20, gt=0)
+    alarm: float = Field(default=40, gt=0)
     nominal_fps: float = Field(default=25, gt=0)
     slow_fps: float = Field(default=18, gt=0)
     memory: float = Field(default=0.4, ge=0, lt=1)

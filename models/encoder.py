@@ -64,8 +64,8 @@ class Pass:
     steps: list[list[Any]]  # onnxruntime sessions still to run
 
     def step(self) -> bool:
-        """Runs the next step, if there is one, and says whether the pass is complete."""
-        for session in self.steps.pop(0) if self.steps else ():
+        """Runs the next step, and says whether the pass is complete."""
+        for session in self.steps.pop(0):
             feed = {wanted.name: self.tensors[wanted.name] for wanted in session.get_inputs()}
             try:
                 outputs = session.run(None, feed)

@@ -1,8 +1,8 @@
 """Running the encoder on key frames, and carrying its view along the flow in between.
 
 A pass is spread over as many frames as the encoder has steps, at a fixed delay, so that no frame costs a whole pass
-and the output does not depend on timing. A first frame waits for all of it, and so does a slow camera's, which has
-the time, and would lose more by the delay.
+and the output does not depend on timing. An alarm's is hurried. A first frame waits for all of it, and so does a slow
+camera's, which has the time, and would lose more by the delay.
 """
 
 from dataclasses import dataclass, replace
@@ -19,8 +19,9 @@ from skyground.models.encoder import Encoder, Pass
 from skyground.models.scaling import resize
 from skyground.stream.flow import Flow, sample
 from skyground.stream.picture import Picture
-from skyground.stream.schedule import Schedule
+from skyground.stream.schedule import Schedule, Verdict
 
+_HURRIED_PACE = 2
 _TRUSTED_MISMATCH = 30  # Lab levels; where the picture has changed more, the old view has no say in the new one
 _TRUSTED_OBJECT_MISMATCH = 12  # flow smears a moving object over the background, and the smear must not stay
 
@@ -50,6 +51,7 @@ class _Anchor:
 @dataclass(frozen=True, eq=False)
 class _Pending:
     work: Pass
+    pace: int  # steps a frame
     anchor: _Anchor
     earlier: CarriedView | None  # the old view on the same frame
 
@@ -71,25 +73,23 @@ class KeyFrames:
         if self._anchor is None or flow is None:
             work = self._encoder.begin(picture.original, self._first_pixels)
             work.finish()
-            return self._adopt(_Pending(work, _Anchor(picture.half_lab), None), picture)
+            return self._adopt(_Pending(work, 0, _Anchor(picture.half_lab), None), picture)
 
-        self._schedule.tick(flow.seconds)
+        self._anchor = self._anchor.followed(flow)
+        view = self._carry(self._anchor, picture.half_lab)
+        verdict = self._schedule.review(view.staleness[..., 0], flow.seconds, busy=self._pending is not None)
         slow = min(flow.seconds, self._last_seconds) * self._slow_fps > 1  # one dropped frame is no slow camera
         self._last_seconds = flow.seconds
-        self._anchor, view = self._anchor.followed(flow), None
-        if self._pending is not None:
+        if verdict is not Verdict.WAIT:
+            work = self._encoder.begin(picture.original, self._pixels)
+            pace = len(work.steps) if slow else _HURRIED_PACE if verdict is Verdict.ALARM else 1
+            self._pending = _Pending(work, pace, _Anchor(picture.half_lab), view)
+        elif self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
         else:
-            view = self._carry(self._anchor, picture.half_lab)
-            if not self._schedule.is_due(view.staleness[..., 0]):
-                return view
-            work = self._encoder.begin(picture.original, self._pixels)
-            self._pending = _Pending(work, _Anchor(picture.half_lab), view)
-        if slow:
-            self._pending.work.finish()
-        if self._pending.work.step():
-            return self._adopt(self._pending, picture)
-        return view or self._carry(self._anchor, picture.half_lab)
+            return view
+        done = any(self._pending.work.step() for _ in range(self._pending.pace))
+        return self._adopt(self._pending, picture) if done else view
 
     def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
         size = picture.half_grey.shape[1], picture.half_grey.shape[0]

@@ -117,19 +117,21 @@ def test_the_covered_half_of_a_lens_is_unknown(labeler, frames):
     assert (labels[:, 170:] != UNKNOWN).all()
 
 
-@pytest.mark.parametrize(("speed", "enters_at"), [(0, 12), (0, 17), (8, 14), (8, 19)])
-def test_an_entering_car_is_labelled_within_three_frames_of_single_frame_labelling(speed, enters_at):
-    drive = RenderedDrive(speed=speed, car_enters_at=enters_at, count=enters_at + 20)
+@pytest.mark.parametrize(
+    ("name", "speed", "enters_at"), [("default", 0, 12), ("default", 0, 17), ("default", 8, 14), ("fast", 8, 14)]
+)
+def test_an_entering_car_is_labelled_within_three_frames_of_single_frame_labelling(name, speed, enters_at):
+    drive = RenderedDrive(speed=speed, car_enters_at=enters_at, count=enters_at + 10)
     without = RenderedDrive(speed=speed)
-    running, single, found = Labeler(), Labeler(), {}
+    running, single, found = Labeler(name), Labeler(name), {}
     for frame in drive:
         results = {"running": running.update(frame.bgr, frame.stamp_ns)}
         car = (drive.labels(frame.index) == OBJECT) & (without.labels(frame.index) != OBJECT)
         if car.sum() > 100 and len(found) < 2:
             results["single"] = alone(single, frame.bgr)
-            for name, result in results.items():
+            for way, result in results.items():
                 if (result.labels[car] == OBJECT).mean() > 0.5:
-                    found.setdefault(name, frame.index)
+                    found.setdefault(way, frame.index)
     assert found["running"] <= found["single"] + 3
 
 

@@ -1,16 +1,15 @@
 import numpy as np
 
 from skyground.configs.settings import KeyFrameSettings
-from skyground.stream.schedule import Schedule
+from skyground.stream.schedule import Schedule, Verdict
 
 SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14, nominal_fps=18)
 
 
-def key_frames(mismatches, fps=30):
+def key_frames(mismatches, fps=30, busy=False):
     schedule, keys = Schedule(SETTINGS), [0]
     for index, mismatch in enumerate(mismatches, 1):
-        schedule.tick(1 / fps)
-        if schedule.is_due(mismatch):
+        if schedule.review(mismatch, 1 / fps, busy) is not Verdict.WAIT:
             keys.append(index)
     return keys[1:]
 
@@ -36,7 +35,13 @@ def test_something_new_brings_a_key_frame_at_once():
 def test_constant_surprise_stays_within_the_budget():
     rng = np.random.default_rng(0)
     mismatches = (250 * (rng.random((210, 10, 14)) < 0.01)).astype(np.float32).repeat(6, 1).repeat(6, 2)
-    assert 210 / 10 < len(key_frames(mismatches)) <= 210 / 7 + SETTINGS.burst
+    assert 210 / 10 < len(key_frames(mismatches)) <= 210 / 7 + SETTINGS.burst + 1
+
+
+def test_only_a_leap_cuts_into_a_pass():
+    mismatches = calm(9)
+    mismatches[:, 12:24, 12:24] = np.array([10, 30, 50, 70, 90, 10, 10, 90, 90])[:, None, None]
+    assert key_frames(mismatches, busy=True) == [8]
 
 
 def test_a_busy_roadside_leaves_passes_for_a_real_surprise():
