@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from skyground.arrays import I32, U8
+from skyground.arrays import I32, U8, Bool
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN
-from skyground.models.propagation.legend import Swatch, assign_ids, read_legend
+from skyground.models.propagation.legend import VOC_VOID, Swatch, assign_ids, read_legend
 
 MOST_CLASSES = 64
 _EXPORT_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")  # labelme's and CVAT's names for the class masks
@@ -56,7 +56,7 @@ class Keys(Mapping[str, KeyMask]):
 
 
 def read_keys(folder: Path, binary: bool = False) -> Keys:
-    """The masks in `folder`, if any. With `binary`, the ground (transparent, or else black) is 0 and the rest 1."""
+    """The masks in `folder`, if any. With `binary`, the ground (transparent, or else black) is 0 and objects are 1."""
     paths = _find_masks(folder)
     swatches = {path: _decode(path, binary)[1] for path in paths.values()}
     ids, names = assign_ids(swatches, {path: None if binary else read_legend(path, folder) for path in swatches})
@@ -94,13 +94,10 @@ def _decode(path: Path, binary: bool) -> tuple[I32, list[Swatch]]:
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a PNG file: {error}") from error
     opaque = rgba[..., 3] >= 128
-    if binary and not opaque.all():
-        codes = opaque.astype(np.int32)
-    elif binary:
-        brightness = rgba[..., :3].max(2)
-        # Half of the brightest value cuts a soft edge in its middle. Ids and dark class colours have no such edge.
-        soft = len(np.unique(brightness)) > MOST_CLASSES
-        codes = (brightness > (brightness.max() // 2 if soft else 0)).astype(np.int32)
+    if binary:
+        codes = _object_on_ground(rgba, opaque, plain if mode == "P" else rgba[..., :3].max(2))
+    elif mode == "P":
+        codes = np.where(opaque, plain, _TRANSPARENT)
     elif mode in ("RGB", "RGBA", "LA"):
         codes = np.where(opaque, rgba[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32), _TRANSPARENT)
     else:
@@ -116,5 +113,20 @@ def _decode(path: Path, binary: bool) -> tuple[I32, list[Swatch]]:
             raise InputError(f"{path} holds the value {distinct[-1]}; class ids run from 0 to 254, and 255 is void")
         return codes, [Swatch(code) for code in distinct]
     if mode == "P":
-        return codes, [Swatch(code, tuple(palette[3 * code : 3 * code + 3])) for code in distinct]
+        entries = (Swatch(code, tuple(palette[3 * code : 3 * code + 3])) for code in distinct)
+        return codes, [Swatch() if entry.number == _TRANSPARENT else entry for entry in entries]
     return codes, [Swatch(colour=None if code == _TRANSPARENT else tuple(code.to_bytes(3))) for code in distinct]
+
+
+def _object_on_ground(rgba: U8, opaque: Bool, numbers: I32) -> I32:
+    """0, 1 or void. `numbers` are the palette indices, or else the grey levels."""
+    brightness = rgba[..., :3].max(2)
+    # Half of the brightest value cuts a soft edge in its middle. Ids and dark class colours have no such edge.
+    soft = len(np.unique(brightness)) > MOST_CLASSES
+    shape = brightness > (brightness.max() // 2 if soft else 0) if opaque.all() else opaque
+    void = (rgba[..., :3] == VOC_VOID).all(2)
+    if numbers[numbers != UNKNOWN].max(initial=0) <= MOST_CLASSES:  # small ids, so 255 is not the top of an edge
+        void |= numbers == UNKNOWN
+    # With nothing else on the ground, what looks like void is the object.
+    has_void = not soft and (shape & ~void).any()
+    return np.where(shape & void & has_void, UNKNOWN, shape).astype(np.int32)

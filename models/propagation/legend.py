@@ -10,7 +10,7 @@ from skyground.models.classes import CLASS_NAMES, PALETTE, UNKNOWN
 Colour = tuple[int, ...]  # red, green, blue
 
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
-_VOC_VOID = (224, 224, 192)
+VOC_VOID = (224, 224, 192)
 _BACKGROUND = {"background", "_background_"}
 _VOID = {"__ignore__", "ignored", "void"}
 _LEGEND_FILES = ("labelmap.txt", "label_names.txt", "class_names.txt")  # CVAT's, then labelme's two
@@ -80,7 +80,7 @@ def assign_ids(
         if legend and legend.colours and swatch.colour is not None:
             if swatch.colour in legend.colours:
                 return named[legend.colours[swatch.colour]]
-            if swatch.colour != _VOC_VOID:
+            if swatch.colour != VOC_VOID:
                 raise InputError(f"{mask} holds the colour {swatch.colour}, which {legend.path} does not list")
             return UNKNOWN
         if not legend or number == UNKNOWN:

@@ -137,3 +137,24 @@ def test_a_bad_mask_is_refused_by_name(tmp_path, files, message):
         (tmp_path / name).write_bytes(content) if isinstance(content, bytes) else save(tmp_path / name, content)
     with pytest.raises(InputError, match=message):
         read_keys(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("mask", "expected"),
+    [
+        (np.uint8([[0, 1, 255]]), [0, 1, 255]),
+        (with_palette([[0, 2, 255]], VOC), [0, 1, 255]),
+        (VOC[[[0, 1, 255]]], [0, 1, 255]),
+        (np.uint8([[0, 128, 255]]), [0, 1, 1]),
+        (with_palette([[0, 0, 255]], VOC), [0, 0, 1]),
+    ],
+    ids=["grey", "DAVIS", "VOC colours", "a short edge", "0 and 255 in a palette"],
+)
+def test_binary_keeps_void(tmp_path, mask, expected):
+    save(tmp_path / "a.png", mask)
+    assert read_all(tmp_path, binary=True) == {"a": [expected]}
+
+
+def test_a_transparent_palette_entry_is_void(tmp_path):
+    with_palette(IDS + 1, [(255, 255, 255), *PALETTE[:5]]).save(tmp_path / "a.png", transparency=0)
+    assert read_all(tmp_path) == {"a": IDS.tolist()}
