@@ -10,6 +10,8 @@ import typer
 from skyground.errors import SkygroundError
 from skyground.tools import commands
 
+_REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
+
 
 def build_app(arguments: list[str]) -> typer.Typer:
     """Loads only the command that is named, so that `subscribe` starts without the labeler's libraries."""
@@ -17,7 +19,13 @@ def build_app(arguments: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Label outdoor video as it arrives: sky, ground and vertical.")(lambda: None)
     for name in modules.keys() & arguments[:1] or modules:
-        app.command(name)(import_module(f"{commands.__name__}.{modules[name]}").command)
+        module = import_module(f"{commands.__name__}.{modules[name]}")
+        app.command(
+            name,
+            short_help=module.command.__doc__.splitlines()[0],  # else the list of commands cuts it short
+            # The parser's own refusal would echo the extra arguments, which may be the rest of a password.
+            context_settings={"allow_extra_args": name in _REFUSE_EXTRA_ARGUMENTS_THEMSELVES},
+        )(module.command)
     return app
 
 

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -45,9 +44,6 @@ class PropagationReport:
     seconds: dict[str, float]  # wall time a frame, by stage
     large_classes: list[int]
     small_classes: list[int]
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def text(self) -> str:
         rows = []
@@ -111,6 +107,7 @@ def report_propagation(
     every: int | None = None,
     outliers: Collection[int] = (),
     plot: Path | None = None,
+    overwrite: bool = False,
 ) -> PropagationReport:
     """Propagates from the first, the last and every `every`-th of a folder's masks, and scores on the others.
 
@@ -122,7 +119,7 @@ def report_propagation(
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise SettingsError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
-        claim_file(plot, overwrite=False)
+        claim_file(plot, overwrite)
         with needs_extra("train"):
             import matplotlib  # noqa: F401
     truths, open_source = read_keys(folder / "labels"), partial(open_recorded, folder / "images")

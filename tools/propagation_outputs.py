@@ -10,7 +10,6 @@ import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import SettingsError
-from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 
 _KEY_REACH = 10  # frames over which a key's help fades
 
@@ -52,22 +51,6 @@ def cut_out(bgr: U8, labels: U8, classes: Collection[int]) -> U8:
     """BGRA: opaque on `classes`, with an edge one pixel soft, and blank elsewhere."""
     alpha = cv2.GaussianBlur(np.isin(labels, list(classes)).astype(np.uint8) * 255, (3, 3), 0)
     return np.dstack([bgr * (alpha > 0)[..., None], alpha]).astype(np.uint8)
-
-
-def _class_colours() -> U8:
-    """BGR by id: Skyground's five, then hues a golden angle apart. Void is black."""
-    hues = np.arange(256) * 0.618034 % 1 * 180
-    hsv = np.dstack([hues, np.full(256, 200), 255 - 60 * (np.arange(256) % 3)]).astype(np.uint8)
-    colours = np.array(cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0], np.uint8)
-    colours[:CLASS_COUNT], colours[UNKNOWN] = PALETTE[:CLASS_COUNT, ::-1], 0
-    return colours
-
-
-_COLOURS = _class_colours()
-
-
-def tint(bgr: U8, labels: U8) -> U8:
-    return np.asarray(cv2.addWeighted(bgr, 0.55, _COLOURS[labels], 0.45, 0), np.uint8)
 
 
 def next_to_label(doubts: Sequence[float], keys: Collection[int]) -> int | None:

@@ -1,5 +1,6 @@
 """Figures as Markdown tables, which read as well in a terminal as in the docs."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
@@ -9,7 +10,8 @@ from skyground.models.training.metrics import Confusion, row_percentages
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], decimals: int = 1) -> str:
-    return tabulate(rows, headings, tablefmt="github", floatfmt=f".{decimals}f", missingval="-")
+    cells = [[None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row] for row in rows]
+    return tabulate(cells, headings, tablefmt="github", floatfmt=f".{decimals}f", missingval="-")
 
 
 def confusion_tables(confusion: Confusion) -> str:

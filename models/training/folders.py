@@ -11,8 +11,7 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN, VERTICAL
-
-_PICTURE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+from skyground.models.picture_files import is_picture
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,7 @@ def labelled_pictures(folder: Path) -> list[LabelledPicture]:
     """In natural order of their names, so that a labelled sequence plays forward."""
     if not ((folder / "images").is_dir() and (folder / "labels").is_dir()):
         raise InputError(f"{folder} is not a labelled folder: it needs images/ and labels/")
-    images = [
-        path
-        for path in (folder / "images").iterdir()
-        if path.suffix.lower() in _PICTURE_SUFFIXES and not path.name.startswith(".")
-    ]
+    images = list(filter(is_picture, (folder / "images").iterdir()))
     if not images:
         raise InputError(f"{folder / 'images'} holds no pictures")
     pictures = [LabelledPicture(path, folder / "labels" / f"{path.stem}.png") for path in sorted(images, key=_natural)]

@@ -48,15 +48,17 @@ class Confusion:
         hits = np.diag(five)
         return _percent(hits, five.sum(axis=1) + five.sum(axis=0)[:CLASS_COUNT] - hits)
 
-    def figures(self) -> dict[str, float]:
+    def figures(self, true_classes_only: bool = False) -> dict[str, float]:
+        """With `true_classes_only`, a class that is predicted but never true has no IoU, instead of 0."""
+        iou = np.where(self.counts[:CLASS_COUNT].any(axis=1) | (not true_classes_only), self.iou, np.nan)
         figures = {}
         for name, matrix in (("main", self.main), ("sub_vertical", self.sub_vertical)):
             figures[f"{name}_accuracy"] = float(_percent(np.trace(matrix), matrix.sum()))
             figures[f"{name}_class_mean"] = _mean(_percent(np.diag(matrix), matrix.sum(axis=1)))
         objects = self.counts[OBJECT]
         return figures | {
-            "miou": _mean(self.iou),
-            "object_iou": float(self.iou[OBJECT]),
+            "miou": _mean(iou),
+            "object_iou": float(iou[OBJECT]),
             "object_accuracy": float(_percent(objects[OBJECT], objects.sum())),
             "objects_called_sky_or_ground": float(_percent(objects[:SOLID].sum(), objects.sum())),
         }

@@ -10,12 +10,11 @@ import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import OutputError
-from skyground.models.classes import PALETTE
+from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink, claim_file, writing
 
-_COLOURS = np.ascontiguousarray(PALETTE[:, None, ::-1])  # 256x1 BGR
 _TINT = 0.45
 _TICKS = 90_000  # a second
 _LONGEST_SIDE = 4096  # players refuse much more
@@ -24,6 +23,18 @@ _LONGEST_PAUSE = 2.0  # seconds; a longer gap between stamps plays as one frame
 # Fragments keep the file playable if the process is killed; closing turns it into an ordinary MP4.
 _MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
 _CONTAINER_OPTIONS = {".mp4": _MP4_OPTIONS, ".mov": _MP4_OPTIONS, ".mkv": {}}
+
+
+def _class_colours() -> U8:
+    """256x1 BGR by id: Skyground's five, then hues a golden angle apart for a user's own. Unknown is black."""
+    hues = np.arange(256) * 0.618034 % 1 * 180
+    hsv = np.dstack([hues, np.full(256, 200), 255 - 60 * (np.arange(256) % 3)]).astype(np.uint8)
+    colours = np.array(cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0], np.uint8)
+    colours[:CLASS_COUNT], colours[UNKNOWN] = PALETTE[:CLASS_COUNT, ::-1], 0
+    return colours.reshape(256, 1, 3)
+
+
+_COLOURS = _class_colours()
 
 
 def blend(bgr: U8, labels: U8) -> U8:

@@ -12,12 +12,12 @@ from natsort import natsorted, ns
 from PIL import ExifTags, Image
 
 from skyground.errors import InputError
+from skyground.models.picture_files import PICTURE_SUFFIXES as PICTURE_SUFFIXES
+from skyground.models.picture_files import is_picture
 from skyground.stream.sources.pixels import SIZE_LIMIT, TURNS, Orientation, Upright, check_size, orient, to_eight_bits
 from skyground.stream.sources.reader import DamagedFrameError, Entry, Reader
 from skyground.stream.sources.timestamps import find_timestamps, read_timestamps
 from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, typical_rate
-
-PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 
 _EXIF_ORIENTATIONS = {
     2: Orientation(flip_x=True),
@@ -32,11 +32,7 @@ _EXIF_ORIENTATIONS = {
 
 def list_pictures(folder: Path) -> list[Path]:
     """In natural order, 2.png before 10.png, without hidden and stray files."""
-    pictures = (
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in PICTURE_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
-    )
+    pictures = filter(is_picture, sorted(folder.iterdir()))
     return natsorted(pictures, key=lambda path: path.stem, alg=ns.IGNORECASE)
 
 

@@ -1,9 +1,13 @@
+import os
+import time
+
 import av
 import cv2
 import numpy as np
 import pytest
 
 from skyground.errors import SettingsError
+from skyground.stream.sinks.overlay import blend
 from skyground.tools.propagation_outputs import Thresholds, next_to_label
 
 
@@ -42,6 +46,7 @@ def test_a_video_gives_masks_confidence_cutouts_and_an_overlay(clip, cli):
     ("arguments", "message"),
     [
         ("--masks labels", "holds PNG files already"),
+        ("--masks out/masks --confidence labels", "holds PNG files already"),
         ("--masks keys --overwrite", "would replace the key masks"),
         ("--masks out --cutouts images --overwrite", "would replace the source"),
         ("--masks out --confidence ./out", "name the same folder"),
@@ -57,6 +62,28 @@ def test_a_mistake_gets_one_line_and_changes_nothing(clip, cli, arguments, messa
     assert message in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert {path: path.read_bytes() for path in clip.root.rglob("*.png")} == before
+    assert not (clip.root / "out").exists()
+
+
+@pytest.mark.parametrize("arguments", ["propagate --masks out", "adapt --out out --fps 5"])
+def test_sigterm_removes_the_frames_that_wait_on_disk(clip, start_cli, arguments):
+    if "adapt" in arguments:
+        pytest.importorskip("lightgbm")
+    cv2.imwrite(str(clip.keys / "13.png"), np.minimum(clip.truths[13], 4))
+    (scratch := clip.root / "scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch)}
+    process = start_cli(*arguments.split(), "images", "--keys", "keys", cwd=clip.root, env=environment)
+    while not any(scratch.glob("skyground-*/*.npy")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    process.terminate()
+    assert process.wait(60) == 143
+    assert not any(scratch.glob("skyground-*"))
+
+
+def test_a_users_own_classes_get_tints_of_their_own():
+    labels = np.uint8([[*range(64), 255]])
+    assert len(np.unique(blend(np.zeros((1, 65, 3), np.uint8), labels)[0], axis=0)) == 65
 
 
 def test_a_range_overrides_the_plain_threshold():

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 
@@ -39,7 +37,6 @@ def test_the_report_covers_every_stage_and_outliers_stay_uncertain(clip):
     assert report.curves["S3"][0].global_accuracy > 95
     assert next(point for point in report.curves["S3"] if point.density < 80).outliers_uncertain > 80
     assert "| S5" in report.text()
-    assert json.loads(json.dumps(report.as_dict()))["curves"]["S1"][0]["density"] == 100
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
@@ -48,3 +45,12 @@ def test_two_masks_leave_nothing_to_score(clip):
         (clip.labels / f"{k}.png").unlink()
     with pytest.raises(InputError, match="at least three labelled pictures"):
         report_propagation(clip.root)
+
+
+def test_a_plot_is_replaced_only_with_overwrite(clip, cli):
+    pytest.importorskip("matplotlib")
+    (clip.root / "c.png").write_text("old")
+    arguments = ["evaluate", ".", "--propagation", "--preset", "paper", "--config", "quick.toml", "--plot", "c.png"]
+    assert "pass --overwrite" in cli(*arguments, cwd=clip.root).stderr
+    assert cli(*arguments, "--overwrite", cwd=clip.root).returncode == 0
+    assert (clip.root / "c.png").read_bytes().startswith(b"\x89PNG")

@@ -14,11 +14,13 @@ from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
 from skyground.tools.fitting.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
 from skyground.tools.fitting.clips import find_clips
+from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.tables import table
 
 _SHOWN = {"miou": "mIoU", "main_accuracy": "Main accuracy", "object_iou": "Object IoU"}
 
 
+@exit_on_sigterm()
 def command(
     source: Annotated[Path, typer.Argument(help="A labelled folder, or with --keys a recorded source.")],
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
@@ -28,6 +30,7 @@ def command(
     start: options.Start = None,
     end: options.End = None,
     stride: options.Stride = 1,
+    fps: options.Fps = None,
     rotate: options.Rotate = 0,
     preset: options.Preset = "default",
     model: options.Model = None,
@@ -41,12 +44,14 @@ def command(
     unlabelled = find_clips(clips or [])
     if keys is None and source.is_file():
         raise InputError(f"{source} has no labels of its own; give its key masks with --keys")
-    if keys is None and (topic or start or end or rotate or stride > 1):
-        raise SettingsError("--topic, --start, --end, --stride and --rotate apply only to a source with --keys")
+    if keys is None and (topic or start or end or fps or rotate or stride > 1):
+        raise SettingsError("--topic, --start, --end, --stride, --fps and --rotate apply only to a source with --keys")
     load_lightgbm()
-    open_source = partial(open_recorded, source, topic=topic, start=start, end=end, stride=stride, rotate=rotate)
+    open_source = partial(
+        open_recorded, source, topic=topic, fps=fps, start=start, end=end, stride=stride, rotate=rotate
+    )
     check_destination(out, overwrite)
-    examples = clip_examples(open_source, keys, threads) if keys else folder_examples(source)
+    examples = clip_examples(open_source, keys, bundle, threads) if keys else folder_examples(source)
     learning, held_out = split_examples(examples)
     before = judge(bundle, held_out, threads)
     after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)
@@ -55,6 +60,8 @@ def command(
     truth = "propagated, model-labelled masks" if keys else "their labels"
     print(f"A trial that held out {len(held_out)} of {len(examples)} frames, scored on those against {truth}:\n")
     print(table(("Percent", "Before", "After"), [(name, before[key], after[key]) for key, name in _SHOWN.items()], 2))
+    if keys:
+        print("\nThose masks are void where the keys say nothing, so the trial is blind there.")
     print(f"\nWrote {out}, which learnt from all {len(examples)}.")
     if not after["miou"] > before["miou"]:
         print(

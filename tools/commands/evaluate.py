@@ -14,9 +14,11 @@ from skyground.models.training.metrics import Calibration, Confusion, flicker, s
 from skyground.stream.labeler import Labeler
 from skyground.tools import options
 from skyground.tools.propagation_figures import report_propagation
+from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.tables import confusion_tables, table
 
 
+@exit_on_sigterm()
 def command(
     folder: Annotated[Path, typer.Argument(help="A labelled folder, with images/ and labels/.")],
     fps: Annotated[
@@ -32,13 +34,21 @@ def command(
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Score a model against true labels. Each picture is labelled alone, unless --fps is given."""
     if propagation:
         if fps or model:
             raise SettingsError("--fps and --model do not apply to --propagation")
         report = report_propagation(
-            folder, preset=preset, config=config, threads=threads, every=every, outliers=outlier or (), plot=plot
+            folder,
+            preset=preset,
+            config=config,
+            threads=threads,
+            every=every,
+            outliers=outlier or (),
+            plot=plot,
+            overwrite=overwrite,
         )
         print(report.text())
     elif every or outlier or plot:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -12,12 +12,14 @@ import typer
 
 from skyground.errors import OutputError, SettingsError
 from skyground.tools import options
+from skyground.tools.signals import exit_on_sigterm
 
 log = logging.getLogger(__name__)
 
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
+@exit_on_sigterm()
 def command(
     source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
     keys: Annotated[Path, typer.Option(help="The folder of key masks, each named after its frame.")],
@@ -57,11 +59,11 @@ def command(
     from skyground.models.classes import UNKNOWN
     from skyground.models.propagation.keys import read_keys
     from skyground.stream.sinks.masks import MaskWriter
-    from skyground.stream.sinks.overlay import OverlayWriter
+    from skyground.stream.sinks.overlay import OverlayWriter, blend
     from skyground.stream.sinks.sink import protect_source
     from skyground.stream.sources.recorded import open_recorded
     from skyground.tools.propagating import follow_plan, make_plan
-    from skyground.tools.propagation_outputs import Thresholds, cut_out, next_to_label, tint
+    from skyground.tools.propagation_outputs import Thresholds, cut_out, next_to_label
 
     settings, thresholds = load_settings(preset, config), Thresholds(threshold or [])
     key_masks = read_keys(keys, binary)
@@ -83,6 +85,11 @@ def command(
     doubts: list[float] = []
     density = 0.0
     with ExitStack() as stack:
+        # One output may be refused after another's folder is made.
+        for output in filter(None, (masks, confidence, cutouts, overlay)):
+            for path in (*reversed(output.parents), output):
+                if not path.exists():
+                    stack.callback(_remove_if_empty, path)
         with open_source() as frames:
             video = overlay and stack.enter_context(OverlayWriter(overlay, frames.rate, overwrite))
         mask_writer = MaskWriter(masks, overwrite)
@@ -103,7 +110,7 @@ def command(
             if cutout_writer:
                 cutout_writer.write_labels(frame.name, cut_out(frame.bgr, labels, kept))
             if video:
-                video.write_picture(tint(frame.bgr, labels), frame.stamp_ns)
+                video.write_picture(blend(frame.bgr, labels), frame.stamp_ns)
             names.append(frame.name)
             doubts.append(1 - float(result.confidence.mean()))
             density += float((labels != UNKNOWN).mean())
@@ -112,6 +119,11 @@ def command(
     typer.echo(f"Wrote {len(names)} masks to {masks}, with {density / len(names):.1%} of their pixels labelled")
     if (position := next_to_label(doubts, plan.keys)) is not None:
         typer.echo(f"Label next: {names[position]} (mean confidence {1 - doubts[position]:.3f})")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _keep_apart(key_folders: set[Path], **outputs: Path | None) -> None:

@@ -16,11 +16,11 @@ LogLevel = Literal["debug", "info", "warning", "error"]
 
 
 def command(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(help="A video, picture folder, bag, recording, camera URL or index, or a TOML file of cameras."),
     ],
-    strays: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     publish: Annotated[
         str | None, typer.Option(metavar="ENDPOINT", help="Where to publish; tcp://127.0.0.1:5555 if no file is named.")
     ] = None,
@@ -66,7 +66,7 @@ def command(
     from skyground.tools.running.outputs import Outputs
     from skyground.tools.running.republishing import republish
 
-    if strays:  # never echoed: they may be the rest of a password
+    if context.args:  # never echoed: they may be the rest of a password
         raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
     logging.getLogger("skyground").setLevel(log_level.upper())
     stop = threading.Event()

@@ -41,7 +41,11 @@ def command(
         Path | None, typer.Option(help="Your own ONNX segmentation net, in place of the shipped encoder.")
     ] = None,
     encoder_mean: Annotated[Triple, typer.Option(help="Your net's input is (rgb / 255 - mean) / std.")] = (0, 0, 0),
-    encoder_std: Annotated[Triple, typer.Option(min=1e-6)] = (1, 1, 1),
+    encoder_std: Annotated[Triple, typer.Option(min=1e-6, help="The std of that formula, for red, green and blue.")] = (
+        1,
+        1,
+        1,
+    ),
     preset: options.Preset = "default",
     config: options.Config = None,
     threads: options.Threads = 1,

@@ -1,7 +1,7 @@
 """Teaching a trained model one camera, from a few pictures and with none of its first training data."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from skyground.arrays import U8
+from skyground.arrays import F64, U8
+from skyground.configs.propagation.settings import load_settings
 from skyground.configs.settings import Settings
 from skyground.errors import InputError
 from skyground.models.bundle import Bundle
-from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.models.classes import CLASS_NAMES, SOLID, UNKNOWN, VERTICAL
 from skyground.models.encoder import Encoder, Term
 from skyground.models.propagation.keys import read_keys
 from skyground.models.scaling import fit_size, resize
@@ -25,44 +26,92 @@ from skyground.models.training.readout import fit_readout
 from skyground.models.training.rows import join
 from skyground.models.training.self_training import CONFIDENT, self_train
 from skyground.stream.labeler import Labeler
-from skyground.stream.sources.recorded import RecordedSource
 from skyground.tools.fitting.clips import watch_footage
 from skyground.tools.fitting.recipe import still_rows
 from skyground.tools.fitting.sightings import Watcher
-from skyground.tools.propagating import propagate_source
+from skyground.tools.propagating import OpenSource, follow_plan, make_plan
 
 _LEAST_EXAMPLES = 3
 _CLIP_EXAMPLES = 40  # frames of a clip, beside its keys; more would only repeat them
 _STORED_PIXELS = 640 * 480
+_KEY_NAMES = (*CLASS_NAMES, "vertical")
+_MOST_GROWTH = 2  # a mistake that is this many times its size in any key is likelier something the keys never saw
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
     read: Callable[[], tuple[U8, U8]]  # a picture and its labels
     is_key: bool = False  # too scarce to hold out
+    predicted: U8 | None = None  # the starting model's labels, for a frame of a clip
+
+    def lesson(self) -> tuple[U8, U8]:
+        """What is learnt. Where the labels leave it open the model keeps its view, or painted classes would spread."""
+        bgr, labels = self.read()
+        if self.predicted is None:
+            return bgr, labels
+        left_open = (labels == UNKNOWN) | (labels == VERTICAL) & (self.predicted >= SOLID) & (self.predicted < VERTICAL)
+        return bgr, np.where(left_open, self.predicted, labels)
 
 
 def folder_examples(folder: Path) -> list[Example]:
     return [Example(picture.read) for picture in labelled_pictures(folder)]
 
 
-def clip_examples(
-    open_source: Callable[[], AbstractContextManager[RecordedSource]], key_folder: Path, threads: int
-) -> list[Example]:
-    """The key frames, and others spread over the clip with the propagated labels that are confident."""
-    keys = read_keys(key_folder)
+class Corrections:
+    """How the keys overrule a model, which bounds how far labels propagated from them may.
+
+    Propagation gives every pixel one of the keys' classes, and confidently, even on things that no key labels.
+    """
+
+    def __init__(self, keys: Sequence[tuple[U8, U8]]) -> None:
+        """`keys` are the model's labels of each key frame, with the key's own."""
+        shares = np.array([_pair_shares(*key) for key in keys])  # keys x the model's label x the key's
+        total = shares.sum(axis=0)
+        painted = total.any(axis=0)
+        painted[SOLID:VERTICAL] |= painted[VERTICAL]
+        painted[UNKNOWN] = True
+        # Where the keys more often leave a class void than correct it, the "correction" may be that void filled in.
+        shown = painted[:, None] & (total > total[:, UNKNOWN, None])
+        self._most = _MOST_GROWTH * shares.max(axis=0) * shown
+        np.fill_diagonal(self._most, 1)
+        self._most[SOLID:VERTICAL, VERTICAL] = 1
+
+    def trusted(self, predicted: U8, propagated: U8) -> U8:
+        """`propagated`, made void where it overrules the model's labels as the keys do not."""
+        allowed = _pair_shares(predicted, propagated) <= self._most
+        return np.where(allowed[predicted, propagated], propagated, UNKNOWN).astype(np.uint8)
+
+
+def clip_examples(open_source: OpenSource, key_folder: Path, bundle: Bundle, threads: int) -> list[Example]:
+    """The key frames as painted, and others spread over the clip with the propagated labels that can be trusted."""
+    keys, ours = read_keys(key_folder), ", ".join(f"{number} {name}" for number, name in enumerate(_KEY_NAMES))
     for label in keys.classes:
-        if label >= CLASS_COUNT or keys.names.get(label, CLASS_NAMES[label]).lower() != CLASS_NAMES[label]:
-            ours = ", ".join(f"{number} {name}" for number, name in enumerate(CLASS_NAMES))
+        if label > VERTICAL or keys.names.get(label, _KEY_NAMES[label]).lower() != _KEY_NAMES[label]:
             raise InputError(f"the key masks hold class {keys.names.get(label, label)!r}; adapting needs ours: {ours}")
-    with open_source() as frames:
-        count = frames.count
-    stride, examples = max((count or 0) // _CLIP_EXAMPLES, 1), []
-    propagated = propagate_source(open_source, keys, threads=threads)
-    for position, each in enumerate(tqdm(propagated, "Propagating", count, unit="frame", disable=None)):
-        if each.is_key or position % stride == 0:
-            labels = np.where(each.confidence >= CONFIDENT, each.labels, UNKNOWN).astype(np.uint8)
-            examples.append(Example(partial(_given, *_shrunk(each.frame.bgr, labels)), each.is_key))
+    if keys and len(keys.classes) < 2:
+        found = f"only {_KEY_NAMES[keys.classes[0]]}" if keys.classes else "no class"
+        raise InputError(
+            f"the key masks hold {found}, since 255 and transparent are void; label at least two of {ours}"
+        )
+    plan = make_plan(open_source, keys, load_settings())
+    stride = max(len(plan.indices) // _CLIP_EXAMPLES, 1)
+    kept: dict[int, tuple[U8, U8]] = {}
+    with closing(follow_plan(plan, threads)) as propagated:
+        for position, each in enumerate(tqdm(propagated, "Propagating", len(plan.indices), unit="frame", disable=None)):
+            if each.is_key:
+                kept[position] = _shrunk(each.frame.bgr, plan.keys[position].mask.read())
+            elif position % stride == 0:
+                labels = np.where(each.confidence >= CONFIDENT, each.labels, UNKNOWN).astype(np.uint8)
+                kept[position] = _shrunk(each.frame.bgr, labels)
+
+    labeler = Labeler(model=bundle, threads=threads)
+    predicted = {position: _label_alone(labeler, bgr) for position, (bgr, _) in kept.items()}
+    corrections = Corrections([(predicted[position], kept[position][1]) for position in plan.keys])
+    examples = []
+    for position, (bgr, labels) in kept.items():
+        is_key = position in plan.keys
+        trusted = labels if is_key else corrections.trusted(predicted[position], labels)
+        examples.append(Example(partial(_given, bgr, trusted), is_key, predicted[position]))
     return examples
 
 
@@ -104,12 +153,23 @@ def adapt(bundle: Bundle, examples: Sequence[Example], clips: Sequence[Path], th
 
 
 def judge(bundle: Bundle, examples: Sequence[Example], threads: int) -> dict[str, float]:
+    """Percentages, NaN where the labels hold nothing to count. So any two models are judged on the same classes."""
     labeler, confusion = Labeler(model=bundle, threads=threads), Confusion()
     for example in examples:
         bgr, labels = example.read()
-        labeler.reset()
-        confusion.add(labeler.update(bgr, 0).labels, labels)
-    return confusion.figures()
+        confusion.add(_label_alone(labeler, bgr), labels)
+    return confusion.figures(true_classes_only=True)
+
+
+def _label_alone(labeler: Labeler, bgr: U8) -> U8:
+    labeler.reset()
+    return labeler.update(bgr, 0).labels
+
+
+def _pair_shares(predicted: U8, labels: U8) -> F64:
+    """256x256: the share of the picture that has each pair of ids."""
+    pairs = predicted.astype(np.intp) * 256 + labels
+    return np.bincount(pairs.ravel(), minlength=256 * 256).reshape(256, 256) / labels.size
 
 
 def _adapting(bundle: Bundle) -> Settings:
@@ -120,7 +180,7 @@ def _adapting(bundle: Bundle) -> Settings:
 
 def _with_mirrors(examples: Sequence[Example]) -> Iterator[tuple[U8, U8]]:
     for example in tqdm(examples, "Learning", unit="picture", disable=None):
-        bgr, labels = example.read()
+        bgr, labels = example.lesson()
         yield bgr, labels
         yield np.ascontiguousarray(bgr[:, ::-1]), np.ascontiguousarray(labels[:, ::-1])
 

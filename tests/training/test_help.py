@@ -1,0 +1,21 @@
+import pytest
+from typer.testing import CliRunner
+
+from skyground.tools.cli import build_app
+
+
+def help_of(*command):
+    return CliRunner().invoke(build_app(list(command)), [*command, "--help"]).output
+
+
+def test_every_command_is_summarised_in_full():
+    assert "..." not in help_of().split("Commands:")[1]
+
+
+@pytest.mark.parametrize("command", ["run", "info"])
+def test_usage_shows_one_source(command):
+    assert "..." not in help_of(command).splitlines()[0]
+
+
+def test_the_encoders_scaling_is_explained():
+    assert "The std" in help_of("train").split("--encoder-std")[1]
