@@ -33,7 +33,7 @@ def starting_margins(features: F32, groups: tuple[FeatureGroup, ...]) -> tuple[F
     """
     if "encoder" not in groups:
         return np.zeros((3, features.shape[1]), np.float32), np.zeros((3, features.shape[1]), np.float32)
-    first = schema.columns(groups).index(schema.GROUPS["encoder"][0])
+    first = sum(len(schema.GROUPS[group]) for group in groups[: groups.index("encoder")])
     posteriors = features[first : first + CLASS_COUNT] + _FLOOR
     return np.log(np.vstack([posteriors[:SOLID], posteriors[SOLID:].sum(axis=0)])), np.log(posteriors[SOLID:])
 

@@ -53,10 +53,12 @@ def unlit_segments(picture: Picture, segments: Segments) -> Bool:
 def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
     """How much of this picture the last one does not explain, when followed along the flow and matched in exposure."""
     # Compared coarsely, since fine texture never quite lines up.
-    warped = sample(resize(last.half_grey, (picture.size[0] // 4, picture.size[1] // 4)), flow.coarse.source)
-    now, before = (resize(grey, (picture.size[0] // 8, picture.size[1] // 8)) for grey in (picture.half_grey, warped))
-    (now_mean, now_spread), (before_mean, before_spread) = (np.ravel(cv2.meanStdDev(grey)) for grey in (now, before))
-    gain = np.clip((now_spread + 1) / (before_spread + 1), 0.6, 1 / 0.6)
-    offset = np.clip(now_mean - gain * before_mean, -50, 50)
-    change = cv2.absdiff(now, cv2.addWeighted(before, float(gain), before, 0, float(offset)))
-    return float(np.mean(change > max(_CHANGE * now_spread, 8)))
+    pair = picture.quarter_grey, sample(last.quarter_grey, flow.coarse.source)
+    now, before = (resize(grey, (picture.size[0] // 8, picture.size[1] // 8)) for grey in pair)
+    (now_mean, now_spread), (before_mean, before_spread) = (
+        (mean.item(), spread.item()) for mean, spread in map(cv2.meanStdDev, (now, before))
+    )
+    gain = min(max((now_spread + 1) / (before_spread + 1), 0.6), 1 / 0.6)
+    offset = min(max(now_mean - gain * before_mean, -50), 50)
+    change = cv2.absdiff(now, cv2.addWeighted(before, gain, before, 0, offset))
+    return int(np.count_nonzero(change > max(_CHANGE * now_spread, 8))) / change.size

@@ -86,6 +86,8 @@ class Regions:
 
     def total(self, sums: F32) -> F32:
         """Sums on segments (NxD) added upward, one row a column: DxR."""
+        if len(self.members) == 1 and self.count == len(sums):  # the regions are the segments
+            return sums.T
         return pooling.add_upward(np.ascontiguousarray(sums), self.members, self.count).T
 
     def mean(self, sums: F32) -> F32:
@@ -93,7 +95,7 @@ class Regions:
 
     def at_centres(self, planes: F32) -> F32:
         """Planes of any size (hxwxD) read at each region's centroid: DxR."""
-        column, row = (self.positions[:, 0] * np.array(planes.shape[1::-1])[:, None]).astype(np.intp)
+        column, row = (self.centres * np.array(planes.shape[1::-1])[:, None]).astype(np.intp)
         return np.asarray(planes[row, column].T)
 
     @cached_property
@@ -101,11 +103,16 @@ class Regions:
         return np.ascontiguousarray(self.total(self.segments.areas[:, None])[0])
 
     @cached_property
+    def centres(self) -> F32:
+        """2xR: x and y, as shares of the picture."""
+        return self.mean(self.segments.position_counts[:, -2:])
+
+    @cached_property
     def positions(self) -> F32:
         """2x3xR: of x and of y, as shares of the picture, the mean and the 10th and 90th percentiles."""
         counts = self.total(self.segments.position_counts)
         positions = np.empty((2, 3, self.count), np.float32)
-        positions[:, 0] = counts[-2:] / self.areas
+        positions[:, 0] = self.centres
         for axis in range(2):
             histograms = counts[axis * POSITION_BINS : (axis + 1) * POSITION_BINS].T
             positions[axis, 1:] = pooling.percentiles(histograms, 0.1, 0.9)

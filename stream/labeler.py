@@ -38,14 +38,15 @@ class Labeler:
         bundle = model if isinstance(model, Bundle) else open_model(preset, model)
         self.settings = bundle.settings.configured(config)
         self.model_hash = bundle.digest
-        cv2.setNumThreads(threads)
         self._encoder = Encoder(bundle.encoder, threads, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
         self._groups, self._threads = bundle.trees.groups, threads
+        self._library_threads = 0
         self._start()
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
+        self._give_libraries(self._threads)
         return self._conclude(self._observer.observe(bgr, stamp_ns))
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
@@ -57,6 +58,7 @@ class Labeler:
         if self._threads == 1:
             yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
             return
+        self._give_libraries(self._threads - 1)  # the caller's thread is at work too
         observer = self._observer
         scenes = run_ahead(frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow)
         with closing(scenes):
@@ -71,6 +73,8 @@ class Labeler:
         tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
         tiles[:5, :5] = 0
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
+        glance = self.settings.changed({"encoder": {"pixels": 56 * 56}})  # the encoder needs no compiling
+        self._observer = Observer(glance, self._groups, self._encoder)
         for index in range(2):
             self.update(picture, index * 10**8)
         self._start()
@@ -78,6 +82,13 @@ class Labeler:
     def watch_stages(self, on_stage: Callable[[str], None]) -> None:
         """`on_stage` is called with each stage's name as it ends."""
         self._observer.on_stage = on_stage
+
+    def _give_libraries(self, threads: int) -> None:
+        if threads != self._library_threads:
+            self._library_threads = threads
+            cv2.setNumThreads(threads)
+            if self._encoder:
+                self._encoder.use_threads(threads)
 
     def _conclude(self, seen: Observation) -> Result:
         posteriors = self._classifier.posteriors(seen.features, seen.regions.members)

@@ -1,6 +1,7 @@
 """A frame at the working size, in the colour spaces that the stages share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 
 import cv2
@@ -25,6 +26,10 @@ class Picture:
     grey: U8  # hxw, never brightened
     half_lab: U8  # on the flow grid, which has half the width and height
     half_grey: U8
+
+    @cached_property
+    def quarter_grey(self) -> U8:
+        return resize(self.half_grey, (self.size[0] // 4, self.size[1] // 4))
 
     @property
     def size(self) -> tuple[int, int]:

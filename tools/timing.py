@@ -59,8 +59,7 @@ def time_stages(labeler: Labeler, frames: Iterable[Frame]) -> Timing:
 
 
 def replay_rate(labeler: Labeler, frames: Iterable[Frame]) -> float:
-    """Frames a second, with stages overlapped as `run` does on a recorded source."""
+    """Frames a second, with stages overlapped as `run` does on a recorded source, from the first result on."""
     labeler.reset()
-    began = time.perf_counter()
-    count = len([len(encode_result(result)) for _, result in labeler.update_all(frames)])
-    return count / (time.perf_counter() - began)
+    clocks = [time.perf_counter() for _, result in labeler.update_all(frames) if encode_result(result)]
+    return (len(clocks) - 1) / (clocks[-1] - clocks[0])

@@ -6,7 +6,7 @@ import numpy as np
 
 from skyground.arrays import F32
 from skyground.configs.settings import FeatureGroup
-from skyground.models.schema import GROUPS, columns
+from skyground.models.schema import GROUPS
 from skyground.stream.features import appearance, encoder, motion, perspective
 from skyground.stream.hierarchy import Regions
 from skyground.stream.scene import Scene
@@ -27,7 +27,7 @@ _DESCRIBERS: dict[FeatureGroup, Callable[[Regions, Scene], Sequence[F32]]] = {
 
 def describe(regions: Regions, scene: Scene, groups: Sequence[FeatureGroup]) -> F32:
     """Columns x regions, as `schema.columns(groups)` names them. What cannot be measured is NaN."""
-    features = np.empty((len(columns(groups)), regions.count), np.float32)
+    features = np.empty((sum(len(GROUPS[group]) for group in groups), regions.count), np.float32)
     start = 0
     with np.errstate(divide="ignore", invalid="ignore"):
         for group in groups:

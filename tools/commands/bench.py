@@ -15,7 +15,7 @@ from skyground.tools import options
 
 
 def command(
-    source: Annotated[Path | None, typer.Argument(help="A recorded source. Without one, the rendered drive.")] = None,
+    source: Annotated[Path | None, typer.Argument(help="A recorded source. Without one, a drive is rendered.")] = None,
     frames: Annotated[int, typer.Option(min=20, help="The most frames to label.")] = 200,
     size: Annotated[
         tuple[int, int] | None, typer.Option(min=16, max=8192, help="Scale frames to WIDTH HEIGHT first.")
@@ -25,7 +25,7 @@ def command(
     config: options.Config = None,
     threads: options.Threads = 1,
 ) -> None:
-    """Time the start, each stage of labelling, and replay from decoding to the encoded message."""
+    """Time the start, each stage, and replay."""
     began = time.perf_counter()  # before the imports, which are much of a start
     from skyground.models.scaling import resize
     from skyground.stream.frame import Frame
@@ -35,7 +35,7 @@ def command(
     from skyground.tools.timing import replay_rate, time_stages
 
     def read() -> Iterator[Frame]:
-        with open_recorded(source, threads=threads) if source else RenderedDrive(640, 360, count=frames) as drive:
+        with open_recorded(source) if source else RenderedDrive(640, 360, count=frames) as drive:
             for frame in islice(drive, frames):
                 yield replace(frame, bgr=resize(frame.bgr, size)) if size else frame
 
@@ -45,5 +45,5 @@ def command(
     rate = replay_rate(labeler, read())
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(timing.report())
-    print(f"Replay on {threads} thread(s): {rate:.1f} frames a second")
+    print(f"Replay on {threads} thread(s), from source to message: {rate:.1f} frames a second")
     print(f"First result after {timing.first_result_at - began:.1f} s; at most {peak_bytes / 1e6:.0f} MB resident")

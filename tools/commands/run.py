@@ -96,7 +96,7 @@ def command(
         cameras, folder = name_cameras(source, camera, given)
         with ExitStack() as resources:
             feeds = [
-                open_feed(name, settings, choice, folder=folder, threads=threads, stop=stop, resources=resources)
+                open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)
                 for name, settings in cameras.items()
             ]
             new_labeler = partial(skyground.Labeler, preset=preset, threads=threads, model=model, config=config)

@@ -52,7 +52,7 @@ def source_facts(source: str, topic: str | None, password_file: Path | None) -> 
         try:
             with ExitStack() as resources:
                 stop, choice = threading.Event(), Choice(topic=topic)
-                feed = open_feed(name, settings, choice, folder=folder, threads=1, stop=stop, resources=resources)
+                feed = open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)
                 yield from _feed_facts(feed)
         except SkygroundError as error:
             failures.append(str(error))

@@ -69,7 +69,6 @@ def open_feed(
     choice: Choice,
     *,
     folder: Path,
-    threads: int,
     stop: threading.Event,
     resources: ExitStack,
 ) -> Feed:
@@ -79,7 +78,7 @@ def open_feed(
         choice.refuse("a live camera")
         return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), body, None)
     path = folder / camera.source
-    source = resources.enter_context(open_recorded(path, **asdict(choice), rotate=camera.rotate, threads=threads))
+    source = resources.enter_context(open_recorded(path, **asdict(choice), rotate=camera.rotate))
     return Feed(name, source, body, path, source.rate, source.count)
 
 
