@@ -16,7 +16,7 @@ from skyground import Subscriber
 RATE = 30
 
 
-def main(video: Path, seconds: int = 40, preset: str = "default", threads: int = 1) -> None:
+def main(video: Path, seconds: int = 40, preset: str = "default", threads: int = 2) -> None:
     clip = encode_clip(video, 1280, 720, RATE)
     with (
         rtsp_run(clip, RATE, "--preset", preset, "--threads", str(threads)) as (_, run, endpoint),

@@ -17,10 +17,13 @@ SKYGROUND = [sys.executable, "-c", "from skyground.tools.cli import main; main()
 
 
 def encode_clip(video: Path, width: int, height: int, rate: int) -> bytes:
-    """Encoded beforehand, as a camera's own chip would, with a key frame a second."""
+    """Encoded beforehand, as a camera's own chip would, with a key frame a second.
+
+    It plays forward and then back, since a plain loop would hold a cut every few seconds, which no camera has.
+    """
     with av.open(video) as source:
-        pictures = (frame.to_ndarray(format="bgr24", width=width, height=height) for frame in source.decode(video=0))
-        return encode(pictures, "h264", rate, key_every=rate, preset="veryfast", crf="23")
+        pictures = [frame.to_ndarray(format="bgr24", width=width, height=height) for frame in source.decode(video=0)]
+    return encode(pictures + pictures[-2:0:-1], "h264", rate, key_every=rate, preset="veryfast", crf="23")
 
 
 def feed(url: str, clip: bytes, rate: int) -> None:

@@ -63,8 +63,7 @@ class Pass:
     tensors: dict[str, F32]
     steps: list[list[Any]]  # onnxruntime sessions still to run
 
-    def step(self) -> bool:
-        """Runs the next step, and says whether the pass is complete."""
+    def step(self) -> None:
         for session in self.steps.pop(0):
             feed = {wanted.name: self.tensors[wanted.name] for wanted in session.get_inputs()}
             try:
@@ -72,7 +71,6 @@ class Pass:
             except Exception as error:  # onnxruntime's exceptions share no narrower base
                 raise ModelError(f"the encoder cannot run: {str(error).splitlines()[0]}") from error
             self.tensors.update(zip((made.name for made in session.get_outputs()), outputs, strict=True))
-        return not self.steps
 
     def finish(self) -> dict[str, F32]:
         while self.steps:
@@ -88,8 +86,8 @@ class Encoder:
     ) -> None:
         if provider not in (available := onnxruntime.get_available_providers()):
             raise SettingsError(f"runtime.provider: this onnxruntime has no {provider}; it has {', '.join(available)}")
-        self.spec, self._provider, self._threads = spec, provider, 0
-        self.use_threads(threads)
+        self.spec = spec
+        self._steps = [[_open_session(path, threads, provider) for path in step] for step in spec.steps]
         inputs = self._steps[0][0].get_inputs()
         if (
             len(inputs) != 1
@@ -103,12 +101,6 @@ class Encoder:
         if absent := {term.output for term in spec.readout} - set(self.outputs):
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
-
-    def use_threads(self, threads: int) -> None:
-        """A session's thread count is fixed, so a change loads the graphs again."""
-        if threads != self._threads:
-            self._steps = [[_open_session(path, threads, self._provider) for path in step] for step in self.spec.steps]
-            self._threads = threads
 
     def begin(self, bgr: U8, pixels: int) -> Pass:
         """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet."""

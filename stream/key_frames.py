@@ -5,6 +5,7 @@ and the output does not depend on timing. An alarm's is hurried. A first frame w
 camera's, which has the time, and would lose more by the delay.
 """
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -15,13 +16,14 @@ from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings
 from skyground.kernels.staleness import compare_with_key
 from skyground.models.classes import OBJECT
-from skyground.models.encoder import Encoder, Pass
+from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.stream.flow import Flow, sample
 from skyground.stream.picture import Picture
 from skyground.stream.schedule import Schedule, Verdict
+from skyground.stream.spread import SpreadPass
 
-_HURRIED_PACE = 2
+_HURRIED_PACE = 2  # steps a frame
 _TRUSTED_MISMATCH = 30  # Lab levels; where the picture has changed more, the old view has no say in the new one
 _TRUSTED_OBJECT_MISMATCH = 12  # flow smears a moving object over the background, and the smear must not stay
 
@@ -50,10 +52,9 @@ class _Anchor:
 
 @dataclass(frozen=True, eq=False)
 class _Pending:
-    work: Pass
-    pace: int  # steps a frame
+    work: SpreadPass
     anchor: _Anchor
-    earlier: CarriedView | None  # the old view on the same frame
+    earlier: CarriedView  # the old view on the same frame
 
 
 class KeyFrames:
@@ -62,18 +63,17 @@ class KeyFrames:
         self._first_pixels = settings.encoder.first_pixels
         self._memory = settings.key_frames.memory
         self._slow_fps = settings.key_frames.slow_fps
-        self._last_seconds = float("inf")
+        self._last_seconds = 0.0
         self._schedule = Schedule(settings.key_frames)
         self._planes: list[U8] = []
         self._anchor: _Anchor | None = None
         self._pending: _Pending | None = None
 
-    def advance(self, picture: Picture, flow: Flow | None) -> CarriedView:
+    def advance(self, picture: Picture, flow: Flow | None, helper: Executor | None) -> CarriedView:
         """With no `flow` to carry the old view along, the frame gets a whole pass at once, outside the budget."""
         if self._anchor is None or flow is None:
-            work = self._encoder.begin(picture.original, self._first_pixels)
-            work.finish()
-            return self._adopt(_Pending(work, 0, _Anchor(picture.half_lab), None), picture)
+            tensors = self._encoder.run(picture.original, self._first_pixels)
+            return self._adopt(tensors, _Anchor(picture.half_lab), None, picture)
 
         self._anchor = self._anchor.followed(flow)
         view = self._carry(self._anchor, picture.half_lab)
@@ -83,23 +83,32 @@ class KeyFrames:
         if verdict is not Verdict.WAIT:
             work = self._encoder.begin(picture.original, self._pixels)
             pace = len(work.steps) if slow else _HURRIED_PACE if verdict is Verdict.ALARM else 1
-            self._pending = _Pending(work, pace, _Anchor(picture.half_lab), view)
+            self._drop_pending()
+            self._pending = _Pending(SpreadPass(work, pace, helper), _Anchor(picture.half_lab), view)
         elif self._pending is not None:
             self._pending = replace(self._pending, anchor=self._pending.anchor.followed(flow))
         else:
             return view
-        done = any(self._pending.work.step() for _ in range(self._pending.pace))
-        return self._adopt(self._pending, picture) if done else view
+        if not self._pending.work.advance():
+            return view
+        return self._adopt(self._pending.work.tensors, self._pending.anchor, self._pending.earlier, picture)
 
-    def _adopt(self, pending: _Pending, picture: Picture) -> CarriedView:
-        size = picture.half_grey.shape[1], picture.half_grey.shape[0]
-        posteriors = np.array([resize(plane, size) for plane in self._encoder.posteriors(pending.work.tensors)])
-        if pending.earlier is not None:
-            posteriors = _favour_standing_labels(posteriors, pending.earlier, self._memory)
+    def _drop_pending(self) -> None:
+        if self._pending is not None:
+            self._pending.work.abandon()
+        self._pending = None
+
+    def _adopt(
+        self, tensors: dict[str, F32], anchor: _Anchor, earlier: CarriedView | None, now: Picture
+    ) -> CarriedView:
+        size = now.half_grey.shape[1], now.half_grey.shape[0]
+        posteriors = np.array([resize(plane, size) for plane in self._encoder.posteriors(tensors)])
+        if earlier is not None:
+            posteriors = _favour_standing_labels(posteriors, earlier, self._memory)
         planes = np.rint(255 * posteriors).astype(np.uint8)
-        self._planes = [cast(U8, cv2.merge(list(planes[:4]))), planes[4]]
-        self._anchor, self._pending = pending.anchor, None
-        return self._carry(self._anchor, picture.half_lab)
+        self._planes, self._anchor = [cast(U8, cv2.merge(list(planes[:4]))), planes[4]], anchor
+        self._drop_pending()
+        return self._carry(anchor, now.half_lab)
 
     def _carry(self, anchor: _Anchor, half_lab: U8) -> CarriedView:
         flow = anchor.flow or Flow(np.zeros((*half_lab.shape[:2], 2), np.float32), 0.0)

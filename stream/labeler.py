@@ -1,6 +1,7 @@
 """The labeler: frames in, results out."""
 
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +24,8 @@ class Labeler:
     """Labels one camera's frames in order. It never looks ahead, and its output does not depend on `threads`.
 
     `model` is a bundle, which brings the settings it was trained with and so takes the place of `preset`. `config` is a
-    TOML file laid over those. `threads` also sets OpenCV's thread count, which is one for the whole process.
+    TOML file laid over those. From two `threads` up, the encoder works beside the caller. `threads` also limits
+    OpenCV's threads, for the whole process.
     """
 
     def __init__(
@@ -38,16 +40,17 @@ class Labeler:
         bundle = model if isinstance(model, Bundle) else open_model(preset, model)
         self.settings = bundle.settings.configured(config)
         self.model_hash = bundle.digest
-        self._encoder = Encoder(bundle.encoder, threads, self.settings.runtime.provider) if bundle.encoder else None
+        self._helper = ThreadPoolExecutor(1, "encoder") if threads > 1 else None
+        spare = max(threads - 1, 1)  # for a library, beside the caller's own thread
+        cv2.setNumThreads(spare)
+        self._encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
-        self._groups, self._threads = bundle.trees.groups, threads
-        self._library_threads = 0
+        self._groups = bundle.trees.groups
         self._start()
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        self._give_libraries(self._threads)
-        return self._conclude(self._observer.observe(bgr, stamp_ns))
+        return self._conclude(self._observer.observe(bgr, stamp_ns, self._helper))
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a recorded source with the result that `update` would give it.
@@ -55,10 +58,9 @@ class Labeler:
         With two threads or more, flow and the encoder work some frames ahead of the other stages. So frames must not
         share a buffer, and a labeler that is left before the end must be `reset`.
         """
-        if self._threads == 1:
+        if self._helper is None:
             yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
             return
-        self._give_libraries(self._threads - 1)  # the caller's thread is at work too
         observer = self._observer
         scenes = run_ahead(frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow)
         with closing(scenes):
@@ -82,13 +84,6 @@ class Labeler:
     def watch_stages(self, on_stage: Callable[[str], None]) -> None:
         """`on_stage` is called with each stage's name as it ends."""
         self._observer.on_stage = on_stage
-
-    def _give_libraries(self, threads: int) -> None:
-        if threads != self._library_threads:
-            self._library_threads = threads
-            cv2.setNumThreads(threads)
-            if self._encoder:
-                self._encoder.use_threads(threads)
 
     def _conclude(self, seen: Observation) -> Result:
         posteriors = self._classifier.posteriors(seen.features, seen.regions.members)

@@ -1,6 +1,7 @@
 """From a frame to described regions: every stage before the trees. Labelling and training both go through it."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,16 +43,17 @@ class Observer:
     def reset(self) -> None:
         self._tracker.reset()
 
-    def observe(self, bgr: U8, stamp_ns: int) -> Observation:
-        return self.divide(self.follow(self.prepare(bgr, stamp_ns)))
+    def observe(self, bgr: U8, stamp_ns: int, helper: Executor | None = None) -> Observation:
+        """A `helper` of one thread runs the encoder between frames. It changes nothing but the time taken."""
+        return self.divide(self.follow(self.prepare(bgr, stamp_ns), helper))
 
     def prepare(self, bgr: U8, stamp_ns: int) -> Picture:
         picture = prepare(bgr, stamp_ns, self._settings.picture)
         self.on_stage("picture")
         return picture
 
-    def follow(self, picture: Picture) -> Scene:
-        return self._tracker.advance(picture, self.on_stage)
+    def follow(self, picture: Picture, helper: Executor | None = None) -> Scene:
+        return self._tracker.advance(picture, helper, self.on_stage)
 
     def divide(self, scene: Scene) -> Observation:
         segments = self._segmenter.advance(scene.picture, scene.flow, scene.view.planes if scene.view else None)

@@ -1,6 +1,7 @@
 """A frame as it follows from the last one: its flow, and the encoder's view carried onto it."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 from skyground.configs.settings import Settings
@@ -39,12 +40,12 @@ class SceneTracker:
         self._last: Picture | None = None
         self._seconds, self._blank = _NOMINAL_SECONDS, False
 
-    def advance(self, picture: Picture, on_stage: Callable[[str], None]) -> Scene:
+    def advance(self, picture: Picture, helper: Executor | None, on_stage: Callable[[str], None]) -> Scene:
         blank = evidence.is_blank(picture, self._blank)
         flow, jolted = self._follow(picture, blank)
         flows = self._flow.lagged() if self._with_lags else {}
         on_stage("flow")
-        view = self._key_frames.advance(picture, None if jolted else flow) if self._key_frames else None
+        view = self._key_frames.advance(picture, None if jolted else flow, helper) if self._key_frames else None
         on_stage("encoder")
         return Scene(picture, blank, flow, flows, view)
 

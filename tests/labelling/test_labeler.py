@@ -54,10 +54,10 @@ def test_results_have_the_frames_size(labeler, frames, size):
 
 
 def test_output_depends_on_neither_threads_nor_warming_up_nor_later_frames(preset, frames):
-    short = play(Labeler(preset, threads=1), frames[:14])
+    short = play(Labeler(preset, threads=1), frames[:18])
     warmed = Labeler(preset, threads=3)
     warmed.warm_up()
-    for one, other in zip(short, play(warmed, frames[:18]), strict=False):
+    for one, other in zip(short, play(warmed, frames[:22]), strict=False):
         for name in ("index", "segment_map", "segment_ids", "segment_weights"):
             assert np.array_equal(getattr(one, name), getattr(other, name))
 

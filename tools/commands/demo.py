@@ -21,7 +21,7 @@ def command(
     ] = None,
     preset: options.Preset = "default",
     model: options.Model = None,
-    threads: options.Threads = 1,
+    threads: options.Threads = 2,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label a built-in rendered drive, publish it, and leave an overlay video."""

@@ -55,7 +55,7 @@ def command(
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
-    threads: options.Threads = 1,
+    threads: options.Threads = 2,
     log_level: Annotated[LogLevel, typer.Option(help="The least serious messages to log.")] = "info",
 ) -> None:
     """Label a camera or a recorded drive, and publish or store the results."""
