@@ -2,6 +2,7 @@
 
 import multiprocessing
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,11 @@ def encode_clip(video: Path, width: int, height: int, rate: int) -> bytes:
 
 def feed(url: str, clip: bytes, rate: int) -> None:
     with Feeder(url, clip, rate) as feeder:
+        feeder.feeding.wait()
+        # FFmpeg's sender leaves Nagle's algorithm on, which holds some frames for 40 ms and then sends two at once.
+        for connection in psutil.Process().net_connections("tcp4"):
+            with socket.fromfd(connection.fd, socket.AF_INET, socket.SOCK_STREAM) as own:
+                own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         feeder.stop.wait()
 
 
