@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/skyground demo $(ARGS)
 
 test: .venv/installed-$(EXTRAS)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-$(EXTRAS)
 	$(BIN)/ruff check

@@ -63,7 +63,7 @@ class KeyFrames:
         self._first_pixels = settings.encoder.first_pixels
         self._memory = settings.key_frames.memory
         self._slow_fps = settings.key_frames.slow_fps
-        self._last_seconds = 0.0
+        self._last_seconds = float("inf")
         self._schedule = Schedule(settings.key_frames)
         self._planes: list[U8] = []
         self._anchor: _Anchor | None = None

@@ -208,12 +208,13 @@ def test_an_encrypted_run_reaches_a_subscriber_with_keys(clip, endpoint, here, s
     assert sum(lines[0]["shares"].values()) == pytest.approx(1, abs=1e-3)
 
 
-def test_threads_reach_the_decoder_and_the_labeler(clip, here, tmp_path, monkeypatch):
+def test_threads_go_to_the_labeler_and_none_to_the_decoder(clip, here, tmp_path, monkeypatch):
     labeler, opener = Mock(wraps=Labeler), Mock(wraps=open_recorded)
     monkeypatch.setattr("skyground.Labeler", labeler)
     monkeypatch.setattr("skyground.tools.running.feeds.open_recorded", opener)
-    assert "Labelled" in here("run", clip, "--masks", tmp_path, "--threads", 2, "--realtime")
-    assert labeler.call_args.kwargs["threads"] == opener.call_args.kwargs["threads"] == 2
+    assert "Labelled" in here("run", clip, "--masks", tmp_path, "--threads", 3, "--realtime")
+    assert labeler.call_args.kwargs["threads"] == 3
+    assert opener.call_args.kwargs.get("threads", 1) == 1
 
 
 def test_a_full_disk_is_one_line(clip, cli, tmp_path):
