@@ -34,6 +34,19 @@ def miou(labeler: Labeler, folder: Path, fps: float) -> float:
     return confusion.figures()["miou"]
 
 
+def draw(points: list[tuple[str, float, float]], plot: Path) -> None:
+    figure = Figure(figsize=(5.5, 3.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="CPU ms a frame, one thread", ylabel="mIoU, %", xscale="log")
+    for name, cost, score in points:
+        axes.plot(cost, score, "o", color="tab:blue" if name in PRESETS else "grey")
+        axes.annotate(name, (cost, score), (0, 6 if name in PRESETS else -14), textcoords="offset points", ha="center")
+    axes.set_xticks((5, 10, 20, 50, 100), ("5", "10", "20", "50", "100"))
+    axes.minorticks_off()
+    axes.margins(0.16)
+    axes.grid(alpha=0.3)
+    figure.savefig(plot, dpi=100, metadata={"Software": None})
+
+
 def main(clip: Path, labelled: Path, fps: float, plot: Path, other: Others = None) -> None:
     with open_recorded(clip) as source:
         frames = [replace(frame, bgr=resize(frame.bgr, (640, 360))) for frame in source]
@@ -44,17 +57,7 @@ def main(clip: Path, labelled: Path, fps: float, plot: Path, other: Others = Non
         points.append((preset, min(milliseconds(labeler, frames) for _ in range(2)), accuracy))
         print("{}: {:.1f} ms, mIoU {:.1f}".format(*points[-1]))
     points += [(name, float(cost), float(score)) for name, cost, score in (text.split(",") for text in other or ())]
-
-    figure = Figure(figsize=(5.5, 3.2), layout="constrained")
-    axes = figure.add_subplot(xlabel="CPU ms a frame, one thread", ylabel="mIoU, %", xscale="log")
-    for name, cost, score in points:
-        axes.plot(cost, score, "o", color="tab:blue" if name in PRESETS else "grey")
-        axes.annotate(name, (cost, score), (6, -3), textcoords="offset points")
-    axes.set_xticks((5, 10, 20, 50, 100), ("5", "10", "20", "50", "100"))
-    axes.minorticks_off()
-    axes.margins(0.12)
-    axes.grid(alpha=0.3)
-    figure.savefig(plot, dpi=100, metadata={"Software": None})
+    draw(points, plot)
 
 
 if __name__ == "__main__":
