@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 import typer
 from live.servers import Background, RtspServer, wait_until
@@ -27,6 +28,12 @@ class Outage:
     idle_cpu: float  # share of a core
 
 
+def memory(run: psutil.Process) -> tuple[int, int]:
+    """Bytes resident, and those of them that no file backs. The kernel may drop the rest and read it in again."""
+    held = run.memory_info()
+    return held.rss, held.rss - held.shared
+
+
 class Visitors(Background):
     """A new subscriber every three seconds, which stays a minute. The lossless ones stop reading and fill up."""
 
@@ -34,14 +41,14 @@ class Visitors(Background):
         self._endpoint, self._run = endpoint, run
         self._present: deque[Subscriber] = deque()
         self.count = 0
-        self.resident: list[int] = []
+        self.memory: list[tuple[int, int]] = []
 
     def step(self) -> None:
         self.count += 1
         self._present.append(Subscriber(self._endpoint, lossless=self.count % 4 == 0))
         if len(self._present) > 20:
             self._present.popleft().close()
-        self.resident.append(self._run.memory_info().rss)
+        self.memory.append(memory(self._run))
         self.stop.wait(3)
 
 
@@ -73,14 +80,14 @@ def main(video: Path, minutes: float = 30, faults: int = 20, rate: int = 5, sett
         began, outages = time.monotonic(), []
         with Visitors(endpoint, run) as visitors:
             time.sleep(settle)
-            settled, baseline = len(visitors.resident), run.memory_info().rss
+            settled, baseline = len(visitors.memory), np.array(memory(run))
             handles = run.num_threads(), run.num_fds()
             for fault in range(faults):
                 outages.append(outage(server, run, watcher, kill=fault % 2 == 0, seconds=lengths.uniform(1, 15)))
-                print(f"fault {fault + 1}: {outages[-1]}, resident {run.memory_info().rss / 1e6:.1f} MB", flush=True)
+                print(f"fault {fault + 1}: {outages[-1]}, {np.divide(memory(run), 1e6).round(1)} MB", flush=True)
                 next_fault = began + settle + (60 * minutes - settle) * (fault + 1) / faults
                 time.sleep(max(0, next_fault - time.monotonic()))
-        status, growth = watcher.status, max(visitors.resident[settled:]) / baseline - 1
+        status, growth = watcher.status, np.max(visitors.memory[settled:], axis=0) / baseline - 1
         print(f"threads and open files: {handles} at first, {run.num_threads(), run.num_fds()} at the end")
         server.stall()
         wait_until(lambda: "does not answer" in watcher.status.reason)
@@ -92,9 +99,10 @@ def main(video: Path, minutes: float = 30, faults: int = 20, rate: int = 5, sett
         f"{len(outages)} faults recovered; at worst stale after {max(o.stale_after for o in outages):.2f} s, ", end=""
     )
     print(f"back after {max(o.back_after for o in outages):.1f} s, idle at {max(o.idle_cpu for o in outages):.1%}")
-    print(f"resident {baseline / 1e6:.1f} MB after {settle:g} s; at most {growth:+.1%} since")
+    for kind, held, grown in zip(("resident", "anonymous"), baseline, growth, strict=True):
+        print(f"{kind} {held / 1e6:.1f} MB after {settle:g} s; at most {grown:+.1%} since")
     print(f"SIGTERM with the server stalled: exit {run.returncode} after {exit_after:.2f} s")
-    raise typer.Exit(growth > MEMORY_TOLERANCE or run.returncode != 0)
+    raise typer.Exit(bool(growth.max() > MEMORY_TOLERANCE) or run.returncode != 0)
 
 
 if __name__ == "__main__":
