@@ -9,6 +9,7 @@ from skyground.configs.loading import Section, overlay, read_toml, validate
 from skyground.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
+LEAST_ENCODER_PIXELS = 56 * 56
 
 
 def _on_a_level(height: float) -> float:
@@ -39,7 +40,7 @@ class PictureSettings(Section):
 
 
 class FlowSettings(Section):
-    method: Literal["dis", "farneback"] = "dis"
+    method: Literal["dis-lk", "dis", "farneback"] = "dis"
     finest_scale: int = Field(default=0, ge=0, le=1)
     patch_stride: int = Field(default=5, ge=1, le=8)
     descents: int = Field(default=8, ge=1, le=100)
@@ -63,7 +64,7 @@ class HierarchySettings(Section):
 
 
 class EncoderSettings(Section):
-    pixels: int = Field(default=260 * 14 * 14, ge=56 * 56, le=1280 * 720)
+    pixels: int = Field(default=260 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=1280 * 720)
     first_scale: float = Field(default=1.6, ge=1, le=4)
 
     @property

@@ -1,43 +1,66 @@
 """The pixel passes of the segmenter: carrying a segment map along the flow, and settling its boundaries.
 
 `channels` is HxW with eight bytes packed in each pixel, lowest first: Lab, then the encoder's five posteriors.
-`weights` scales their squared differences, and `energy` is each pixel's weighted sum of squares.
+`weights` scales their squared differences, and a pixel's energy is its weighted sum of squares.
 `moments` has a row a segment: the sum of each channel, the area, and the sum of the energy.
 Indices are made unsigned in hot loops, which spares numba's test for negative ones.
 """
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8, U64, Bool
+from skyground.arrays import F32, I32, U8, U64, Bool
 from skyground.kernels.jit import inline, kernel
+from skyground.kernels.lanes import FLAGS_AT_ONCE, Lanes, count_equal, find_set, load, repeat, store, total, unpack
 
-CHANNELS = 8
+COLOURS, CHANNELS = 3, 8
 AREA, ENERGY = CHANNELS, CHANNELS + 1
 BLOCK = 4  # side in pixels of the blocks that new segments are built from
-_ALTERNATE_BYTES = 0x00FF00FF00FF00FF
-_LONGEST_SUM = 256  # bytes that 16 bits can add up
+_ALTERNATE_BYTES = np.uint64(0x00FF00FF00FF00FF)
+_POSTERIOR_BYTES = np.uint64(0xFFFFFFFFFF000000)
+_HALVES = np.uint64(0x0008000800080008)  # of 16, in each 16-bit lane
 
 
 @inline
-def _channel(pixel: np.uint64, index: int) -> np.float32:
-    return np.float32(np.uint8(pixel >> np.uint64(8 * index)))
+def _even_bytes(word: np.uint64) -> np.uint64:
+    return word & _ALTERNATE_BYTES
+
+
+@inline
+def _odd_bytes(word: np.uint64) -> np.uint64:
+    return word >> np.uint64(8) & _ALTERNATE_BYTES
+
+
+@inline
+def _three_to_one(near: np.uint64, far: np.uint64) -> np.uint64:
+    return near + near + near + far
+
+
+@inline
+def _sixteenths(even: np.uint64, odd: np.uint64) -> np.uint64:
+    """Two words of 16-bit sums, divided by 16 and put back together as bytes."""
+    return _even_bytes(even + _HALVES >> np.uint64(4)) | _even_bytes(odd + _HALVES >> np.uint64(4)) << np.uint64(8)
 
 
 @kernel
-def pack_channels(lab: U8, four_posteriors: U8, fifth_posterior: U8, weights: F32) -> tuple[U64, F32]:
-    """`channels` and `energy`, from planes of HxWx3, HxWx4 and HxW."""
+def pack_channels(lab: U8, view: U64) -> U64:
+    """From HxWx3 colours and the posteriors of `view`, which is packed alike at half the size and doubled linearly."""
     height, width = lab.shape[:2]
-    colours, four, fifth = lab.reshape(-1), four_posteriors.reshape(-1).view(np.uint32), fifth_posterior.reshape(-1)
-    channels, energy = np.empty(height * width, np.uint64), np.zeros(height * width, np.float32)
-    for i in range(height * width):
-        colour = np.uint64(colours[3 * i] | colours[3 * i + 1] << 8 | colours[3 * i + 2] << 16)
-        channels[i] = colour | np.uint64(four[i]) << np.uint64(24) | np.uint64(fifth[i]) << np.uint64(56)
-    for i in range(height * width):
-        total = np.float32(0)
-        for c in range(CHANNELS):
-            total += weights[c] * _channel(channels[i], c) ** 2
-        energy[i] = total
-    return channels.reshape(height, width), energy.reshape(height, width)
+    channels = np.empty((height, width), np.uint64)
+    even, odd = np.empty(width // 2 + 2, np.uint64), np.empty(width // 2 + 2, np.uint64)
+    for y in range(height):
+        near, far = view[y // 2], view[min(max(y // 2 + y % 2 * 2 - 1, 0), len(view) - 1)]
+        for x in range(width // 2):
+            even[x + 1] = _three_to_one(_even_bytes(near[x]), _even_bytes(far[x]))
+            odd[x + 1] = _three_to_one(_odd_bytes(near[x]), _odd_bytes(far[x]))
+        even[0], odd[0], even[-1], odd[-1] = even[1], odd[1], even[-2], odd[-2]
+        row, colours = channels[y], lab[y].reshape(-1)
+        for x in range(width // 2):
+            row[2 * x] = _sixteenths(_three_to_one(even[x + 1], even[x]), _three_to_one(odd[x + 1], odd[x]))
+            row[2 * x + 1] = _sixteenths(_three_to_one(even[x + 1], even[x + 2]), _three_to_one(odd[x + 1], odd[x + 2]))
+        for x in range(width):
+            colour = np.uint32(colours[3 * x] | colours[3 * x + 1] << 8 | colours[3 * x + 2] << 16)
+            row[x] = row[x] & _POSTERIOR_BYTES | colour
+    return channels
 
 
 @kernel
@@ -45,80 +68,77 @@ def carry_map(previous: I32, flow: F32) -> I32:
     """The segment that each pixel came from, by a `flow` of half the size. Border segments stretch over what enters."""
     height, width = previous.shape
     carried = np.empty_like(previous)
-    before = previous.reshape(-1)
-    columns, rows = np.empty(width // 2, np.int32), np.empty(width // 2, np.int32)
-    for y in range(height):
-        if y % 2 == 0:
-            vectors = flow[y // 2].reshape(-1)
-            for x in range(width // 2):
-                columns[x] = 2 * x + np.floor(np.float32(2) * vectors[2 * x] + np.float32(0.5))
-                rows[x] = np.floor(np.float32(2) * vectors[2 * x + 1] + np.float32(0.5))
+    before, origins = previous.reshape(-1), np.empty((4, width // 2), np.uint32)
+    last_column, last_row, zero, one = np.int32(width - 1), np.int32(height - 1), np.int32(0), np.int32(1)
+    for y in range(height // 2):
+        vectors, upper, lower = flow[y].reshape(-1), carried[2 * y], carried[2 * y + 1]
         for x in range(width // 2):
-            start = min(max(y + rows[x], 0), height - 1) * width
-            carried[y, 2 * x] = before[np.uint32(start + min(max(columns[x], 0), width - 1))]
-            carried[y, 2 * x + 1] = before[np.uint32(start + min(max(columns[x] + 1, 0), width - 1))]
+            column = np.int32(2 * x + np.int32(np.floor(np.float32(2) * vectors[2 * x] + np.float32(0.5))))
+            row = np.int32(2 * y + np.int32(np.floor(np.float32(2) * vectors[2 * x + 1] + np.float32(0.5))))
+            left, right = min(max(column, zero), last_column), min(max(np.int32(column + one), zero), last_column)
+            top, bottom = min(max(row, zero), last_row) * width, min(max(np.int32(row + one), zero), last_row) * width
+            origins[0, x], origins[1, x] = top + left, top + right
+            origins[2, x], origins[3, x] = bottom + left, bottom + right
+        for x in range(width // 2):
+            upper[2 * x], upper[2 * x + 1] = before[origins[0, x]], before[origins[1, x]]
+            lower[2 * x], lower[2 * x + 1] = before[origins[2, x]], before[origins[3, x]]
     return carried
 
 
+@inline
+def _add(moments: F32, segment: np.int32, sums: Lanes, area: int, energy: np.float32) -> None:
+    store(moments, segment, load(moments, segment) + sums)
+    moments[np.uint32(segment), AREA] += np.float32(area)
+    moments[np.uint32(segment), ENERGY] += energy
+
+
 @kernel
-def run_moments(ends: I32, segments: I32, count: int, channels: U64, energy: F32) -> F64:
-    """The moments of a map given as runs. Four channels add up at once, in the 16-bit lanes of one word."""
-    pixels, energies = channels.reshape(-1), energy.reshape(-1)
-    moments = np.zeros((count, CHANNELS + 2))
+def run_moments(ends: I32, segments: I32, count: int, channels: U64, weights: F32) -> F32:
+    """The moments of a map given as runs."""
+    pixels, scales = channels.reshape(-1), load(weights, 0)
+    moments = np.zeros((count, CHANNELS + 2), np.float32)
     start = 0
     for run in range(len(ends)):
-        segment = np.uint32(segments[run])
-        while start < ends[run]:
-            stop = min(ends[run], start + _LONGEST_SUM)
-            even = odd = np.uint64(0)
-            total = 0.0
-            for i in range(start, stop):
-                even += pixels[np.uint32(i)] & np.uint64(_ALTERNATE_BYTES)
-                odd += pixels[np.uint32(i)] >> np.uint64(8) & np.uint64(_ALTERNATE_BYTES)
-                total += energies[np.uint32(i)]
-            for lane in range(4):
-                moments[segment, 2 * lane] += np.uint16(even >> np.uint64(16 * lane))
-                moments[segment, 2 * lane + 1] += np.uint16(odd >> np.uint64(16 * lane))
-            moments[segment, AREA] += stop - start
-            moments[segment, ENERGY] += total
-            start = stop
+        sums = squares = repeat(0)
+        for index in range(start, ends[run]):
+            pixel = unpack(pixels[np.uint64(index)])
+            sums, squares = sums + pixel, squares + pixel * pixel
+        _add(moments, segments[run], sums, ends[run] - start, total(scales * squares))
+        start = ends[run]
     return moments
 
 
-@inline
-def _misfit(pixel: np.uint64, means: F32, segment: np.int32, weights: F32) -> np.float32:
-    total = np.float32(0)
-    for c in range(CHANNELS):
-        total += weights[c] * (_channel(pixel, c) - means[np.uint32(segment), c]) ** 2
-    return np.float32(np.sqrt(total))
-
-
-@inline
-def _count(neighbours: tuple[np.int32, ...], segment: np.int32) -> int:
-    a, b, c, d = neighbours
-    return int(a == segment) + int(b == segment) + int(c == segment) + int(d == segment)
-
-
 @kernel
-def _boundary_columns(segments: I32, y: int, flags: U8, columns: I32) -> int:
-    """Lists the pixels of row `y` that touch another segment, and returns how many there are."""
-    above, row, below = segments[max(y - 1, 0)], segments[y], segments[min(y + 1, len(segments) - 1)]
-    for x in range(len(row)):
-        flags[x] = (above[x] != row[x]) | (below[x] != row[x])
-    for x in range(len(row) - 1):
-        flags[x] |= row[x] != row[x + 1]
-    for x in range(len(row) - 1):
-        flags[x + 1] |= row[x] != row[x + 1]
-    found = 0
-    for x in range(len(row)):
-        columns[np.uint32(found)] = x
-        found += flags[x]
+def variances(moments: F32, weights: F32) -> F32:
+    """Of each segment, over all eight channels as they are weighted."""
+    found = np.empty(len(moments), np.float32)
+    for segment in range(len(moments)):
+        area, sums = max(moments[segment, AREA], np.float32(1)), load(moments, segment)
+        found[segment] = (moments[segment, ENERGY] - total(load(weights, 0) * sums * sums) / area) / area
     return found
 
 
 @kernel
+def _near_boundaries(segments: I32) -> I32:
+    """Flat positions of the pixels that touch another segment, and of some at the ends of rows that do not."""
+    flat, width = segments.reshape(-1), segments.shape[1]
+    flags = np.zeros(-(-len(flat) // FLAGS_AT_ONCE) * FLAGS_AT_ONCE, np.uint8)
+    for distance in (1, width):
+        later = flat[distance:]
+        for marks in (flags, flags[distance:]):
+            for index in range(len(later)):
+                marks[index] |= flat[index] != later[index]
+    return find_set(flags)
+
+
+@inline
+def _misfit(pixel: Lanes, mean: Lanes, scales: Lanes) -> np.float32:
+    return np.float32(np.sqrt(total(scales * (pixel - mean) * (pixel - mean))))
+
+
+@kernel
 def settle_boundaries(
-    segments: I32, moments: F64, channels: U64, energy: F32, weights: F32, smoothness: float, inertia: float
+    segments: I32, moments: F32, channels: U64, weights: F32, smoothness: float, inertia: float
 ) -> None:
     """Gives each boundary pixel to the touching segment that it fits best. Updates `segments` and `moments`.
 
@@ -126,59 +146,55 @@ def settle_boundaries(
     segment. It moves only to gain more than `inertia`, so that noise leaves a boundary alone.
     """
     height, width = segments.shape
-    means = np.empty((len(moments), CHANNELS), np.float32)
+    means, scales = np.empty((len(moments), CHANNELS), np.float32), load(weights, 0)
     for index in range(len(moments)):
-        for c in range(CHANNELS):
-            means[index, c] = moments[index, c] / max(moments[index, AREA], 1)
-    before = segments.copy()
-    flags, columns = np.empty(width, np.uint8), np.empty(width + 1, np.int32)
-    for y in range(height):
+        store(means, index, load(moments, index) * repeat(1 / max(moments[index, AREA], 1)))
+    y, pull = 0, np.float32(smoothness)
+    for position in _near_boundaries(segments):
+        while position >= (y + 1) * width:
+            y += 1
+        column, row = position - y * width, np.uint32(y)
         above, below = np.uint32(max(y - 1, 0)), np.uint32(min(y + 1, height - 1))
-        for index in range(_boundary_columns(before, y, flags, columns)):
-            column = columns[index]
-            left, x, right = np.uint32(max(column - 1, 0)), np.uint32(column), np.uint32(min(column + 1, width - 1))
-            sides = segments[y, left], segments[above, x], segments[y, right], segments[below, x]
-            corners = segments[above, left], segments[above, right], segments[below, left], segments[below, right]
-            own = best = tried = segments[y, x]
-            pixel, company = channels[y, x], _count(sides, own) + _count(corners, own)
-            least = _misfit(pixel, means, own, weights) - smoothness * company - inertia
-            if least <= -smoothness * (8 - company):  # even a perfect fit could not win
-                continue
-            for side in range(4):
-                other = sides[side]
-                if other == own or other == tried:  # noqa: SIM109
-                    continue
-                tried = other
-                cost = _misfit(pixel, means, other, weights) - smoothness * (
-                    _count(sides, other) + _count(corners, other)
-                )
-                if cost < least:
-                    best, least = other, cost
-            if best != own:
-                segments[y, x] = best
-                for segment, sign in ((np.uint32(own), -1.0), (np.uint32(best), 1.0)):
-                    moments[segment, AREA] += sign
-                    moments[segment, ENERGY] += sign * energy[y, x]
-                    for c in range(CHANNELS):
-                        moments[segment, c] += sign * _channel(pixel, c)
+        left, x, right = np.uint32(max(column - 1, 0)), np.uint32(column), np.uint32(min(column + 1, width - 1))
+        west, north, east, south = segments[row, left], segments[above, x], segments[row, right], segments[below, x]
+        corners = segments[above, left], segments[above, right], segments[below, left], segments[below, right]
+        around, pixel = (west, north, east, south, *corners), unpack(channels[row, x])
+        own = best = segments[row, x]
+        least = _misfit(pixel, load(means, own), scales) - pull * count_equal(around, own) - np.float32(inertia)
+        # Always two rivals, one along each axis: a loop over those that there are would cost more in branches.
+        for rival in west if west != own else east, north if north != own else south:
+            cost = _misfit(pixel, load(means, rival), scales) - pull * count_equal(around, rival)
+            best, least = rival if cost < least else best, min(cost, least)
+        if best != own:
+            segments[row, x], energy = best, total(scales * pixel * pixel)
+            _add(moments, own, repeat(0) - pixel, -1, -energy)
+            _add(moments, best, pixel, 1, energy)
 
 
 @kernel
-def shatter(segments: I32, broken: Bool, channels: U64) -> I32:
-    """Keys that cut each `broken` segment into blocks, and again by the encoder's likeliest class.
+def shatter(ends: I32, segments: I32, broken: Bool, channels: U64) -> tuple[I32, I32]:
+    """Runs of keys that cut each `broken` segment into blocks, and again by the encoder's likeliest class.
 
     A key modulo the number of segments is the segment it came from.
     """
-    height, width = segments.shape
-    keys = segments.copy()
-    for y in range(height):
-        for x in range(width):
-            if broken[np.uint32(segments[y, x])]:
-                likeliest = 3
-                for c in range(4, CHANNELS):
-                    if _channel(channels[y, x], c) > _channel(channels[y, x], likeliest):
+    pixels, width = channels.reshape(-1).view(np.uint8), channels.shape[1]
+    cut_ends, keys = np.empty(channels.size, np.int32), np.empty(channels.size, np.int32)
+    start = count = 0
+    for run in range(len(ends)):
+        if not broken[np.uint32(segments[run])]:
+            cut_ends[count], keys[count] = ends[run], segments[run]
+            count += 1
+        else:
+            y, last_key = start // width, -1
+            for index in range(start, ends[run]):
+                likeliest = COLOURS
+                for c in range(COLOURS + 1, CHANNELS):
+                    if pixels[CHANNELS * index + c] > pixels[CHANNELS * index + likeliest]:
                         likeliest = c
                 # Pieces are connected, so touching blocks are all that need different keys.
-                block = y // BLOCK % 2 * 2 + x // BLOCK % 2
-                keys[y, x] += len(broken) * (4 * likeliest + block)
-    return keys
+                block = y // BLOCK % 2 * 2 + (index - y * width) // BLOCK % 2
+                key = segments[run] + len(broken) * (4 * likeliest + block)
+                count += key != last_key
+                cut_ends[count - 1], keys[count - 1], last_key = index + 1, key, key
+        start = ends[run]
+    return cut_ends[:count].copy(), keys[:count].copy()

@@ -1,6 +1,7 @@
 """The one way kernels are compiled.
 
-numba's cache does not notice a change to a callee in another file, so a kernel's helpers live beside it.
+numba's cache does not notice a change to a callee in another file. So a kernel's helpers live beside it, but for
+`lanes.py`: after editing that, delete this folder's `__pycache__`.
 """
 
 import logging

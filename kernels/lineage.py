@@ -5,7 +5,7 @@ An overlap says that `areas[k]` pixels of new segment `new[k]` were carried from
 
 import numpy as np
 
-from skyground.arrays import F32, I32
+from skyground.arrays import F32, I32, I64, Bool
 from skyground.kernels.jit import kernel
 
 
@@ -45,6 +45,26 @@ def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: in
         if part >= 0 and areas[part] > claimed[new[part]]:
             ancestors[new[part]], claimed[new[part]] = old[part], areas[part]
     return ancestors
+
+
+@kernel
+def hand_on_ids(ancestors: I32, old_ids: I64, next_id: int) -> tuple[I64, int]:
+    """Each segment's id, which is a new one where it has no ancestor, and the next id that is free."""
+    ids = np.empty(len(ancestors), np.int64)
+    for segment, ancestor in enumerate(ancestors):
+        ids[segment] = old_ids[ancestor] if ancestor >= 0 else next_id
+        next_id += ancestor < 0
+    return ids, next_id
+
+
+@kernel
+def least_so_far(ancestors: I32, rebuilt: Bool, old_least: F32, values: F32) -> F32:
+    """The least value that each segment has had since it was born or last rebuilt."""
+    least = values.copy()
+    for segment, ancestor in enumerate(ancestors):
+        if ancestor >= 0 and not rebuilt[segment]:
+            least[segment] = min(values[segment], old_least[ancestor])
+    return least
 
 
 @kernel

@@ -1,15 +1,11 @@
 """Passes over pixels into sums on segments, and from there up the hierarchy. Sums have a row a segment."""
 
-from typing import TypeVar
-
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8
+from skyground.arrays import F32, I32, U8
 from skyground.kernels.jit import kernel
 
 DIRECTIONS = 16
-
-Sums = TypeVar("Sums", F32, F64)
 
 
 @kernel
@@ -73,6 +69,32 @@ def flow_moments(segments: I32, count: int, flow: F32) -> F32:
 
 
 @kernel
+def fit_shifts(moments: F32, positions: F32, pixel_variance: float) -> F32:
+    """11xR from 9xR `flow_moments`: the mean flow above the least, and the x, y and length of the shift at each of the
+    2x3xR `positions`, of which the first is the centroid. The flow is taken to be linear in position along each axis.
+    """
+    count = moments.shape[1]
+    fitted = np.empty((11, count), np.float32)
+    for axis in range(2):
+        least = np.inf
+        for region in range(count):
+            points = moments[0, region]
+            centre, mean = moments[1 + axis, region] / points, moments[5 + axis, region] / points
+            variance = max(moments[3 + axis, region] / points - centre**2, 0) + pixel_variance
+            slope = (moments[7 + axis, region] / points - centre * mean) / variance
+            for at in range(3):  # flow points back in time
+                offset = positions[axis, at, region] - positions[axis, 0, region]
+                fitted[2 + 3 * at + axis, region] = -(mean + slope * offset)
+            fitted[axis, region], least = mean, mean if mean < least else least
+        for region in range(count):
+            fitted[axis, region] -= least
+    for row in range(2, 11, 3):
+        for region in range(count):
+            fitted[row + 2, region] = np.sqrt(fitted[row, region] ** 2 + fitted[row + 1, region] ** 2)
+    return fitted
+
+
+@kernel
 def percentiles(counts: F32, low: float, high: float) -> F32:
     """2xN: where each histogram reaches the shares `low` and `high`, from 0 to 1, interpolated within a bin."""
     rows, bins = counts.shape
@@ -91,9 +113,9 @@ def percentiles(counts: F32, low: float, high: float) -> F32:
 
 
 @kernel
-def add_upward(sums: Sums, members: I32, count: int) -> Sums:
+def add_upward(sums: F32, members: I32, count: int) -> F32:
     """Sums on `count` regions, where `members[level, segment]` is the segment's region at that level."""
-    totals = np.zeros((count, sums.shape[1]), sums.dtype)
+    totals = np.zeros((count, sums.shape[1]), np.float32)
     for level in range(len(members)):
         for segment in range(len(sums)):
             region = members[level, segment]

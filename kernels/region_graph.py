@@ -5,9 +5,10 @@
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, Bool
-from skyground.kernels.boundaries import AREA, CHANNELS
+from skyground.arrays import F32, I32, Bool
+from skyground.kernels.boundaries import AREA
 from skyground.kernels.jit import inline, kernel
+from skyground.kernels.lanes import Lanes, load, repeat, total
 
 
 @inline
@@ -91,9 +92,11 @@ def _cheapest_first(costs: F32) -> I32:
     """A stable order of non-negative costs, bucketed to about 3% by the top bits of the float."""
     buckets = costs.view(np.int32) >> 18
     starts = np.zeros(2**13 + 1, np.int32)
+    lowest, highest = 2**13, 0
     for bucket in buckets:
         starts[bucket + 1] += 1
-    for bucket in range(2**13):
+        lowest, highest = min(lowest, bucket), max(highest, bucket)
+    for bucket in range(lowest, highest):
         starts[bucket + 1] += starts[bucket]
     order = np.empty(len(costs), np.int32)
     for index in range(len(costs)):
@@ -103,20 +106,18 @@ def _cheapest_first(costs: F32) -> I32:
 
 
 @inline
-def _merge_cost(moments: F64, first: int, second: int, weights: F32, size_cost: float, least_area: int) -> float:
+def _merge_cost(moments: F32, first: int, second: int, scales: Lanes, size_cost: float, least_area: int) -> float:
     a, b = np.uint32(first), np.uint32(second)
     area_a, area_b = moments[a, AREA], moments[b, AREA]
-    squared = 0.0
-    for c in range(CHANNELS):
-        squared += weights[c] * (moments[a, c] * area_b - moments[b, c] * area_a) ** 2
-    cost = (np.sqrt(squared) + size_cost * area_a * area_b) / (area_a + area_b)
+    apart = load(moments, a) * repeat(area_b) - load(moments, b) * repeat(area_a)
+    cost = (np.sqrt(total(scales * apart * apart)) + size_cost * area_a * area_b) / (area_a + area_b)
     # A speck always merges, with the neighbour that it resembles most.
     return float(cost / 64 if min(area_a, area_b) < least_area else cost)
 
 
 @kernel
 def merge_pieces(
-    moments: F64,
+    moments: F32,
     edges: I32,
     settled: Bool,
     weights: F32,
@@ -134,7 +135,7 @@ def merge_pieces(
     parents = np.arange(len(moments), dtype=np.int32)
     changed = np.ones(len(moments), np.bool_)
     costs = np.empty(len(edges), np.float32)
-    pairs = np.empty_like(edges)
+    pairs, scales = np.empty_like(edges), load(weights, 0)
     while True:
         found = kept = 0
         for edge in range(len(edges)):
@@ -142,7 +143,7 @@ def merge_pieces(
             edges[kept, 0], edges[kept, 1] = a, b
             kept += a != b
             if a != b and (changed[a] or changed[b]):
-                cost = _merge_cost(moments, a, b, weights, size_cost, least_area)
+                cost = _merge_cost(moments, a, b, scales, size_cost, least_area)
                 if cost < (settled_limit if settled[a] and settled[b] else limit):
                     costs[found], pairs[found, 0], pairs[found, 1] = cost, a, b
                     found += 1
@@ -154,7 +155,7 @@ def merge_pieces(
             a, b = _root(parents, pairs[pair, 0]), _root(parents, pairs[pair, 1])
             if a == b:
                 continue
-            cost = _merge_cost(moments, a, b, weights, size_cost, least_area)
+            cost = _merge_cost(moments, a, b, scales, size_cost, least_area)
             allowed = cost < (settled_limit if settled[a] and settled[b] else limit)
             changed[a] = changed[b] = True
             if allowed and cost <= 1.25 * costs[pair] and not (waiting[a] or waiting[b]):

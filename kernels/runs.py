@@ -7,6 +7,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32
 from skyground.kernels.jit import kernel
+from skyground.kernels.lanes import FLAGS_AT_ONCE, find_set
 
 _STROKE = 16  # pixels painted at once: a fixed length is a few vector stores, and most runs are shorter
 
@@ -15,18 +16,18 @@ _STROKE = 16  # pixels painted at once: a fixed length is a few vector stores, a
 def find_runs(values: I32) -> tuple[I32, I32]:
     """The runs' ends and values."""
     height, width = values.shape
-    ends = np.empty(height * width + 1, np.int32)
-    count = 0
+    flat = values.reshape(-1)
+    is_last = np.zeros(-(-len(flat) // FLAGS_AT_ONCE) * FLAGS_AT_ONCE, np.uint8)
+    for index in range(len(flat) - 1):
+        is_last[index] = flat[index] != flat[index + 1]
     for y in range(height):
-        for x in range(width - 1):
-            ends[np.uint32(count)] = y * width + x + 1
-            count += values[y, x] != values[y, x + 1]
-        ends[count] = (y + 1) * width
-        count += 1
-    flat, run_values = values.reshape(-1), np.empty(count, np.int32)
-    for run in range(count):
-        run_values[run] = flat[np.uint32(ends[run] - 1)]
-    return ends[:count].copy(), run_values
+        is_last[(y + 1) * width - 1] = 1
+    ends = find_set(is_last)
+    run_values = np.empty(len(ends), np.int32)
+    for run in range(len(ends)):
+        run_values[run] = flat[np.uint32(ends[run])]
+        ends[run] += 1
+    return ends, run_values
 
 
 @kernel
@@ -44,21 +45,31 @@ def paint_runs(ends: I32, values: I32, width: int) -> I32:
 
 
 @kernel
-def position_counts(ends: I32, segments: I32, count: int, width: int, bins: int) -> F32:
-    """For each segment, histograms of x and then of y, of `bins` columns each, then the sums of x and y as shares."""
-    height = ends[-1] // width
-    counts = np.zeros((count, 2 * bins + 2), np.float32)
+def position_sums(ends: I32, segments: I32, count: int, width: int) -> F32:
+    """For each segment, the sums of x and of y, as shares of the picture."""
+    sums = np.zeros((count, 2), np.float32)
+    across, down = np.float32(0.5 / width), np.float32(width / ends[-1])
     y = start = 0
-    scale, bin_width = np.float32(bins / width), np.float32(width / bins)
     for run in range(len(ends)):
         segment, stop = np.uint32(segments[run]), ends[run] - y * width
-        left, right = np.float32(start) * scale, np.float32(stop) * scale
+        sums[segment, 0] += np.float32(stop * stop - start * start) * across
+        sums[segment, 1] += np.float32(stop - start) * np.float32(y + 0.5) * down
+        y, start = (y + 1, 0) if stop == width else (y, stop)
+    return sums
+
+
+@kernel
+def position_counts(ends: I32, segments: I32, count: int, width: int, bins: int) -> F32:
+    """For each segment, histograms of x and then of y, of `bins` columns each."""
+    counts = np.zeros((count, 2 * bins), np.float32)
+    y = start = 0
+    across, down, bin_width = np.float32(bins / width), bins * width / ends[-1], np.float32(width / bins)
+    for run in range(len(ends)):
+        segment, stop = np.uint32(segments[run]), ends[run] - y * width
+        left, right = np.float32(start) * across, np.float32(stop) * across
         for column in range(int(left), min(int(right) + 1, bins)):
             covered = min(right, np.float32(column + 1)) - max(left, np.float32(column))
             counts[segment, np.uint32(column)] += covered * bin_width
-        length, row = np.float32(stop - start), np.float32(y + 0.5) / np.float32(height)
-        counts[segment, np.uint32(bins + int(row * bins))] += length
-        counts[segment, 2 * bins] += length * (left + right) / np.float32(2 * bins)
-        counts[segment, 2 * bins + 1] += length * row
+        counts[segment, np.uint32(bins + int((y + 0.5) * down))] += np.float32(stop - start)
         y, start = (y + 1, 0) if stop == width else (y, stop)
     return counts

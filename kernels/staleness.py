@@ -2,34 +2,84 @@
 
 import numpy as np
 
-from skyground.arrays import F32, U8
+from skyground.arrays import F32, I32, U8, U64
+from skyground.kernels.boundaries import COLOURS
 from skyground.kernels.jit import kernel
+
+_HALF_DOUBT = 32  # the Lab mismatch at which a segment's carried posteriors count for half
+_ALIKE = (15.0, 7.5, 7.5, 0.07, 0.047)  # L, a, b, and x and y as shares of the picture
 
 
 @kernel
-def compare_with_key(lab: U8, key_lab: U8, source: F32) -> F32:
-    """HxWx4: the Lab distance, the change in lightness, 1 where `source` lies outside the key frame, and 1.
+def compare_with_key(lab: U8, view: U64, flow: F32) -> F32:
+    """3xHxW: the Lab distance, the change in lightness, and 1 where `flow` points outside the key frame.
 
-    The mean change in lightness is taken out first, since it is the camera's exposure and not the scene.
+    The lowest three bytes of `view` are the key frame's Lab. The mean change in lightness is taken out first, since it
+    is the camera's exposure and not the scene.
     """
-    height, width = lab.shape[:2]
-    total = np.int64(0)
+    height, width = view.shape
+    colours, words = lab.reshape(-1), view.reshape(-1)
+    signs = np.empty((3, height, width), np.float32)
+    distances, changes = signs[0].reshape(-1), signs[1].reshape(-1)
+    total = 0
+    for i in range(len(words)):
+        key = np.int32(words[i] & np.uint64(0xFFFFFF))
+        lightness = np.int32(colours[3 * i] - (key & 255))
+        a, b = np.int32(colours[3 * i + 1] - (key >> 8 & 255)), np.int32(colours[3 * i + 2] - (key >> 16))
+        distances[i], changes[i] = np.int32(4 * (a * a + b * b)), lightness
+        total += int(lightness)
+    exposure = np.float32(total / len(words))
+    for i in range(len(words)):
+        changes[i] -= exposure
+        distances[i] = np.sqrt(distances[i] + changes[i] ** 2)
+    right, bottom = np.float32(width), np.float32(height)
     for y in range(height):
+        vectors, outside = flow[y].reshape(-1), signs[2, y]
         for x in range(width):
-            total += np.int64(lab[y, x, 0]) - np.int64(key_lab[y, x, 0])
-    exposure = np.float32(total / (height * width))
-    signs = np.empty((height, width, 4), np.float32)
-    for y in range(height):
-        for x in range(width):
-            lightness = np.float32(lab[y, x, 0]) - np.float32(key_lab[y, x, 0]) - exposure
-            a = np.float32(lab[y, x, 1]) - np.float32(key_lab[y, x, 1])
-            b = np.float32(lab[y, x, 2]) - np.float32(key_lab[y, x, 2])
-            signs[y, x, 0] = np.sqrt(lightness * lightness + np.float32(4) * (a * a + b * b))
-            signs[y, x, 1] = lightness
-            column, row = source[y, x, 0], source[y, x, 1]
-            signs[y, x, 2] = (column < -1) | (column > width) | (row < -1) | (row > height)
-            signs[y, x, 3] = 1
+            column, row = np.float32(np.int32(x)) + vectors[2 * x], np.float32(y) + vectors[2 * x + 1]
+            outside[x] = (column < -1) | (column > right) | (row < -1) | (row > bottom)
     return signs
+
+
+@kernel
+def sum_signs(segments: I32, count: int, signs: F32) -> F32:
+    """Nx4: each segment's sums of the three planes of `signs`, and its number of points."""
+    sums = np.zeros((count, 4), np.float32)
+    for y in range(segments.shape[0]):
+        for x in range(segments.shape[1]):
+            segment = np.uint32(segments[y, x])
+            for index, value in enumerate((signs[0, y, x], signs[1, y, x], signs[2, y, x], np.float32(1))):
+                sums[segment, index] += value
+    return sums
+
+
+@kernel
+def mend(sums: F32, position_sums: F32, areas: F32, signs: F32) -> F32:
+    """Nx5 sums of posteriors, from the segments' Nx8 `sums` of channels and their `sum_signs`.
+
+    A segment that the key frame did not show takes its classes from nearby ones of its colour that it did.
+    """
+    count, classes = len(areas), sums.shape[1] - COLOURS
+    traits, posteriors = np.empty((len(_ALIKE), count), np.float32), np.empty((classes, count), np.float32)
+    doubts, voices = np.empty(count, np.float32), np.empty(count, np.float32)
+    for segment in range(count):
+        area, points = areas[segment], max(signs[segment, 3], 1)
+        squared = (signs[segment, 0] / points) ** 2
+        doubts[segment] = max(squared / (squared + _HALF_DOUBT**2), signs[segment, 2] / points)
+        voices[segment] = np.sqrt(area) * (1 - doubts[segment])
+        for trait in range(len(_ALIKE)):
+            summed = sums[segment, trait] if trait < COLOURS else position_sums[segment, trait - COLOURS]
+            traits[trait, segment] = summed / (area * _ALIKE[trait])
+        for label in range(classes):
+            posteriors[label, segment] = sums[segment, COLOURS + label] / (255 * area)
+    votes, mended = vote_by_likeness(traits, voices, posteriors), np.empty((count, classes), np.float32)
+    for segment in range(count):
+        doubt = doubts[segment] if doubts[segment] < 1 or votes[:, segment].any() else 0  # there may be nobody to ask
+        for label in range(classes):
+            mended[segment, label] = areas[segment] * (
+                (1 - doubt) * posteriors[label, segment] + doubt * votes[label, segment]
+            )
+    return mended
 
 
 @kernel

@@ -9,12 +9,10 @@ import treelite
 
 from skyground.arrays import F32, I32
 from skyground.configs.settings import FeatureGroup
+from skyground.kernels.fusion import as_margins, as_probabilities, fuse_levels
 from skyground.models import schema
-from skyground.models.classes import CLASS_COUNT, SOLID
-from skyground.models.encoder import softmax
+from skyground.models.classes import CLASS_COUNT
 from skyground.models.scorers import BitmaskScorer, CompiledScorer, Scorer
-
-_FLOOR = 1e-3  # the encoder's posteriors are bytes, so smaller ones arrive as zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +32,7 @@ def starting_margins(features: F32, groups: tuple[FeatureGroup, ...]) -> tuple[F
     if "encoder" not in groups:
         return np.zeros((3, features.shape[1]), np.float32), np.zeros((3, features.shape[1]), np.float32)
     first = sum(len(schema.GROUPS[group]) for group in groups[: groups.index("encoder")])
-    posteriors = features[first : first + CLASS_COUNT] + _FLOOR
-    return np.log(np.vstack([posteriors[:SOLID], posteriors[SOLID:].sum(axis=0)])), np.log(posteriors[SOLID:])
+    return as_margins(np.ascontiguousarray(features[first : first + CLASS_COUNT]))
 
 
 class Classifier:
@@ -53,17 +50,8 @@ class Classifier:
 
     def score(self, features: F32) -> tuple[F32, F32]:
         """Each region's five posteriors (5xR), and its probability of holding a single class (R)."""
-        main, sub_vertical = map(softmax, self.class_margins(features))
-        homogeneity = 1 / (1 + np.exp(-np.clip(self._homogeneity.margins(features)[0], -20, 20)))
-        return np.vstack([main[:SOLID], main[SOLID] * sub_vertical]), homogeneity
+        return as_probabilities(*self.class_margins(features), self._homogeneity.margins(features))
 
     def posteriors(self, features: F32, members: I32) -> F32:
         """Nx5 for the segments, where `members[level, segment]` is the region that holds it at each level."""
-        fused = fuse_levels(*self.score(features), members)
-        return np.ascontiguousarray(softmax(np.log(fused + 1e-9) / self._temperature).T)
-
-
-def fuse_levels(posteriors: F32, homogeneity: F32, members: I32) -> F32:
-    """5xN: the mean over the regions that hold each segment, weighted by their homogeneity."""
-    weighted = (posteriors * homogeneity).take(members, axis=1).sum(axis=1)
-    return np.asarray(weighted / homogeneity.take(members).sum(axis=0))
+        return fuse_levels(*self.score(features), members, self._temperature)

@@ -54,7 +54,7 @@ class BitmaskScorer:
     def margins(self, features: F32) -> F32:
         if len(features) != self._columns:
             raise ModelError(f"the trees read {self._columns} columns, but were given {len(features)}")
-        margins = np.repeat(self._base[:, None], features.shape[1], axis=1)
+        margins = self._base[:, None].repeat(features.shape[1], axis=1)
         score_trees(
             np.ascontiguousarray(features), self._first_split, *self._splits, self._leaf_values, self._outputs, margins
         )

@@ -4,13 +4,15 @@ import cv2
 import numpy as np
 
 from skyground.arrays import U8, Bool
+from skyground.kernels.contrast import survey, unexplained_share
 from skyground.kernels.pooling import sum_values
-from skyground.models.scaling import resize
-from skyground.stream.flow import Flow, sample
+from skyground.kernels.warping import warp_grey
+from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 from skyground.stream.segmenter import Segments
 
 _BLACK, _WHITE = 16, 245  # grey levels
+_OUTLYING_SHARE = 0.003  # of the picture at each end of the grey scale: hot pixels, a lamp, a time stamp
 _LEAST_DETAIL = 1.2  # grey levels of band-passed contrast
 _NOISE_IN_BAND = 1.2  # the peak band-passed contrast of white noise, over its mean pixel-scale contrast
 _MOST_NOISE = 6.0  # contrast above this is texture, however white its spectrum
@@ -18,18 +20,16 @@ _PLAIN_STEP = 60  # grey levels between nearby points, which no noise makes
 _RECOVERY = 1.25  # a blank view must pass the tests by this factor, so that dusk does not chatter
 _DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
 _DARK_LEVEL = 5
-_CHANGE = 0.2  # of the pictures' contrast
 
 
 def is_blank(picture: Picture, was_blank: bool) -> bool:
     """True for night black, full glare, and a covered lens: a picture with no detail above its own noise."""
     half = picture.half_grey
     margin = _RECOVERY if was_blank else 1.0
-    counts = np.cumsum(cv2.calcHist([half], [0], None, [256], [0, 256]))
-    darkest, brightest = np.searchsorted(counts, (0.003 * half.size, 0.997 * half.size))
+    darkest, brightest, plain_steps = survey(half, _OUTLYING_SHARE, _PLAIN_STEP)
     if brightest < _BLACK * margin or 255 - darkest < (255 - _WHITE) * margin:
         return True
-    if np.count_nonzero(cv2.absdiff(half[::4, 4::4], half[::4, :-4:4]) > _PLAIN_STEP) > half.size / 1000:
+    if plain_steps > half.size / 1000:
         return False  # the usual case, found cheaply
     grey = half.astype(np.float32)
     fine = cv2.GaussianBlur(grey, (5, 5), 1)
@@ -52,13 +52,4 @@ def unlit_segments(picture: Picture, segments: Segments) -> Bool:
 
 def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
     """How much of this picture the last one does not explain, when followed along the flow and matched in exposure."""
-    # Compared coarsely, since fine texture never quite lines up.
-    pair = picture.quarter_grey, sample(last.quarter_grey, flow.coarse.source)
-    now, before = (resize(grey, (picture.size[0] // 8, picture.size[1] // 8)) for grey in pair)
-    (now_mean, now_spread), (before_mean, before_spread) = (
-        (mean.item(), spread.item()) for mean, spread in map(cv2.meanStdDev, (now, before))
-    )
-    gain = min(max((now_spread + 1) / (before_spread + 1), 0.6), 1 / 0.6)
-    offset = min(max(now_mean - gain * before_mean, -50), 50)
-    change = cv2.absdiff(now, cv2.addWeighted(before, gain, before, 0, offset))
-    return int(np.count_nonzero(change > max(_CHANGE * now_spread, 8))) / change.size
+    return unexplained_share(picture.quarter_grey, warp_grey(last.quarter_grey, flow.coarse.vectors))

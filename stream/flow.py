@@ -6,7 +6,7 @@ was at (x, y) + flow[y, x].
 
 from collections import deque
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 from typing import cast
 
@@ -15,7 +15,8 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.configs.settings import FlowSettings
-from skyground.models.scaling import Pixels, resize
+from skyground.kernels.warping import chain, correct_flow
+from skyground.models.scaling import resize
 from skyground.models.schema import LAGS
 from skyground.stream.picture import Picture
 
@@ -26,11 +27,6 @@ class Flow:
     seconds: float  # between the two frames
 
     @cached_property
-    def source(self) -> F32:
-        """Where each point of the flow grid was."""
-        return self.vectors + grid(*self.vectors.shape[:2])
-
-    @cached_property
     def coarse(self) -> "Flow":
         rows, columns = self.vectors.shape[:2]
         return Flow(resize(self.vectors, (columns // 2, rows // 2)) / np.float32(2), self.seconds)
@@ -39,24 +35,14 @@ class Flow:
         """This flow followed further back along `earlier`, which starts in the frame where this one ends."""
         if earlier is None:
             return self
-        return Flow(self.vectors + sample(earlier.vectors, self.source), self.seconds + earlier.seconds)
-
-
-@lru_cache(maxsize=16)
-def grid(rows: int, columns: int) -> F32:
-    return np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))).astype(np.float32)
-
-
-def sample(values: Pixels, source: F32) -> Pixels:
-    """`values` at the positions `source`, with the border drawn outward."""
-    return cast(Pixels, cv2.remap(values, source, cast(F32, None), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
+        return Flow(chain(self.vectors, earlier.vectors), self.seconds + earlier.seconds)
 
 
 class FlowTracker:
     """Farneback measures each lag directly, as the paper does. DIS measures one step, and chains the others."""
 
     def __init__(self, settings: FlowSettings) -> None:
-        self._direct = settings.method == "farneback"
+        self._method = settings.method
         self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         self._dis.setFinestScale(settings.finest_scale)
         self._dis.setPatchStride(settings.patch_stride)
@@ -68,7 +54,7 @@ class FlowTracker:
 
     def advance(self, picture: Picture, seconds: float) -> Flow | None:
         """The flow back to the last frame, which came `seconds` ago. The first frame has none."""
-        self._greys.appendleft(picture.grey if self._direct else picture.half_grey)
+        self._greys.appendleft(picture.grey if self._method == "farneback" else picture.half_grey)
         if len(self._greys) == 1:
             return None
         self._steps.appendleft(Flow(self._measure(1), seconds))
@@ -77,7 +63,7 @@ class FlowTracker:
     def lagged(self) -> dict[int, Flow]:
         """The flow for each lag that the history reaches. DIS's come on a grid half as fine, all that it resolves."""
         steps = list(self._steps)
-        if self._direct:
+        if self._method == "farneback":
             reached = [lag for lag in LAGS if lag <= len(steps)]
             return {
                 lag: Flow(self._measure(lag), sum(step.seconds for step in steps[:lag])) if lag > 1 else steps[0]
@@ -89,7 +75,8 @@ class FlowTracker:
     def _measure(self, lag: int) -> F32:
         now, then = self._greys[0], self._greys[lag]
         no_guess = cast(F32, None)
-        if not self._direct:
-            return cast(F32, cv2.blur(self._dis.calc(now, then, no_guess), self._blur))
-        flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))
-        return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / np.float32(2)
+        if self._method == "farneback":
+            flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))
+            return resize(flow, (now.shape[1] // 2, now.shape[0] // 2)) / np.float32(2)
+        flow = cast(F32, cv2.blur(self._dis.calc(now, then, no_guess), self._blur))
+        return correct_flow(now, then, flow) if self._method == "dis-lk" else flow

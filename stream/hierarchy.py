@@ -8,13 +8,14 @@ import numpy as np
 
 from skyground.arrays import F32, I32
 from skyground.kernels import pooling, region_graph
+from skyground.kernels.runs import position_counts
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
-from skyground.stream.segmenter import POSITION_BINS, Segments
+from skyground.stream.segmenter import Segments
 
 HEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5)
 _TOP_REGIONS = 10  # at height 1; with N segments, height f holds N * (10 / N)^f regions
-_COLOUR_BINS = 12
+_COLOUR_BINS, _POSITION_BINS = 12, 32
 _STILL = 0.25  # grid pixels a frame; as much weight goes to a bin for no motion, so that noise has no direction
 
 _BYTES = np.arange(256)
@@ -47,10 +48,12 @@ class Hierarchy(Mapping[float, I32]):
 
     def regions(self, heights: Sequence[float]) -> "Regions":
         """The regions of several levels, numbered one after another. Height 0 is the segments themselves."""
-        levels = [self._level(round(10 * height)) for height in heights]
-        starts = np.cumsum([0, *(count for _, _, count in levels)])
-        members = np.array([level[0] + start for level, start in zip(levels, starts, strict=False)], np.int32)
-        return Regions(self.segments, members, int(starts[-1]))
+        members, total = np.empty((len(heights), len(self.segments)), np.int32), 0
+        for row, height in zip(members, heights, strict=True):
+            regions, _, count = self._level(round(10 * height))
+            np.add(regions, total, out=row)
+            total += count
+        return Regions(self.segments, members, total)
 
     def _level(self, tenths: int) -> tuple[I32, I32, int]:
         """Each segment's region, the regions' edges, and their number."""
@@ -105,15 +108,16 @@ class Regions:
     @cached_property
     def centres(self) -> F32:
         """2xR: x and y, as shares of the picture."""
-        return self.mean(self.segments.position_counts[:, -2:])
+        return self.mean(self.segments.position_sums)
 
     @cached_property
     def positions(self) -> F32:
         """2x3xR: of x and of y, as shares of the picture, the mean and the 10th and 90th percentiles."""
-        counts = self.total(self.segments.position_counts)
+        segments = self.segments
+        counts = self.total(position_counts(*segments.runs, len(segments), segments.map.shape[1], _POSITION_BINS))
         positions = np.empty((2, 3, self.count), np.float32)
         positions[:, 0] = self.centres
         for axis in range(2):
-            histograms = counts[axis * POSITION_BINS : (axis + 1) * POSITION_BINS].T
+            histograms = counts[axis * _POSITION_BINS : (axis + 1) * _POSITION_BINS].T
             positions[axis, 1:] = pooling.percentiles(histograms, 0.1, 0.9)
         return positions

@@ -7,18 +7,19 @@ camera's, which has the time, and would lose more by the delay.
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import cast
 
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8
+from skyground.arrays import F32, U8, U64
 from skyground.configs.settings import Settings
+from skyground.kernels.boundaries import CHANNELS, COLOURS
 from skyground.kernels.staleness import compare_with_key
+from skyground.kernels.warping import warp_words
 from skyground.models.classes import OBJECT
 from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
-from skyground.stream.flow import Flow, sample
+from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 from skyground.stream.schedule import Schedule, Verdict
 from skyground.stream.spread import SpreadPass
@@ -32,10 +33,15 @@ _TRUSTED_OBJECT_MISMATCH = 12  # flow smears a moving object over the background
 class CarriedView:
     """On the present frame's flow grid."""
 
-    planes: tuple[U8, U8]  # the first four posteriors and the fifth, from 0 to 255; OpenCV is quickest on 4 and on 1
-    staleness: F32  # four planes: Lab mismatch, change in lightness, 1 if outside the key frame, and 1
+    channels: U64  # hxw, of eight bytes each: the key frame's Lab, and its posteriors
+    staleness: F32  # three planes: Lab mismatch, change in lightness, and 1 if outside the key frame
     age_frames: int
     age_seconds: float
+
+    @property
+    def posteriors(self) -> U8:
+        """hxwx5, from 0 to 255."""
+        return self.channels.view(np.uint8).reshape(*self.channels.shape, CHANNELS)[..., COLOURS:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +53,7 @@ class _Anchor:
     age: int = 0
 
     def followed(self, step: Flow) -> "_Anchor":
-        return replace(self, flow=step.then(self.flow), age=self.age + 1)
+        return _Anchor(self.half_lab, step.then(self.flow), self.age + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +71,7 @@ class KeyFrames:
         self._slow_fps = settings.key_frames.slow_fps
         self._last_seconds = float("inf")
         self._schedule = Schedule(settings.key_frames)
-        self._planes: list[U8] = []
+        self._channels = np.empty((0, 0), np.uint64)
         self._anchor: _Anchor | None = None
         self._pending: _Pending | None = None
 
@@ -77,7 +83,7 @@ class KeyFrames:
 
         self._anchor = self._anchor.followed(flow)
         view = self._carry(self._anchor, picture.half_lab)
-        verdict = self._schedule.review(view.staleness[..., 0], flow.seconds, busy=self._pending is not None)
+        verdict = self._schedule.review(view.staleness[0], flow.seconds, busy=self._pending is not None)
         slow = min(flow.seconds, self._last_seconds) * self._slow_fps > 1  # one dropped frame is no slow camera
         self._last_seconds = flow.seconds
         if verdict is not Verdict.WAIT:
@@ -105,15 +111,15 @@ class KeyFrames:
         posteriors = np.array([resize(plane, size) for plane in self._encoder.posteriors(tensors)])
         if earlier is not None:
             posteriors = _favour_standing_labels(posteriors, earlier, self._memory)
-        planes = np.rint(255 * posteriors).astype(np.uint8)
-        self._planes, self._anchor = [cast(U8, cv2.merge(list(planes[:4]))), planes[4]], anchor
+        channels = cv2.merge([anchor.half_lab, *np.rint(255 * posteriors).astype(np.uint8)])
+        self._channels, self._anchor = channels.view(np.uint64)[..., 0], anchor
         self._drop_pending()
         return self._carry(anchor, now.half_lab)
 
     def _carry(self, anchor: _Anchor, half_lab: U8) -> CarriedView:
         flow = anchor.flow or Flow(np.zeros((*half_lab.shape[:2], 2), np.float32), 0.0)
-        four, fifth, key_lab = (sample(planes, flow.source) for planes in (*self._planes, anchor.half_lab))
-        return CarriedView((four, fifth), compare_with_key(half_lab, key_lab, flow.source), anchor.age, flow.seconds)
+        channels = warp_words(self._channels, flow.vectors)
+        return CarriedView(channels, compare_with_key(half_lab, channels, flow.vectors), anchor.age, flow.seconds)
 
 
 def _favour_standing_labels(posteriors: F32, earlier: CarriedView, memory: float) -> F32:
@@ -121,8 +127,8 @@ def _favour_standing_labels(posteriors: F32, earlier: CarriedView, memory: float
 
     Two passes seldom put a boundary in quite the same place, and without this it would twitch at every key frame.
     """
-    mismatch, _, outside, _ = cv2.split(earlier.staleness)
-    labels = np.dstack(earlier.planes).argmax(axis=2)
+    mismatch, _, outside = earlier.staleness
+    labels = earlier.posteriors.argmax(axis=2)
     limits = np.where(labels == OBJECT, _TRUSTED_OBJECT_MISMATCH, _TRUSTED_MISMATCH)
     matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / limits, 0, 1)
     trust = (memory * matching * (1 - outside)).astype(np.float32)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from skyground.arrays import U8
+from skyground.configs.settings import LEAST_ENCODER_PIXELS
 from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.classifier import Classifier
@@ -75,9 +76,9 @@ class Labeler:
         tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
         tiles[:5, :5] = 0
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
-        glance = self.settings.changed({"encoder": {"pixels": 56 * 56}})  # the encoder needs no compiling
+        glance = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # the encoder needs no compiling
         self._observer = Observer(glance, self._groups, self._encoder)
-        for index in range(2):
+        for index in range(3):  # the third is the first to chain two flows
             self.update(picture, index * 10**8)
         self._start()
 

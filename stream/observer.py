@@ -56,7 +56,7 @@ class Observer:
         return self._tracker.advance(picture, helper, self.on_stage)
 
     def divide(self, scene: Scene) -> Observation:
-        segments = self._segmenter.advance(scene.picture, scene.flow, scene.view.planes if scene.view else None)
+        segments = self._segmenter.advance(scene.picture, scene.flow, scene.view.channels if scene.view else None)
         self.on_stage("segmenter")
         hierarchy = Hierarchy(segments, scene.picture, scene.flow)
         regions = hierarchy.regions(self._settings.hierarchy.levels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -75,6 +75,7 @@ class Result:
         return small.take(_nearest(columns, self.width), axis=1).take(_nearest(rows, self.height), axis=0)
 
 
+@lru_cache(maxsize=16)
 def _nearest(cells: int, pixels: int) -> I64:
     """The cell that holds each pixel's centre, in integers so that every client agrees."""
     return (2 * np.arange(pixels, dtype=np.int64) + 1) * cells // (2 * pixels)

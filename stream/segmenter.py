@@ -10,18 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, I64, U8, U64, Bool
+from skyground.arrays import F32, I32, I64, U64, Bool
 from skyground.configs.settings import SegmenterSettings
 from skyground.kernels import boundaries, region_graph
-from skyground.kernels.boundaries import AREA, CHANNELS, ENERGY
-from skyground.kernels.lineage import find_ancestors, sum_overlaps
+from skyground.kernels.boundaries import AREA, CHANNELS, COLOURS
+from skyground.kernels.lineage import find_ancestors, hand_on_ids, least_so_far, sum_overlaps
 from skyground.kernels.pooling import add_upward
-from skyground.kernels.runs import find_runs, paint_runs, position_counts
-from skyground.models.scaling import resize
+from skyground.kernels.runs import find_runs, paint_runs, position_sums
 from skyground.stream.flow import Flow
 from skyground.stream.picture import Picture
 
-POSITION_BINS = 32
 _CHROMA_WEIGHT = 2.0  # a and b span far less of a byte than L does
 _SETTLED_SHARE = 0.5  # of the merge limit, for two segments that were apart in the last frame
 _FIRST_FRAME_ROUNDS = 3
@@ -57,9 +55,9 @@ class Segments:
         return self.sampled(2)
 
     @cached_property
-    def position_counts(self) -> F32:
-        """For each segment, histograms of x and of y, then the sums of x and y as shares of the picture."""
-        return position_counts(*self.runs, len(self), self.map.shape[1], POSITION_BINS)
+    def position_sums(self) -> F32:
+        """Nx2, of x and y as shares of the picture."""
+        return position_sums(*self.runs, len(self), self.map.shape[1])
 
     def sampled(self, stride: int) -> I32:
         """The map on a coarser grid. A very small segment may be absent from it."""
@@ -72,7 +70,7 @@ class Segments:
 class _Partition:
     map: I32
     runs: tuple[I32, I32]
-    moments: F64
+    moments: F32
     edges: I32
     overlaps: Overlaps
     rebuilt: Bool  # holds blocks of a shattered segment
@@ -82,91 +80,80 @@ class Segmenter:
     def __init__(self, settings: SegmenterSettings) -> None:
         self._next_id = 0
         self._settings = settings
-        scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - 3)
+        scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - COLOURS)
         self._weights = np.square(scales, dtype=np.float32)
         self._last: Segments | None = None
-        self._usual_variances = np.empty(0)  # the least that each segment has shown since it was built
+        self._usual_variances = np.empty(0, np.float32)  # the least that each segment has shown since it was built
 
-    def advance(self, picture: Picture, flow: Flow | None, posteriors: tuple[U8, U8] | None = None) -> Segments:
-        """`posteriors` are the encoder's, as four planes and one, of any size."""
-        if posteriors:
-            four, fifth = (resize(planes, picture.size) for planes in posteriors)
-        else:
-            four, fifth = np.zeros((*picture.grey.shape, 4), np.uint8), np.zeros_like(picture.grey)
-        pixels = boundaries.pack_channels(picture.lab, four, fifth, self._weights)
+    def advance(self, picture: Picture, flow: Flow | None, view: U64 | None = None) -> Segments:
+        """`view` holds the encoder's posteriors on the flow grid, packed as `kernels.boundaries` has them."""
+        view = np.zeros(picture.half_grey.shape, np.uint64) if view is None else view
+        channels = boundaries.pack_channels(picture.lab, view)
         last = self._last if flow else None
         if last is None or flow is None:
-            partition = self._start(pixels)
+            partition = self._start(channels)
         else:
             carried = boundaries.carry_map(last.map, flow.vectors)
-            moments = self._settle(carried, len(last), pixels, float(self._settings.inertia))
-            partition = self._rebuild(carried, self._outgrown(moments), pixels)
+            moments = self._settle(carried, len(last), channels, float(self._settings.inertia))
+            partition = self._rebuild(carried, self._outgrown(moments), channels)
         self._last = self._identify(partition, last)
         return self._last
 
     def _identify(self, partition: _Partition, last: Segments | None) -> Segments:
         """Hands the old ids on to the segments that continue them, and gives new ids to the rest."""
-        count, overlaps = len(partition.moments), partition.overlaps
-        variances = self._variances(partition.moments)
-        ids, usual = np.full(count, -1, np.int64), variances
-        if last is not None:
-            ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, count, len(last))
-            ids = np.where(ancestors >= 0, last.ids[ancestors], -1)
-            intact = (ancestors >= 0) & ~partition.rebuilt
-            usual = np.where(intact, np.minimum(variances, self._usual_variances[ancestors]), variances)
-        born = np.flatnonzero(ids < 0)
-        ids[born] = self._next_id + np.arange(len(born))
-        self._next_id += len(born)
-        self._usual_variances = usual
+        overlaps, old_ids = partition.overlaps, last.ids if last else np.empty(0, np.int64)
+        variances = boundaries.variances(partition.moments, self._weights)
+        if last is None:
+            ancestors = np.full(len(variances), -1, np.int32)
+        else:
+            ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, len(variances), len(last))
+        ids, self._next_id = hand_on_ids(ancestors, old_ids, self._next_id)
+        self._usual_variances = least_so_far(ancestors, partition.rebuilt, self._usual_variances, variances)
         return Segments(
             map=partition.map,
             runs=partition.runs,
             ids=ids,
-            areas=partition.moments[:, AREA].astype(np.float32),
-            sums=partition.moments[:, :CHANNELS].astype(np.float32),
-            variances=variances.astype(np.float32),
+            areas=partition.moments[:, AREA].copy(),
+            sums=partition.moments[:, :CHANNELS].copy(),
+            variances=variances,
             edges=partition.edges,
             overlaps=None if last is None else overlaps,
         )
 
-    def _start(self, pixels: tuple[U64, F32]) -> _Partition:
-        shape = pixels[0].shape
-        ends, keys = find_runs(boundaries.shatter(np.zeros(shape, np.int32), np.ones(1, np.bool_), pixels[0]))
-        blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, shape[1])
-        segments, count = paint_runs(ends, blocks, shape[1]), len(block_keys)
+    def _start(self, channels: U64) -> _Partition:
+        whole = find_runs(np.zeros(channels.shape, np.int32))
+        ends, keys = boundaries.shatter(*whole, np.ones(1, np.bool_), channels)
+        blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, channels.shape[1])
+        segments, count = paint_runs(ends, blocks, channels.shape[1]), len(block_keys)
         for _round in range(_FIRST_FRAME_ROUNDS):
-            self._settle(segments, count, pixels, inertia=0.5)
-            self._settle(segments, count, pixels, inertia=0.5)
-            partition = self._rebuild(segments, np.zeros(count, np.bool_), pixels, fresh=True)
+            self._settle(segments, count, channels, inertia=0.5)
+            self._settle(segments, count, channels, inertia=0.5)
+            partition = self._rebuild(segments, np.zeros(count, np.bool_), channels, fresh=True)
             segments, count = partition.map, len(partition.moments)
         return partition
 
-    def _settle(self, segments: I32, count: int, pixels: tuple[U64, F32], inertia: float) -> F64:
-        moments = boundaries.run_moments(*find_runs(segments), count, *pixels)
+    def _settle(self, segments: I32, count: int, channels: U64, inertia: float) -> F32:
+        moments = boundaries.run_moments(*find_runs(segments), count, channels, self._weights)
         smoothness = float(self._settings.smoothness)
-        boundaries.settle_boundaries(segments, moments, *pixels, self._weights, smoothness, inertia)
+        boundaries.settle_boundaries(segments, moments, channels, self._weights, smoothness, inertia)
         return moments
 
-    def _outgrown(self, moments: F64) -> Bool:
+    def _outgrown(self, moments: F32) -> Bool:
         limit, areas = self._settings.merge_limit, moments[:, AREA]
-        drifted = areas * (self._variances(moments) - self._usual_variances) > self._settings.drift * limit
+        growth = boundaries.variances(moments, self._weights) - self._usual_variances
         # Merging cannot join two halves of more than 4 * limit / size_cost, so such a segment has grown.
-        return np.asarray(drifted | (areas > 8 * limit / self._settings.size_cost))
+        too_large = areas > 8 * limit / self._settings.size_cost
+        return np.asarray(too_large | (areas * growth > self._settings.drift * limit))
 
-    def _variances(self, moments: F64) -> F64:
-        areas = np.maximum(moments[:, AREA], 1)
-        squared_sums = np.einsum("nc,nc,c->n", moments[:, :CHANNELS], moments[:, :CHANNELS], self._weights)
-        return np.asarray((moments[:, ENERGY] - squared_sums / areas) / areas)
-
-    def _rebuild(self, segments: I32, broken: Bool, pixels: tuple[U64, F32], fresh: bool = False) -> _Partition:
+    def _rebuild(self, segments: I32, broken: Bool, channels: U64, fresh: bool = False) -> _Partition:
         """Cuts `segments` into connected pieces, and the `broken` ones into blocks, then merges what is alike."""
         settings = self._settings
-        ends, run_keys = find_runs(boundaries.shatter(segments, broken, pixels[0]))
+        ends, run_keys = boundaries.shatter(*find_runs(segments), broken, channels)
         pieces, keys, edges = region_graph.connected_pieces(ends, run_keys, segments.shape[1])
-        moments = boundaries.run_moments(ends, pieces, len(keys), *pixels)
-        origins = keys % len(broken)
-        blocks = broken[origins]
-        settled = ~blocks & (moments[:, AREA] >= settings.least_area) & (not fresh)
+        moments = boundaries.run_moments(ends, pieces, len(keys), channels, self._weights)
+        origins, areas = keys % len(broken), moments[:, AREA].copy()
+        blocks = keys >= len(broken)
+        settled = np.zeros_like(blocks) if fresh else ~blocks & (areas >= settings.least_area)
         limit, count = float(settings.merge_limit), settings.most_segments + 1
         while count > settings.most_segments:
             groups, count = region_graph.merge_pieces(
@@ -174,12 +161,13 @@ class Segmenter:
                 float(settings.size_cost), settings.least_area,
             )  # fmt: skip
             limit *= 1.5
-        runs = ends, groups.take(pieces)
+        runs, rebuilt = (ends, groups.take(pieces)), np.zeros(count, np.bool_)
+        rebuilt[groups[blocks]] = True
         return _Partition(
             paint_runs(*runs, segments.shape[1]),
             runs,
             add_upward(moments, groups[None], count),
             region_graph.contract(edges, groups, count),
-            Overlaps(*sum_overlaps(groups, origins, moments[:, AREA].astype(np.float32), count)),
-            np.bincount(groups[blocks], minlength=count) > 0,
+            Overlaps(*sum_overlaps(groups, origins, areas, count)),
+            rebuilt,
         )

@@ -48,26 +48,20 @@ def displacement(regions: Regions, scene: Scene) -> list[F32]:
 
     def measure(flow: Flow) -> F32:
         sums = regions.total(pooling.flow_moments(_map_under(regions, flow.vectors), len(segments), flow.vectors))
-        centre, squared, mean, product = (sums[1:] / sums[0]).reshape(4, 2, -1)
-        pixel_variance = np.float32(2 / flow.vectors.size)
-        slope = (product - centre * mean) / (np.maximum(squared - centre**2, 0) + pixel_variance)
-        offsets = regions.positions - regions.positions[:, :1]
-        shifts = -(mean[:, None] + slope[:, None] * offsets)  # flow points back in time
-        lengths = np.sqrt(shifts[0] ** 2 + shifts[1] ** 2)
-        relative = mean - np.fmin.reduce(mean, axis=1, keepdims=True)
-        return np.vstack([relative, np.stack([*shifts, lengths], axis=1).reshape(9, -1)])
+        return pooling.fit_shifts(sums, regions.positions, 2 / flow.vectors.size)
 
     return _each_lag("displacement", regions, scene, measure)
 
 
 def _each_lag(group: FeatureGroup, regions: Regions, scene: Scene, measure: Callable[[Flow], F32]) -> list[F32]:
-    def rate(flow: Flow) -> F32:
+    def rate(flow: Flow | None) -> F32:
+        if flow is None:
+            return np.full((len(GROUPS[group]) // len(LAGS), regions.count), np.nan, np.float32)
         # A differential is a ratio of lengths already, and needs no picture size.
         size = 1 if group == "flow_gradient" else (flow.vectors.size / 2) ** 0.5
         return measure(flow) / np.float32(size * flow.seconds)
 
-    missing = np.broadcast_to(np.float32(np.nan), (len(GROUPS[group]) // len(LAGS), regions.count))
-    return [rate(scene.flows[lag]) if lag in scene.flows else missing for lag in LAGS]
+    return [rate(scene.flows.get(lag)) for lag in LAGS]
 
 
 def _directions(regions: Regions, vectors: F32) -> F32:

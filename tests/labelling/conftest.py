@@ -1,6 +1,12 @@
+import numpy as np
 import pytest
 
 from skyground.stream.sources.rendered import RenderedDrive
+
+
+@pytest.fixture(params=range(6))
+def rng(request):
+    return np.random.default_rng(request.param)
 
 
 @pytest.fixture(scope="package")

@@ -4,12 +4,6 @@ import numpy as np
 import pytest
 
 from skyground.kernels import pooling
-from skyground.kernels.staleness import compare_with_key, vote_by_likeness
-
-
-@pytest.fixture(params=range(4))
-def rng(request):
-    return np.random.default_rng(request.param)
 
 
 @pytest.fixture
@@ -64,21 +58,16 @@ def test_adding_upward(rng):
     np.testing.assert_allclose(pooling.add_upward(sums, members, 7), expected, atol=1e-5)
 
 
-def test_staleness_ignores_exposure_and_marks_what_is_outside(rng):
-    lab, key = rng.integers(0, 200, (2, 5, 7, 3), np.uint8)
-    source = np.zeros((5, 7, 2), np.float32)
-    source[0, 0, 0], source[4, 6, 1] = -3, 9
-    change = lab.astype(float) - key
-    change[..., 0] -= change[..., 0].mean()
-    signs = compare_with_key(lab + np.array([40, 0, 0], np.uint8), key, source)
-    np.testing.assert_allclose(signs[..., 0], np.linalg.norm(change * (1, 2, 2), axis=2), rtol=1e-4)
-    np.testing.assert_allclose(signs[..., 1], change[..., 0], atol=1e-3)
-    assert np.argwhere(signs[..., 2]).tolist() == [[0, 0], [4, 6]]
-
-
-def test_votes_are_a_weighted_mean_of_the_others(rng):
-    traits, posteriors = rng.random((2, 5, 20), np.float32)
-    voices = rng.random(20, np.float32)
-    weights = voices / (1 + ((traits[:, :, None] - traits[:, None]) ** 2).sum(axis=0)) ** 2 * (1 - np.eye(20))
-    expected = posteriors @ weights.T / weights.sum(axis=1)
-    np.testing.assert_allclose(vote_by_likeness(traits, voices, posteriors), expected, rtol=1e-4)
+def test_shifts_follow_a_flow_that_is_linear_in_position(rng, segments):
+    x, y = np.meshgrid((np.arange(17) + 0.5) / 17, (np.arange(11) + 0.5) / 11)
+    slopes, bases = rng.normal(size=(2, 2))
+    flow = (np.dstack([x, y]) * slopes + bases).astype(np.float32)
+    positions = rng.random((2, 3, 7), np.float32)
+    positions[:, 0, :6] = (by_segment(segments, np.dstack([x, y]))[:6] / np.bincount(segments.ravel())[:, None]).T
+    fitted = pooling.fit_shifts(pooling.flow_moments(segments, 7, flow).T, positions, 0.0)
+    shifts = -(positions * slopes[:, None, None] + bases[:, None, None])[..., :6]
+    means = -shifts[:, 0]
+    expected = [*(means - means.min(axis=1, keepdims=True))]
+    expected += [row for at in range(3) for row in (*shifts[:, at], np.hypot(*shifts[:, at]))]
+    np.testing.assert_allclose(fitted[:, :6], expected, atol=1e-3)
+    assert np.isnan(fitted[:, 6]).all()  # a segment with no point on the grid

@@ -4,17 +4,11 @@ from collections import Counter
 
 import cv2
 import numpy as np
-import pytest
 
 from skyground.kernels import boundaries, lineage, region_graph
-from skyground.kernels.runs import find_runs, paint_runs, position_counts
+from skyground.kernels.runs import find_runs, paint_runs, position_counts, position_sums
 
 WEIGHTS = np.array([1, 4, 4, 0.2, 0.2, 0.2, 0.2, 0.2], np.float32)
-
-
-@pytest.fixture(params=range(8))
-def rng(request):
-    return np.random.default_rng(request.param)
 
 
 def random_map(rng, count=5):
@@ -23,13 +17,13 @@ def random_map(rng, count=5):
 
 
 def packed(values):
-    return boundaries.pack_channels(*(np.ascontiguousarray(part) for part in np.split(values, [3, 7], axis=2)), WEIGHTS)
+    return np.ascontiguousarray(values).view(np.uint64)[..., 0], WEIGHTS
 
 
 def plain_moments(segments, count, values):
     values = values.astype(float)
     rows = [values[segments == segment] for segment in range(count)]
-    return np.array([[*row.sum(axis=0), len(row), (row**2 * WEIGHTS).sum()] for row in rows])
+    return np.array([[*row.sum(axis=0), len(row), (row**2 * WEIGHTS).sum()] for row in rows], np.float32)
 
 
 def touching(segments):
@@ -72,9 +66,28 @@ def test_moments_are_plain_sums(rng):
     np.testing.assert_allclose(moments, plain_moments(segments, 5, values), rtol=1e-5)
 
 
-def test_a_long_bright_run_does_not_overflow_its_lanes():
-    segments, values = np.zeros((2, 1000), np.int32), np.full((2, 1000, 8), 255, np.uint8)
-    assert (boundaries.run_moments(*find_runs(segments), 1, *packed(values))[0, :8] == 255 * 2000).all()
+def test_variances_are_weighted_over_the_channels(rng):
+    segments = np.arange(4, dtype=np.int32).repeat(30).reshape(10, 12)
+    values = rng.integers(0, 256, (10, 12, 8), np.uint8)
+    expected = [values[segments == segment].var(axis=0) @ WEIGHTS for segment in range(4)]
+    np.testing.assert_allclose(boundaries.variances(plain_moments(segments, 4, values), WEIGHTS), expected, rtol=1e-4)
+
+
+def test_packing_joins_the_colours_to_the_doubled_view(rng):
+    rows, columns = rng.integers(1, 20, 2)
+    lab, view = (rng.integers(0, 256, shape, np.uint8) for shape in ((2 * rows, 2 * columns, 3), (rows, columns, 8)))
+    channels = boundaries.pack_channels(lab, packed(view)[0])[..., None].view(np.uint8)
+    assert np.array_equal(channels[..., :3], lab)
+    np.testing.assert_allclose(channels[..., 3:], cv2.resize(view[..., 3:] / 1, None, fx=2, fy=2), atol=0.5)
+
+
+def test_shattering_cuts_broken_segments_by_block_and_class(rng):
+    segments, broken = random_map(rng).repeat(3, 1), rng.random(5) < 0.5
+    values = rng.integers(0, 3, (*segments.shape, 8), np.uint8)
+    y, x = np.indices(segments.shape)
+    piece = 4 * (3 + values[..., 3:].argmax(axis=2)) + y // 4 % 2 * 2 + x // 4 % 2
+    expected = find_runs((segments + 5 * piece * broken[segments]).astype(np.int32))
+    assert np.array_equal(boundaries.shatter(*find_runs(segments), broken, packed(values)[0]), expected)
 
 
 def test_carrying_is_a_nearest_remap(rng):
@@ -90,9 +103,29 @@ def test_settling_moves_a_boundary_onto_the_edge_and_keeps_the_moments(rng):
     values[:, 10:, 0] += 100
     segments = np.tile((np.arange(20) >= 11).astype(np.int32), (12, 1))
     moments = plain_moments(segments, 2, values)
-    boundaries.settle_boundaries(segments, moments, *packed(values), WEIGHTS, 4.0, 2.0)
+    boundaries.settle_boundaries(segments, moments, *packed(values), 4.0, 2.0)
     assert (segments == (np.arange(20) >= 10)).all()
     np.testing.assert_allclose(moments, plain_moments(segments, 2, values), rtol=1e-5)
+
+
+def test_settling_is_the_stated_rule(rng):
+    segments = random_map(rng).repeat(2, 0).repeat(2, 1)
+    values = rng.integers(0, 60, (*segments.shape, 8), np.uint8)
+    moments, expected = plain_moments(segments, 5, values), segments.copy()
+    means = moments[:, :8] / np.maximum(moments[:, 8:9], 1)
+    flat, width = segments.ravel(), segments.shape[1]
+    for y, x in np.ndindex(segments.shape):
+        at = y * width + x
+        if all(flat[near] == flat[at] for near in (at - width, at - 1, at + 1, at + width) if 0 <= near < flat.size):
+            continue
+        around = np.pad(expected, 1, "edge")[y : y + 3, x : x + 3]
+        own, north, west, east, south = around.flat[[4, 1, 3, 5, 7]]
+        rivals = [own, west if west != own else east, north if north != own else south]
+        misfits = np.sqrt((values[y, x] - means[rivals]) ** 2 @ WEIGHTS)
+        company = np.array([(around == rival).sum() - (rival == own) for rival in rivals])
+        expected[y, x] = rivals[np.argmin(misfits - 1.5 * company - (2, 0, 0))]
+    boundaries.settle_boundaries(segments, moments, *packed(values), 1.5, 2.0)
+    assert np.array_equal(segments, expected)
 
 
 def test_merging_stops_only_when_no_pair_is_cheap(rng):
@@ -142,11 +175,20 @@ def test_position_counts_are_histograms_and_sums(rng):
     for segment in range(5):
         y, x = np.nonzero(segments == segment)
         sums = ((x + 0.5) / 24).sum(), ((y + 0.5) / 16).sum()
-        expected = [*np.bincount(x // 3, minlength=8), *np.bincount(y // 2, minlength=8), *sums]
+        expected = [*np.bincount(x // 3, minlength=8), *np.bincount(y // 2, minlength=8)]
         np.testing.assert_allclose(counts[segment], expected, atol=1e-3)
+        np.testing.assert_allclose(position_sums(*find_runs(segments), 5, 24)[segment], sums, atol=1e-3)
 
 
 def test_an_id_goes_to_the_largest_part_and_only_once():
     # Old 0 splits into new 0 and 1; old 1 and 2 merge into new 2.
     new, old = np.array([0, 1, 2, 2], np.int32), np.array([0, 0, 1, 2], np.int32)
     assert lineage.find_ancestors(new, old, np.array([3, 7, 2, 5], np.float32), 3, 3).tolist() == [-1, 0, 2]
+
+
+def test_heirs_take_over_ids_and_least_values():
+    ancestors, rebuilt = np.array([-1, 1, 0, -1, 2], np.int32), np.array([0, 0, 1, 0, 0], bool)
+    ids, next_id = lineage.hand_on_ids(ancestors, np.array([7, 3, 5]), 9)
+    assert (ids.tolist(), next_id) == ([9, 3, 7, 10, 5], 11)
+    least = lineage.least_so_far(ancestors, rebuilt, np.array([1, 2, 8], np.float32), np.full(5, 4, np.float32))
+    assert least.tolist() == [4, 2, 4, 4, 4]

@@ -1,7 +1,6 @@
 import numpy as np
 
 from skyground.configs.settings import WindowSettings
-from skyground.models.classifier import fuse_levels
 from skyground.stream.segmenter import Overlaps
 from skyground.stream.window import Window
 
@@ -34,9 +33,3 @@ def test_one_odd_frame_is_outvoted_but_steady_evidence_wins_at_once():
     shown = [GROUND] * 25 + [OBJECT] + [GROUND] * 5 + [OBJECT] * 4
     labels = [window.add(overlaps((0, 0, 1)) if index else None, now).argmax() for index, now in enumerate(shown)]
     assert labels == [1] * 32 + [4] * 3
-
-
-def test_fusion_weighs_levels_by_homogeneity():
-    posteriors = np.eye(5, 3, dtype=np.float32)  # regions 0 and 1 are the segments; region 2 holds both
-    fused = fuse_levels(posteriors, np.array([0.9, 0.1, 0.3], np.float32), np.array([[0, 1], [2, 2]], np.int32))
-    np.testing.assert_allclose(fused[:3].T, [[0.75, 0, 0.25], [0, 0.25, 0.75]], atol=1e-6)

@@ -79,8 +79,7 @@ class Viewing:
     def carried_labels(self) -> Iterator[U8]:
         for seen, truth in zip(self.observations, self.video.truths, strict=True):
             assert seen.scene.view is not None
-            planes = np.dstack([cv2.resize(planes, truth.shape[::-1]) for planes in seen.scene.view.planes])
-            yield planes.argmax(axis=2).astype(np.uint8)
+            yield cv2.resize(seen.scene.view.posteriors, truth.shape[::-1]).argmax(axis=2).astype(np.uint8)
 
 
 def window_lengths(report: Report, viewings: dict[str, tuple[Bundle, Viewing]]) -> None:

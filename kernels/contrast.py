@@ -1,0 +1,58 @@
+"""Quick measures of a grey picture: its range and detail, and how it differs from another."""
+
+import numpy as np
+
+from skyground.arrays import F32, U8
+from skyground.kernels.jit import kernel
+
+_STRIDE = 4  # pixels between the points that are compared for a step
+_CHANGE, _LEAST_CHANGE = 0.2, 8  # of the picture's contrast, and in grey levels
+_LEAST_GAIN, _MOST_OFFSET = 0.6, 50  # what exposure may do between two frames
+
+
+@kernel
+def survey(grey: U8, outlying: float, step: int) -> tuple[int, int, int]:
+    """The darkest and brightest levels but for an `outlying` share each, and how many near pairs differ over `step`."""
+    counts = np.zeros(256, np.int32)
+    for level in grey.reshape(-1):
+        counts[level] += 1
+    darkest = brightest = below = steps = 0
+    for count in counts:
+        below += int(count)
+        darkest += below < outlying * grey.size
+        brightest += below < (1 - outlying) * grey.size
+    for y in range(0, grey.shape[0], _STRIDE):
+        for x in range(_STRIDE, grey.shape[1], _STRIDE):
+            steps += int(abs(np.int32(grey[y, x]) - np.int32(grey[y, x - _STRIDE])) > step)
+    return darkest, brightest, steps
+
+
+@kernel
+def unexplained_share(now: U8, before: F32) -> float:
+    """How much of `now` differs from `before`, once that has its exposure.
+
+    They are compared at half their size, since fine texture never quite lines up.
+    """
+    rows, columns = now.shape[0] // 2, now.shape[1] // 2
+    pair = np.empty((2, rows * columns), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            y, x, at = 2 * row, 2 * column, row * columns + column
+            pair[0, at] = (now[y, x] + now[y, x + 1] + now[y + 1, x] + now[y + 1, x + 1]) / 4
+            pair[1, at] = (before[y, x] + before[y, x + 1] + before[y + 1, x] + before[y + 1, x + 1]) / 4
+    (now_mean, now_spread), (before_mean, before_spread) = _mean_and_spread(pair[0]), _mean_and_spread(pair[1])
+    gain = min(max((now_spread + 1) / (before_spread + 1), _LEAST_GAIN), 1 / _LEAST_GAIN)
+    offset = min(max(now_mean - gain * before_mean, -_MOST_OFFSET), _MOST_OFFSET)
+    changed, limit = 0, max(_CHANGE * now_spread, _LEAST_CHANGE)
+    for at in range(rows * columns):
+        changed += abs(pair[0, at] - min(max(gain * pair[1, at] + offset, 0), 255)) > limit
+    return float(changed / (rows * columns))
+
+
+@kernel
+def _mean_and_spread(values: F32) -> tuple[float, float]:
+    total = squares = 0.0
+    for value in values:
+        total, squares = total + value, squares + value * value
+    mean = total / len(values)
+    return mean, np.sqrt(max(squares / len(values) - mean * mean, 0))
