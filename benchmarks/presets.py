@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from skyground import Labeler
 from skyground.models.scaling import resize
 from skyground.models.training.folders import labelled_pictures
-from skyground.models.training.metrics import Confusion
 from skyground.stream.frame import Frame
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.scoring import score
 
 PRESETS = ("fast", "default", "paper")
 Others = Annotated[list[str] | None, typer.Option(help="A labeler measured elsewhere: NAME,MILLISECONDS,MIOU.")]
@@ -26,20 +26,12 @@ def milliseconds(labeler: Labeler, frames: list[Frame]) -> float:
     return 1e3 * (clocks[-1] - clocks[10]) / (len(clocks) - 11)
 
 
-def miou(labeler: Labeler, folder: Path, fps: float) -> float:
-    confusion = Confusion()
-    for index, picture in enumerate(labelled_pictures(folder)):
-        bgr, truth = picture.read()
-        confusion.add(labeler.update(bgr, round(index * 1e9 / fps)).labels, truth)
-    return confusion.figures()["miou"]
-
-
 def draw(points: list[tuple[str, float, float]], plot: Path) -> None:
     figure = Figure(figsize=(5.5, 3.2), layout="constrained")
     axes = figure.add_subplot(xlabel="CPU ms a frame, one thread", ylabel="mIoU, %", xscale="log")
-    for name, cost, score in points:
-        axes.plot(cost, score, "o", color="tab:blue" if name in PRESETS else "grey")
-        axes.annotate(name, (cost, score), (0, 6 if name in PRESETS else -14), textcoords="offset points", ha="center")
+    for name, cost, miou in points:
+        axes.plot(cost, miou, "o", color="tab:blue" if name in PRESETS else "grey")
+        axes.annotate(name, (cost, miou), (0, 6 if name in PRESETS else -14), textcoords="offset points", ha="center")
     axes.set_xticks((5, 10, 20, 50, 100), ("5", "10", "20", "50", "100"))
     axes.minorticks_off()
     axes.margins(0.16)
@@ -53,10 +45,10 @@ def main(clip: Path, labelled: Path, fps: float, plot: Path, other: Others = Non
     points = []
     for preset in PRESETS:
         labeler = Labeler(preset)
-        accuracy = miou(labeler, labelled, fps)
+        accuracy = score(labeler, (each.read() for each in labelled_pictures(labelled)), fps).figures()["miou"]
         points.append((preset, min(milliseconds(labeler, frames) for _ in range(2)), accuracy))
         print("{}: {:.1f} ms, mIoU {:.1f}".format(*points[-1]))
-    points += [(name, float(cost), float(score)) for name, cost, score in (text.split(",") for text in other or ())]
+    points += [(name, float(cost), float(miou)) for name, cost, miou in (text.split(",") for text in other or ())]
     draw(points, plot)
 
 

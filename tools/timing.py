@@ -54,7 +54,7 @@ def time_stages(labeler: Labeler, frames: Iterable[Frame]) -> Timing:
         timing.first_result_at = timing.first_result_at or time.perf_counter()
     labeler.watch_stages(lambda stage: None)
     if len(timing.sizes) < 2 * _SETTLING_FRAMES:
-        raise InputError(f"the source has {len(timing.sizes)} frames; timing needs at least {2 * _SETTLING_FRAMES}")
+        raise InputError(f"timing needs at least {2 * _SETTLING_FRAMES} frames, and was given {len(timing.sizes)}")
     return timing
 
 

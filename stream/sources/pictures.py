@@ -12,8 +12,7 @@ from natsort import natsorted, ns
 from PIL import ExifTags, Image
 
 from skyground.errors import InputError
-from skyground.models.picture_files import PICTURE_SUFFIXES as PICTURE_SUFFIXES
-from skyground.models.picture_files import is_picture
+from skyground.models.picture_files import PICTURE_SUFFIXES, is_picture
 from skyground.stream.sources.pixels import SIZE_LIMIT, TURNS, Orientation, Upright, check_size, orient, to_eight_bits
 from skyground.stream.sources.reader import DamagedFrameError, Entry, Reader
 from skyground.stream.sources.timestamps import find_timestamps, read_timestamps

@@ -6,10 +6,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from skyground.errors import InputError, SettingsError, needs_extra
+from skyground.models.picture_files import PICTURE_SUFFIXES
 from skyground.stream.frame import Frame
 from skyground.stream.recording import is_recording
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
-from skyground.stream.sources.pictures import PICTURE_SUFFIXES, Pictures, list_pictures
+from skyground.stream.sources.pictures import Pictures, list_pictures
 from skyground.stream.sources.pixels import TURNS, orient
 from skyground.stream.sources.reader import DamagedFrameError, Reader
 from skyground.stream.sources.selection import Selection
@@ -94,7 +95,6 @@ def open_recorded(
     end: float | None = None,
     stride: int = 1,
     rotate: int = 0,
-    threads: int = 1,
 ) -> Iterator[RecordedSource]:
     """Opens a drive, or raises an InputError that names it.
 
@@ -107,7 +107,7 @@ def open_recorded(
         raise SettingsError("give either --fps or --timestamps, not both")
     with ExitStack() as resources:
         with _naming(path):
-            source = RecordedSource(_open_reader(path, resources, topic, fps, timestamps, threads), selection, rotate)
+            source = RecordedSource(_open_reader(path, resources, topic, fps, timestamps), selection, rotate)
         yield source
 
 
@@ -126,7 +126,7 @@ def is_bag(path: Path) -> bool:
 
 
 def _open_reader(
-    path: Path, resources: ExitStack, topic: str | None, fps: float | None, timestamps: Path | None, threads: int
+    path: Path, resources: ExitStack, topic: str | None, fps: float | None, timestamps: Path | None
 ) -> Reader:
     if not path.exists():
         raise InputError("no such file or folder")
@@ -139,14 +139,14 @@ def _open_reader(
             raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
         with needs_extra("ros"):
             from skyground.stream.sources.bags.camera import BagCamera
-        return BagCamera(path, resources, topic=topic, threads=threads)
+        return BagCamera(path, resources, topic=topic)
     if topic:
         raise InputError("--topic is for bags, and this is not one")
     if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
         return Pictures(path, fps=fps, timestamps=timestamps)
     if timestamps:
         raise InputError("--timestamps is for picture folders, and this is not one")
-    return VideoFile(path, resources, fps=fps, threads=threads)
+    return VideoFile(path, resources, fps=fps)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ _FASTEST_RATE = 1000  # from here up, a stated rate is the container's tick and 
 
 
 class VideoFile(Reader):
-    def __init__(self, path: Path, resources: ExitStack, *, fps: float | None, threads: int) -> None:
+    def __init__(self, path: Path, resources: ExitStack, *, fps: float | None) -> None:
         self.path = path
         self.clock = "media"
         self._container = resources.enter_context(_open(path))
@@ -30,7 +30,7 @@ class VideoFile(Reader):
         decoder = self._stream.codec_context
         check_size(decoder.width, decoder.height)
         decoder.options = dict(DECODER_OPTIONS)
-        decoder.thread_count = threads
+        decoder.thread_count = 1
 
         stated = (self._stream.average_rate, self._stream.guessed_rate)
         self.rate = fps or next((float(rate) for rate in stated if rate and rate < _FASTEST_RATE), NOMINAL_RATE)

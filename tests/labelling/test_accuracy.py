@@ -4,17 +4,11 @@ import pytest
 
 from skyground import Labeler
 from skyground.models.training.folders import labelled_pictures
-from skyground.models.training.metrics import Confusion
+from skyground.tools.scoring import score
 
 
 def figures(preset, pictures, fps=None):
-    labeler, confusion = Labeler(preset), Confusion()
-    for index, picture in enumerate(pictures):
-        bgr, truth = picture.read()
-        if not fps:
-            labeler.reset()
-        confusion.add(labeler.update(bgr, round(index * 1e9 / (fps or 1))).labels, truth)
-    return confusion.figures()
+    return score(Labeler(preset), (picture.read() for picture in pictures), fps).figures()
 
 
 @pytest.mark.parametrize(("preset", "floor"), [("default", 85), ("fast", 82), ("paper", 80)])

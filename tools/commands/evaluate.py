@@ -14,6 +14,7 @@ from skyground.models.training.metrics import Calibration, Confusion, flicker, s
 from skyground.stream.labeler import Labeler
 from skyground.tools import options
 from skyground.tools.propagation_figures import report_propagation
+from skyground.tools.scoring import label_each
 from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.tables import confusion_tables, table
 
@@ -60,11 +61,8 @@ def command(
 def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
     confusion, calibration, flickers, kept_ids = Confusion(), Calibration(), [], []
     last = None
-    for index, picture in enumerate(tqdm(pictures, unit="picture", disable=None)):
-        bgr, truth = picture.read()
-        if fps is None:
-            labeler.reset()
-        result = labeler.update(bgr, round(index * 1e9 / (fps or 1)))
+    read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))
+    for bgr, truth, result in label_each(labeler, read, fps):
         confusion.add(result.labels, truth)
         calibration.add(result.paint(result.segment_posteriors.max(axis=1)), result.labels, truth)
         if fps and last and last[0].shape == bgr.shape:

@@ -21,7 +21,6 @@ from skyground.models.propagation.keys import read_keys
 from skyground.models.scaling import fit_size, resize
 from skyground.models.training.boosting import extend_trees
 from skyground.models.training.folders import labelled_pictures
-from skyground.models.training.metrics import Confusion
 from skyground.models.training.readout import fit_readout
 from skyground.models.training.rows import join
 from skyground.models.training.self_training import CONFIDENT, self_train
@@ -30,6 +29,7 @@ from skyground.tools.fitting.clips import watch_footage
 from skyground.tools.fitting.recipe import still_rows
 from skyground.tools.fitting.sightings import Watcher
 from skyground.tools.propagating import OpenSource, follow_plan, make_plan
+from skyground.tools.scoring import label_each, score
 
 _LEAST_EXAMPLES = 3
 _CLIP_EXAMPLES = 40  # frames of a clip, beside its keys; more would only repeat them
@@ -104,8 +104,8 @@ def clip_examples(open_source: OpenSource, key_folder: Path, bundle: Bundle, thr
                 labels = np.where(each.confidence >= CONFIDENT, each.labels, UNKNOWN).astype(np.uint8)
                 kept[position] = _shrunk(each.frame.bgr, labels)
 
-    labeler = Labeler(model=bundle, threads=threads)
-    predicted = {position: _label_alone(labeler, bgr) for position, (bgr, _) in kept.items()}
+    results = label_each(Labeler(model=bundle, threads=threads), kept.values())
+    predicted = {position: result.labels for position, (*_, result) in zip(kept, results, strict=True)}
     corrections = Corrections([(predicted[position], kept[position][1]) for position in plan.keys])
     examples = []
     for position, (bgr, labels) in kept.items():
@@ -154,16 +154,8 @@ def adapt(bundle: Bundle, examples: Sequence[Example], clips: Sequence[Path], th
 
 def judge(bundle: Bundle, examples: Sequence[Example], threads: int) -> dict[str, float]:
     """Percentages, NaN where the labels hold nothing to count. So any two models are judged on the same classes."""
-    labeler, confusion = Labeler(model=bundle, threads=threads), Confusion()
-    for example in examples:
-        bgr, labels = example.read()
-        confusion.add(_label_alone(labeler, bgr), labels)
+    confusion = score(Labeler(model=bundle, threads=threads), (example.read() for example in examples))
     return confusion.figures(true_classes_only=True)
-
-
-def _label_alone(labeler: Labeler, bgr: U8) -> U8:
-    labeler.reset()
-    return labeler.update(bgr, 0).labels
 
 
 def _pair_shares(predicted: U8, labels: U8) -> F64:

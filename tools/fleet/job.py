@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -101,10 +101,11 @@ class Job:
             self._open(drive) as source,
             Recorder(recording, settings=self.settings, model=self.model, ros=self.ros) as recorder,
             table.open("x", newline="") as file,
+            closing(labeler.update_all(source)) as results,
         ):
             summary = DriveSummary(file, source.origin_ns)
-            for done, frame in enumerate(source, 1):
-                result = frame.annotate(labeler.update(frame.bgr, frame.stamp_ns))
+            for done, (frame, bare) in enumerate(results, 1):
+                result = frame.annotate(bare)
                 recorder.write(replace(result, camera="camera", run_id=run_id), frame)
                 summary.add(result)
                 progress(done)
@@ -125,7 +126,7 @@ class Job:
         return labeler
 
     def _open(self, drive: Drive) -> AbstractContextManager[RecordedSource]:
-        return open_recorded(drive.path, threads=self.labeler_options["threads"], **self._options_for(drive))
+        return open_recorded(drive.path, **self._options_for(drive))
 
     def _options_for(self, drive: Drive) -> dict[str, Any]:
         """One fleet may mix bags, which have topics, with drives that need a rate."""

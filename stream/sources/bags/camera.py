@@ -19,10 +19,9 @@ _DEPTH_FORMAT = re.compile(r"16[us]c1|32[fs]c1|64fc1|.*compresseddepth")
 
 
 class BagCamera(Reader):
-    def __init__(self, path: Path, resources: ExitStack, *, topic: str | None, threads: int) -> None:
+    def __init__(self, path: Path, resources: ExitStack, *, topic: str | None) -> None:
         self.path = path
         self.clock = "ros"
-        self._threads = threads
         self._by_log_time = False
         self._bag = Bag(path, resources, self.note_damage)
         self._topic = self._choose(topic)
@@ -34,7 +33,7 @@ class BagCamera(Reader):
     def __iter__(self) -> Iterator[Entry]:
         pictures = self._pictures(self._topic)
         if decoder := video_decoder(next(self._pictures(self._topic))):
-            return decode_packets(pictures, decoder, self._threads, self.note_damage)
+            return decode_packets(pictures, decoder, self.note_damage)
         return (Entry(each.stamp_ns, partial(decode_image, each), frame_id=each.frame_id) for each in pictures)
 
     def _pictures(self, name: str) -> Iterator[Picture]:

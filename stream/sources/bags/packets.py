@@ -27,12 +27,12 @@ def video_decoder(picture: Picture) -> str | None:
     return next((name for pattern, name in _DECODERS.items() if re.search(pattern, picture.format)), None)
 
 
-def decode_packets(pictures: Iterable[Picture], name: str, threads: int, note_damage: NoteDamage) -> Iterator[Entry]:
+def decode_packets(pictures: Iterable[Picture], name: str, note_damage: NoteDamage) -> Iterator[Entry]:
     """Starts at the first key frame: a recording usually begins between two."""
     decoder = av.CodecContext.create(name, "r")
     assert isinstance(decoder, av.VideoCodecContext)
     decoder.options = dict(DECODER_OPTIONS)
-    decoder.thread_count = threads
+    decoder.thread_count = 1
     convert = FrameConverter()
     pending: dict[int, tuple[int, str]] = {}  # the stamps and frame ids not yet given out, by packet number
     started = False
