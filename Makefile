@@ -2,6 +2,8 @@
 PYTHON ?= python3
 # `encoder` (PyTorch) and `tl2cgen` (x86 only) are left out; their tests skip without them.
 EXTRAS ?= dev,batch,metrics,ros,train
+# mypy reads the encoder's training code too, and so needs PyTorch.
+LINT_EXTRAS := $(if $(findstring encoder,$(EXTRAS)),$(EXTRAS),$(EXTRAS),encoder)
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -14,7 +16,7 @@ demo: .venv/installed
 test: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-lint: .venv/installed-$(EXTRAS)
+lint: .venv/installed-$(LINT_EXTRAS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -35,6 +37,6 @@ constraints: .venv/created
 	$(INSTALL) --editable .
 	@touch $@
 
-.venv/installed-$(EXTRAS): .venv/created pyproject.toml constraints.txt
-	$(INSTALL) --editable '.[$(EXTRAS)]'
+.venv/installed-%: .venv/created pyproject.toml constraints.txt
+	$(INSTALL) --editable '.[$*]'
 	@touch $@ .venv/installed

@@ -114,7 +114,7 @@ def variances(moments: F32, weights: F32) -> F32:
     found = np.empty(len(moments), np.float32)
     for segment in range(len(moments)):
         area, sums = max(moments[segment, AREA], np.float32(1)), load(moments, segment)
-        found[segment] = (moments[segment, ENERGY] - total(load(weights, 0) * sums * sums) / area) / area
+        found[segment] = max(moments[segment, ENERGY] - total(load(weights, 0) * sums * sums) / area, 0) / area
     return found
 
 
@@ -140,10 +140,11 @@ def _misfit(pixel: Lanes, mean: Lanes, scales: Lanes) -> np.float32:
 def settle_boundaries(
     segments: I32, moments: F32, channels: U64, weights: F32, smoothness: float, inertia: float
 ) -> None:
-    """Gives each boundary pixel to the touching segment that it fits best. Updates `segments` and `moments`.
+    """Gives each boundary pixel to the segment that it fits best. Updates `segments` and `moments`.
 
-    A pixel's cost is its distance from the segment's mean, less `smoothness` for each of its eight neighbours in that
-    segment. It moves only to gain more than `inertia`, so that noise leaves a boundary alone.
+    Its own has two rivals: the first other one to the west or east, and the first to the north or south. The cost is
+    the pixel's distance from a segment's mean, less `smoothness` for each of its eight neighbours in that segment. It
+    moves only to gain more than `inertia`, so that noise leaves a boundary alone.
     """
     height, width = segments.shape
     means, scales = np.empty((len(moments), CHANNELS), np.float32), load(weights, 0)
@@ -161,7 +162,7 @@ def settle_boundaries(
         around, pixel = (west, north, east, south, *corners), unpack(channels[row, x])
         own = best = segments[row, x]
         least = _misfit(pixel, load(means, own), scales) - pull * count_equal(around, own) - np.float32(inertia)
-        # Always two rivals, one along each axis: a loop over those that there are would cost more in branches.
+        # A rival may be `own` again: a fixed two cost less than the branches to skip them.
         for rival in west if west != own else east, north if north != own else south:
             cost = _misfit(pixel, load(means, rival), scales) - pull * count_equal(around, rival)
             best, least = rival if cost < least else best, min(cost, least)

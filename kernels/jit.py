@@ -1,18 +1,18 @@
-"""The one way kernels are compiled.
-
-numba's cache does not notice a change to a callee in another file. So a kernel's helpers live beside it, but for
-`lanes.py`: after editing that, delete this folder's `__pycache__`.
-"""
+"""The one way kernels are compiled."""
 
 import logging
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
 _log = logging.getLogger(__name__)
+# numba's cache watches only a kernel's own file. With this in its name, it also notices a change to what it imports.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,6 +39,7 @@ def kernel(function: Function) -> Function:
 
     There is no `fastmath`: it breaks NaN tests, and lets sums differ from one CPU to the next.
     """
+    function.__qualname__ += f"_{_SOURCES:08x}"
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # a read-only install with no home folder compiles at every start
         compiled.enable_caching()

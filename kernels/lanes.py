@@ -32,7 +32,7 @@ class _LanesType(types.Type):
     pass
 
 
-_LANES = _LanesType("lanes")
+_LANES, _FLOAT_ROWS = _LanesType("lanes"), types.float32[::1]
 extending.register_model(_LanesType)(lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _FLOATS))
 
 
@@ -43,13 +43,18 @@ def _instruction(returns: Any, *takes: Any) -> Callable[[Callable[..., Any]], Ca
         def lower(context: Any, builder: Any, signature: Any, values: list[Any]) -> Any:
             arguments = (
                 context.make_array(kind)(context, builder, value)
-                if wanted is types.Array
+                if isinstance(wanted, types.Array)
                 else context.cast(builder, value, kind, wanted)
                 for value, kind, wanted in zip(values, signature.args, takes, strict=True)
             )
             return emit(builder, *arguments)
 
-        extending.type_callable(emit)(lambda _: lambda a, b=None, c=None: returns)
+        def result_type(first: Any, second: Any = None, third: Any = None) -> Any:
+            wanted = takes[0]  # only the first argument is ever an array, and nothing converts it
+            fits = not isinstance(wanted, types.Array) or (first.dtype, first.layout) == (wanted.dtype, "C")
+            return returns if fits else None
+
+        extending.type_callable(emit)(lambda _: result_type)
         extending.lower_builtin(emit, *(types.Any for _ in takes))(lower)
         return emit
 
@@ -81,13 +86,13 @@ def _everywhere(builder: Any, kind: Any, value: Any) -> Any:
     return _shuffled(builder, builder.insert_element(kind(None), value, _INDEX(0)), [0] * LANES)
 
 
-@_instruction(_LANES, types.Array, types.int64)
+@_instruction(_LANES, _FLOAT_ROWS, types.int64)
 def load(builder: Any, floats: Any, row: Any) -> Any:
     """The eight float32 that start at `floats[row]`."""
     return builder.load(_address(builder, floats, row, _FLOATS), align=4)
 
 
-@_instruction(types.void, types.Array, types.int64, _LANES)
+@_instruction(types.void, _FLOAT_ROWS, types.int64, _LANES)
 def store(builder: Any, floats: Any, row: Any, lanes: Any) -> Any:
     builder.store(lanes, _address(builder, floats, row, _FLOATS), align=4)
     return cgutils.voidptr_t(None)
@@ -127,7 +132,7 @@ def count_equal(builder: Any, eight: Any, value: Any) -> Any:
     return builder.uitofp(builder.ctpop(builder.bitcast(equal, ir.IntType(LANES))), ir.FloatType())
 
 
-@_instruction(types.uint64, types.Array, types.int64)
+@_instruction(types.uint64, types.uint8[::1], types.int64)
 def _as_bits(builder: Any, flags: Any, start: Any) -> Any:
     block = ir.VectorType(ir.IntType(8), FLAGS_AT_ONCE)
     loaded = builder.load(_address(builder, flags, start, block), align=1)

@@ -74,7 +74,10 @@ def mend(sums: F32, position_sums: F32, areas: F32, signs: F32) -> F32:
             posteriors[label, segment] = sums[segment, COLOURS + label] / (255 * area)
     votes, mended = vote_by_likeness(traits, voices, posteriors), np.empty((count, classes), np.float32)
     for segment in range(count):
-        doubt = doubts[segment] if doubts[segment] < 1 or votes[:, segment].any() else 0  # there may be nobody to ask
+        heard = 0.0
+        for label in range(classes):
+            heard += votes[label, segment]
+        doubt = doubts[segment] if heard > 0 else 0  # there may be nobody to ask
         for label in range(classes):
             mended[segment, label] = areas[segment] * (
                 (1 - doubt) * posteriors[label, segment] + doubt * votes[label, segment]

@@ -1,12 +1,13 @@
 """The vehicle's own body, whose pixels are unknown."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from skyground.arrays import Bool
+from skyground.arrays import I32, Bool
 from skyground.errors import InputError
 from skyground.stream.result import Result
 from skyground.stream.sources.pictures import decode_picture
@@ -53,5 +54,22 @@ class BodyMask:
             segment_map=np.where(self._cells, np.uint16(len(weights)), result.segment_map),
             segment_ids=np.append(result.segment_ids, BODY_ID),
             segment_weights=np.vstack([weights, np.zeros_like(weights[:1])]),
-            regions={level: np.append(regions, regions.max() + 1) for level, regions in result.regions.items()},
+            regions=_WithOneMore(result.regions),
         )
+
+
+class _WithOneMore(Mapping[float, I32]):
+    """A hierarchy with a last segment that stays a region of its own. No level is built until it is asked for."""
+
+    def __init__(self, levels: Mapping[float, I32]) -> None:
+        self._levels = levels
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self._levels)
+
+    def __len__(self) -> int:
+        return len(self._levels)
+
+    def __getitem__(self, height: float) -> I32:
+        regions = self._levels[height]
+        return np.append(regions, regions.max() + 1)

@@ -119,5 +119,5 @@ class Regions:
         positions[:, 0] = self.centres
         for axis in range(2):
             histograms = counts[axis * _POSITION_BINS : (axis + 1) * _POSITION_BINS].T
-            positions[axis, 1:] = pooling.percentiles(histograms, 0.1, 0.9)
+            positions[axis, 1:] = pooling.percentiles(np.ascontiguousarray(histograms), 0.1, 0.9)
         return positions

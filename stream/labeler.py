@@ -71,15 +71,20 @@ class Labeler:
         """Forgets all history: the next frame is labelled as a single picture."""
         self._observer.reset()
 
-    def warm_up(self) -> None:
-        """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler."""
+    def warm_up(self, regions: bool = False) -> None:
+        """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.
+
+        With `regions`, it also readies those that build a result's hierarchy when it is asked for, as by the live view.
+        """
         tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
         tiles[:5, :5] = 0
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
         glance = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # the encoder needs no compiling
         self._observer = Observer(glance, self._groups, self._encoder)
         for index in range(3):  # the third is the first to chain two flows
-            self.update(picture, index * 10**8)
+            result = self.update(picture, index * 10**8)
+        if regions:
+            dict(result.regions)
         self._start()
 
     def watch_stages(self, on_stage: Callable[[str], None]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.configs.settings import PictureSettings
 from skyground.errors import InputError
+from skyground.kernels.lab import to_lab
 from skyground.models.scaling import fit_size, resize
 
 _LARGEST_SIDE = 32_768
@@ -44,7 +45,7 @@ def prepare(bgr: U8, stamp_ns: int, settings: PictureSettings) -> Picture:
     grey: U8 = np.asarray(cv2.cvtColor(small, cv2.COLOR_BGR2GRAY))
     if settings.brighten:
         small = _brightened(small, grey)
-    lab: U8 = np.asarray(cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.6), cv2.COLOR_BGR2Lab))
+    lab = to_lab(np.asarray(cv2.GaussianBlur(small, (3, 3), 0.6)))
     half = width // 2, height // 2
     return Picture(bgr, int(stamp_ns), small, lab, grey, resize(lab, half), resize(grey, half))
 

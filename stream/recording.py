@@ -111,7 +111,7 @@ class Recording:
                 yield result
             seen[result.camera] += 1
         if not seen:
-            raise InputError(f"{self.path}: no frames between --start and --end")
+            raise InputError(f"{self.path}: no frames between the start and the end that were asked for")
         if self.partial:
             log.warning("%s is partial: %s", self.path, self._damage)
 

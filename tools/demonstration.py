@@ -44,7 +44,7 @@ def demonstrate(
         log.info("Warming up")
         drive = RenderedDrive(WIDTH, HEIGHT, rate=RATE, count=None if view and seconds is None else filmed)
         drive.frame(0)
-        labeler.warm_up()
+        labeler.warm_up(regions=view)
 
         stop = stack.enter_context(stop_on_signals())
         log.info("To watch the stream: skyground subscribe %s", publisher.endpoint)

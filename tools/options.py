@@ -19,5 +19,5 @@ Topic = Annotated[str | None, typer.Option(help="The camera topic of a bag that 
 Start = Annotated[float | None, typer.Option(help="Skip this many seconds of a recorded source.")]
 End = Annotated[float | None, typer.Option(help="Stop this many seconds after its first frame.")]
 Stride = Annotated[int, typer.Option(min=1, help="Take every Nth frame.")]
-Fps = Annotated[float | None, typer.Option(help="The rate of a picture folder.")]
+Fps = Annotated[float | None, typer.Option(help="The rate of a picture folder, or of a video that has no stamps.")]
 Rotate = Annotated[int, typer.Option(help="Turn the frames clockwise: 0, 90, 180 or 270.")]

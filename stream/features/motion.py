@@ -48,7 +48,7 @@ def displacement(regions: Regions, scene: Scene) -> list[F32]:
 
     def measure(flow: Flow) -> F32:
         sums = regions.total(pooling.flow_moments(_map_under(regions, flow.vectors), len(segments), flow.vectors))
-        return pooling.fit_shifts(sums, regions.positions, 2 / flow.vectors.size)
+        return pooling.fit_shifts(np.ascontiguousarray(sums), regions.positions, 2 / flow.vectors.size)
 
     return _each_lag("displacement", regions, scene, measure)
 

@@ -1,8 +1,12 @@
-import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import skyground
+from skyground.kernels import jit
 
 CALL = """
 import logging, numpy
@@ -22,10 +26,10 @@ def signatures():
     return {(each.__name__, signature) for each in kernels for signature in each.signatures}
 
 frames, labeler = list(RenderedDrive(320, 180, count=20)), Labeler(sys.argv[1])
-labeler.warm_up()
+labeler.warm_up(regions=True)
 ready = signatures()
 for frame in frames:
-    labeler.update(frame.bgr, frame.stamp_ns)
+    dict(labeler.update(frame.bgr, frame.stamp_ns).regions)
 assert signatures() == ready, signatures() - ready
 """
 
@@ -35,7 +39,16 @@ def test_warming_up_leaves_no_kernel_for_later(preset):
     subprocess.run([sys.executable, "-c", WARMED, preset], check=True)
 
 
-def test_only_a_first_start_says_that_it_compiles(tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    starts = [subprocess.run([sys.executable, "-c", CALL], env=environment, capture_output=True) for _ in range(2)]
-    assert [(start.returncode, start.stderr.count(b"Compiling")) for start in starts] == [(0, 1), (0, 0)]
+def test_a_start_compiles_and_says_so_only_when_some_kernel_file_is_new(tmp_path):
+    leave_out = shutil.ignore_patterns("__pycache__", "weights")
+    package = shutil.copytree(Path(skyground.__file__).parent, tmp_path / "skyground", ignore=leave_out)
+    shutil.copytree(Path(jit.__file__).parent, package / "kernels", ignore=leave_out, dirs_exist_ok=True)
+
+    def notices():
+        start = subprocess.run([sys.executable, "-c", CALL], cwd=tmp_path, capture_output=True, check=True)
+        return start.stderr.count(b"Compiling")
+
+    assert [notices(), notices()] == [1, 0]
+    with (package / "kernels/lanes.py").open("a") as imported:
+        imported.write("# changed\n")
+    assert notices() == 1

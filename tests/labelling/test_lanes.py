@@ -23,6 +23,12 @@ def test_arithmetic_is_lane_by_lane(rng):
     assert np.uint64(packed).tobytes() == np.rint(rows[1, :8]).astype(np.uint8).tobytes()
 
 
+@pytest.mark.parametrize("rows", [np.ones((3, 8)), np.ones((3, 8), np.float32, order="F")])
+def test_an_array_that_would_be_misread_is_refused(rows):
+    with pytest.raises(numba.TypingError):
+        exercise(rows, np.uint64(0))
+
+
 def test_equal_values_are_counted():
     count, eight = (
         numba.njit(lambda eight, value: count_equal(eight, value)),

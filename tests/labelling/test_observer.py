@@ -60,6 +60,15 @@ def test_nine_in_ten_pixels_keep_their_id_on_a_still_camera():
     assert min((before == now).mean() for before, now in pairwise(tracks)) > 0.9
 
 
+def test_the_lucas_kanade_step_brings_the_flow_nearer_the_truth(frames, drive):
+    def error(method):
+        seen = observe(frames[:6], flow={"method": method, "finest_scale": 1})
+        truths = (cv2.resize(drive.flow(index), (160, 120)) / 2 for index in range(1, 6))
+        return np.mean([np.abs(each.scene.flow.vectors - truth) for each, truth in zip(seen[1:], truths, strict=True)])
+
+    assert error("dis-lk") < 0.95 * error("dis")
+
+
 def test_the_number_of_segments_is_capped(frames):
     assert all(len(each.segments) <= 40 for each in observe(frames[:3], segmenter={"most_segments": 40}))
 

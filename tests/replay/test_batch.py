@@ -46,7 +46,7 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     bad.write_text("not a video")
 
     def batch(*options):
-        process = cli("batch", fleet, "--out", out, "--workers", 1, *options)
+        process = cli("batch", fleet, "--out", out, "--workers", 1, "--threads", 2, *options)
         return process, {path.name: path.stat().st_mtime_ns for path in out.glob("*.mcap")}
 
     process, made = batch()
@@ -62,7 +62,7 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
         assert recording.partial
 
     # The shortest drive came last, to a worker that had labelled others.
-    assert cli("run", second, "--record", tmp_path / "run.mcap").returncode == 0
+    assert cli("run", second, "--threads", 1, "--record", tmp_path / "run.mcap").returncode == 0
     assert_same_results(results(out / rows[str(second)]["recording"]), results(tmp_path / "run.mcap"))
 
     bad.unlink()

@@ -110,6 +110,15 @@ def test_experiments_write_every_table_and_plot(cli, data, tmp_path):
     assert [(tmp_path / plot).is_file() for plot in re.findall(r"\((\w+\.png)\)", report)] == [True, True]
 
 
+def test_experiments_that_cannot_finish_leave_the_old_report(cli, data, tmp_path):
+    (tmp_path / "README.md").write_text("old")
+    (tmp_path / "few.toml").write_text("picture.pixels = 12288\ntraining.clip_frames = 12")
+    inputs = ["--clips", data / "clips", "--video", data / "video", "--fps", 10, "--config", tmp_path / "few.toml"]
+    process = cli("experiments", data / "stills", "--out", tmp_path, "--overwrite", *inputs)
+    assert (process.returncode, (tmp_path / "README.md").read_text()) == (1, "old")
+    assert "two clips with runs of 8 frames" in process.stderr
+
+
 def test_bench_accounts_for_every_stage(cli):
     report = succeeded(cli("bench", "--frames", 20, "--size", 160, 120))
     stages = ("picture", "flow", "encoder", "segmenter", "hierarchy", "features", "trees", "window", "labels")

@@ -46,7 +46,7 @@ def command(
         protect_source(source, keys)
         folder = KeyFolder(keys) if keys else folder_for(source.resolve(), topic)
         log.info("Warming up")
-        labeler.warm_up()
+        labeler.warm_up(regions=True)
 
         stop = stack.enter_context(stop_on_signals())
         labelled = ((frame, frame.annotate(labeler.update(frame.bgr, frame.stamp_ns))) for frame in frames)

@@ -40,7 +40,9 @@ def command(
     training, footage, labelled_video = settings.training, find_clips(clips), sequence.Video(video, fps)
     if len(footage) < 2:
         raise InputError("cross-validation by clip needs at least two clips")
-    pictures = stills.watch_stills(folders, settings)
+    assert default.encoder is not None
+    encoder = Encoder(default.encoder, threads)
+    pictures, watched = stills.watch_stills(folders, settings), motion.watch_clips(footage, settings, encoder)
     out.mkdir(parents=True, exist_ok=True)
     report = Report(out)
     report.section(
@@ -55,12 +57,9 @@ def command(
     )
     stills.class_shares(report, pictures)
     stills.cross_validate(report, pictures, settings, threads)
-    assert default.encoder is not None
-    encoder = Encoder(default.encoder, threads)
     by_paper, by_default = labelled_video.watch(paper.settings, None), labelled_video.watch(default.settings, encoder)
     sequence.window_lengths(report, {"paper": (paper, by_paper), "default": (default, by_default)})
     sequence.stage_by_stage(report, default, by_default)
-    watched = motion.watch_clips(footage, settings, encoder)
     motion.feature_groups(report, watched, settings, threads)
     rows = join(sample(pictures.sightings, settings, np.random.default_rng(0)))
     motion.self_training_rounds(report, rows, watched, by_paper, settings, threads)

@@ -22,7 +22,8 @@ def command(
         typer.Argument(help="A video, picture folder, bag, recording, camera URL or index, or a TOML file of cameras."),
     ],
     publish: Annotated[
-        str | None, typer.Option(metavar="ENDPOINT", help="Where to publish; tcp://127.0.0.1:5555 if no file is named.")
+        str | None,
+        typer.Option(metavar="ENDPOINT", help="Where to publish; tcp://127.0.0.1:5555 if no output is named."),
     ] = None,
     wait_for: Annotated[
         int,

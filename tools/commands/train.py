@@ -27,6 +27,8 @@ _READOUT_PICTURES = 200
 _READOUT_PENALTY = 1e-4
 
 Triple = tuple[float, float, float]
+Mean = Annotated[Triple, typer.Option(metavar="R G B", help="Your net's input is (rgb / 255 - mean) / std.")]
+Std = Annotated[Triple, typer.Option(metavar="R G B", min=1e-6, help="The std of that formula.")]
 
 
 def command(
@@ -40,12 +42,8 @@ def command(
     encoder: Annotated[
         Path | None, typer.Option(help="Your own ONNX segmentation net, in place of the shipped encoder.")
     ] = None,
-    encoder_mean: Annotated[Triple, typer.Option(help="Your net's input is (rgb / 255 - mean) / std.")] = (0, 0, 0),
-    encoder_std: Annotated[Triple, typer.Option(min=1e-6, help="The std of that formula, for red, green and blue.")] = (
-        1,
-        1,
-        1,
-    ),
+    encoder_mean: Mean = (0, 0, 0),
+    encoder_std: Std = (1, 1, 1),
     preset: options.Preset = "default",
     config: options.Config = None,
     threads: options.Threads = 1,

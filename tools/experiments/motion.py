@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from skyground.arrays import F32
 from skyground.configs.settings import FeatureGroup, Settings
+from skyground.errors import InputError
 from skyground.kernels.lineage import find_ancestors
 from skyground.models import schema
 from skyground.models.classes import VERTICAL
@@ -42,7 +43,10 @@ def watch_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> 
                 likeliest = fresh_counts(frame, seen, teacher, settings.encoder.pixels).argmax(axis=1)
                 truth = np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.segments.areas[:, None]
             frames.append((position, watcher.keep(seen, truth)))
-        watched.append(frames)
+        if any(seen.truth is not None for _, seen in frames):
+            watched.append(frames)
+    if len(watched) < 2:
+        raise InputError("cross-validation needs two clips with runs of 8 frames; training.clip_frames makes two runs")
     return watched
 
 

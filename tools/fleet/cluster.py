@@ -85,7 +85,7 @@ def _start_locally(workers: int) -> LocalCluster:
             dashboard_address="127.0.0.1:0",  # its HTTP server starts even with no dashboard
             scheduler_kwargs={"dashboard": False},
             memory_limit=None,
-            silence_logs=logging.ERROR,
+            silence_logs=logging.CRITICAL,  # a heartbeat that meets the closing scheduler is logged as an error
         )
     finally:
         signal.signal(signal.SIGINT, handler)

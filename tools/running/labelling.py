@@ -46,7 +46,7 @@ def label_feeds(
             own = outputs.open_files(feed.name if len(feeds) > 1 else None, feed.rate, files)
             jobs[feed.name] = partial(_label, run, feed, labeler, [*shared, *recorders, *own], not every_frame)
         for labeler in labelers:
-            labeler.warm_up()
+            labeler.warm_up(regions=outputs.shows)
         signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
         run.wait_for_subscribers()
         began = time.monotonic()
