@@ -63,7 +63,9 @@ class Labeler:
             yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
             return
         observer = self._observer
-        scenes = run_ahead(frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow)
+        scenes = run_ahead(
+            frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow, observer.encode
+        )
         with closing(scenes):
             yield from ((frame, self._conclude(observer.divide(scene))) for frame, scene in scenes)
 

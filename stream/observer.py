@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from skyground.models.schema import MOTION_GROUPS
 from skyground.stream.evidence import unlit_segments
 from skyground.stream.features.describe import describe
 from skyground.stream.hierarchy import Hierarchy, Regions
+from skyground.stream.key_frames import KeyFrames
 from skyground.stream.picture import Picture, prepare
 from skyground.stream.scene import Scene, SceneTracker
 from skyground.stream.segmenter import Segmenter, Segments
@@ -32,12 +33,13 @@ class Observation:
 
 
 class Observer:
-    """The three parts of `observe` share no state, so each may be on a different frame."""
+    """The four parts of `observe` share no state, so each may be on a different frame."""
 
     def __init__(self, settings: Settings, groups: Sequence[FeatureGroup], encoder: Encoder | None) -> None:
         self.on_stage: Callable[[str], None] = lambda stage: None  # told as each stage ends, for timing
-        self._settings, self._groups = settings, groups
-        self._tracker = SceneTracker(settings, encoder, with_lags=bool(set(MOTION_GROUPS) & set(groups)))
+        self._settings, self._groups, self._encoder = settings, groups, encoder
+        self._tracker = SceneTracker(settings.flow, with_lags=bool(set(MOTION_GROUPS) & set(groups)))
+        self._key_frames: KeyFrames | None = None
         self._segmenter = Segmenter(settings.segmenter)
 
     def reset(self) -> None:
@@ -45,15 +47,26 @@ class Observer:
 
     def observe(self, bgr: U8, stamp_ns: int, helper: Executor | None = None) -> Observation:
         """A `helper` of one thread runs the encoder between frames. It changes nothing but the time taken."""
-        return self.divide(self.follow(self.prepare(bgr, stamp_ns), helper))
+        return self.divide(self.encode(self.follow(self.prepare(bgr, stamp_ns)), helper))
 
     def prepare(self, bgr: U8, stamp_ns: int) -> Picture:
         picture = prepare(bgr, stamp_ns, self._settings.picture)
         self.on_stage("picture")
         return picture
 
-    def follow(self, picture: Picture, helper: Executor | None = None) -> Scene:
-        return self._tracker.advance(picture, helper, self.on_stage)
+    def follow(self, picture: Picture) -> Scene:
+        scene = self._tracker.advance(picture)
+        self.on_stage("flow")
+        return scene
+
+    def encode(self, scene: Scene, helper: Executor | None = None) -> Scene:
+        if self._encoder and scene.flow is None:
+            self._key_frames = KeyFrames(self._encoder, self._settings)
+        if self._key_frames:
+            view = self._key_frames.advance(scene.picture, None if scene.jolted else scene.flow, helper)
+            scene = replace(scene, view=view)
+        self.on_stage("encoder")
+        return scene
 
     def divide(self, scene: Scene) -> Observation:
         segments = self._segmenter.advance(scene.picture, scene.flow, scene.view.channels if scene.view else None)

@@ -1,14 +1,12 @@
 """A frame as it follows from the last one: its flow, and the encoder's view carried onto it."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from skyground.configs.settings import Settings
-from skyground.models.encoder import Encoder
+from skyground.configs.settings import FlowSettings
 from skyground.stream import evidence
 from skyground.stream.flow import Flow, FlowTracker
-from skyground.stream.key_frames import CarriedView, KeyFrames
+from skyground.stream.key_frames import CarriedView
 from skyground.stream.picture import Picture
 
 _LONGEST_GAP_NS = 10**9  # from here on, flow cannot be trusted to bridge two frames
@@ -24,30 +22,26 @@ class Scene:
     blank: bool  # it holds no evidence at all
     flow: Flow | None  # back to the last frame; None where history starts again
     flows: Mapping[int, Flow]  # by lag; one that the history does not reach is absent
-    view: CarriedView | None  # None without an encoder
+    jolted: bool  # too changed to carry the encoder's view into
+    view: CarriedView | None = None  # the encoder's, once it has been carried here
 
 
 class SceneTracker:
-    """It knows nothing of segments, and so can run ahead of them in a thread of its own."""
+    """It knows nothing of the encoder or of segments, and so can run ahead of them."""
 
-    def __init__(self, settings: Settings, encoder: Encoder | None, with_lags: bool) -> None:
-        self._settings, self._encoder, self._with_lags = settings, encoder, with_lags
+    def __init__(self, settings: FlowSettings, with_lags: bool) -> None:
+        self._settings, self._with_lags = settings, with_lags
         self.reset()
 
     def reset(self) -> None:
-        self._flow = FlowTracker(self._settings.flow)
-        self._key_frames = KeyFrames(self._encoder, self._settings) if self._encoder else None
+        self._flow = FlowTracker(self._settings)
         self._last: Picture | None = None
         self._seconds, self._blank = _NOMINAL_SECONDS, False
 
-    def advance(self, picture: Picture, helper: Executor | None, on_stage: Callable[[str], None]) -> Scene:
+    def advance(self, picture: Picture) -> Scene:
         blank = evidence.is_blank(picture, self._blank)
         flow, jolted = self._follow(picture, blank)
-        flows = self._flow.lagged() if self._with_lags else {}
-        on_stage("flow")
-        view = self._key_frames.advance(picture, None if jolted else flow, helper) if self._key_frames else None
-        on_stage("encoder")
-        return Scene(picture, blank, flow, flows, view)
+        return Scene(picture, blank, flow, self._flow.lagged() if self._with_lags else {}, jolted)
 
     def _follow(self, picture: Picture, blank: bool) -> tuple[Flow | None, bool]:
         """The flow back to the last frame, and whether it was a jolt. None, with history forgotten, after a break."""

@@ -36,10 +36,28 @@ def test_frames_before_a_fault_are_all_delivered(frames, fault):
     assert delivered == [0, 1, 2, 3, 4]
 
 
+def test_the_caller_takes_over_the_shared_stage_while_the_encoder_is_busy(frames):
+    followed, all_ahead = [], threading.Event()
+
+    def follow(index):
+        followed.append((index, threading.current_thread()))
+        if index == 16:
+            all_ahead.set()
+        return index
+
+    def encode(index):
+        assert all_ahead.wait(60)
+        return index
+
+    assert [done for _, done in run_ahead(frames, lambda frame: frame.index, follow, encode)] == list(range(40))
+    assert [index for index, _ in followed] == list(range(40))
+    assert followed[16][1] is threading.current_thread()
+
+
 @pytest.mark.parametrize(("shape", "ahead"), [((240, 320, 3), 17), ((4320, 7680, 3), 2)])
 def test_reading_ahead_is_bounded_and_leaving_ends_the_thread(frames, shape, ahead):
     source = (replace(frame, bgr=np.broadcast_to(np.uint8(0), shape)) for frame in frames)
-    running = run_ahead(source, lambda frame: frame.index, str)
+    running = run_ahead(source, lambda frame: frame.index, int, str)
     assert next(running)[1] == "0"
     running.close()
     assert next(source).index == ahead
