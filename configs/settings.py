@@ -40,12 +40,12 @@ class PictureSettings(Section):
 
 
 class FlowSettings(Section):
-    method: Literal["dis-lk", "dis", "farneback"] = "dis"
+    method: Literal["dis-lk", "dis", "farneback"] = "dis-lk"
     finest_scale: int = Field(default=0, ge=0, le=1)
-    patch_stride: int = Field(default=5, ge=1, le=8)
+    patch_stride: int = Field(default=6, ge=1, le=8)
     descents: int = Field(default=8, ge=1, le=100)
     refinements: int = Field(default=0, ge=0, le=50)
-    blur: int = Field(default=1, ge=0, le=8)
+    blur: int = Field(default=0, ge=0, le=8)
 
 
 class SegmenterSettings(Section):
@@ -55,7 +55,7 @@ class SegmenterSettings(Section):
     most_segments: int = Field(default=1200, ge=16, le=20_000)
     smoothness: float = Field(default=4, ge=0)
     inertia: float = Field(default=16, ge=0)
-    drift: float = Field(default=50, gt=0)
+    drift: float = Field(default=150, gt=0)
     encoder_weight: float = Field(default=0.7, ge=0, le=4)
 
 

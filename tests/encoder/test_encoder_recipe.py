@@ -35,7 +35,7 @@ def tiny(tmp_path):
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     weights = {name: torch.randn(shape) / np.prod(shape[1:]) ** 0.5 for name, shape in shapes.items()}
     save_file(weights, tmp_path / "model.safetensors")
-    return Recipe(str(tmp_path), depth=2, position_grid=4, decoder_width=8)
+    return Recipe(str(tmp_path), depth=2, position_grid=4, decoder_width=16)
 
 
 def run_stages(folder, rgb):
@@ -55,7 +55,7 @@ def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, col
     export(network, torch.rand(4, 3, 56, 56), tmp_path)
     rgb = torch.rand(1, 3, 14 * rows, 14 * columns)
     tensors = run_stages(tmp_path, rgb.numpy())
-    assert tensors["logits"].shape == (1, 5, 4 * rows, 4 * columns)
+    assert tensors["logits"].shape == (1, 5, 8 * rows, 8 * columns)
     for name, exact in zip(("logits", "tokens"), network(rgb), strict=True):
         assert (torch.from_numpy(tensors[name]) - exact).abs().mean() < 0.04 * exact.std()
 
@@ -67,7 +67,7 @@ def test_the_recipe_learns_a_plain_scene(tiny, street, tmp_path):
     Training(recipe, [[street]], {"clip": [bgr]}).run(tmp_path / "out")
     rgb = cv2.dnn.blobFromImage(bgr, 1 / 255, (56, 42), swapRB=True)
     found = run_stages(tmp_path / "out", rgb)["logits"][0].argmax(0)
-    assert (found == labels[5::10, 5::10]).mean() > 0.7
+    assert (found == labels[2::5, 2::5]).mean() > 0.7
 
 
 def test_a_backbone_with_too_few_blocks_is_refused(tiny):

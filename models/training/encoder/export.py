@@ -14,7 +14,16 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from skyground.models.training.encoder.network import HEAD_WIDTH, NORM_EPSILON, PATCH, Block, Decoder, Layer, Network
+from skyground.models.training.encoder.network import (
+    HEAD_WIDTH,
+    LOGIT_SCALE,
+    NORM_EPSILON,
+    PATCH,
+    Block,
+    Decoder,
+    Layer,
+    Network,
+)
 
 STAGES = ("backbone-1.onnx", "backbone-2.onnx", "backbone-3.onnx", "backbone-4.onnx", "head.onnx")
 FUSED = "com.microsoft"
@@ -115,17 +124,22 @@ def _tap(graph: Graph, tokens: str, width: int, output: str) -> str:
     return graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
 
 
+def _doubled(graph: Graph, planes: str) -> str:
+    return graph.add("Resize", planes, "", torch.tensor([1.0, 1, 2, 2]), mode="linear")
+
+
 def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
-    size = graph.add("Concat", [1, 3], graph.add("Mul", graph.add("Shape", "tokens", start=2), [8, 8]), axis=0)
-    small = graph.add("Resize", picture, "", "", size, mode="linear")
-    detail = _layer(graph, _layer(graph, small, decoder.stem), decoder.fine_detail)
+    sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * LOGIT_SCALE] * 2)
+    sized = graph.add("Resize", picture, "", "", graph.add("Concat", [1, 3], sides, axis=0), mode="linear")
+    edges = _layer(graph, sized, decoder.stem)
+    detail = _layer(graph, edges, decoder.fine_detail)
     planes = _layer(graph, graph.add("Concat", "middle", "tokens", axis=1), decoder.gather)
     planes = _conv(graph, graph.add("Add", planes, _layer(graph, planes, decoder.context)), decoder.unfold)
     planes = graph.add("DepthToSpace", planes, blocksize=2, mode="CRD")
     planes = _layer(graph, graph.add("Add", planes, _layer(graph, detail, decoder.coarse_detail)), decoder.coarse)
-    planes = graph.add("Resize", _conv(graph, planes, decoder.thin), "", torch.tensor([1.0, 1, 2, 2]), mode="linear")
-    planes = _layer(graph, graph.add("Add", planes, detail), decoder.fine)
-    graph.add("Identity", _conv(graph, planes, decoder.classify), output="logits")
+    planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thin)), detail), decoder.fine)
+    planes = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
+    graph.add("Identity", _conv(graph, _layer(graph, planes, decoder.finest), decoder.classify), output="logits")
 
 
 def _input_peaks(network: Network, rgb: Tensor) -> Peaks:

@@ -9,6 +9,7 @@ from torch.nn import functional
 from skyground.models.classes import CLASS_COUNT
 
 PATCH = 14  # pixels a token, each way
+LOGIT_SCALE = 8  # logits a token, each way
 HEAD_WIDTH = 64  # channels an attention head
 NORM_EPSILON = 1e-6
 RGB_MEAN = (0.485, 0.456, 0.406)
@@ -51,12 +52,12 @@ class Layer(nn.Module):
 
 
 class Decoder(nn.Module):
-    """Doubles the token grid twice, taking edges from the picture each time."""
+    """Doubles the token grid three times, taking edges from the picture each time."""
 
     def __init__(self, token_width: int, width: int) -> None:
         super().__init__()
         self.stem = Layer(3, width // 2, stride=2)
-        self.fine_detail = Layer(width // 2, width)
+        self.fine_detail = Layer(width // 2, width, stride=2)
         self.coarse_detail = Layer(width, 2 * width, stride=2)
         self.gather = Layer(2 * token_width, 4 * width, kernel=1)
         self.context = Layer(4 * width, 4 * width)
@@ -64,15 +65,19 @@ class Decoder(nn.Module):
         self.coarse = Layer(2 * width, 2 * width)
         self.thin = nn.Conv2d(2 * width, width, 1)
         self.fine = Layer(width, width)
-        self.classify = nn.Conv2d(width, CLASS_COUNT, 1)
+        self.thinnest = nn.Conv2d(width, width // 2, 1)
+        self.finest = Layer(width // 2, width // 2)
+        self.classify = nn.Conv2d(width // 2, CLASS_COUNT, 1)
 
     def forward(self, picture: Tensor, middle: Tensor, last: Tensor) -> Tensor:
         rows, columns = last.shape[2:]
-        detail = self.fine_detail(self.stem(resize(picture, (8 * rows, 8 * columns))))
+        edges = self.stem(resize(picture, (2 * LOGIT_SCALE * rows, 2 * LOGIT_SCALE * columns)))
+        detail = self.fine_detail(edges)
         planes = self.gather(torch.cat([middle, last], 1))
         planes = functional.pixel_shuffle(self.unfold(planes + self.context(planes)), 2)
         planes = self.thin(self.coarse(planes + self.coarse_detail(detail)))
-        logits: Tensor = self.classify(self.fine(resize(planes, detail.shape[2:]) + detail))
+        planes = self.thinnest(self.fine(resize(planes, detail.shape[2:]) + detail))
+        logits: Tensor = self.classify(self.finest(resize(planes, edges.shape[2:]) + edges))
         return logits
 
 
@@ -90,7 +95,7 @@ class Network(nn.Module):
         self.spread = nn.Buffer(torch.tensor(RGB_SPREAD).view(1, 3, 1, 1), persistent=False)
 
     def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        """From Nx3xHxW in 0..1: logits at four times the token grid, and the last normalised tokens, as planes."""
+        """From Nx3xHxW in 0..1: logits, and the last normalised tokens, as planes."""
         picture = (rgb - self.mean) / self.spread
         patches = self.patches(picture)
         grid = patches.shape[2:]

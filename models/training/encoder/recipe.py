@@ -23,7 +23,7 @@ from skyground.models.encoder import Encoder, EncoderSpec
 from skyground.models.training.encoder.batches import Batches, Example, Pool, to_rgb
 from skyground.models.training.encoder.export import STAGES, export
 from skyground.models.training.encoder.loss import label_loss
-from skyground.models.training.encoder.network import Network, from_dinov2
+from skyground.models.training.encoder.network import LOGIT_SCALE, Network, from_dinov2
 from skyground.models.training.encoder.teaching import clip_pools
 
 FRAMES_A_SECOND = 3  # read from each clip
@@ -46,9 +46,9 @@ class Recipe:
     position_grid: int = 19
     decoder_width: int = 32
     on_stills: Round = Round(300, 800, 3e-3)  # noqa: RUF009
-    on_clips: Round = Round(520, 2800, 2.5e-3)  # noqa: RUF009
+    on_clips: Round = Round(1000, 5200, 2.5e-3)  # noqa: RUF009
     pictures: int = 8  # a batch
-    tokens: tuple[int, ...] = (145, 260, 260, 260)
+    tokens: tuple[int, ...] = (165, 180, 260, 260)
     labelling_tokens: tuple[int, ...] = (560,)
     clip_share: float = 0.4  # of the second round's new pictures
     seed: int = 0
@@ -115,7 +115,7 @@ class Training:
 
     def _encode(self, bgr: Tensor, labels: Tensor) -> Encoded:
         middle, last = (tap.half().contiguous(memory_format=torch.channels_last) for tap in self._backbone(to_rgb(bgr)))
-        grid = [4 * side for side in last.shape[2:]]
+        grid = [LOGIT_SCALE * side for side in last.shape[2:]]
         return Encoded(bgr, functional.interpolate(labels[:, None], grid, mode="nearest-exact")[:, 0], middle, last)
 
     def _fit(self, pools: Sequence[Pool], plan: Round) -> None:
