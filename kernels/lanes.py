@@ -13,7 +13,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from skyground.arrays import I32, U8
-from skyground.kernels.jit import kernel
+from skyground.kernels.jit import inline, kernel
 
 LANES = 8
 FLAGS_AT_ONCE = 64
@@ -149,9 +149,15 @@ def _bit_count(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
 
 
+@inline
+def clear_flags(count: int) -> U8:
+    """At least `count` zeros, in the whole blocks that `find_set` reads."""
+    return np.zeros(-(-count // FLAGS_AT_ONCE) * FLAGS_AT_ONCE, np.uint8)
+
+
 @kernel
 def find_set(flags: U8) -> I32:
-    """`np.flatnonzero`, for a multiple of `FLAGS_AT_ONCE` flags."""
+    """`np.flatnonzero`, for an array from `clear_flags`."""
     found = np.empty(len(flags) + LANES, np.int32)
     count = 0
     for start in range(0, len(flags), FLAGS_AT_ONCE):

@@ -7,7 +7,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32
 from skyground.kernels.jit import kernel
-from skyground.kernels.lanes import FLAGS_AT_ONCE, find_set
+from skyground.kernels.lanes import clear_flags, find_set
 
 _STROKE = 16  # pixels painted at once: a fixed length is a few vector stores, and most runs are shorter
 
@@ -17,7 +17,7 @@ def find_runs(values: I32) -> tuple[I32, I32]:
     """The runs' ends and values."""
     height, width = values.shape
     flat = values.reshape(-1)
-    is_last = np.zeros(-(-len(flat) // FLAGS_AT_ONCE) * FLAGS_AT_ONCE, np.uint8)
+    is_last = clear_flags(len(flat))
     for index in range(len(flat) - 1):
         is_last[index] = flat[index] != flat[index + 1]
     for y in range(height):

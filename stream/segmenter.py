@@ -101,12 +101,12 @@ class Segmenter:
 
     def _identify(self, partition: _Partition, last: Segments | None) -> Segments:
         """Hands the old ids on to the segments that continue them, and gives new ids to the rest."""
-        overlaps, old_ids = partition.overlaps, last.ids if last else np.empty(0, np.int64)
-        variances = boundaries.variances(partition.moments, self._weights)
+        overlaps, variances = partition.overlaps, boundaries.variances(partition.moments, self._weights)
         if last is None:
-            ancestors = np.full(len(variances), -1, np.int32)
+            ancestors, old_ids = np.full(len(variances), -1, np.int32), np.empty(0, np.int64)
         else:
             ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, len(variances), len(last))
+            old_ids = last.ids
         ids, self._next_id = hand_on_ids(ancestors, old_ids, self._next_id)
         self._usual_variances = least_so_far(ancestors, partition.rebuilt, self._usual_variances, variances)
         return Segments(
