@@ -16,7 +16,7 @@ from skyground.tools import options
 
 def command(
     source: Annotated[Path | None, typer.Argument(help="A recorded source. Without one, a drive is rendered.")] = None,
-    frames: Annotated[int, typer.Option(min=1, help="The most frames to label; timing needs 20.")] = 200,
+    frames: Annotated[int, typer.Option(min=20, help="The most frames to label.")] = 200,
     size: Annotated[
         tuple[int, int] | None, typer.Option(min=16, max=8192, help="Scale frames to WIDTH HEIGHT first.")
     ] = None,
