@@ -1,13 +1,14 @@
 """Fails if a module, page, preset or weight of the source is not in the wheel. Setuptools leaves them out silently."""
 
 import sys
-import tomllib
 import zipfile
 from pathlib import Path
 
+import tomli
+
 
 def expected_names(source: Path) -> set[str]:
-    folders = tomllib.loads((source / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
+    folders = tomli.loads((source / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"]
     return {
         f"{package.replace('.', '/')}/{path.relative_to(source / folder).as_posix()}"
         for package, folder in folders.items()

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -25,7 +25,7 @@ class CameraSettings(Section):
     options: dict[str, Text] = Field(default={}, repr=False)  # for FFmpeg's demuxer
 
     @model_validator(mode="after")
-    def _one_password(self) -> Self:
+    def _one_password(self) -> "CameraSettings":
         if self.password_env and self.password_file:
             raise ValueError("give either password_env or password_file, not both")
         return self

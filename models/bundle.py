@@ -140,5 +140,4 @@ def _moved(encoder: EncoderSpec | None, move: Callable[[Path], Path]) -> Encoder
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(path.read_bytes()).hexdigest()

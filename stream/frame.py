@@ -1,6 +1,7 @@
 """A decoded picture with what its source knows about it."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from skyground.arrays import U8
 from skyground.stream.result import IDENTITY, Clock, Result, Transform
@@ -17,12 +18,15 @@ class Frame:
     frame_id: str = ""
     received_ns: int = 0
     drops: int = 0
+    log_time_ns: int | None = None  # when a bag recorded it
+    pixel_aspect: Fraction = Fraction(1)  # an upright pixel's width over its height
 
     def annotate(self, result: Result) -> Result:
         """`result`, carrying this frame's place in its source."""
         return replace(
             result,
             index=self.index,
+            name=self.name,
             clock=self.clock,
             transform=self.transform,
             frame_id=self.frame_id,

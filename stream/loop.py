@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from skyground.errors import InputError, SkygroundError
 from skyground.stream.body import BodyMask
@@ -55,7 +55,7 @@ class Run:
         if publisher:
             publisher.stop = self.stop
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Run":
         self._heart.start()
         return self
 

@@ -6,7 +6,6 @@ import socket
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
 
 import zmq
 
@@ -69,7 +68,7 @@ class Publisher:
             self._cleanup = cleanup.pop_all()
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Publisher":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -33,6 +33,7 @@ class Result:
     segment_weights: U8  # Nx5, in proportion to the posteriors; all zero where there is no evidence
     model: str = ""  # the bundle's hash
 
+    name: str = ""  # the stem of its mask: a picture's own stem, or the six-digit index
     clock: Clock = "caller"
     transform: Transform = IDENTITY
     frame_id: str = ""  # ROS's name for the camera's coordinate frame

@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 from skyground.errors import StreamError
 from skyground.stream import wire
@@ -18,7 +17,7 @@ class StreamTimeout(StreamError, TimeoutError):
     """No result came within the subscriber's time-out."""
 
     @classmethod
-    def after(cls, seconds: float, subscriber: "Subscriber") -> Self:
+    def after(cls, seconds: float, subscriber: "Subscriber") -> "StreamTimeout":
         status = subscriber.status
         return cls(f"no result from {subscriber.endpoint} for {seconds:g} s: {status.reason or status.state}")
 
@@ -46,7 +45,7 @@ class Subscriber:
         self._receiver = Receiver(endpoint, lossless, camera, None if keys is None else Path(keys))
         weakref.finalize(self, self._receiver.close)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Subscriber":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -16,6 +16,7 @@ Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a
 
 # Which frames of a recorded source to take, and how.
 Topic = Annotated[str | None, typer.Option(help="The camera topic of a bag that has several.")]
+Track = Annotated[int | None, typer.Option(min=0, help="The video track of a file that has several, from 0.")]
 Start = Annotated[float | None, typer.Option(help="Skip this many seconds of a recorded source.")]
 End = Annotated[float | None, typer.Option(help="Stop this many seconds after its first frame.")]
 Stride = Annotated[int, typer.Option(min=1, help="Take every Nth frame.")]

@@ -1,7 +1,7 @@
 """What can be set for propagation. The values live in the presets beside this file."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
@@ -23,7 +23,7 @@ class LinkSettings(Section):
     return_tolerance: float = Field(gt=0)
 
     @model_validator(mode="after")
-    def _covers_patch(self) -> Self:
+    def _covers_patch(self) -> "LinkSettings":
         if self.patch % 2 == 0 or (self.patch - 1) % self.step:
             raise ValueError(f"patch must be odd and step must divide patch - 1, not {self.patch} and {self.step}")
         return self

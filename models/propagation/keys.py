@@ -115,7 +115,7 @@ def _decode(path: Path, binary: bool) -> tuple[I32, list[Swatch]]:
     if mode == "P":
         entries = (Swatch(code, tuple(palette[3 * code : 3 * code + 3])) for code in distinct)
         return codes, [Swatch() if entry.number == _TRANSPARENT else entry for entry in entries]
-    return codes, [Swatch(colour=None if code == _TRANSPARENT else tuple(code.to_bytes(3))) for code in distinct]
+    return codes, [Swatch(colour=None if code == _TRANSPARENT else tuple(code.to_bytes(3, "big"))) for code in distinct]
 
 
 def _object_on_ground(rgba: U8, opaque: Bool, numbers: I32) -> I32:

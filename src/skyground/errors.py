@@ -12,6 +12,10 @@ class InputError(SkygroundError, ValueError):
     """A frame, file or source cannot be used."""
 
 
+class PartialError(SkygroundError):
+    """The work ran to its end and its outputs stand, but frames of the source were lost."""
+
+
 class SettingsError(SkygroundError, ValueError):
     """A setting or option is unknown or out of range."""
 

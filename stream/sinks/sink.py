@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Protocol, Self
+from typing import Protocol, TypeVar
 
 from skyground.errors import OutputError
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
+
+SomeSink = TypeVar("SomeSink", bound="Sink")
 
 
 class Sink(Protocol):
@@ -19,7 +21,7 @@ class Sink(Protocol):
 
     def close(self) -> None: ...
 
-    def __enter__(self) -> Self:
+    def __enter__(self: SomeSink) -> SomeSink:
         return self
 
     def __exit__(

@@ -89,6 +89,7 @@ def open_recorded(
     path: Path | str,
     *,
     topic: str | None = None,
+    track: int | None = None,
     fps: float | None = None,
     timestamps: Path | None = None,
     start: float | None = None,

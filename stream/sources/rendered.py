@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 
@@ -62,7 +61,7 @@ class RenderedDrive:
         self._labels, self._anchors, self._backdrop = np.array(labels, np.uint8), np.array(anchors), np.array(far)
         self._haze = np.where(self._labels == SKY, 1e9, HAZE)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "RenderedDrive":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -171,7 +171,7 @@ class LossyRelay(Background):
                     reader.sendall(first + answers.read1())
                     continue
                 header = answers.read(3)
-                body = answers.read(int.from_bytes(header[1:]))
+                body = answers.read(int.from_bytes(header[1:], "big"))
                 if header[:1] != b"\0" or next(packets) % self._period:
                     reader.sendall(first + header + body)
 

@@ -27,6 +27,7 @@ def command(
     keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
     clips: options.Clips = None,
     topic: options.Topic = None,
+    track: options.Track = None,
     start: options.Start = None,
     end: options.End = None,
     stride: options.Stride = 1,
@@ -48,7 +49,7 @@ def command(
         raise SettingsError("--topic, --start, --end, --stride, --fps and --rotate apply only to a source with --keys")
     load_lightgbm()
     open_source = partial(
-        open_recorded, source, topic=topic, fps=fps, start=start, end=end, stride=stride, rotate=rotate
+        open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
     )
     check_destination(out, overwrite)
     examples = clip_examples(open_source, keys, bundle, threads) if keys else folder_examples(source)

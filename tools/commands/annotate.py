@@ -19,6 +19,7 @@ def command(
     ] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The page's port.")] = None,
     topic: options.Topic = None,
+    track: options.Track = None,
     start: options.Start = None,
     end: options.End = None,
     stride: options.Stride = 1,
@@ -40,7 +41,7 @@ def command(
 
     with ExitStack() as stack:
         frames = stack.enter_context(
-            open_recorded(source, topic=topic, fps=fps, start=start, end=end, stride=stride, rotate=rotate)
+            open_recorded(source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate)
         )
         labeler = Labeler(preset=preset, threads=threads, model=model, config=config)
         protect_source(source, keys)

@@ -43,6 +43,7 @@ def command(
     preset: Annotated[str, typer.Option(help="default, or paper for the method as published.")] = "default",
     config: options.Config = None,
     topic: options.Topic = None,
+    track: options.Track = None,
     start: options.Start = None,
     end: options.End = None,
     stride: options.Stride = 1,
@@ -76,7 +77,7 @@ def command(
     kept = cutout_class or [label for label in key_masks.classes if label]
 
     open_source = partial(
-        open_recorded, source, topic=topic, fps=fps, start=start, end=end, stride=stride, rotate=rotate
+        open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
     )
     plan = make_plan(open_source, key_masks, settings)
     thresholds.check(plan.indices)

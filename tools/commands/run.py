@@ -40,6 +40,7 @@ def command(
     view_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")] = None,
     metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve Prometheus metrics here.")] = None,
     topic: options.Topic = None,
+    track: options.Track = None,
     start: options.Start = None,
     end: options.End = None,
     stride: options.Stride = 1,
@@ -71,7 +72,7 @@ def command(
         raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
     logging.getLogger("skyground").setLevel(log_level.upper())
     stop = threading.Event()
-    choice = Choice(topic=topic, fps=fps, timestamps=timestamps, start=start, end=end, stride=stride)
+    choice = Choice(topic=topic, track=track, fps=fps, timestamps=timestamps, start=start, end=end, stride=stride)
     outputs = Outputs(
         publish=publish,
         wait_for=wait_for,

@@ -26,6 +26,7 @@ class Choice:
     """Which frames of a recorded source to take, and how to time them."""
 
     topic: str | None = None
+    track: int | None = None
     fps: float | None = None
     timestamps: Path | None = None
     start: float | None = None

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -63,7 +63,7 @@ class Recipe:
         except (OSError, ValueError, SafetensorError) as error:
             raise ModelError(f"cannot load {self.backbone}: {str(error).splitlines()[0]}") from error
 
-    def lengthened(self, factor: float) -> Self:
+    def lengthened(self, factor: float) -> "Recipe":
         stills, clips = (
             Round(max(1, round(batches * factor)), max(1, round(steps * factor)), rate)
             for batches, steps, rate in (self.on_stills, self.on_clips)

@@ -1,12 +1,12 @@
 """Model-labels the frames of clips with a teacher net, within hints about what each clip can hold."""
 
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
 import cv2
 import numpy as np
+import tomli
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -31,7 +31,7 @@ class Hint:
 
 def shipped_hints() -> dict[str, list[Hint]]:
     """By the clip's file name, without its suffix."""
-    tables = tomllib.loads(files("skyground.configs").joinpath("clip-hints.toml").read_text(encoding="utf-8"))
+    tables = tomli.loads(files("skyground.configs").joinpath("clip-hints.toml").read_text(encoding="utf-8"))
     return {clip: [Hint(**hint) for hint in hints] for clip, hints in tables.items()}
 
 
