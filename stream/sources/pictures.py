@@ -38,7 +38,9 @@ def list_pictures(folder: Path) -> list[Path]:
 def decode_picture(data: bytes) -> Upright:
     """Pillow reads the header, so that the size is known before OpenCV allocates for the pixels."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as header:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            header = Image.open(io.BytesIO(data))
             check_size(*header.size)
             # The base class reads only the header; for a PNG the override decodes the whole picture.
             tag = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)

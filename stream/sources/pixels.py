@@ -18,6 +18,8 @@ SIZE_LIMIT = f"the limit of {MAX_FRAME_PIXELS:,} pixels and {MAX_FRAME_SIDE:,} a
 
 # For `av.open` and decoders, which then refuse a larger frame before they allocate it.
 DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+# For `av.open`: before PyAV 19, a title that is not UTF-8 is an error unless this says otherwise.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Upright(NamedTuple):

@@ -1,7 +1,7 @@
 """KITTI-style timestamps files: a line for each picture, with a date and time or a number of seconds."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -48,8 +48,8 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
 def _parse(text: str) -> int:
     if date := _DATE.fullmatch(text):
         day, time, fraction, zone = date.groups("")
-        moment = datetime.fromisoformat(f"{day}T{time}{zone}")
-        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) + Decimal(f"0.{fraction}")
+        moment = datetime.strptime(f"{day} {time}{zone or 'Z'}", "%Y-%m-%d %H:%M:%S%z")
+        seconds = int(moment.timestamp()) + Decimal(f"0.{fraction}")
     elif _SECONDS.fullmatch(text):
         seconds = Decimal(text)
     else:

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from skyground.errors import InputError
-from skyground.stream.sources.pixels import DECODER_OPTIONS, SIZE_LIMIT, FrameConverter, check_size
+from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, SIZE_LIMIT, FrameConverter, check_size
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.sources.timing import NOMINAL_RATE, SECOND
 
@@ -83,7 +83,7 @@ def _open(path: Path) -> InputContainer:
             f"file:{path}",
             options={**DECODER_OPTIONS, "threads": "1"},
             container_options={"protocol_whitelist": "file"},
-            metadata_errors="ignore",
+            **ANY_METADATA,
         )
     except av.FFmpegError as error:
         if isinstance(error, PermissionError):
