@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from skyground.arrays import I32, U8, Bool
+from skyground.arrays import I32, U8
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN
-from skyground.models.propagation.legend import VOC_VOID, Swatch, assign_ids, read_legend
+from skyground.models.mask_files import VOC_VOID, MaskFile, Swatch, read_mask_file
+from skyground.models.propagation.legend import Legend, assign_ids, read_legend
+from skyground.models.propagation.soft_edges import MOST_CLASSES, find_blends
 
-MOST_CLASSES = 64
 _EXPORT_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")  # labelme's and CVAT's names for the class masks
-_TRANSPARENT = -1
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,8 @@ class KeyMask:
 
     def read(self) -> U8:
         """Class ids (HxW), with 255 for void."""
-        codes, _ = _decode(self.path, self.binary)
+        file = read_mask_file(self.path)
+        codes = _object_on_ground(file) if self.binary else file.codes
         return np.array(self.ids, np.uint8)[np.searchsorted(np.unique(codes), codes)]
 
 
@@ -58,8 +58,9 @@ class Keys(Mapping[str, KeyMask]):
 def read_keys(folder: Path, binary: bool = False) -> Keys:
     """The masks in `folder`, if any. With `binary`, the ground (transparent, or else black) is 0 and objects are 1."""
     paths = _find_masks(folder)
-    swatches = {path: _decode(path, binary)[1] for path in paths.values()}
-    ids, names = assign_ids(swatches, {path: None if binary else read_legend(path, folder) for path in swatches})
+    legends = {path: None if binary else read_legend(path, folder) for path in paths.values()}
+    swatches = {path: _swatches(read_mask_file(path), legend, binary) for path, legend in legends.items()}
+    ids, names = assign_ids(swatches, legends)
     keys = Keys({name: KeyMask(path, tuple(ids[path]), binary) for name, path in paths.items()}, names)
     if len(keys.classes) > MOST_CLASSES or any(max(found) > UNKNOWN for found in ids.values()):
         raise InputError(f"the masks in {folder} hold more than {MOST_CLASSES} classes between them")
@@ -85,46 +86,31 @@ def _find_masks(folder: Path) -> dict[str, Path]:
     return masks
 
 
-def _decode(path: Path, binary: bool) -> tuple[I32, list[Swatch]]:
-    """A code for each pixel, and what the distinct codes are, in ascending order."""
-    try:
-        with Image.open(path, formats=["PNG"]) as image:
-            mode, palette = image.mode, image.getpalette() or []
-            plain, rgba = np.asarray(image).astype(np.int32), np.asarray(image.convert("RGBA"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} cannot be read as a PNG file: {error}") from error
-    opaque = rgba[..., 3] >= 128
+def _swatches(file: MaskFile, legend: Legend | None, binary: bool) -> list[Swatch]:
+    """What the file's distinct values are, in ascending order. The blends of a smoothed edge are void."""
     if binary:
-        codes = _object_on_ground(rgba, opaque, plain if mode == "P" else rgba[..., :3].max(2))
-    elif mode == "P":
-        codes = np.where(opaque, plain, _TRANSPARENT)
-    elif mode in ("RGB", "RGBA", "LA"):
-        codes = np.where(opaque, rgba[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32), _TRANSPARENT)
-    else:
-        codes = plain
-    distinct = np.unique(codes).tolist()
-    if len(distinct) > MOST_CLASSES + 1:
+        return [Swatch(code) for code in np.unique(_object_on_ground(file)).tolist()]
+    distinct, blends = np.unique(file.codes).tolist(), find_blends(file, legend.colours if legend else ())
+    if len(distinct) - len(blends) > MOST_CLASSES + 1:
         raise InputError(
-            f"{path} holds {len(distinct)} different values, and a mask has at most {MOST_CLASSES} classes; "
+            f"{file.path} holds {len(distinct)} different values, and a mask has at most {MOST_CLASSES} classes; "
             "save it without smoothing, or pass --binary for one object on black"
         )
-    if binary or mode not in ("P", "RGB", "RGBA", "LA"):
-        if distinct[-1] > UNKNOWN:
-            raise InputError(f"{path} holds the value {distinct[-1]}; class ids run from 0 to 254, and 255 is void")
-        return codes, [Swatch(code) for code in distinct]
-    if mode == "P":
-        entries = (Swatch(code, tuple(palette[3 * code : 3 * code + 3])) for code in distinct)
-        return codes, [Swatch() if entry.number == _TRANSPARENT else entry for entry in entries]
-    return codes, [Swatch(colour=None if code == _TRANSPARENT else tuple(code.to_bytes(3, "big"))) for code in distinct]
+    return [Swatch() if code in blends else file.swatch(code) for code in distinct]
 
 
-def _object_on_ground(rgba: U8, opaque: Bool, numbers: I32) -> I32:
-    """0, 1 or void. `numbers` are the palette indices, or else the grey levels."""
-    brightness = rgba[..., :3].max(2)
+def _object_on_ground(file: MaskFile) -> I32:
+    """0, 1 or void."""
+    rgb, opaque = file.rgba[..., :3].copy(), file.opaque
+    blends = find_blends(file)
+    edge = np.isin(file.codes, list(blends))
+    rgb[edge] = np.array([blends[code] for code in file.codes[edge].tolist()]).reshape(-1, 3)
+    brightness = rgb.max(2)
+    numbers = file.codes if file.palette else brightness
     # Half of the brightest value cuts a soft edge in its middle. Ids and dark class colours have no such edge.
     soft = len(np.unique(brightness)) > MOST_CLASSES
     shape = brightness > (brightness.max() // 2 if soft else 0) if opaque.all() else opaque
-    void = (rgba[..., :3] == VOC_VOID).all(2)
+    void = (rgb == VOC_VOID).all(2)
     if numbers[numbers != UNKNOWN].max(initial=0) <= MOST_CLASSES:  # small ids, so 255 is not the top of an edge
         void |= numbers == UNKNOWN
     # With nothing else on the ground, what looks like void is the object.

@@ -5,34 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skyground.errors import InputError
-from skyground.models.classes import CLASS_NAMES, PALETTE, UNKNOWN
+from skyground.models.classes import CLASS_NAMES, UNKNOWN
+from skyground.models.mask_files import VOC_VOID, Colour, Swatch, number_swatches
 
-Colour = tuple[int, ...]  # red, green, blue
-
-BLACK, WHITE = (0, 0, 0), (255, 255, 255)
-VOC_VOID = (224, 224, 192)
 _BACKGROUND = {"background", "_background_"}
 _VOID = {"__ignore__", "ignored", "void"}
 _LEGEND_FILES = ("labelmap.txt", "label_names.txt", "class_names.txt")  # CVAT's, then labelme's two
-
-
-def voc_colour(label: int) -> Colour:
-    """The PASCAL VOC colour, which labelme uses: the id's bits are dealt to the channels from their top bit down."""
-    return tuple(sum((label >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3))
-
-
-_KNOWN_PALETTES: list[dict[Colour, int]] = [
-    {tuple(PALETTE[label].tolist()): label for label in (*range(len(CLASS_NAMES)), UNKNOWN)},
-    {voc_colour(label): label for label in range(256)},
-]
-
-
-@dataclass(frozen=True)
-class Swatch:
-    """One distinct value of a mask: a grey level has a number, a palette entry both fields, transparency neither."""
-
-    number: int | None = None
-    colour: Colour | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +51,7 @@ def assign_ids(
 ) -> tuple[dict[Path, list[int]], dict[int, str]]:
     """The class id of every swatch of every mask, and the names of the ids where the masks give any."""
     named = _number_names([legend for legend in legends.values() if legend])
-    numbered, colour_names = _number_swatches({swatch for found in swatches.values() for swatch in found})
+    numbered, colour_names = number_swatches({swatch for found in swatches.values() for swatch in found})
 
     def class_of(mask: Path, swatch: Swatch) -> int:
         legend, number = legends[mask], numbered[swatch]
@@ -94,7 +72,7 @@ def assign_ids(
 
 
 def _number_names(legends: Sequence[Legend]) -> dict[str, int]:
-    """Ids in the order of listing, unless the names are Skyground's own."""
+    """Ids in the order of listing, but with the background as 0, unless the names are Skyground's own."""
     names = list(dict.fromkeys(name for legend in legends for name in legend.names))
     if len(names) > UNKNOWN:
         raise InputError(f"{legends[0].path} names {len(names)} classes; the most is {UNKNOWN}")
@@ -102,24 +80,6 @@ def _number_names(legends: Sequence[Legend]) -> dict[str, int]:
     # Beside all five classes, background can only mean "not painted". Beside fewer, it is the rest of the picture.
     if meant <= set(CLASS_NAMES) or meant - _BACKGROUND == set(CLASS_NAMES):
         return {name: CLASS_NAMES.index(name.lower()) if name.lower() in CLASS_NAMES else UNKNOWN for name in names}
+    # CVAT sorts its labels, capitals first, so the background can be listed anywhere.
+    names.sort(key=lambda name: name.lower() not in _BACKGROUND)
     return {name: UNKNOWN if name.lower() in _VOID else label for label, name in enumerate(names)}
-
-
-def _number_swatches(swatches: set[Swatch]) -> tuple[dict[Swatch, int], dict[int, str]]:
-    """Reads all the masks by one rule, so that a colour means the same in each."""
-    coloured = {swatch: swatch.colour for swatch in swatches if swatch.colour is not None}
-    colours = set(coloured.values())
-    numbers = {swatch: UNKNOWN if swatch.number is None else swatch.number for swatch in swatches}
-    # Editors renumber a palette as they save, so its indices count only while all the files agree on them.
-    indices = {swatch.number for swatch in coloured}
-    indexed = None not in indices and len(indices) == len(colours) == len(coloured)
-    known = next((palette for palette in _KNOWN_PALETTES if colours <= palette.keys()), None)
-    names = {}
-    if all(len(set(colour)) == 1 for colour in colours) and not (indexed and colours == {BLACK, WHITE}):
-        known = {colour: colour[0] for colour in colours}
-    elif known is None and indexed:
-        return numbers, {}
-    elif known is None:
-        known = {colour: label for label, colour in enumerate(sorted(colours))}
-        names = {label: f"#{bytes(colour).hex()}" for colour, label in known.items()}
-    return numbers | {swatch: known[colour] for swatch, colour in coloured.items()}, names

@@ -158,3 +158,9 @@ def test_binary_keeps_void(tmp_path, mask, expected):
 def test_a_transparent_palette_entry_is_void(tmp_path):
     with_palette(IDS + 1, [(255, 255, 255), *PALETTE[:5]]).save(tmp_path / "a.png", transparency=0)
     assert read_all(tmp_path) == {"a": IDS.tolist()}
+
+
+def test_the_background_is_0_wherever_cvat_lists_it(tmp_path):
+    cvat_export(tmp_path, ["Car", "background", "cow"], [[0, 1, 2]])
+    assert read_all(tmp_path) == {"frame_000007": [[1, 0, 2]]}
+    assert read_keys(tmp_path).names == {0: "background", 1: "Car", 2: "cow"}

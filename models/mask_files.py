@@ -1,0 +1,133 @@
+"""The one reader of mask files, for labelled folders, key masks and the annotation page."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from skyground.arrays import I32, U8, Bool
+from skyground.errors import InputError
+from skyground.models.classes import CLASS_NAMES, PALETTE, UNKNOWN
+
+Colour = tuple[int, ...]  # red, green, blue
+
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+VOC_VOID = (224, 224, 192)
+TRANSPARENT = -1
+_BIT_DEPTH_AT = 24  # in a PNG file
+
+
+def voc_colour(label: int) -> Colour:
+    """The PASCAL VOC colour, which labelme uses: the id's bits are dealt to the channels from their top bit down."""
+    return tuple(sum((label >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3))
+
+
+KNOWN_PALETTES: list[dict[Colour, int]] = [
+    {tuple(PALETTE[label].tolist()): label for label in (*range(len(CLASS_NAMES)), UNKNOWN)},
+    {voc_colour(label): label for label in range(256)},
+]
+
+
+@dataclass(frozen=True)
+class Swatch:
+    """One distinct value of a mask: a grey level has a number, a palette entry both fields, transparency neither."""
+
+    number: int | None = None
+    colour: Colour | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class MaskFile:
+    """A PNG's pixels as it stores them."""
+
+    path: Path
+    codes: I32  # HxW grey levels, palette indices or 0xRRGGBB; TRANSPARENT in the last two
+    rgba: U8
+    palette: list[Colour]  # empty unless the codes are indices
+    is_grey: bool  # whether the codes are grey levels
+
+    @property
+    def opaque(self) -> Bool:
+        return self.rgba[..., 3] >= 128
+
+    def swatch(self, code: int) -> Swatch:
+        if code == TRANSPARENT:
+            return Swatch()
+        if self.palette:
+            return Swatch(code, self.palette[code])
+        if not self.is_grey:
+            return Swatch(colour=tuple(code.to_bytes(3, "big")))
+        if code > UNKNOWN:
+            raise InputError(f"{self.path} holds the value {code}; class ids run from 0 to 254, and 255 is void")
+        return Swatch(code)
+
+    def ids(self) -> U8:
+        """HxW class ids, by this file alone. Transparent pixels are void."""
+        codes = np.unique(self.codes)
+        swatches = [self.swatch(code) for code in codes.tolist()]
+        colours = [swatch.colour for swatch in swatches if swatch.colour]
+        numbers = {swatch: UNKNOWN if swatch.number is None else swatch.number for swatch in swatches}
+        if all(map(_is_grey, self.palette or colours)) and len(set(colours)) == len(colours):
+            numbers |= {swatch: swatch.colour[0] for swatch in swatches if swatch.colour}
+        elif not self.palette:
+            raise InputError(f"{self.path} is in colour; save it as a grey or palette picture of class ids")
+        elif not all(map(_is_grey, colours)):
+            known, unknown_colours = number_swatches(set(swatches))
+            numbers = numbers if unknown_colours else known
+        return np.array([numbers[swatch] for swatch in swatches], np.uint8)[np.searchsorted(codes, self.codes)]
+
+
+def read_ids(path: Path) -> U8:
+    """HxW class ids from a grey, palette, 16-bit or grey-as-RGB PNG, with 255 for void."""
+    return read_mask_file(path).ids()
+
+
+def read_mask_file(path: Path) -> MaskFile:
+    try:
+        png = path.read_bytes()
+        with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
+            mode, entries = image.mode, image.getpalette() or []
+            plain, rgba = np.asarray(image).astype(np.int32), np.array(image.convert("RGBA"))
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"{path} cannot be read as a PNG file; save it as one") from error
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} cannot be read as a PNG file: {error}") from error
+    opaque = rgba[..., 3] >= 128
+    if mode == "P":
+        entries += [0] * (3 * 256 - len(entries))
+        palette = [tuple(entries[at : at + 3]) for at in range(0, 3 * 256, 3)]
+        return MaskFile(path, np.where(opaque, plain, TRANSPARENT), rgba, palette, is_grey=False)
+    if mode not in ("RGB", "RGBA", "LA"):
+        return MaskFile(path, plain, rgba, [], is_grey=True)
+    if png[_BIT_DEPTH_AT] == 16 and not rgba[..., :3].any():
+        # Pillow keeps only the high bytes of 16-bit colour, and ids are in the low ones.
+        rgba[..., :3] = np.asarray(cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED))[..., 2::-1]
+    colours = rgba[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32)
+    return MaskFile(path, np.where(opaque, colours, TRANSPARENT), rgba, [], is_grey=False)
+
+
+def number_swatches(swatches: set[Swatch]) -> tuple[dict[Swatch, int], dict[int, str]]:
+    """Reads all the masks by one rule, so that a colour means the same in each."""
+    coloured = {swatch: swatch.colour for swatch in swatches if swatch.colour is not None}
+    colours = set(coloured.values())
+    numbers = {swatch: UNKNOWN if swatch.number is None else swatch.number for swatch in swatches}
+    # Editors renumber a palette as they save, so its indices count only while all the files agree on them.
+    indices = {swatch.number for swatch in coloured}
+    indexed = None not in indices and len(indices) == len(colours) == len(coloured)
+    known = next((palette for palette in KNOWN_PALETTES if colours <= palette.keys()), None)
+    names = {}
+    if all(map(_is_grey, colours)) and not (indexed and colours == {BLACK, WHITE}):
+        known = {colour: colour[0] for colour in colours}
+    elif known is None and indexed:
+        return numbers, {}
+    elif known is None:
+        known = {colour: label for label, colour in enumerate(sorted(colours))}
+        names = {label: f"#{bytes(colour).hex()}" for colour, label in known.items()}
+    return numbers | {swatch: known[colour] for swatch, colour in coloured.items()}, names
+
+
+def _is_grey(colour: Colour) -> bool:
+    return len(set(colour)) == 1

@@ -1,0 +1,59 @@
+"""Telling the blended colours of a smoothed edge from classes."""
+
+from collections.abc import Collection
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from skyground.models.classes import UNKNOWN
+from skyground.models.mask_files import KNOWN_PALETTES, Colour, MaskFile
+
+MOST_CLASSES = 64
+_MOST_COLOURS = 20_000  # more is a photograph
+_ROUNDING = 2.0  # grey levels by which a blend may miss the line between its two colours
+_REACH = np.ones((7, 7), np.uint8)  # an edge has both of its sides within this
+
+
+def find_blends(mask: MaskFile, listed: Collection[Colour] = ()) -> dict[int, Colour]:
+    """The codes that are only blends along edges, each with the nearest colour that fills an area.
+
+    A blend fills no 3x3 square, and lies between its neighbours both in the picture and in colour.
+    """
+    codes, first, index = np.unique(mask.codes, return_index=True, return_inverse=True)
+    index = index.reshape(mask.codes.shape)
+    rgb = mask.rgba[..., :3]
+    colours, opaque = rgb.reshape(-1, 3)[first], mask.opaque.ravel()[first]
+    if len(codes) > _MOST_COLOURS or _are_ids({tuple(colour) for colour in colours[opaque].tolist()}):
+        return {}
+    plane, square = index.astype(np.float32), np.ones((3, 3), np.uint8)
+    filled = np.isin(np.arange(len(codes)), index[cv2.erode(plane, square) == cv2.dilate(plane, square)]) & opaque
+    if not 2 <= filled.sum() <= MOST_CLASSES + 1:
+        return {}
+
+    area = filled[index][..., None]
+    least = cv2.erode(np.where(area, rgb, 255).astype(np.uint8), _REACH)
+    most = cv2.dilate(np.where(area, rgb, 0).astype(np.uint8), _REACH)
+    between = ((least <= rgb) & (rgb <= most)).all(2)
+    on_edges = np.bincount(index.ravel(), between.ravel()) > np.bincount(index.ravel()) / 2
+    unlisted = np.array([tuple(colour) not in listed for colour in colours.tolist()])
+    thin = ~filled & opaque & unlisted
+
+    ends, points = np.array(sorted(colours[filled].tolist(), key=sum), np.float64), colours.astype(np.float64)
+    mixed = np.zeros(len(codes), bool)
+    for one, other in combinations(ends, 2):
+        step = other - one
+        share = ((points - one) @ step / max(step @ step, 1)).clip(0, 1)
+        mixed |= np.abs(one + share[:, None] * step - points).max(1) <= _ROUNDING
+    # One such colour may be a thin class. Where three areas meet, a blend is on no line between two.
+    if (thin & on_edges & mixed).sum() < 2:
+        return {}
+    blends = thin & (on_edges | mixed)
+    nearest = ends[np.square(points[blends, None] - ends).sum(2).argmin(1)]  # the darker, at a tie
+    return dict(zip(codes[blends].tolist(), map(tuple, nearest.astype(int).tolist()), strict=True))
+
+
+def _are_ids(colours: set[Colour]) -> bool:
+    """Small ids and the colours of a known palette lie between one another by nature."""
+    small = {(level,) * 3 for level in (*range(MOST_CLASSES + 1), UNKNOWN)}
+    return colours <= small or any(colours <= palette.keys() for palette in KNOWN_PALETTES)
