@@ -91,6 +91,7 @@ def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
 
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Called before training too, so that no work is spent on a bundle that cannot be saved."""
+    folder = Path(os.path.realpath(folder))  # `new/../old` is `old` as soon as `new` is made
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         if not (folder / _MANIFEST).is_file() or not (folder / _CHECKPOINTS[0]).is_file():
             raise OutputError(f"{folder} exists and is not a model bundle; choose another place")
@@ -107,6 +108,7 @@ def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
     A user's bundle gets its own copy of the encoder, and so outlives the release that made it. Shipped ones share one.
     """
     check_destination(folder, overwrite)
+    folder = Path(os.path.realpath(folder))
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle-") as scratch:
         draft, trees = Path(scratch), bundle.trees
         for name, model in zip(_CHECKPOINTS, (trees.main, trees.sub_vertical, trees.homogeneity), strict=True):

@@ -31,11 +31,24 @@ _CHUNK_HEAD = struct.Struct("<QQQII")  # first and last log time, size, CRC, len
 _DAMAGE = (McapError, struct.error, ValueError, OverflowError, RuntimeError, zstandard.ZstdError)
 
 
+class Lags:
+    """The least and the most by which log time is past publish time. They turn a span of one into one of the other."""
+
+    def __init__(self) -> None:
+        self.span: tuple[int, int] | None = None
+
+    def add(self, log_time: int, publish_time: int) -> None:
+        lag = log_time - publish_time
+        least, most = self.span or (lag, lag)
+        self.span = min(least, lag), max(most, lag)
+
+
 class Contents(NamedTuple):
     schemas: dict[int, Schema]
     channels: dict[int, Channel]
     counts: dict[int, int]  # of messages, by channel
     metadata: dict[str, dict[str, str]]
+    lags: Lags  # known only if the file had to be scanned
 
 
 class McapFile:
@@ -115,14 +128,15 @@ class McapFile:
         counts = summary.statistics.channel_message_counts
         needed = {channel.schema_id for channel in summary.channels.values()} - {0}
         complete = counts and needed <= summary.schemas.keys()
-        return Contents(summary.schemas, summary.channels, counts, metadata) if complete else None
+        return Contents(summary.schemas, summary.channels, counts, metadata, Lags()) if complete else None
 
     def _scanned_contents(self) -> Contents:
-        contents = Contents({}, {}, Counter(), {})
+        contents = Contents({}, {}, Counter(), {}, Lags())
         for record in self.records():
             match record:
                 case Message():
                     contents.counts[record.channel_id] += 1
+                    contents.lags.add(record.log_time, record.publish_time)
                 case Channel():
                     contents.channels[record.id] = record
                 case Schema():

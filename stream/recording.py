@@ -5,6 +5,7 @@ import logging
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,8 @@ from skyground.stream.wire import decode_result
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE = ("1", "2")  # in format 1, log time is the stamp
 
 # The names of the metadata records that open and close a recording.
 OPENING = "skyground"
@@ -29,6 +31,11 @@ CLOSING = "skyground.end"
 # What comes before a payload in a std_msgs/UInt8MultiArray: the CDR mark, no dimensions, no offset, the length.
 CDR_ENVELOPE = struct.Struct("<4s8xI")
 CDR_MARK = b"\0\1\0\0"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RecordedResult(Result):
+    log_time_ns: int  # when its frame was recorded; a copy of the recording keeps it
 
 
 def is_recording(path: Path | str) -> bool:
@@ -63,7 +70,7 @@ class Recording:
         opening = _opening(self._mcap)
         if opening is None:
             raise InputError("not a Skyground recording")
-        if opening.get("format") != str(FORMAT_VERSION):
+        if opening.get("format") not in _READABLE:
             raise InputError(f"it has format {opening.get('format')}; upgrade Skyground, which reads {FORMAT_VERSION}")
         contents = self._mcap.contents()
         closing = contents.metadata.get(CLOSING, {})
@@ -71,7 +78,8 @@ class Recording:
             self.model: str = opening["model"]
             self.settings: dict[str, Any] = json.loads(opening["settings"])
             self.notes: dict[str, Any] = json.loads(closing.get("notes", "{}"))  # what `batch` knows of the drive
-        except (KeyError, ValueError) as error:
+            self._least_lag, self._most_lag = map(int, contents.lags.span or json.loads(closing.get("lags", "[0, 0]")))
+        except (KeyError, ValueError, TypeError) as error:
             raise InputError("the recording's description is damaged") from error
         if closing.get("partial") != "false":
             self._note_damage("its run was stopped, or its source was damaged")
@@ -79,34 +87,38 @@ class Recording:
         self._channels = {key: channel for key, channel in contents.channels.items() if "camera" in channel.metadata}
         self.cameras = tuple(channel.metadata["camera"] for channel in self._channels.values())
         self.count = sum(contents.counts.get(key, 0) for key in self._channels)
-        first = [(message.channel_id, message.log_time) for message in islice(self._messages(), 60)]
+        first = list(islice(self._messages(), 60))
         if not first:
             raise InputError("the recording holds no whole frame")
-        channel, self.start_ns = first[0]
-        self.rate = typical_rate(stamp_ns for key, stamp_ns in first if key == channel)  # of the first camera
+        self._first = first[0]
+        self.start_ns = first[0].publish_time  # the first stamp
+        self.rate = typical_rate(each.publish_time for each in first if each.channel_id == first[0].channel_id)
 
     @property
     def partial(self) -> bool:
         """Whether frames are missing. Damage in the middle of a file shows only once it has been read."""
         return bool(self._damage)
 
-    def __iter__(self) -> Iterator[Result]:
+    def __iter__(self) -> Iterator[RecordedResult]:
         return self.read()
 
-    def read(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[Result]:
+    def read(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[RecordedResult]:
         """The results with `start_ns <= stamp_ns < end_ns`, in the order they were made."""
-        # Log times stop at zero, and stamps do not.
-        for message in self._messages(start_ns, None if end_ns is None else max(end_ns, 1)):
-            result = self._decode(message)
-            if (start_ns is None or start_ns <= result.stamp_ns) and (end_ns is None or result.stamp_ns < end_ns):
-                yield result
+        # Chunks are found by log time. Publish times stop at zero, and stamps do not.
+        earliest = None if start_ns is None else start_ns + self._least_lag
+        latest = None if end_ns is None else max(end_ns, 1) + self._most_lag
+        results = map(self._decode, self._messages(earliest, latest))
+        return (result for result in results if _within(result.stamp_ns, start_ns, end_ns))
 
-    def select(self, start: float | None = None, end: float | None = None, stride: int = 1) -> Iterator[Result]:
+    def select(self, start: float | None = None, end: float | None = None, stride: int = 1) -> Iterator[RecordedResult]:
         """As `open_recorded` chooses frames: by seconds after the first, and every `stride`th of each camera."""
         Selection(start, end, stride)  # refuses bad values
         seen: Counter[str] = Counter()
-        start_ns, end_ns = (self.start_ns + round(time * SECOND) if time else None for time in (start, end))
-        for result in self.read(start_ns, end_ns):
+        # A bag's cameras share a clock. Others' stamps have an origin for each camera and each connection.
+        by_stamp = self._decode(self._first).clock == "ros"
+        origin_ns = self.start_ns if by_stamp else self._first.log_time
+        start_ns, end_ns = (origin_ns + round(time * SECOND) if time else None for time in (start, end))
+        for result in self.read(start_ns, end_ns) if by_stamp else map(self._decode, self._messages(start_ns, end_ns)):
             if seen[result.camera] % stride == 0:
                 yield result
             seen[result.camera] += 1
@@ -125,19 +137,28 @@ class Recording:
         self.close()
 
     def _messages(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[Message]:
+        """Those in a span of log times."""
         for record in self._mcap.records(start_ns, end_ns):
-            if isinstance(record, Message) and record.channel_id in self._channels:
+            if not isinstance(record, Message) or record.channel_id not in self._channels:
+                continue
+            if _within(record.log_time, start_ns, end_ns):
                 yield record
 
-    def _decode(self, message: Message) -> Result:
+    def _decode(self, message: Message) -> RecordedResult:
         wrapped = self._channels[message.channel_id].message_encoding == "cdr"
         try:
-            return decode_result(message.data[CDR_ENVELOPE.size :] if wrapped else message.data)
+            result = decode_result(message.data[CDR_ENVELOPE.size :] if wrapped else message.data)
         except StreamError as error:
             raise InputError(f"{self.path}: {error}") from error
+        values = {field.name: getattr(result, field.name) for field in fields(result)}
+        return RecordedResult(**values, log_time_ns=message.log_time)
 
     def _note_damage(self, sign: str) -> None:
         self._damage = self._damage or sign
+
+
+def _within(time_ns: int, start_ns: int | None, end_ns: int | None) -> bool:
+    return (start_ns is None or start_ns <= time_ns) and (end_ns is None or time_ns < end_ns)
 
 
 def _opening(mcap: McapFile) -> dict[str, str] | None:

@@ -15,7 +15,7 @@ from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.classes import UNKNOWN
 from skyground.models.propagation.keys import Keys, read_keys
 from skyground.models.propagation.span import Marginals
-from skyground.stream.sinks.sink import claim_file
+from skyground.stream.sinks.sink import claim_file, protect_source, real_path, writing
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.propagating import decide, follow_plan, make_plan
 from skyground.tools.tables import table
@@ -119,6 +119,8 @@ def report_propagation(
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise SettingsError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
+        for pictures in (folder / "images", folder / "labels"):
+            protect_source(pictures, plot, real_path(plot).parent)  # a new picture there would be read next time
         claim_file(plot, overwrite)
         with needs_extra("train"):
             import matplotlib  # noqa: F401
@@ -172,7 +174,8 @@ def draw_curves(report: PropagationReport, path: Path) -> None:
             axes.plot([point.density for point in curve], accuracies, label=stage)
         axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(path)
+    with writing(path):
+        figure.savefig(real_path(path), format=path.suffix[1:].lower())
 
 
 def _mean(values: F64) -> float | None:

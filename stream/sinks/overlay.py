@@ -1,5 +1,6 @@
 """A video of the frames, tinted by class."""
 
+from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,18 @@ from skyground.errors import OutputError
 from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.sink import Sink, claim_file, writing
+from skyground.stream.sinks.reservation import empty, reserve_file
+from skyground.stream.sinks.sink import OVERLAY_FORMATS, Sink, writing
 
 _TINT = 0.45
 _TICKS = 90_000  # a second
 _LONGEST_SIDE = 4096  # players refuse much more
 _LONGEST_PAUSE = 2.0  # seconds; a longer gap between stamps plays as one frame
+_SQUARE = Fraction(1)
 
-# Fragments keep the file playable if the process is killed; closing turns it into an ordinary MP4.
-_MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000"}
-_CONTAINER_OPTIONS = {".mp4": _MP4_OPTIONS, ".mov": _MP4_OPTIONS, ".mkv": {}}
+# Short fragments keep the file playable if the process is killed; closing turns it into an ordinary MP4.
+_MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
+_MATROSKA_OPTIONS = {"cluster_time_limit": "500", "flush_packets": "1"}
 
 
 def _class_colours() -> U8:
@@ -43,14 +46,15 @@ def blend(bgr: U8, labels: U8) -> U8:
 
 
 class OverlayWriter(Sink):
-    """H.264 at the first frame's size, which plays at the pace of the stamps."""
+    """H.264 at the first frame's size in square pixels, which plays at the pace of the stamps."""
 
     blend = staticmethod(blend)
 
     def __init__(self, path: Path, rate: float, overwrite: bool = False) -> None:
-        if path.suffix.lower() not in _CONTAINER_OPTIONS:
-            raise OutputError(f"{path}: an overlay's name must end in {', '.join(_CONTAINER_OPTIONS)}")
-        claim_file(path, overwrite)
+        if path.suffix.lower() not in OVERLAY_FORMATS:
+            raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")
+        self._reservation = ExitStack()
+        self._file = self._reservation.enter_context(reserve_file(path, overwrite))
         self._path = path
         self._rate = rate
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
@@ -59,29 +63,36 @@ class OverlayWriter(Sink):
 
     def write(self, result: Result, frame: Frame | None) -> None:
         picture: Any = blend(frame.bgr, result.labels) if frame else cv2.applyColorMap(result.labels, _COLOURS)
-        self.write_picture(picture, result.stamp_ns)
+        self.write_picture(picture, result.stamp_ns, frame.pixel_aspect if frame else _SQUARE)
 
-    def write_picture(self, bgr: U8, stamp_ns: int) -> None:
+    def write_picture(self, bgr: U8, stamp_ns: int, pixel_aspect: Fraction = _SQUARE) -> None:
+        shape = max(1, round(bgr.shape[1] * pixel_aspect)), bgr.shape[0]  # width and height as it is shown
         if self._stream is None:
-            self._stream = self._open(bgr.shape[1], bgr.shape[0])
+            self._stream = self._open(*shape)
         else:
             step = (stamp_ns - self._last_stamp_ns) / 1e9
             self._seconds += step if 1e-3 <= step <= _LONGEST_PAUSE else 1 / self._rate
         self._last_stamp_ns = stamp_ns
 
-        planes: Any = cv2.cvtColor(_fit(bgr, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
-        image = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        planes: Any = cv2.cvtColor(_fit(bgr, shape, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
+        image = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # PyAV 17 misplaces the planes of a shared buffer
         image.pts = round(self._seconds * _TICKS)
         self._encode(self._stream, image)
 
     def close(self) -> None:
         stream, self._stream = self._stream, None
-        if stream is not None:
-            with writing(self._path), stream.container:
-                self._encode(stream, None)
+        with self._reservation, writing(self._path):
+            if stream is not None:
+                with stream.container:
+                    self._encode(stream, None)
+                self._file.flush()
 
     def _open(self, width: int, height: int) -> av.VideoStream:
-        container = av.open(f"file:{self._path}", "w", container_options=_CONTAINER_OPTIONS[self._path.suffix.lower()])
+        kind = OVERLAY_FORMATS[self._path.suffix.lower()]
+        with writing(self._path):
+            empty(self._file)
+        options = _MATROSKA_OPTIONS if kind == "matroska" else _MP4_OPTIONS
+        container = av.open(self._file, "w", kind, container_options=options)
         rate = Fraction(self._rate).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "26"})
         assert isinstance(stream, av.VideoStream)
@@ -99,16 +110,18 @@ class OverlayWriter(Sink):
             for packet in stream.encode(image):
                 packet.duration = round(_TICKS / self._rate)  # the last frame is hidden without one
                 stream.container.mux(packet)
+            self._file.flush()
 
 
-def _fit(picture: Any, width: int, height: int) -> Any:
-    """Keeps the aspect ratio, and fills the rest with black."""
-    rows, columns = picture.shape[:2]
-    if (columns, rows) == (width, height):
-        return picture
+def _fit(picture: Any, shape: tuple[int, int], width: int, height: int) -> Any:
+    """Keeps the proportions of `shape`, and fills the rest with black."""
+    columns, rows = shape
     if not (0 <= width - columns <= 1 and 0 <= height - rows <= 1):  # more than the padding to an even size
         scale = min(width / columns, height / rows)
         columns, rows = max(1, round(columns * scale)), max(1, round(rows * scale))
+    if (rows, columns) != picture.shape[:2]:
         picture = cv2.resize(picture, (columns, rows))
+    if (columns, rows) == (width, height):
+        return picture
     top, left = (height - rows) // 2, (width - columns) // 2
     return cv2.copyMakeBorder(picture, top, height - rows - top, left, width - columns - left, cv2.BORDER_CONSTANT)

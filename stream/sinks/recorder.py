@@ -6,19 +6,21 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from mcap.writer import Writer
 
 from skyground.errors import OutputError, needs_extra
 from skyground.stream.frame import Frame
-from skyground.stream.recording import CLOSING, FORMAT_VERSION, OPENING
+from skyground.stream.mcap_file import Lags
+from skyground.stream.recording import CLOSING, FORMAT_VERSION, OPENING, RecordedResult
 from skyground.stream.result import Result
-from skyground.stream.sinks.sink import Sink, claim_file, writing
+from skyground.stream.sinks.reservation import empty, reserve_file
+from skyground.stream.sinks.sink import Sink, writing
 from skyground.stream.sources.timing import SECOND
 from skyground.stream.wire import encode_result
 
@@ -28,9 +30,11 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
 _SYNC_PERIOD = 0.5  # seconds
 
+_Write = Callable[[Result, bytes, int], None]  # a result, its payload and its log time
+
 
 class Recorder(Sink):
-    """One file for any number of cameras and threads. It is created by the first result.
+    """One file for any number of cameras and threads. An earlier one stays until the first result.
 
     Set `partial` before closing if frames are missing; leaving a `with` block by an exception does so.
     """
@@ -45,19 +49,19 @@ class Recorder(Sink):
             with needs_extra("ros"):
                 from skyground.stream.sinks import ros_channels
             self._ros_channels = ros_channels.RosChannels
-        claim_file(path, overwrite)
         self.partial = False
         self.notes: dict[str, Any] = {}  # stored on closing
         self._path = path
-        self._overwrite = overwrite
         self._opening = {
             "format": str(FORMAT_VERSION),
             "version": version("skyground"),
             "model": model,
             "settings": json.dumps(settings),
         }
-        self._file: BinaryIO | None = None
-        self._cameras: dict[str, Callable[[Result, bytes], None]] = {}
+        self._started = False
+        self._log_clock = _LogClock()
+        self._lags = Lags()
+        self._cameras: dict[str, _Write] = {}
         self._prefixes: set[str] = set()
         self._chunk_stamps: dict[str, int] = {}  # of each camera's first result in the unwritten chunk
         self._chunk_began = 0.0
@@ -65,11 +69,13 @@ class Recorder(Sink):
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, name="recorder", daemon=True)
+        self._reservation = ExitStack()
+        self._file = self._reservation.enter_context(reserve_file(path, overwrite))
 
     def write(self, result: Result, frame: Frame | None) -> None:
         payload = encode_result(result)
         with self._lock, self._writing():
-            if self._file is None:
+            if not self._started:
                 self._start()
             if abs(result.stamp_ns - self._chunk_stamps.get(result.camera, result.stamp_ns)) >= SECOND:
                 self._end_chunk()
@@ -78,26 +84,24 @@ class Recorder(Sink):
             self._chunk_stamps.setdefault(result.camera, result.stamp_ns)
             if result.camera not in self._cameras:
                 self._cameras[result.camera] = self._add_camera(result.camera)
-            self._cameras[result.camera](result, payload)
+            log_time = max(self._log_clock.time(result, frame), 0)
+            self._lags.add(log_time, max(result.stamp_ns, 0))
+            self._cameras[result.camera](result, payload, log_time)
 
     def close(self) -> None:
-        if self._file is None or self._file.closed:
-            return
-        self._closing.set()
-        if self._syncer.is_alive():
-            self._syncer.join()
-        try:
+        with self._reservation:
+            if not self._started or self._file.closed:
+                return
+            self._closing.set()
+            if self._syncer.is_alive():
+                self._syncer.join()
             with self._lock, self._writing():
                 self._end_chunk()
-                self._writer.add_metadata(
-                    CLOSING, {"partial": json.dumps(self.partial), "notes": json.dumps(self.notes)}
-                )
+                closing = {"partial": self.partial, "notes": self.notes, "lags": self._lags.span}
+                self._writer.add_metadata(CLOSING, {key: json.dumps(value) for key, value in closing.items()})
                 self._writer.finish()
                 self._file.flush()
                 os.fsync(self._file.fileno())
-        finally:
-            with suppress(OSError):  # only what has failed already can be left in the buffer
-                self._file.close()
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -106,14 +110,15 @@ class Recorder(Sink):
         self.close()
 
     def _start(self) -> None:
-        self._file = self._path.open("wb" if self._overwrite else "xb")
+        self._started = True
+        empty(self._file)
         self._writer = Writer(self._file, chunk_size=_CHUNK_BYTES)
         self._writer.start(profile="ros2" if self._ros_channels else "")
         self._writer.add_metadata(OPENING, self._opening)
         self._end_chunk()
         self._syncer.start()
 
-    def _add_camera(self, camera: str) -> Callable[[Result, bytes], None]:
+    def _add_camera(self, camera: str) -> _Write:
         # ROS allows only letters, digits and underscores in a topic, and no digit first.
         prefix = "/skyground/" + re.sub(r"\W|^(?=\d)", "_", camera or "camera", flags=re.ASCII)
         while prefix in self._prefixes:
@@ -123,9 +128,8 @@ class Recorder(Sink):
             return self._ros_channels(self._writer, prefix, camera).write
         channel = self._writer.register_channel(f"{prefix}/result", "msgpack", 0, {"camera": camera})
 
-        def write(result: Result, payload: bytes) -> None:
-            log_time = max(result.stamp_ns, 0)
-            self._writer.add_message(channel, log_time, payload, log_time, result.index % 2**32)
+        def write(result: Result, payload: bytes, log_time: int) -> None:
+            self._writer.add_message(channel, log_time, payload, max(result.stamp_ns, 0), result.index % 2**32)
 
         return write
 
@@ -135,7 +139,6 @@ class Recorder(Sink):
 
     def _keep_synced(self) -> None:
         """Writes out a chunk that a slow or stalled source leaves waiting, and gets it past the system's cache."""
-        assert self._file is not None
         synced = 0
         with suppress(OutputError):  # kept, for the next `write` or `close` to raise
             while not self._closing.wait(_SYNC_PERIOD):
@@ -159,3 +162,25 @@ class Recorder(Sink):
         except OutputError as error:
             self._failure = error
             raise
+
+
+class _LogClock:
+    """When each frame was recorded, in Unix time."""
+
+    def __init__(self) -> None:
+        self._began_ns = 0
+        self._last: dict[str, tuple[int, int]] = {}  # each camera's last stamp and log time
+
+    def time(self, result: Result, frame: Frame | None) -> int:
+        if frame and frame.log_time_ns is not None:  # a bag's, or a live camera's
+            return frame.log_time_ns
+        if isinstance(result, RecordedResult):
+            return result.log_time_ns
+        if result.clock in ("unix", "ros"):
+            return result.stamp_ns
+        # The source does not say when. Its stamps are counted from now, so that players keep its pace.
+        self._began_ns = self._began_ns or time.time_ns()
+        stamp_ns, log_time = self._last.get(result.camera, (result.stamp_ns, self._began_ns))
+        log_time += max(result.stamp_ns - stamp_ns, 0)
+        self._last[result.camera] = result.stamp_ns, log_time
+        return log_time

@@ -51,20 +51,19 @@ class RosChannels:
         names = {**dict(enumerate(CLASS_NAMES)), UNKNOWN: "unknown"}
         self._class_map = [self._types[_VISION_CLASS](*entry) for entry in names.items()]
 
-    def write(self, result: Result, payload: bytes) -> None:
+    def write(self, result: Result, payload: bytes, log_time: int) -> None:
         stamp = self._types["builtin_interfaces/msg/Time"](*divmod(result.stamp_ns, SECOND))
         header = self._types["std_msgs/msg/Header"](stamp, result.frame_id)
         info = self._types[_LABEL_INFO](header, self._class_map, 0.0)
         certainty = np.where(result.segment_labels == UNKNOWN, 0, result.segment_posteriors.max(axis=1))
         confidence = result.paint(np.rint(certainty * 255).astype(np.uint8))
-        log_time = max(result.stamp_ns, 0)
         for channel, data in (
             (self._result, CDR_ENVELOPE.pack(CDR_MARK, len(payload)) + payload),
             (self._info, bytes(self._store.serialize_cdr(info, _LABEL_INFO))),
             (self._classes, self._image(header, _as_stored(result.labels, result))),
             (self._confidence, self._image(header, _as_stored(confidence, result))),
         ):
-            self._writer.add_message(channel, log_time, data, log_time, result.index % 2**32)
+            self._writer.add_message(channel, log_time, data, max(result.stamp_ns, 0), result.index % 2**32)
 
     def _register(self, topic: str, kind: str, **metadata: str) -> int:
         definition, _ = self._store.generate_msgdef(kind, ros_version=2)

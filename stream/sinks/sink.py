@@ -1,5 +1,6 @@
 """What every output has in common."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +9,12 @@ from typing import Protocol, TypeVar
 
 from skyground.errors import OutputError
 from skyground.stream.frame import Frame
+from skyground.stream.recording import is_recording
 from skyground.stream.result import Result
 
 SomeSink = TypeVar("SomeSink", bound="Sink")
+
+OVERLAY_FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 
 
 class Sink(Protocol):
@@ -30,23 +34,50 @@ class Sink(Protocol):
         self.close()
 
 
+def real_path(path: Path) -> Path:
+    """Where `path` leads through links and `..`, even past folders that are yet to be made."""
+    return Path(os.path.realpath(path))
+
+
 def claim_file(path: Path, overwrite: bool) -> None:
     """Checks before any work is done that `path` may be written. It touches no file."""
-    if path.is_dir():
-        raise OutputError(f"{path} is a folder; name a file")
-    if path.exists() and not overwrite:
-        raise OutputError(f"{path} exists already; choose another name, or pass --overwrite")
+    target = real_path(path)
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_dir():
+            raise OutputError(f"{path} is a folder; name a file")
+        if not overwrite and target.exists() and target.stat().st_size:  # a killed run may leave an empty one
+            raise OutputError(f"{path} exists already; choose another name, or pass --overwrite")
+        target.parent.mkdir(parents=True, exist_ok=True)
 
 
 def protect_source(source: Path, *outputs: Path | None) -> None:
-    """Even --overwrite never lets an output replace what is being read."""
-    for output in outputs:
-        if output and output.exists() and source.exists():
-            same_picture = source.suffix == ".png" and output.samefile(source.absolute().parent)
-            if same_picture or output.samefile(source):
-                raise OutputError(f"writing to {output} would replace the source; choose another output")
+    """Even --overwrite never lets an output replace what is being read: a file, or a folder and the files in it."""
+    existing = {identity: output for output in outputs if output and (identity := _identity(output))}
+    for place in _places(real_path(source)) if existing else ():
+        if output := existing.get(_identity(place)):
+            raise OutputError(f"writing to {output} would replace the source {source}; choose another output")
+
+
+def _places(source: Path) -> Iterator[Path]:
+    """What no output may be. Masks are PNG files, so that includes the folder where a PNG really lies."""
+    yield source
+    if source.is_dir():
+        for entry in source.iterdir():
+            # Overlays and recordings may be kept beside the pictures that they were made from.
+            kept = entry.suffix.lower() in OVERLAY_FORMATS or (entry.suffix.lower() == ".mcap" and is_recording(entry))
+            if entry.is_file() and not kept:
+                yield from _places(real_path(entry)) if entry.is_symlink() else (entry,)
+    elif source.suffix.lower() == ".png":
+        yield source.parent
+
+
+def _identity(path: Path) -> tuple[int, ...]:
+    """The same for every name of a file, hard links too. Empty if there is none."""
+    try:
+        status = real_path(path).stat()
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

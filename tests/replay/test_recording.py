@@ -12,6 +12,7 @@ from replay.media import assert_same_results, made_up_result, read
 
 from skyground.errors import InputError
 from skyground.stream import mcap_file
+from skyground.stream.frame import Frame
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks import recorder
 from skyground.stream.sinks.recorder import Recorder
@@ -19,11 +20,19 @@ from skyground.stream.sinks.recorder import Recorder
 RESULTS = [made_up_result(index) for index in range(50)]  # five seconds
 
 
-def record(path, results=RESULTS, **options):
+def record(path, results=RESULTS, log_times=None, **options):
     with Recorder(path, settings={"window": {"frames": 25}}, model="abc123", **options) as sink:
-        for result in results:
-            sink.write(result, None)
+        for index, result in enumerate(results):
+            frame = log_times and Frame(bgr=None, index=0, stamp_ns=0, clock="", name="", log_time_ns=log_times[index])
+            sink.write(result, frame)
     return path
+
+
+def times(path):
+    """Log and publish time of each message in file order, by MCAP's own reader."""
+    with path.open("rb") as file:
+        messages = make_reader(file).iter_messages(log_time_order=False)
+        return [(message.log_time, message.publish_time) for *_, message in messages]
 
 
 def in_a_process(path, code):
@@ -45,6 +54,8 @@ def test_recordings_of_format_1_open_whole(name):
         assert_same_results(recording, RESULTS[:12])
         assert (recording.model, recording.settings) == ("abc123", {"window": {"frames": 25}})
         assert not recording.partial
+        assert_same_results(recording.read(RESULTS[3].stamp_ns, RESULTS[11].stamp_ns), RESULTS[3:11])
+        assert_same_results(recording.select(start=1), RESULTS[10:12])
 
 
 def test_a_recording_gives_back_its_results_and_description(tmp_path):
@@ -60,11 +71,12 @@ def test_mcaps_own_reader_opens_it(tmp_path):
     assert [msgpack.unpackb(message.data)["stamp_ns"] for *_, message in messages] == [r.stamp_ns for r in RESULTS]
 
 
+@pytest.mark.parametrize("log_times", [None, [r.stamp_ns + 3600 * 10**9 + r.index % 3 for r in RESULTS]])
 @pytest.mark.parametrize("finished", [True, False])
-def test_seeking_reads_only_the_span(tmp_path, monkeypatch, finished):
-    path = record(tmp_path / "a.mcap")
+def test_seeking_reads_only_the_span(tmp_path, monkeypatch, finished, log_times):
+    path = record(tmp_path / "a.mcap", log_times=log_times)
     if not finished:
-        path.write_bytes(path.read_bytes()[:-100])
+        path.write_bytes(path.read_bytes().partition(b"skyground.end")[0])
     with Recording(path) as recording:
         chunks = []
         real = mcap_file.zstandard.ZstdDecompressor
@@ -81,6 +93,36 @@ def test_cameras_share_a_file_and_stamps_may_go_back_or_below_zero(tmp_path):
         assert recording.cameras == ("a-1", "a_1")
         assert_same_results(recording, results)
         assert_same_results(recording.read(-9, 0), results[:1])
+
+
+@pytest.mark.parametrize("ros", [False, True])
+def test_a_bags_log_time_is_kept_and_so_it_is_in_a_copy(tmp_path, ros):
+    logged = [1_800_000_000 * 10**9 + index * 99_000_000 for index in range(3)]
+    path = record(tmp_path / "a.mcap", RESULTS[:3], logged, ros=ros)
+    assert sorted(set(times(path))) == [(log, result.stamp_ns) for log, result in zip(logged, RESULTS, strict=False)]
+    with Recording(path) as recording:
+        assert times(record(tmp_path / "copy.mcap", recording, ros=ros)) == times(path)
+
+
+def test_live_cameras_share_one_timeline_whatever_their_stamps_do(tmp_path):
+    now, second = 1_800_000_000 * 10**9, 10**9
+    plan = [("rtsp", 0), ("http", now), ("rtsp", 2 * second), ("http", now + 2 * second), ("rtsp", 0)]  # reconnected
+    results = [made_up_result(0, camera=camera, stamp_ns=stamp, clock="media") for camera, stamp in plan]
+    logged = [now + index * second for index in range(5)]
+    path = record(tmp_path / "a.mcap", results, logged)
+    assert [log for log, _ in times(path)] == logged
+    with Recording(path) as recording:
+        assert_same_results(recording.select(start=1.5, end=4.5), results[2:])
+        assert_same_results(recording.read(0, second), [results[0], results[4]])
+        assert_same_results(recording.read(now + 1), results[3:4])
+
+
+def test_a_video_is_logged_from_now_at_its_own_pace(tmp_path):
+    results = [made_up_result(0, stamp_ns=seconds * 10**9, clock="media") for seconds in (5, 6, 8, 0, 1)]
+    before = time.time_ns()
+    logged = [log for log, _ in times(record(tmp_path / "a.mcap", results))]
+    assert before <= logged[0] <= time.time_ns()
+    assert [(log - logged[0]) / 1e9 for log in logged] == [0, 1, 3, 3, 4]
 
 
 def test_kill_loses_at_most_a_second(tmp_path):
@@ -142,11 +184,11 @@ def test_an_exception_marks_the_recording_partial(tmp_path):
 
 
 def test_other_files_and_newer_formats_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(recorder, "FORMAT_VERSION", 3)
     newer = record(tmp_path / "newer.mcap", RESULTS[:1])
     (text := tmp_path / "text.mcap").write_text("notes")
     assert [is_recording(path) for path in (newer, text, tmp_path, tmp_path / "none")] == [True, False, False, False]
-    for path, cause in [(newer, "format 2; upgrade"), (text, "not an MCAP"), (tmp_path / "none", "No such file")]:
+    for path, cause in [(newer, "format 3; upgrade"), (text, "not an MCAP"), (tmp_path / "none", "No such file")]:
         with pytest.raises(InputError, match=cause):
             Recording(path)
     with pytest.raises(InputError, match="is a Skyground recording"):

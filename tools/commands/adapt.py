@@ -9,11 +9,15 @@ import typer
 
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
+from skyground.models.encoder import WEIGHTS
 from skyground.models.training.boosting import load_lightgbm
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
 from skyground.tools.fitting.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
 from skyground.tools.fitting.clips import find_clips
+from skyground.tools.key_source import check_source
 from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.tables import table
 
@@ -51,12 +55,17 @@ def command(
     open_source = partial(
         open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
     )
-    check_destination(out, overwrite)
-    examples = clip_examples(open_source, keys, bundle, threads) if keys else folder_examples(source)
-    learning, held_out = split_examples(examples)
-    before = judge(bundle, held_out, threads)
-    after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)
-    save_bundle(adapt(bundle, examples, unlabelled, threads), out, overwrite)
+    if keys:
+        check_source(keys, source, topic=topic, track=track, rotate=rotate)
+    for read in filter(None, (source, keys, model or WEIGHTS / preset, *(clips or []))):
+        protect_source(read, out)
+    with reserve_folder(out):
+        check_destination(out, overwrite)
+        examples = clip_examples(open_source, keys, bundle, threads) if keys else folder_examples(source)
+        learning, held_out = split_examples(examples)
+        before = judge(bundle, held_out, threads)
+        after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)
+        save_bundle(adapt(bundle, examples, unlabelled, threads), out, overwrite)
 
     truth = "propagated, model-labelled masks" if keys else "their labels"
     print(f"A trial that held out {len(held_out)} of {len(examples)} frames, scored on those against {truth}:\n")

@@ -11,6 +11,8 @@ from skyground.errors import InputError, OutputError
 from skyground.models.bundle import open_model
 from skyground.models.encoder import Encoder
 from skyground.models.training.rows import join
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
 from skyground.tools.experiments import motion, sequence, stills
 from skyground.tools.experiments.report import Report
@@ -32,8 +34,18 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Repeat the first paper's experiments, and write them up as Markdown with plots."""
-    if out.exists() and any(out.iterdir()) and not overwrite:
-        raise OutputError(f"{out} is not empty; pass --overwrite to replace the report in it")
+    labelled = (folder / part for folder in (*folders, video) for part in ("", "images", "labels"))
+    for read in (*labelled, *clips):
+        protect_source(read, out)
+    with reserve_folder(out) as folder:
+        if any(folder.iterdir()) and not overwrite:
+            raise OutputError(f"{out} is not empty; pass --overwrite to replace the report in it")
+        _experiment(Report(folder), folders, clips, video, fps, config, threads)
+
+
+def _experiment(
+    report: Report, folders: list[Path], clips: list[Path], video: Path, fps: float, config: Path | None, threads: int
+) -> None:
     cv2.setNumThreads(threads)
     paper, default = open_model("paper", None), open_model("default", None)
     settings = paper.settings.changed({"training": _SMALLER}).configured(config)
@@ -43,8 +55,6 @@ def command(
     assert default.encoder is not None
     encoder = Encoder(default.encoder, threads)
     pictures, watched = stills.watch_stills(folders, settings), motion.watch_clips(footage, settings, encoder)
-    out.mkdir(parents=True, exist_ok=True)
-    report = Report(out)
     report.section(
         "Experiments",
         "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "

@@ -16,6 +16,8 @@ from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
 from skyground.models.training.boosting import load_lightgbm
 from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
 from skyground.models.training.readout import fit_readout
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
 from skyground.tools.fitting.clips import find_clips
 from skyground.tools.fitting.recipe import train_trees
@@ -59,19 +61,22 @@ def command(
             raise SettingsError("--held-out-only leaves nothing: a folder holds pictures out only beyond its first 30")
     unlabelled = find_clips(clips or [])
     load_lightgbm()
-    check_destination(out, overwrite)
     cv2.setNumThreads(threads)
 
     spec = SHIPPED_ENCODER if "encoder" in settings.training.features else None
     if encoder and not spec:
         raise SettingsError(f"--encoder needs 'encoder' among training.features, and the preset {preset} has none")
-    if encoder:
-        spec = _read_out(
-            EncoderSpec(steps=((encoder,),), mean=encoder_mean, std=encoder_std), fitting, settings, threads
-        )
-    watcher = Watcher(settings, Encoder(spec, threads, settings.runtime.provider) if spec else None)
-    trees = train_trees(fitting, calibrating, unlabelled, watcher, threads)
-    save_bundle(Bundle(preset, settings, trees, spec), out, overwrite)
+    for read in (*folders, *(clips or [])):
+        protect_source(read, out)
+    with reserve_folder(out):
+        check_destination(out, overwrite)
+        if encoder:
+            spec = _read_out(
+                EncoderSpec(steps=((encoder,),), mean=encoder_mean, std=encoder_std), fitting, settings, threads
+            )
+        watcher = Watcher(settings, Encoder(spec, threads, settings.runtime.provider) if spec else None)
+        trees = train_trees(fitting, calibrating, unlabelled, watcher, threads)
+        save_bundle(Bundle(preset, settings, trees, spec), out, overwrite)
     _log.info("Wrote %s", out)
 
 

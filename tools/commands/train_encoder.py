@@ -25,17 +25,18 @@ def command(
 ) -> None:
     """Train the key-frame encoder from DINOv2."""
     from skyground.models.training.folders import labelled_pictures, split_held_out
+    from skyground.stream.sinks.reservation import reserve_folder
 
     with needs_extra("encoder"):
         from skyground.models.training.encoder.export import STAGES
         from skyground.models.training.encoder.recipe import FRAMES_A_SECOND, Recipe, Training
 
-    if not overwrite and any((out / stage).exists() for stage in STAGES):
-        raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
-    examples = [[picture.read() for picture in split_held_out(labelled_pictures(folder))[0]] for folder in stills]
-    frames = _read_clips(clips, FRAMES_A_SECOND) if clips else {}
-    out.mkdir(parents=True, exist_ok=True)
-    Training(Recipe(backbone or Recipe.backbone).lengthened(length), examples, frames).run(out)
+    with reserve_folder(out) as folder:
+        if not overwrite and any((folder / stage).exists() for stage in STAGES):
+            raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
+        examples = [[picture.read() for picture in split_held_out(labelled_pictures(each))[0]] for each in stills]
+        frames = _read_clips(clips, FRAMES_A_SECOND) if clips else {}
+        Training(Recipe(backbone or Recipe.backbone).lengthened(length), examples, frames).run(folder)
     typer.echo(f"Wrote {', '.join(STAGES)} to {out}")
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,7 @@ class Outputs:
     view: bool = False
     view_port: int | None = None
     metrics_port: int | None = None
+    _inputs: list[Path] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.record_ros and not self.record:
@@ -53,13 +54,17 @@ class Outputs:
         return self.view or self.view_port is not None
 
     def protect(self, source: Path) -> None:
-        protect_source(source, self.masks, self.overlay, self.record)
+        """Names something that the run reads. `start` refuses to write over it."""
+        self._inputs.append(source)
 
     @contextmanager
     def start(
         self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: threading.Event
     ) -> Iterator[tuple[Run, list[Sink]]]:
         """A run whose heartbeat is going, and the sinks that serve all its cameras."""
+        paths = [path for camera in cameras for path in self._paths(camera if len(cameras) > 1 else None)]
+        for source in self._inputs:
+            protect_source(source, self.record, *paths)
         with ExitStack() as resources:
             publisher = self._open_publisher(lossless, resources)
             sinks, watchers = self._open_watchers(resources)
@@ -82,12 +87,20 @@ class Outputs:
     def open_files(self, camera: str | None, rate: float, resources: ExitStack) -> list[Sink]:
         """`camera` is given when there are several: each then has its own folder of masks and its own overlay."""
         sinks: list[Sink] = []
-        if self.masks:
-            sinks.append(resources.enter_context(MaskWriter(self.masks / (camera or ""), self.overwrite)))
-        if self.overlay:
-            path = self.overlay.with_stem(f"{self.overlay.stem}-{camera}") if camera else self.overlay
-            sinks.append(resources.enter_context(OverlayWriter(path, rate, self.overwrite)))
+        masks, overlay = self._paths(camera)
+        if masks:
+            sinks.append(resources.enter_context(MaskWriter(masks, self.overwrite)))
+        if overlay:
+            sinks.append(resources.enter_context(OverlayWriter(overlay, rate, self.overwrite)))
         return sinks
+
+    def _paths(self, camera: str | None) -> tuple[Path | None, Path | None]:
+        """Of a camera's masks and its overlay."""
+        masks, overlay = self.masks, self.overlay
+        if camera:
+            masks = masks and masks / camera
+            overlay = overlay and overlay.parent / f"{overlay.stem}-{camera}{overlay.suffix}"
+        return masks, overlay
 
     def _open_publisher(self, lossless: bool, resources: ExitStack) -> Publisher | None:
         if not self.publishes:
