@@ -1,6 +1,9 @@
 """The one way kernels are compiled."""
 
+# mypy: allow-untyped-calls
+
 import logging
+import pickle
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event, serialize
 
 _log = logging.getLogger(__name__)
 # numba's cache watches only a kernel's own file. With this in its name, it also notices a change to what it imports.
@@ -34,6 +37,36 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
+class _CheckedCode(caching.CompileResultCacheImpl):
+    """Stores machine code under zlib's checksum, since damaged code would crash or give wrong numbers."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(compiled)), level=1)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class _Cache(caching.FunctionCache):
+    """A file that a power cut damaged, or a full disk, costs a compilation and nothing else."""
+
+    _impl_class: Any = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            try:
+                self.flush()
+            except OSError:
+                self.disable()  # or saving would read the damaged index again
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compiles on first call, releases the GIL, and caches on disk where there is somewhere to write.
 
@@ -42,7 +75,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_SOURCES:08x}"
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # a read-only install with no home folder compiles at every start
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

@@ -144,6 +144,13 @@ def _open_session(path: Path, threads: int, provider: str) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads sleep between passes
     try:
         # From bytes, so that a graph whose weights lie in other files is refused: a bundle must be whole.
-        return onnxruntime.InferenceSession(path.read_bytes(), options, providers=[provider])
+        session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=[provider])
     except Exception as error:  # onnxruntime's exceptions share no narrower base
         raise ModelError(f"cannot load {path} as an ONNX model: {str(error).splitlines()[0]}") from error
+    if provider not in session.get_providers():
+        raise SettingsError(
+            f"runtime.provider: onnxruntime could not start {provider}; "
+            "install the libraries and driver that it needs, or remove the setting to use the CPU"
+        )
+    session.disable_fallback()  # or a provider that fails later is replaced by the CPU
+    return session
