@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Python 3.11 or later is the only requirement.
+# Each target sets up what it needs in .venv. Python 3.10 or later is the only requirement.
 PYTHON ?= python3
 # `encoder` (PyTorch) and `tl2cgen` (x86 only) are left out; their tests skip without them.
 EXTRAS ?= dev,batch,metrics,ros,train
@@ -8,7 +8,16 @@ LINT_EXTRAS := $(if $(findstring encoder,$(EXTRAS)),$(EXTRAS),$(EXTRAS),encoder)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint constraints
+# What CI runs again with the oldest and the newest libraries: sources, sinks, the labeler and the wire.
+LIBRARY_TESTS := $(addprefix tests/, \
+	labelling/test_jit.py labelling/test_labeler.py live/test_address.py live/test_camera.py live/test_stream.py \
+	live/test_wire.py replay/test_bags.py replay/test_folders.py replay/test_recording.py replay/test_sinks.py \
+	replay/test_videos.py)
+KERNEL_TESTS := $(addprefix tests/, \
+	labelling/test_*_kernels.py labelling/test_fusion.py labelling/test_lab.py labelling/test_lanes.py \
+	labelling/test_scorers.py propagation/test_colour_smoothing.py propagation/test_forest.py propagation/test_links.py)
+
+.PHONY: demo test wheel test-oldest test-newest test-arm lint constraints
 
 demo: .venv/installed
 	$(BIN)/skyground demo $(ARGS)
@@ -16,20 +25,34 @@ demo: .venv/installed
 test: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+wheel: .venv/installed-$(EXTRAS)
+	rm -rf build/wheel
+	$(BIN)/python -m build --installer uv --outdir build/wheel >/dev/null
+
+# These three make environments of their own, for which they need micromamba.
+test-oldest: wheel
+	.ci/unpinned 3.10 lowest-direct build/wheel/*.whl $(LIBRARY_TESTS) $(ARGS)
+
+test-newest: wheel
+	.ci/unpinned 3.14 highest build/wheel/*.whl $(LIBRARY_TESTS) $(ARGS)
+
+test-arm: .venv/installed-$(EXTRAS)
+	.ci/arm $(KERNEL_TESTS) $(ARGS)
+
 lint: .venv/installed-$(LINT_EXTRAS)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Pins the dependencies of every extra. Pins that still fit are kept; ARGS=--upgrade moves them.
+# Pins every extra for every Python. Pins that still fit are kept; ARGS=--upgrade moves them.
 constraints: .venv/created
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip compile --quiet --all-extras --python-version 3.11 --no-annotate --no-header $(ARGS) \
+	$(BIN)/uv pip compile --quiet --all-extras --universal --python-version 3.10 --no-annotate --no-header $(ARGS) \
 		--output-file constraints.txt pyproject.toml
 
 .venv/created:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Skyground needs Python 3.11 or later; name one with PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Skyground needs Python 3.10 or later; name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
 	@touch $@
 

@@ -1,10 +1,11 @@
 """Does the main job with the Skyground that this Python has installed: a video in, and every frame to a subscriber."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
 from pathlib import Path
 
 import skyground
@@ -14,15 +15,22 @@ FRAMES = 50  # two seconds of the demo
 PATIENCE = 300  # seconds
 
 
+def free_endpoint() -> str:
+    """Two of these checks run side by side."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+
+
 def main() -> None:
     if not Path(skyground.__file__).is_relative_to(sys.prefix):
         sys.exit(f"this is the checkout's Skyground, not an installed one: {skyground.__file__}")
     subprocess.run([SKYGROUND, "--help"], check=True, stdout=subprocess.DEVNULL)
-    subprocess.run([SKYGROUND, "demo", "--seconds", "2"], check=True, timeout=PATIENCE)
+    subprocess.run([SKYGROUND, "demo", "--seconds", "2", "--publish", free_endpoint()], check=True, timeout=PATIENCE)
 
-    with subprocess.Popen([SKYGROUND, "run", "skyground-demo.mp4", "--wait-for", "1"]) as run:
+    endpoint = free_endpoint()
+    with subprocess.Popen([SKYGROUND, "run", "skyground-demo.mp4", "--publish", endpoint, "--wait-for", "1"]) as run:
         try:
-            subscribe = [str(SKYGROUND), "subscribe", "tcp://127.0.0.1:5555", "--json", "--timeout", "60"]
+            subscribe = [str(SKYGROUND), "subscribe", endpoint, "--json", "--timeout", "60"]
             lines = subprocess.check_output(subscribe, text=True, timeout=PATIENCE).splitlines()
             status = run.wait(PATIENCE)
         finally:
@@ -33,5 +41,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         main()
