@@ -19,6 +19,7 @@ from skyground.models.propagation.keys import Keys
 from skyground.models.propagation.video import Key, Observer, Propagator, bytes_a_frame, working_size
 from skyground.models.scaling import resize
 from skyground.stream.frame import Frame
+from skyground.stream.sources.recorded import RecordedSource
 
 OpenSource = Callable[[], AbstractContextManager[Iterable[Frame]]]
 
@@ -41,6 +42,7 @@ class Plan:
     size: tuple[int, int]  # the working width and height
     indices: list[int]  # of the frames that are read, in the whole source
     keys: dict[int, Key]  # by position among those frames
+    damage: str = ""  # why frames of the source were lost, if any were
 
 
 def propagate_source(
@@ -80,15 +82,17 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
                 if (shape := mask.read().shape) != (height, width):
                     raise InputError(f"{mask.path} is {shape[1]}x{shape[0]}, but its frame is {width}x{height}")
                 found[position] = Key(resize(frame.bgr, size), mask)
+        damage = source.damage if isinstance(source, RecordedSource) else ""
     used = {key.mask.path for key in found.values()}
     if stray := next((mask for mask in keys.values() if mask.path not in used), None):
         skipped = "" if indices[-1] == len(indices) - 1 else ", and --start or --stride leaves some out"
+        skipped = f", and the source is partial: {damage}" if damage else skipped
         read = f"the {len(names)} frames read run from {names[0]} to {names[-1]}{skipped}"
         raise InputError(f"{stray.path} names no frame; {read}")
     _check_gaps(
         sorted(found), names, int(settings.memory_gb * 1e9 / bytes_a_frame(size, len(classes), settings)), settings
     )
-    return Plan(open_source, settings, classes, size, indices, found)
+    return Plan(open_source, settings, classes, size, indices, found, damage)
 
 
 def follow_plan(plan: Plan, threads: int = 1, observer: Observer | None = None) -> Generator[Propagated, None, None]:

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from skyground import Result, Subscriber
-from skyground.models.classes import GROUND
+from skyground.models.classes import GROUND, UNKNOWN
 
 LEAST_GROUND_POSTERIOR = 0.6
 PATIENCE_SECONDS = 0.3
@@ -24,16 +24,26 @@ def lowest_obstacles(result: Result) -> np.ndarray:
     return np.where(upward.any(axis=0), result.height - 1 - upward.argmax(axis=0), -1)
 
 
+def advice(result: Result) -> str:
+    """For the middle third of the picture."""
+    columns = np.arange(result.width // 3, 2 * result.width // 3 + 1)
+    rows = lowest_obstacles(result)[columns]
+    if (result.labels[rows, columns] == UNKNOWN)[rows >= 0].any():
+        return "stop: the way ahead cannot be seen"
+    if not (result.labels[rows.max() + 1 :, columns] == GROUND).any():
+        return "stop: no clear ground ahead"
+    return f"frame {result.index}: clear ahead up to row {rows.max()} of {result.height}"
+
+
 def main(endpoint: str) -> None:
     with Subscriber(endpoint) as results:
         while not results.ended:
             result = results.receive(timeout=PATIENCE_SECONDS)
             status = results.status
-            if result is None or status.state == "degraded":
+            if status.state != "ok":
                 print(f"stop: {status.reason or status.state}", flush=True)
             else:
-                ahead = lowest_obstacles(result)[result.width // 3 : 2 * result.width // 3 + 1]
-                print(f"frame {result.index}: clear ahead up to row {ahead.max()} of {result.height}", flush=True)
+                print("stop: no new result" if result is None else advice(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -111,11 +111,11 @@ def test_undo_and_redo_walk_the_files_back_and_forth(annotate, tmp_path):
         annotation.redo()
 
 
-def test_a_second_process_on_the_folder_loses_nothing(annotate):
+def test_a_second_tab_loses_nothing(annotate):
     one, other = annotate(), annotate()
     one.paint(0, [0], OBJECT)
     other.paint(0, [1], POROUS)
-    with pytest.raises(OutputError, match="another program"):
+    with pytest.raises(OutputError, match="another tab"):
         one.undo()
     assert squares(one.labels(0))[:3] == [OBJECT, POROUS, SKY]
 
@@ -140,7 +140,7 @@ def test_a_stroke_that_makes_no_sense_is_refused(annotate, tmp_path, position, s
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("mode", "value", "cause"), [("RGB", 1, "not 8-bit grey"), ("P", 1, "grey"), ("L", 9, "9")])
+@pytest.mark.parametrize(("mode", "value", "cause"), [("RGB", 1, "not plain grey"), ("P", 1, "grey"), ("L", 9, "9")])
 def test_a_folder_of_other_masks_is_refused(tmp_path, mode, value, cause):
     Image.new(mode, (160, 120), value).save(tmp_path / "000000.png")
     with pytest.raises(InputError, match=rf"000000\.png .*{cause}"):

@@ -132,3 +132,87 @@ def test_an_edit_must_come_from_this_run_s_own_page(serve, open_tab, tmp_path):
         assert not list(tmp_path.iterdir())
         assert client.post(f"{url}api/edit", data=edit).ok
         assert (tmp_path / "000000.png").exists()
+
+
+@contextmanager
+def held(tab, pattern):
+    """The tab's matching requests wait until the block ends."""
+    routes, released = [], []
+    tab.page.route(pattern, lambda route: route.continue_() if released else routes.append(route))
+    yield
+    released.append(True)
+    for route in routes:
+        route.continue_()
+
+
+def with_keys(tab, *indices):
+    for index in indices:
+        tab.press("Home", *["ArrowRight"] * index)
+        at_frame(tab, index).press("Enter")
+        expect(tab["#state"]).to_have_text("saved")
+    return tab
+
+
+def names(folder):
+    return sorted(int(path.stem) for path in folder.glob("*.png"))
+
+
+def test_a_second_tab_follows_the_first_and_undoes_only_its_own(serve, open_tab, saved):
+    with serve() as url:
+        one = with_keys(at_frame(open_tab(url), 0), 0)
+        other = at_frame(open_tab(url), 0)
+        one.press("5")
+        one.drag((0.1, 0.1))
+        other.wait_for_colour(0.1, 0.1, tinted(OBJECT))
+        expect(other["#undo"]).to_be_disabled()
+        other.press("Control+z", "2")
+        other.drag((0.4, 0.1))
+        assert saved(other)[:2] == [OBJECT, GROUND]
+        one.press("Control+z")
+        expect(one["#notice"]).to_contain_text("another tab")
+
+        other.page.reload()
+        at_frame(other, 0)["#undo"].click()
+        assert saved(other)[:2] == [OBJECT, SKY]
+
+
+def test_a_tab_cannot_remove_a_stroke_that_it_has_not_shown(serve, open_tab, saved):
+    with serve() as url:
+        one = with_keys(at_frame(open_tab(url), 0), 0)
+        other = at_frame(open_tab(url), 0)
+        with held(other, "**/api/frames/*"):
+            one.drag((0.1, 0.9))
+            assert saved(one)[8] == SKY
+            with other.page.expect_response("**/api/edit*") as answer:
+                other.press("Delete")
+        assert (answer.value.status, saved(one)[8]) == (409, SKY)
+
+
+@pytest.mark.parametrize(("move", "action"), [("n", "Delete"), ("Control+z", "Delete"), ("End", "Enter")])
+def test_an_action_that_races_a_move_changes_neither_frame(serve, open_tab, tmp_path, move, action):
+    with serve() as url:
+        tab = with_keys(at_frame(open_tab(url), 0), 0, 3)
+        tab.drag((0.1, 0.9))
+        tab.press("Home")
+        at_frame(tab, 0)
+        if action == "Enter":
+            tab.press("ArrowRight")
+            at_frame(tab, 1)
+        expect(tab["#state"]).to_have_text("saved")
+        with held(tab, "**/api/**"):
+            tab.press(move, action)
+        at_frame(tab, 11 if move == "End" else 3)
+        expect(tab["#notice"]).to_contain_text("Nothing was changed")
+        assert names(tmp_path) == [0, 3]
+
+
+def test_a_late_undo_does_not_overrule_a_newer_move(serve, open_tab, tmp_path):
+    with serve() as url:
+        tab = with_keys(at_frame(open_tab(url), 0), 0)
+        with held(tab, "**/api/edit*"):
+            tab.press("Control+z", "End")
+            at_frame(tab, 11)
+        expect(tab["#state"]).to_have_text("saved")
+        at_frame(tab, 11).press("Enter")
+        expect(tab["#state"]).to_have_text("saved")
+        assert names(tmp_path) == [11]

@@ -89,7 +89,10 @@ def test_annotation_outlives_a_killed_process(cli, start_cli, open_tab, tmp_path
     changed = mask != Labeler().update(drive.frame(0).bgr, 0).labels
     assert changed[24, 160]
     assert np.unique(mask[changed]).tolist() == [OBJECT]
+    rival = cli("annotate", "day/drive", "--port", 0, cwd=tmp_path)
+    assert (rival.returncode, rival.stderr.count("\n"), "drive-keys" in rival.stderr) == (1, 1, True)
     first.kill()
+    first.wait(60)
 
     second = start_cli("annotate", "day/drive", "--port", 0, cwd=tmp_path)
     later = stroke(second, 1, (0.503, 0.903))
@@ -100,6 +103,7 @@ def test_annotation_outlives_a_killed_process(cli, start_cli, open_tab, tmp_path
     assert sorted(path.name for path in keys.iterdir()) == [".source", "shot 0.png", "shot 1.png"]
     assert np.array_equal(cv2.imread(str(keys / "shot 0.png"), cv2.IMREAD_UNCHANGED), mask)
 
+    cv2.imwrite(str(tmp_path / "night/drive/shot 0.png"), drive.frame(0).bgr // 4)
     namesake = cli("annotate", "night/drive", cwd=tmp_path)
     assert (namesake.returncode, "not made from" in namesake.stderr) == (1, True)
 

@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.errors import SettingsError
+from skyground.errors import InputError, PartialError, SettingsError
 from skyground.stream.sinks.overlay import blend
+from skyground.tools.commands.propagate import command
+from skyground.tools.pages.key_folder import encode_mask, open_key_folder
 from skyground.tools.propagation_outputs import Thresholds, next_to_label
 
 
@@ -47,9 +49,11 @@ def test_a_video_gives_masks_confidence_cutouts_and_an_overlay(clip, cli):
     [
         ("--masks labels", "holds PNG files already"),
         ("--masks out/masks --confidence labels", "holds PNG files already"),
-        ("--masks keys --overwrite", "would replace the key masks"),
+        ("--masks keys --overwrite", "would replace the source keys"),
+        ("--masks new/../keys --overwrite", "would replace the source keys"),
+        ("--masks out --overlay new/../quick.toml --config quick.toml --overwrite", "would replace"),
         ("--masks out --cutouts images --overwrite", "would replace the source"),
-        ("--masks out --confidence ./out", "name the same folder"),
+        ("--masks out --confidence ./out", "another output"),
         ("--masks out --threshold 20-:0.9", "covers no frame"),
         ("--masks out --cutouts cut --cutout-class 2", "is in no key mask"),
     ],
@@ -79,6 +83,22 @@ def test_sigterm_removes_the_frames_that_wait_on_disk(clip, start_cli, arguments
     process.terminate()
     assert process.wait(60) == 143
     assert not any(scratch.glob("skyground-*"))
+
+
+def test_a_partial_source_is_labelled_and_then_reported(clip):
+    clip.add_keys(0, 13)
+    (clip.images / "5.png").write_bytes((clip.images / "5.png").read_bytes()[:60])
+    with pytest.raises(PartialError, match="is partial"):
+        command(clip.images, clip.keys, clip.root / "masks", config=clip.config, threads=1)
+    assert sorted(int(path.stem) for path in (clip.root / "masks").iterdir()) == [k for k in range(14) if k != 5]
+
+
+def test_keys_of_another_source_are_refused(clip):
+    with open_key_folder(clip.keys, clip.labels) as folder:
+        folder.store("0", encode_mask(clip.truths[0]))
+    with pytest.raises(InputError, match="not made from"):
+        command(clip.images, clip.keys, clip.root / "masks")
+    assert not (clip.root / "masks").exists()
 
 
 def test_a_users_own_classes_get_tints_of_their_own():

@@ -36,7 +36,7 @@ def command(
     from skyground.stream.sources.recorded import open_recorded
     from skyground.tools.pages.annotate import AnnotationPage
     from skyground.tools.pages.clip import Clip
-    from skyground.tools.pages.key_folder import KeyFolder, folder_for
+    from skyground.tools.pages.key_folder import open_key_folder
     from skyground.tools.signals import stop_on_signals
 
     with ExitStack() as stack:
@@ -45,7 +45,7 @@ def command(
         )
         labeler = Labeler(preset=preset, threads=threads, model=model, config=config)
         protect_source(source, keys)
-        folder = KeyFolder(keys) if keys else folder_for(source.resolve(), topic)
+        folder = stack.enter_context(open_key_folder(keys, source, topic=topic, track=track, rotate=rotate))
         log.info("Warming up")
         labeler.warm_up(regions=True)
 

@@ -2,15 +2,14 @@
 
 import logging
 import os
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import combinations
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from skyground.errors import OutputError, SettingsError
+from skyground.errors import PartialError, SettingsError
 from skyground.tools import options
 from skyground.tools.signals import exit_on_sigterm
 
@@ -63,15 +62,16 @@ def command(
     from skyground.stream.sinks.overlay import OverlayWriter, blend
     from skyground.stream.sinks.sink import protect_source
     from skyground.stream.sources.recorded import open_recorded
+    from skyground.tools.key_source import check_source
     from skyground.tools.propagating import follow_plan, make_plan
     from skyground.tools.propagation_outputs import Thresholds, cut_out, next_to_label
 
     settings, thresholds = load_settings(preset, config), Thresholds(threshold or [])
     key_masks = read_keys(keys, binary)
-    protect_source(source, masks, confidence, cutouts, overlay)
-    _keep_apart(
-        {keys, *(mask.path.parent for mask in key_masks.values())}, masks=masks, confidence=confidence, cutouts=cutouts
-    )
+    for given in filter(None, (source, config, keys, *{mask.path.parent for mask in key_masks.values()})):
+        protect_source(given, masks, confidence, cutouts, overlay)
+    if key_masks:
+        check_source(keys, source, topic=topic, track=track, rotate=rotate)
     if absent := set(cutout_class or []) - set(key_masks.classes):
         raise SettingsError(f"--cutout-class {min(absent)} is in no key mask; they hold {key_masks.classes}")
     kept = cutout_class or [label for label in key_masks.classes if label]
@@ -86,16 +86,11 @@ def command(
     doubts: list[float] = []
     density = 0.0
     with ExitStack() as stack:
-        # One output may be refused after another's folder is made.
-        for output in filter(None, (masks, confidence, cutouts, overlay)):
-            for path in (*reversed(output.parents), output):
-                if not path.exists():
-                    stack.callback(_remove_if_empty, path)
         with open_source() as frames:
             video = overlay and stack.enter_context(OverlayWriter(overlay, frames.rate, overwrite))
-        mask_writer = MaskWriter(masks, overwrite)
+        mask_writer = stack.enter_context(MaskWriter(masks, overwrite))
         confidence_writer, cutout_writer = (
-            folder and MaskWriter(folder, overwrite) for folder in (confidence, cutouts)
+            folder and stack.enter_context(MaskWriter(folder, overwrite)) for folder in (confidence, cutouts)
         )
         listed = (f"{label} {key_masks.names.get(label, '')}".strip() for label in plan.classes)
         log.info("%d frames, %d of them keys; classes: %s", len(plan.indices), len(plan.keys), ", ".join(listed))
@@ -111,7 +106,7 @@ def command(
             if cutout_writer:
                 cutout_writer.write_labels(frame.name, cut_out(frame.bgr, labels, kept))
             if video:
-                video.write_picture(blend(frame.bgr, labels), frame.stamp_ns)
+                video.write_picture(blend(frame.bgr, labels), frame.stamp_ns, frame.pixel_aspect)
             names.append(frame.name)
             doubts.append(1 - float(result.confidence.mean()))
             density += float((labels != UNKNOWN).mean())
@@ -120,19 +115,5 @@ def command(
     typer.echo(f"Wrote {len(names)} masks to {masks}, with {density / len(names):.1%} of their pixels labelled")
     if (position := next_to_label(doubts, plan.keys)) is not None:
         typer.echo(f"Label next: {names[position]} (mean confidence {1 - doubts[position]:.3f})")
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
-
-
-def _keep_apart(key_folders: set[Path], **outputs: Path | None) -> None:
-    """All these folders hold files of the same names, so even --overwrite never lets two be one."""
-    named = {option: folder.resolve() for option, folder in outputs.items() if folder}
-    for option, folder in named.items():
-        if folder.exists() and any(folder.samefile(keys) for keys in key_folders):
-            raise OutputError(f"--{option} {outputs[option]} would replace the key masks; choose another folder")
-    for one, other in combinations(named, 2):
-        if named[one] == named[other]:
-            raise OutputError(f"--{one} and --{other} name the same folder; give each its own")
+    if plan.damage:
+        raise PartialError(f"{source} is partial: {plan.damage}; the frames that could be read were labelled")

@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections import defaultdict
 from typing import Any, Literal
 
 import cv2
@@ -25,12 +26,14 @@ class _Edit(Section):
     position: StrictInt = 0
     label: StrictInt = MIX
     segments: tuple[StrictInt, ...] = ()
+    revision: str = ""  # of the folder, when the tab's frame was fetched
 
 
 class AnnotationPage:
     def __init__(self, title: str, clip: Clip, folder: KeyFolder, port: int | None = None) -> None:
         self._title, self._clip, self._folder = title, clip, folder
-        self._annotation = Annotation(clip, folder)
+        self._annotations: dict[str, Annotation] = defaultdict(lambda: Annotation(clip, folder))  # by tab
+        self._last_edit = ("", "")  # its tab, and the revision that it left
         self._lock = threading.Lock()
         self._run = secrets.token_hex(8)  # a tab left open from an earlier run holds other segments
 
@@ -46,9 +49,18 @@ class AnnotationPage:
         with self._lock:  # lets a save that has begun finish
             self._run = ""
 
+    @property
+    def _tab(self) -> str:
+        return request.args.get("tab", "")
+
+    @property
+    def _annotation(self) -> Annotation:
+        return self._annotations[self._tab]
+
     def _overview(self) -> dict[str, Any]:
         return {
             "run": self._run,
+            "revision": self._folder.revision(),
             "title": self._title,
             "folder": str(self._folder.path),
             "count": self._clip.count,
@@ -75,16 +87,21 @@ class AnnotationPage:
                 case "paint":
                     self._annotation.paint(position, edit.segments, edit.label)
                 case "remove":
+                    revision = self._folder.revision()
+                    if edit.revision != revision and self._last_edit != (self._tab, revision):
+                        abort(409, "another tab or program has just changed the masks; look again")
                     self._annotation.remove(position)
                 case "undo":
                     position = self._annotation.undo()
                 case "redo":
                     position = self._annotation.redo()
+            self._last_edit = (self._tab, self._folder.revision())
             return {"position": position}
 
     def _describe(self, position: int) -> dict[str, Any]:
+        overview = self._overview()  # first, so that the labels are never older than its revision
         shot = self._clip[position]
         size = shown_size(shot.result.width, shot.result.height)
         labels = cv2.resize(self._annotation.labels(position), size, interpolation=cv2.INTER_NEAREST_EXACT)
         frame = {"name": shot.name, "scene": shot.scene, "labels": pack(labels, "u1"), "labelColumns": size[0]}
-        return {"clip": self._overview(), "frame": frame}
+        return {"clip": overview, "frame": frame}

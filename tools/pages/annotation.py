@@ -31,7 +31,10 @@ class _Change:
 
 
 class Annotation:
-    """Every change is on disk before its method returns. One thread at a time may use it."""
+    """Every change is on disk before its method returns. One thread at a time may use a folder.
+
+    Each tab has its own, so that it undoes only its own changes.
+    """
 
     def __init__(self, clip: Clip, folder: KeyFolder) -> None:
         self._clip, self._folder = clip, folder
@@ -86,7 +89,7 @@ class Annotation:
         name = self._clip.names[change.position]
         if self._folder.load(name) != change.after:
             source.pop()
-            raise OutputError(f"another program has changed the mask of {name} since, so it is left as it is")
+            raise OutputError(f"another tab or program has changed the mask of {name} since, so it is left as it is")
         self._folder.store(name, change.before)
         source.pop()
         target.append(_Change(change.position, change.after, change.before))

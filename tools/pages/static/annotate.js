@@ -15,23 +15,32 @@ const choices = [
 const colours = Array.from({ length: 256 }, (_, id) => choices.find(({ label }) => label === id)?.colour);
 colours[VERTICAL] = [128, 128, 128];
 
+// Undo belongs to a tab. One that closes or reloads leaves its name for the next to open.
+const tab = localStorage.getItem("tab") ?? crypto.randomUUID();
+const takeName = () => localStorage.getItem("tab") === tab && localStorage.removeItem("tab");
+takeName();
+addEventListener("pageshow", takeName);
+addEventListener("pagehide", () => localStorage.setItem("tab", tab));
+
 const stage = new Stage();
 let choice = choices[0];
 let clip = null; // the server's latest overview
 let wanted = Math.max(0, Number.parseInt(location.hash.slice(1)) || 0); // the position to show
-let shown = null; // {position, run} of the frame on the stage
+let shown = null; // {position, run, revision} of the frame on the stage
 let outdated = true; // whether that frame must be fetched again
 let playing = false;
 let edits = Promise.resolve(); // they reach the server one at a time, in order
 let unsaved = 0;
+let reverting = 0; // those of them that are undo or redo, and so will move to their own frame
+let moves = 0; // counts the user's choices of a frame, so that a late answer never overrules a newer one
+let stays = 0; // counts the times that a move was called off
 let failure = ""; // why an edit was lost; it stays up until the next is made
 let wake = () => {};
 
 const brush = new Brush(
   stage,
   () => {
-    play(false);
-    if (shown) wanted = shown.position; // the stroke is meant for the frame that can be seen
+    stay(); // the stroke is meant for the frame that can be seen
     return shown && { ...shown, ...choice };
   },
   ({ position, run, label, segments }) => edit({ action: "paint", position, run, label, segments: [...segments] }),
@@ -51,6 +60,14 @@ function play(value) {
 function go(position) {
   if (!clip || position === undefined || brush.active) return;
   wanted = Math.max(0, Math.min(position, clip.count - 1));
+  moves++;
+  play(false);
+}
+
+function stay() {
+  if (shown) wanted = shown.position;
+  moves++;
+  stays++;
   play(false);
 }
 
@@ -58,27 +75,43 @@ function edit(change) {
   if (!shown) return;
   const body = JSON.stringify({ ...shown, ...change });
   const headers = { "Content-Type": "application/json" };
+  const keepalive = body.length < 60_000;
+  const reverts = change.action === "undo" || change.action === "redo";
+  const movesBefore = moves;
   failure = "";
   unsaved++;
+  reverting += reverts;
   showProgress();
   edits = edits.then(async () => {
     try {
       // With keepalive, a request that has begun outlives the tab.
-      const { position } = await ask("api/edit", { method: "POST", headers, body, keepalive: body.length < 60_000 });
-      if (change.action === "undo" || change.action === "redo") go(position);
+      const { position } = await ask(`api/edit?tab=${tab}`, { method: "POST", headers, body, keepalive });
+      if (reverts && moves === movesBefore) {
+        wanted = position;
+        play(false);
+      }
     } catch (error) {
       failure = `That change was not saved: ${error instanceof Refusal ? error.message : "Skyground did not answer"}`;
     }
     unsaved--;
+    reverting -= reverts;
     outdated = true;
     wake();
   });
 }
 
+/** While the page is between two frames, the user may mean either, so neither is changed. */
+function editFrame(change) {
+  if (playing) stay();
+  if (shown?.position === wanted && !reverting) return edit(change);
+  failure = "Nothing was changed, since the page was moving to another frame. Try again.";
+  showProgress();
+}
+
 const undo = () => (clip?.canUndo || unsaved) && edit({ action: "undo" });
 const redo = () => (clip?.canRedo || unsaved) && edit({ action: "redo" });
-const keep = () => edit({ action: "paint", segments: [] });
-const remove = () => edit({ action: "remove" });
+const keep = () => editFrame({ action: "paint", segments: [] });
+const remove = () => editFrame({ action: "remove" });
 
 function showProgress(trouble = "", state = "failed") {
   const busy = unsaved > 0 && "saving";
@@ -97,7 +130,7 @@ function showClip(overview) {
     outdated ||= shown !== null; // labels follow from the keys
   }
   clip = overview;
-  outdated ||= clip.run !== shown?.run;
+  outdated ||= clip.run !== shown?.run || clip.revision !== shown.revision;
   wanted = Math.max(0, Math.min(wanted, clip.count - 1));
   const isKey = clip.keys.includes(shown?.position);
   Object.assign(byId("position"), { max: clip.count - 1, value: wanted });
@@ -111,13 +144,17 @@ function showClip(overview) {
 
 async function fetchFrame(position) {
   outdated = false;
-  const { clip: overview, frame } = await ask(`api/frames/${position}`);
+  const staysBefore = stays;
+  const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}`);
   if (frame) {
     const [scene, labels] = await Promise.all([Scene.decode(frame.scene), unpack(frame.labels, Uint8Array)]);
-    if (brush.active && position !== shown.position) return;
+    if (stays !== staysBefore && position !== wanted) {
+      outdated = true;
+      return;
+    }
     if (!brush.active && !unsaved && !outdated) stage.stroke = null;
     stage.show(scene, colourCells(labels, frame.labelColumns, colours));
-    shown = { position, run: overview.run };
+    shown = { position, run: overview.run, revision: overview.revision };
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);
   }
@@ -128,7 +165,7 @@ async function fetchFrame(position) {
 async function refresh() {
   if (playing && shown?.position === wanted) wanted < clip.count - 1 ? wanted++ : play(false);
   if (clip && (outdated || shown?.position !== wanted)) await fetchFrame(wanted);
-  else showClip(await ask("api/clip"));
+  else showClip(await ask(`api/clip?tab=${tab}`));
   showProgress();
   if (playing) return PLAY_MS;
   return clip.count && (outdated || shown?.position !== wanted) ? 0 : CHECK_MS;
@@ -144,6 +181,8 @@ const step = (frames) => (event) => go(wanted + frames * (event.shiftKey ? 10 : 
 const clicks = { undo, redo, keep, remove, back: step(-1), forward: step(1), play: () => play(!playing) };
 for (const [id, action] of Object.entries(clicks)) byId(id).onclick = action;
 byId("position").oninput = (event) => go(event.target.valueAsNumber);
+addEventListener("focus", () => wake());
+addEventListener("visibilitychange", () => wake());
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 bindKeys({
   ...stage.keys,

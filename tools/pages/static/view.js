@@ -4,6 +4,7 @@ import { Scene } from "./scene.js";
 import { Stage } from "./stage.js";
 
 const POLL_MS = 66;
+const IDLE_MS = 250; // between polls, once no frame has come for a second
 const RETRY_MS = 1000;
 const BLACK = [0, 0, 0];
 const NOT_LIVE = ["stale", "failed", "disconnected"];
@@ -17,6 +18,7 @@ let names = []; // of the cameras
 let camera = null;
 let enlarged = null; // the index of the map shown in place of the labels
 let frozen = false;
+let shownAt = 0; // when the stage last changed
 
 for (const [at, map] of maps.entries()) {
   map.canvas = element("canvas", {});
@@ -32,6 +34,7 @@ const readouts = classes.map(({ name, colour }) => {
 });
 
 function show(scene) {
+  shownAt = performance.now();
   if (!scene) {
     for (const { canvas } of maps) canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
     return stage.show(null, null);
@@ -117,7 +120,7 @@ byId("freeze").onclick = () => freeze(!frozen);
 bindKeys({ ...stage.keys, " ": () => freeze(!frozen), escape: () => enlarge(null) });
 
 for (;;) {
-  const pause = sleep(document.hidden ? RETRY_MS : POLL_MS);
+  const start = performance.now();
   try {
     await poll();
   } catch {
@@ -125,5 +128,8 @@ for (;;) {
     showFigures({ state: "disconnected", detail: "Skyground is not answering. This page resumes when it does." });
     await sleep(RETRY_MS);
   }
-  await pause;
+  // On a busy machine a poll can outlast its period. Resting as long again leaves the labeler its core.
+  const taken = performance.now() - start;
+  const period = document.hidden ? RETRY_MS : start - shownAt > RETRY_MS ? IDLE_MS : POLL_MS;
+  await sleep(Math.max(period - taken, Math.min(taken, RETRY_MS)));
 }

@@ -1,0 +1,105 @@
+"""Which source a folder of key masks was drawn on. It is known by its content, so it may be moved or renamed."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from skyground.errors import InputError
+from skyground.models.picture_files import is_picture
+from skyground.stream.sources.bags.layout import storage_files
+from skyground.stream.sources.recorded import is_bag
+
+NOTE = ".source"
+_SAMPLES = 16  # of a folder's files, and of a file's blocks
+_BLOCK_BYTES = 1 << 16
+
+
+class KeySource(BaseModel):
+    path: str  # only for messages
+    digests: dict[str, str]  # of pictures by stem, and of other files by their place in the source
+    topic: str | None = None
+    track: int | None = None
+    rotate: int = 0
+
+    @classmethod
+    def of(cls, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0) -> "KeySource":
+        files = _files(source)
+        sampled = {sorted(files)[len(files) * k // _SAMPLES] for k in range(_SAMPLES) if files}
+        digests = {name: _digest(files[name]) for name in sorted(sampled)}
+        return cls(path=_text(source.resolve()), digests=digests, topic=topic, track=track, rotate=rotate)
+
+    def is_in(self, source: Path) -> bool:
+        """A folder may have gained or lost pictures since."""
+        files = _files(source)
+        shared = self.digests.keys() & files.keys()
+        return bool(shared) and all(_digest(files[name]) == self.digests[name] for name in shared)
+
+
+def check_source(
+    folder: Path, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0
+) -> bool:
+    """Refuses masks that were drawn on other frames. False if the folder does not say what they were drawn on."""
+    noted = _read_note(folder / NOTE)
+    if noted is None or not source.exists():  # opening the source reports that
+        return False
+    if not (noted.is_in(source) if isinstance(noted, KeySource) else KeySource.of(noted).is_in(source)):
+        raise InputError(
+            f"{folder} holds masks that were not made from {source}, but from "
+            f"{noted.path if isinstance(noted, KeySource) else noted}; "
+            f"choose another folder with --keys, or delete {folder / NOTE} if the frames are the same"
+        )
+    if isinstance(noted, KeySource):
+        # A bag opens without --topic only if it has one camera.
+        topics = [name.strip("/") for name in (noted.topic, topic) if name]
+        for option, then, same in (
+            ("--topic", noted.topic, len(set(topics)) < 2),
+            ("--track", noted.track, noted.track == track),
+            ("--rotate", noted.rotate or None, noted.rotate == rotate),
+        ):
+            if not same:
+                made = f"without {option}" if then is None else f"with {option} {then}"
+                raise InputError(f"the masks in {folder} were made {made}; do the same, or choose another --keys")
+    return True
+
+
+def _read_note(note: Path) -> KeySource | Path | None:
+    """The first release noted only a path, which tells nothing once the source has moved."""
+    try:
+        text = note.read_bytes()
+        if text.startswith(b"/"):
+            return path if (path := Path(os.fsdecode(text))).exists() else None
+        return KeySource.model_validate_json(text)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValidationError) as error:
+        raise InputError(f"{note} cannot be read; delete it if the masks beside it belong to this source") from error
+
+
+def _files(source: Path) -> dict[str, Path]:
+    if source.is_dir() and is_bag(source):
+        return {f"/{place}": path for place, path in enumerate(storage_files(source))}
+    if source.is_dir() or is_picture(source):
+        paths = sorted(source.iterdir()) if source.is_dir() else [source]
+        return {_text(path.stem): path for path in paths if is_picture(path)}
+    return {"/0": source}
+
+
+def _digest(path: Path) -> str:
+    """Of the size and of blocks from all over the file, so that a drive of any length takes no time."""
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            digest = hashlib.sha256(str(size).encode())
+            for k in range(_SAMPLES):
+                file.seek(size * k // _SAMPLES)
+                digest.update(file.read(_BLOCK_BYTES))
+    except OSError:
+        return ""  # the source's reader reports it
+    return digest.hexdigest()[:32]
+
+
+def _text(name: Path | str) -> str:
+    """A file's name need not be UTF-8, and JSON must."""
+    return os.fsencode(name).decode(errors="backslashreplace")
