@@ -18,7 +18,8 @@ class Inbox:
         self._lossless = lossless
         self._camera = camera
         self._statuses: dict[str, Status] = {}
-        self._unread: deque[tuple[bytes, bytes]] = deque()  # topic and payload, oldest first
+        self._unread: deque[tuple[bytes, bytes | StreamError]] = deque()  # topic and payload, oldest first
+        self._next: dict[bytes, tuple[str, int]] = {}  # by camera: the run, and the sequence number that is due
         self.heard_at = 0.0
 
     @property
@@ -54,15 +55,38 @@ class Inbox:
         if topic.startswith(wire.STATUS_PREFIX):
             self._put_status(wire.decode_status(payload))
         elif self._lossless:
-            self._unread.append((topic, payload))
+            self._put_in_order(topic, payload)
         else:
             self._put_newest(topic, payload)
 
     def take(self) -> bytes:
-        return self._unread.popleft()[1]
+        """Raises StreamError at the place where results are missing. Those after it can still be taken."""
+        payload = self._unread.popleft()[1]
+        if isinstance(payload, StreamError):
+            raise payload
+        return payload
+
+    def put_loss(self, what: str) -> None:
+        advice = "read faster, read only the newest, or replay a recorded source with --wait-for"
+        self._unread.append((b"", StreamError(f"this lossless subscriber {what}; {advice}")))
 
     def discard_results(self) -> None:
         self._unread.clear()
+
+    def _put_in_order(self, topic: bytes, payload: bytes) -> None:
+        camera = topic.removeprefix(wire.RESULT_PREFIX)
+        run_id, sequence = wire.decode_place(payload)
+        if sequence >= 0:
+            self._check_none_missed(camera, run_id, sequence)
+            _check_camera_count(len(self._next))
+            self._next[camera] = (run_id, sequence + 1)
+        self._unread.append((topic, payload))
+
+    def _check_none_missed(self, camera: bytes, run_id: str, sent: int) -> None:
+        """Results that were sent before the first one heard of a run are not missed: a subscriber may join late."""
+        followed_run, due = self._next.pop(camera, (run_id, sent))
+        if followed_run == run_id and sent > due:
+            self.put_loss(f"missed {sent - due} results of {camera.decode(errors='replace')}")
 
     def _put_newest(self, topic: bytes, payload: bytes) -> None:
         """A result takes its forerunner's place in the line, so that a fast camera cannot starve a slow one."""
@@ -81,6 +105,8 @@ class Inbox:
         if self._camera in (None, status.camera):
             _check_camera_count(len(self._statuses))
             self._statuses[status.camera] = status
+            if status.state == "ended":
+                self._check_none_missed(status.camera.encode(), status.run_id, status.frames)
 
 
 def _check_camera_count(count: int) -> None:

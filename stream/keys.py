@@ -57,13 +57,16 @@ class _Admitted:
 
 def _read_keys(path: Path) -> tuple[bytes, bytes]:
     """The public key, and the secret key if the file is meant to hold one."""
-    if not path.is_file():
-        raise StreamError(f"{path} is missing; make keys with `skyground keys`")
     try:
+        path.read_bytes()  # ZeroMQ says of a file that it may not read that it does not exist
         public, secret = zmq.auth.load_certificate(path)
         needed = (public, secret or b"") if path.suffix == ".key_secret" else (public,)
         if all(len(z85.decode(key)) == 32 for key in needed):
             return public, secret or b""
+    except (FileNotFoundError, NotADirectoryError):
+        raise StreamError(f"{path} is missing; make keys with `skyground keys`") from None
+    except PermissionError:
+        raise StreamError(f"this user may not read {path}; give a service its keys with LoadCredential=") from None
     except (ValueError, KeyError, IndexError, struct.error):
         pass
     raise StreamError(f"{path} is not a CURVE key; make keys with `skyground keys`")

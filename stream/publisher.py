@@ -4,13 +4,15 @@ import errno
 import ipaddress
 import socket
 import threading
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import zmq
 
 from skyground.errors import StreamError
 from skyground.stream import wire
+from skyground.stream.connections import Connections
 from skyground.stream.keys import secure_publisher
 from skyground.stream.result import Result
 from skyground.stream.sockets import DEFAULT_ENDPOINT, host_of, open_socket
@@ -28,7 +30,7 @@ class Publisher:
     """Sends results and statuses to any number of subscribers. Threads may share one.
 
     No subscriber holds it up unless it is `lossless`: then `publish` keeps the slowest one's pace, and `close`
-    stays until they have everything. Setting `stop` ends every wait.
+    stays until they have everything, or their machine vanishes. Setting `stop` ends every wait.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Publisher:
         self._subscribers = 0
         self._still_reading = 0
         self._last_statuses: list[bytes] = []
+        self._sent: Counter[tuple[str, str]] = Counter()  # results, by run and camera
         with ExitStack() as cleanup:
             context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
             cleanup.callback(context.term)
@@ -64,6 +67,7 @@ class Publisher:
             self._socket.linger = _LINGER_MS
             if keys is not None:
                 secure_publisher(self._socket, Path(keys), cleanup)
+            self._connections = cleanup.enter_context(closing(Connections(self._socket)))
             self._bind(endpoint)
             self._cleanup = cleanup.pop_all()
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
@@ -88,7 +92,11 @@ class Publisher:
         self._wait_for = 0
 
     def publish(self, result: Result) -> None:
-        message = wire.topic(wire.RESULT_PREFIX, result.camera or DEFAULT_CAMERA) + wire.encode_result(result)
+        camera = result.camera or DEFAULT_CAMERA
+        with self._lock:
+            sequence = self._sent[result.run_id, camera]
+            self._sent[result.run_id, camera] += 1
+        message = wire.topic(wire.RESULT_PREFIX, camera) + wire.encode_result(result, sequence)
         while not self._send(message) and not self.stop.wait(_RETRY_SECONDS):
             pass
 
@@ -139,6 +147,7 @@ class Publisher:
 
     def _count_subscriptions(self) -> None:
         """Each notice is 1 for a subscription or 0 for its end, then the topic. Unread, they would pile up."""
+        self._connections.drop_vanished()
         while self._socket.poll(0):
             notice = self._socket.recv()
             change, topic = {b"\1": 1, b"\0": -1}.get(notice[:1], 0), notice[1:]

@@ -35,6 +35,7 @@ class Receiver:
         self._running = True
         self._polled_at = time.monotonic()
         self._backlog_until = 0.0
+        self._behind = False  # whether the publisher may have found this subscriber's queue full
         self._dropped_at = math.inf
         self._failed_handshakes = 0
         with ExitStack() as cleanup:
@@ -109,9 +110,11 @@ class Receiver:
             now = time.monotonic()
             if now - self._polled_at > _PAUSE_SECONDS:
                 self._backlog_until = now + _BACKLOG_SECONDS
+                self._behind = True
             self._polled_at = now
             if message is None:
                 self._watch_connection(now)
+                self._behind = self._behind and now < self._backlog_until
             elif self._running:
                 try:
                     self._inbox.put(message, now)
@@ -122,6 +125,7 @@ class Receiver:
             self._changed.notify_all()
             while self._running and self._lossless and (self._inbox.full or self._error):
                 self._inbox.heard_at = time.monotonic()  # the silence is the reader's own doing
+                self._behind = True
                 self._changed.wait(_POLL_SECONDS)
 
     def _watch_connection(self, now: float) -> None:
@@ -136,6 +140,9 @@ class Receiver:
                 self._failed_handshakes = 0
             elif event == zmq.EVENT_DISCONNECTED:
                 self._dropped_at = now
+                if self._lossless and self._behind and self._inbox.statuses(now):  # the end was lost with the rest
+                    self._behind = False
+                    self._inbox.put_loss("fell behind, and lost its publisher before the end of the stream")
             elif event == zmq.EVENT_CONNECT_RETRIED:
                 self._dropped_at = math.inf
         given_up = now - self._dropped_at > _RETRY_NOTICE_SECONDS  # ZeroMQ does not retry after a breach of protocol

@@ -14,7 +14,8 @@ HEARTBEAT_SECONDS = 0.1
 class Status:
     camera: str
     state: State
-    reason: str = ""  # for people: why the state is not "ok"
+    reason: str = ""  # for people: why the state is not "ok", why it is partial, or which output has failed
+    partial: bool = False  # whether frames of a recorded source were lost; known at its end
     run_id: str = ""
     cameras: tuple[str, ...] = ()  # every camera of this run
     published_ns: int = 0  # Unix time

@@ -26,8 +26,9 @@ class Subscriber:
     """Iterates over a publisher's results until its run ends. The publisher may start later, or be restarted.
 
     By default it holds only each camera's newest result. With `lossless` it reads every one in order, and a
-    lossless publisher keeps its pace. `camera` follows one camera of several. `timeout` is the most seconds
-    that iteration waits for a result. `keys` is a folder made by `skyground keys`.
+    lossless publisher keeps its pace; a live one does not, and results that are missed raise an error.
+    `camera` follows one camera of several. `timeout` is the most seconds that iteration waits for a result.
+    `keys` is a folder made by `skyground keys`.
     """
 
     def __init__(
@@ -65,7 +66,8 @@ class Subscriber:
     def receive(self, timeout: float | None = None) -> Result | None:
         """The next result, or None if `timeout` seconds pass or the stream has `ended`.
 
-        Raises StreamError on a message that cannot be read, and at the end of a run that failed.
+        Raises StreamError on a message that cannot be read, where a lossless subscriber has missed results, and at
+        the end of a run that failed.
         """
         payload = self._receiver.take(timeout)
         if payload is not None:
@@ -88,7 +90,8 @@ class Subscriber:
     def status(self) -> Status:
         """The camera's status now; of several cameras, the worst."""
         unheard = Status(camera=self._camera or DEFAULT_CAMERA, state="stale", reason="no publisher has been heard")
-        return min(self.statuses.values(), key=lambda status: _WORST_FIRST.index(status.state), default=unheard)
+        statuses = self.statuses.values()
+        return min(statuses, key=lambda each: (_WORST_FIRST.index(each.state), not each.reason), default=unheard)
 
     def close(self) -> None:
         self._receiver.close()

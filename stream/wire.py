@@ -4,6 +4,7 @@ import math
 import zlib
 from dataclasses import asdict
 from itertools import count
+from pathlib import PurePath
 from typing import Any, get_args
 
 import msgpack
@@ -35,7 +36,7 @@ _LONGEST_RUN = 256
 
 _RESULT_FIELDS = {
     **dict.fromkeys(("index", "stamp_ns", "width", "height", "received_ns", "published_ns", "drops"), int),
-    **dict.fromkeys(("clock", "camera", "run_id", "model", "frame_id"), str),
+    **dict.fromkeys(("clock", "camera", "run_id", "model", "frame_id", "name"), str),
     "transform": tuple,
 }
 _ARRAY_FIELDS = {
@@ -47,7 +48,10 @@ _STATUS_FIELDS = {
     **dict.fromkeys(("published_ns", "frames", "drops", "reconnects", "latency_ns"), int),
     "cameras": tuple,
     "rate": float,
+    "partial": bool,
 }
+# What the fields that were added within this version read as, when a message lacks them.
+_DEFAULTS = {"name": "", "partial": False, "sequence": -1}
 
 
 def topic(prefix: bytes, camera: str) -> bytes:
@@ -55,14 +59,19 @@ def topic(prefix: bytes, camera: str) -> bytes:
     return prefix + camera.encode() + DELIMITER
 
 
-def encode_result(result: Result) -> bytes:
-    """The payload of a result message: one msgpack map that needs no other to decode."""
+def encode_result(result: Result, sequence: int | None = None) -> bytes:
+    """The payload of a result message: one msgpack map that needs no other to decode.
+
+    `sequence` is how many results of its camera and run were published before it.
+    """
     steps = np.diff(result.segment_ids.astype("<i8"), prepend=0)
     zigzag = (steps << 1) ^ (steps >> 63)  # small steps of either sign leave the high bytes zero
     return _pack(
         {
             **{name: kind(getattr(result, name)) for name, kind in _RESULT_FIELDS.items()},
             "transform": [float(value) for value in result.transform],
+            "name": result.name.encode(errors="backslashreplace").decode(),  # names that are not UTF-8 stay distinct
+            **({} if sequence is None else {"sequence": sequence}),
             **_encode_map(result.segment_map),
             "segments": len(steps),
             "segment_ids": _deflate_planes(zigzag),
@@ -78,6 +87,8 @@ def decode_result(payload: bytes) -> Result:
     _check_size("segment map", fields["map_width"], fields["map_height"], MAX_MAP_CELLS)
     _require(0 < fields["segments"] <= MAX_SEGMENTS, f"the segment count is not between 1 and {MAX_SEGMENTS}")
     _require(fields["clock"] in get_args(Clock), "the clock is not a known one")
+    stem = fields["name"]
+    _require(PurePath(stem).name == stem != ".." and "\0" not in stem, "the name is not a plain file name")
     finite = [isinstance(value, float) and math.isfinite(value) for value in fields["transform"]]
     _require(finite == [True] * 6, "the transform is not six finite floats")
     zigzag = _inflate_planes(fields, "segment_ids", fields["segments"], 8).view("<u8")
@@ -87,6 +98,12 @@ def decode_result(payload: bytes) -> Result:
         segment_ids=((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).cumsum(),
         segment_weights=_inflate_planes(fields, "segment_weights", fields["segments"], CLASS_COUNT),
     )
+
+
+def decode_place(payload: bytes) -> tuple[str, int]:
+    """A result's run and its sequence number, which is -1 if it has none."""
+    fields = _unpack(payload, {"run_id": str, "sequence": int})
+    return fields["run_id"], fields["sequence"]
 
 
 def encode_status(status: Status) -> bytes:
@@ -188,6 +205,7 @@ def _unpack(payload: bytes, kinds: dict[str, type]) -> dict[str, Any]:
         raise StreamError(
             f"the message has wire version {fields['version']} and this Skyground reads version {VERSION}; upgrade it"
         )
+    fields = _DEFAULTS | fields
     for name, kind in kinds.items():
         _require(type(fields.get(name)) is kind, f"{name} is missing or of the wrong type")
     return {name: fields[name] for name in kinds}

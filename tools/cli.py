@@ -7,8 +7,10 @@ from importlib import import_module
 
 import typer
 
-from skyground.errors import SkygroundError
+from skyground.errors import PartialError, SkygroundError
 from skyground.tools import commands
+
+PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
 _REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
 
@@ -34,5 +36,8 @@ def main() -> None:
     logging.getLogger("skyground").setLevel(logging.INFO)
     try:
         build_app(sys.argv[1:])(prog_name="skyground")
+    except PartialError as error:
+        typer.echo(f"skyground: {error}", err=True)
+        sys.exit(PARTIAL_STATUS)
     except (SkygroundError, OSError) as error:
         sys.exit(f"skyground: {error}")

@@ -123,6 +123,7 @@ int main(int argc, char** argv) try {
   using namespace std::string_view_literals;
   for (const auto topic : {"status/"sv, "wait-for-me\0"sv, "result/"sv}) socket.set(zmq::sockopt::subscribe, topic);
 
+  int64_t due = -1;  // the next result's sequence number, once one has come
   for (zmq::message_t message; socket.recv(message);) {
     const std::string_view bytes = message.to_string_view();
     const size_t delimiter = bytes.find('\0');
@@ -134,11 +135,18 @@ int main(int argc, char** argv) try {
     require(fields.at("version").as<int>() == 1, "the wire version is not 1");
 
     if (bytes.rfind("result/", 0) == 0) {
+      const auto sequence = fields.at("sequence").as<int64_t>();
+      require(due < 0 || sequence <= due, "results were missed");
+      due = sequence + 1;
       print_result(fields);
     } else {
       const auto state = fields.at("state").as<std::string>();
       require(state != "failed", fields.at("reason").as<std::string>());
-      if (state == "ended") break;
+      if (state != "ended") continue;
+      require(due < 0 || fields.at("frames").as<int64_t>() <= due, "the last results were missed");
+      if (!fields.at("partial").as<bool>()) return 0;
+      std::cerr << "subscriber: " << fields.at("reason").as<std::string>() << '\n';
+      return 3;
     }
   }
 } catch (const std::exception& error) {

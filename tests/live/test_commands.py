@@ -142,7 +142,7 @@ def test_several_cameras_go_on_when_one_fails_and_no_password_shows(endpoint, st
     assert 'skyground_latency_seconds_count{camera="rear"}' in metrics
     assert all(any((tmp_path / "masks" / name).glob("*.png")) for name in ("front", "rear"))
     with Recording(tmp_path / "r.mcap") as recording:
-        assert sorted(recording.cameras) == ["front", "rear"]
+        assert (sorted(recording.cameras), recording.partial) == (["front", "rear"], True)
         stored = repr([recording.settings, *islice(recording, 5)])
     for secret in (PASSWORD, quote(PASSWORD, safe=""), "hun@", "hun%40"):
         assert secret not in log + page + metrics + repr(statuses) + stored
@@ -192,6 +192,51 @@ def test_a_stopped_replay_is_not_a_success(clip, endpoint, here, tmp_path, monke
             list(subscriber)
     with Recording(tmp_path / "r.mcap") as recording:
         assert (recording.count, recording.partial) == (3, True)
+
+
+def test_a_partial_source_has_its_own_exit_status_and_subscribers_hear_why(endpoint, here, start_cli, capsys, tmp_path):
+    (folder := tmp_path / "drive").mkdir()
+    for name, picture in zip("ac", pictures(), strict=False):
+        cv2.imwrite(folder / f"{name}.png", picture)
+    (folder / "b.png").touch()
+    recording = tmp_path / "r.mcap"
+    with Subscriber(endpoint, lossless=True, timeout=30) as subscriber:
+        assert here("run", folder, "--publish", endpoint, "--wait-for", 1, "--record", recording) == 3
+        assert [result.name for result in subscriber] == ["a", "c"]
+        assert (subscriber.status.state, subscriber.status.partial) == ("ended", True)
+        assert "b.png" in subscriber.status.reason
+    assert "Labelled 2 frames" in capsys.readouterr().out
+
+    printer = start_cli("subscribe", endpoint)
+    assert here("run", recording, "--publish", endpoint, "--wait-for", 1) == 3
+    assert "Republished 2 frames" in capsys.readouterr().out
+    assert "the source is partial" in printer.communicate(timeout=60)[1] and printer.returncode == 3
+
+
+def test_a_full_disk_leaves_a_service_publishing_and_fails_it_at_the_end(endpoint, start_cli, tmp_path):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    Labeler().warm_up()  # so that the child has no kernels to cache
+    with (
+        MjpegServer(lambda number: pictures()[number % 30]) as server,
+        Subscriber(endpoint, timeout=PATIENCE) as live,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+    ):
+        systemd.bind(str(tmp_path / "s"))
+        systemd.settimeout(PATIENCE)
+        run = start_cli(
+            *("run", server.url, "--publish", endpoint, "--record", tmp_path / "r.mcap"),
+            env=os.environ | {"NOTIFY_SOCKET": str(tmp_path / "s"), "WATCHDOG_USEC": "1000000"},
+            preexec_fn=little_room,
+        )
+        assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+        wait_until(lambda: live.status.state == "ok" and "cannot write" in live.status.reason)
+        assert len(list(islice(live, 5))) == 5
+        run.terminate()
+        log = run.communicate(timeout=60)[1]
+    assert run.returncode == 1 and "publishing goes on" in log
+    assert log.splitlines()[-1].startswith(f"skyground: cannot write {tmp_path / 'r.mcap'}")
 
 
 def test_subscribe_gives_up_at_its_timeout(endpoint, cli):

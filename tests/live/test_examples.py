@@ -1,6 +1,8 @@
 """The docs' examples work as they are."""
 
+import re
 import runpy
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,7 +12,9 @@ import numpy as np
 import pytest
 from live.samples import PlainLabeler, frames, make_result, ragged_result
 
+from skyground import Subscriber
 from skyground.configs.cameras import load_cameras
+from skyground.stream.keys import make_keys
 from skyground.stream.loop import Run, label_stream
 from skyground.stream.publisher import Publisher
 
@@ -53,6 +57,19 @@ def test_the_planner_follows_a_run_to_its_end():
         label_stream(frames(15), PlainLabeler(0.03), publisher=publisher)
     assert "clear ahead up to row -1 of 128" in planner.communicate(timeout=60)[0]
     assert planner.returncode == 0
+
+
+def test_the_services_credentials_are_all_the_keys_that_a_publisher_needs(tmp_path):
+    make_keys(tmp_path / "keys")
+    unit = (EXAMPLES / "skyground.service").read_text()
+    for name, file in re.findall(r"LoadCredential=(.+):/etc/skyground/(.+)", unit):
+        shutil.copy(tmp_path / file, tmp_path / name)
+    with (
+        Publisher("tcp://127.0.0.1:*", wait_for=1, lossless=True, keys=tmp_path) as publisher,
+        Subscriber(publisher.endpoint, keys=tmp_path / "keys", timeout=30) as subscriber,
+    ):
+        label_stream(frames(1), PlainLabeler(), publisher=publisher)
+        assert next(subscriber).index == 0
 
 
 def test_the_example_cameras_load():

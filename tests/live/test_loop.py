@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -9,10 +10,11 @@ import pytest
 from live.samples import PlainLabeler, Working, frames, make_result, pictures
 from live.servers import MjpegServer, wait_until
 
-from skyground.errors import InputError
+from skyground.errors import InputError, OutputError
 from skyground.stream.body import BODY_ID, BodyMask
 from skyground.stream.health import Health
 from skyground.stream.loop import label_stream
+from skyground.stream.publisher import Publisher
 from skyground.stream.sources import newest
 from skyground.stream.sources.address import parse_address
 from skyground.stream.sources.camera import Camera
@@ -76,6 +78,26 @@ def test_a_sources_error_crosses_the_capture_thread():
 
     with pytest.raises(InputError, match="cut short"):
         label_stream(breaking(), PlainLabeler(), realtime=True)
+
+
+@pytest.mark.parametrize(("realtime", "publishes"), [(True, True), (True, False), (False, True)])
+def test_only_live_publishing_outlasts_a_failed_output(realtime, publishes):
+    full, results, statuses = Mock(**{"write.side_effect": OutputError("the disk is full")}), Kept(), []
+    with Publisher("tcp://127.0.0.1:*") as publisher, pytest.raises(OutputError, match="the disk is full"):
+        options = {"publisher": publisher if publishes else None, "realtime": realtime, "on_status": statuses.append}
+        label_stream(frames(6), PlainLabeler(), sinks=[full, results], **options)
+    assert [result.index for result in results[-1:]] == ([5] if realtime and publishes else [])
+    assert (full.write.call_count, statuses[-1].state, statuses[-1].reason) == (1, "failed", "the disk is full")
+
+
+@pytest.mark.parametrize(("rows", "state"), [(2, "ok"), (6, "degraded")])
+def test_a_lens_that_is_a_quarter_covered_is_degraded(rows, state):
+    result = make_result(segments=2)
+    result.segment_map[:], result.segment_weights[1] = 0, 0
+    result.segment_map[-rows:] = 1
+    health = Health(Status(camera="camera", state="starting"))
+    health.add(result, 0)
+    assert health.status(0).state == state
 
 
 def test_the_state_turns_stale_within_a_second():

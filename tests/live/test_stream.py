@@ -1,13 +1,17 @@
 """Publishers and subscribers, over real sockets."""
 
+import ctypes
+import re
 import signal
+import socket
 import stat
+import struct
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 import msgpack
 import numpy as np
@@ -15,10 +19,11 @@ import pytest
 import zmq
 from live.samples import PlainLabeler, Working, frames, make_result
 from live.servers import unused_port, wait_until
+from zmq.utils.monitor import recv_monitor_message
 
 from skyground import Subscriber
 from skyground.errors import OutputError, StreamError
-from skyground.stream import wire
+from skyground.stream import connections, wire
 from skyground.stream.keys import make_keys
 from skyground.stream.loop import Run, label_stream
 from skyground.stream.publisher import Publisher
@@ -108,6 +113,87 @@ def test_a_lossless_run_goes_on_when_its_subscriber_leaves():
             assert next(subscriber).index == 0
         run.join(30)
         assert not run.is_alive()
+
+
+def cut_off(descriptor):
+    """The connection takes in no more packets, and so answers none, as if its machine had lost power."""
+    drop_all, so_attach_filter = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0)), 26
+    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, so_attach_filter, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's TCP_INFO")
+@pytest.mark.parametrize("paused_first", [False, True])
+def test_a_lossless_run_drops_a_vanished_subscriber_and_keeps_a_paused_one(paused_first, join, monkeypatch, caplog):
+    monkeypatch.setattr(connections, "VANISHED_SECONDS", 0.2)
+    sample = make_result(frame_id=PADDING)
+    with (
+        Publisher(ANY_PORT, lossless=True) as publisher,
+        zmq.Context() as context,
+        context.socket(zmq.SUB) as vanishing,
+        vanishing.get_monitor_socket(zmq.EVENT_CONNECTED) as events,
+    ):
+        vanishing.linger, vanishing.hwm = 0, 1
+        vanishing.connect(publisher.endpoint)
+        vanishing.subscribe(b"")
+        descriptor = int(recv_monitor_message(events)["value"])
+        wait_until(lambda: publisher.subscribers)
+        paused = join(publisher, lossless=True)
+
+        def replay(stop):
+            with Run(publisher=publisher, stop=stop) as run:
+                run.republish((replace(sample, index=index) for index in range(500)), {"camera": []}, realtime=False)
+
+        with Working(replay) if paused_first else ExitStack():
+            time.sleep(0.5 * paused_first)
+            cut_off(descriptor)
+            with ExitStack() if paused_first else Working(replay):
+                wait_until(lambda: publisher.subscribers < 2)
+                time.sleep(1)
+                assert [result.index for result in paused] == list(range(500))
+    assert caplog.text.count("Dropped the subscriber") == 1
+
+
+def overflow(publisher):
+    """Sends 400 results, which are more than the queues hold."""
+    sample = make_result(frame_id=PADDING)
+    for index in range(400):
+        publisher.publish(replace(sample, index=index))
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize("then", ["a result", "the end"])
+def test_a_stalled_lossless_subscriber_of_a_live_run_is_told_what_it_missed(then, publisher, join):
+    subscriber = join(publisher, lossless=True)
+    overflow(publisher)
+    seen, missed = [], []
+
+    def go_on(stop):
+        if then == "a result":
+            for index in count(400):
+                publisher.publish(make_result(index))
+                if stop.wait(0.05):
+                    return
+        while not stop.wait(0.05):
+            publisher.publish_status(Status(camera="camera", state="ended", frames=400))
+
+    with Working(go_on):
+        while not subscriber.ended and max(seen, default=0) < 400:
+            try:
+                seen += [result.index for result in islice(subscriber, 1)]
+            except StreamError as error:
+                missed.append(int(re.search(r"missed (\d+) results of camera", str(error))[1]))
+    assert missed and len(seen) + sum(missed) == max(400, seen[-1] + 1)
+
+
+def test_a_lossless_subscriber_that_stalls_past_the_end_is_told_so(publisher, join):
+    subscriber = join(publisher, lossless=True)
+    announce(publisher, subscriber)
+    overflow(publisher)
+    publisher.publish_status(Status(camera="camera", state="ended", frames=400), last=True)
+    publisher.close()
+    with pytest.raises(StreamError, match="this lossless subscriber"):
+        list(subscriber)
 
 
 def test_a_subscriber_that_joins_after_the_last_frame_still_hears_the_end(join):

@@ -54,6 +54,25 @@ def test_a_status_comes_back():
     assert wire.decode_status(wire.encode_status(status)) == status
 
 
+def test_messages_from_before_a_field_was_added_are_read():
+    def without(payload, name):
+        return msgpack.packb({key: value for key, value in msgpack.unpackb(payload).items() if key != name})
+
+    assert wire.decode_result(without(wire.encode_result(make_result(name="a")), "name")).name == ""
+    assert not wire.decode_status(without(wire.encode_status(Status(camera="a", state="ended")), "partial")).partial
+
+
+@pytest.mark.parametrize("name", ["000007", "été 1.5", "a..b"])
+def test_a_name_comes_back(name):
+    assert wire.decode_result(wire.encode_result(make_result(name=name))).name == name
+
+
+@pytest.mark.parametrize("name", ["../a", "/a", "a/b", "a/", ".", "..", "a\0", 7])
+def test_a_name_that_is_not_a_plain_file_name_is_refused(name):
+    with pytest.raises(StreamError, match="name"):
+        wire.decode_result(changed(name=name))
+
+
 def test_fields_added_later_are_passed_over():
     assert_same(wire.decode_result(changed(later={"depth": [1, 2]})), make_result())
 

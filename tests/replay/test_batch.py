@@ -15,10 +15,15 @@ import distributed
 import psutil
 from replay.media import assert_same_results, cut, write_video
 
-from skyground.errors import StreamError
+from skyground import Labeler
+from skyground.errors import SkygroundError, StreamError
 from skyground.stream.recording import Recording
+from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.tools.fleet import cluster
+from skyground.tools.fleet.batch import Batch
+from skyground.tools.fleet.drives import Drive
+from skyground.tools.fleet.job import Job
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +72,13 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
 
     bad.unlink()
     process, again = batch()
-    assert (process.returncode, again) == (0, made)
+    assert (process.returncode, again) == (3, made)
+    assert "3 done already" in process.stdout and "1 of 3 drives lost frames" in process.stderr
+    assert table(out) == rows
+
+    with reserve_folder(out):
+        process, _ = batch()
+    assert process.returncode == 1 and process.stderr.count("\n") == 1 and str(out) in process.stderr
 
     write_video(second, pictures[:3])
     _, again = batch()
@@ -78,6 +89,48 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     process, unchanged = batch("--config", config, "--dry-run")
     assert "To label: 3 drives" in process.stdout
     assert unchanged == again
+
+
+def plain_job(out, **options):
+    choice = {"topic": None, "track": None, "fps": None, "start": None, "end": None, "stride": 1, "rotate": 0}
+    labeler = Labeler("fast")
+    settings = labeler.settings.model_dump(mode="json")
+    return Job(out, {"preset": "fast"}, choice | options, False, labeler.model_hash, settings)
+
+
+def test_a_failed_drive_stays_in_the_table_until_it_is_labelled(tmp_path, pictures):
+    drives = [Drive(tmp_path / name) for name in ("a.mkv", "b\udce9.mkv")]
+    job = plain_job(tmp_path)
+    for drive in [*drives, drives[1]]:
+        batch = Batch(job, [drive])
+        batch._fail(drive, StreamError("=broken"))
+        batch.write_table()
+    assert [(row["status"], row["problem"]) for row in table(tmp_path).values()] == [("failed", "'=broken")] * 2
+    assert (tmp_path / "summary.csv").read_text().count(",failed,") == 2
+
+    write_video(drives[0].path, pictures[:2])
+    job.label(drives[0], lambda frames: None)
+    Batch(job, drives[:1]).write_table()
+    assert [row["status"] for row in table(tmp_path).values()] == ["done", "failed"]
+
+
+def test_a_track_is_among_a_drives_terms_only_when_one_is_chosen(tmp_path, pictures):
+    drive, job = Drive(write_video(tmp_path / "a.mkv", pictures[:2])), plain_job(tmp_path)
+    job.label(drive, lambda frames: None)
+    with Recording(job.recording_path(drive)) as recording:  # as stored before there was a --track
+        assert set(recording.notes["job"]) == {"source", "ros", "topic", "fps", "start", "end", "stride", "rotate"}
+    assert job.finished_row(drive) and not plain_job(tmp_path, track=0).finished_row(drive)
+    with pytest.raises(SkygroundError, match="track"):
+        plain_job(tmp_path, track=1).count_frames(drive)
+
+
+def test_no_output_is_a_source_or_joins_one(tmp_path):
+    job, drive = plain_job(tmp_path), Drive(tmp_path / "a.mkv")
+    (tmp_path / "metadata.yaml").touch()
+    (tmp_path / "bag_0.mcap").touch()
+    for path in (*job.outputs(drive), tmp_path / "summary.csv", tmp_path):
+        with pytest.raises(SkygroundError, match="choose another --out"):
+            Batch(job, [drive, Drive(path)])
 
 
 def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start_cli, free_port, pictures):

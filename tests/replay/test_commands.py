@@ -47,8 +47,8 @@ def test_a_damaged_folder_is_labelled_with_its_times_and_marked_partial(tmp_path
     (folder / "2.png").touch()
     (tmp_path / "times.txt").write_text("1.5\n1.75\n2\n")
     process = cli("run", folder, "--timestamps", tmp_path / "times.txt", "--record", tmp_path / "a.mcap")
-    assert process.returncode == 0, process.stderr
-    assert "is partial: 2.png" in process.stderr
+    assert process.returncode == 3, process.stderr
+    assert "is partial: 2.png" in process.stderr and "Labelled 2 frames" in process.stdout
     with Recording(tmp_path / "a.mcap") as recording:
         assert [result.stamp_ns for result in recording] == [1_500_000_000, 1_750_000_000]
         assert recording.partial

@@ -1,12 +1,13 @@
 """`skyground batch`"""
 
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from skyground.errors import SettingsError, SkygroundError, needs_extra
+from skyground.errors import PartialError, SettingsError, SkygroundError, needs_extra
 from skyground.tools import options
 
 
@@ -18,6 +19,7 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the estimate of time and disk.")] = False,
     record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record ROS 2 images and LabelInfo.")] = False,
     topic: Annotated[str | None, typer.Option(help="The camera topic of each bag.")] = None,
+    track: options.Track = None,
     fps: Annotated[float | None, typer.Option(help="The frame rate of each picture folder.")] = None,
     start: Annotated[float | None, typer.Option(help="Seconds into each drive at which to start.")] = None,
     end: Annotated[float | None, typer.Option(help="Seconds into each drive at which to stop.")] = None,
@@ -32,6 +34,7 @@ def command(
     with needs_extra("batch"):
         from skyground.tools.fleet import cluster
     from skyground.stream.labeler import Labeler
+    from skyground.stream.sinks.reservation import reserve_folder
     from skyground.stream.sources.recorded import check_options
     from skyground.tools.fleet.batch import Batch
     from skyground.tools.fleet.drives import find_drives
@@ -42,29 +45,32 @@ def command(
     check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
     model, config = (path and path.resolve() for path in (model, config))
     labeler = Labeler(preset, threads, model, config)
+    choice = {"topic": topic, "track": track, "fps": fps, "start": start, "end": end, "stride": stride}
     job = Job(
         out=out.resolve(),
         labeler_options={"preset": preset, "threads": threads, "model": model, "config": config},
-        source_options={"topic": topic, "fps": fps, "start": start, "end": end, "stride": stride, "rotate": rotate},
+        source_options={**choice, "rotate": rotate},
         ros=record_ros,
         model=labeler.model_hash,
         settings=labeler.settings.model_dump(mode="json"),
     )
-    batch = Batch(job, find_drives(sources, out))
-    earlier = len(batch.rows)
+    drives = find_drives(sources, out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        if batch.waiting:
-            with cluster.connect(scheduler, workers, threads, len(batch.waiting)) as client:
-                typer.echo(batch.estimate(client))
-                if batch.waiting and not dry_run:
-                    batch.label(client)
-    except KeyboardInterrupt:
-        raise SkygroundError("stopped before the end; run it again to carry on") from None
-    finally:
-        if not dry_run:
-            batch.remove_drafts()
-            batch.write_table()
+    with nullcontext() if dry_run else reserve_folder(job.out):
+        batch = Batch(job, drives)
+        earlier = len(batch.rows)
+        try:
+            if batch.waiting:
+                with cluster.connect(scheduler, workers, threads, len(batch.waiting)) as client:
+                    typer.echo(batch.estimate(client))
+                    if batch.waiting and not dry_run:
+                        batch.label(client)
+        except KeyboardInterrupt:
+            raise SkygroundError("stopped before the end; run it again to carry on") from None
+        finally:
+            if not dry_run:
+                batch.remove_drafts()
+                batch.write_table()
 
     failed, partial = batch.count("failed"), batch.count("partial")
     labelled = len(batch.rows) - earlier - failed
@@ -72,4 +78,6 @@ def command(
     if batch.table.exists():
         typer.echo(f"Summary: {batch.table}")
     if failed:
-        raise SkygroundError(f"{failed} of {len(batch.rows) + len(batch.waiting)} drives failed")
+        raise SkygroundError(f"{failed} of {len(drives)} drives failed")
+    if partial and not dry_run:
+        raise PartialError(f"{partial} of {len(drives)} drives lost frames; the summary says why")

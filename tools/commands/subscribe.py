@@ -14,7 +14,7 @@ from skyground.stream.result import Result
 from skyground.stream.sockets import DEFAULT_ENDPOINT
 from skyground.stream.status import HEARTBEAT_SECONDS
 from skyground.stream.subscriber import StreamTimeout, Subscriber
-from skyground.tools.running.report import StateLog
+from skyground.tools.running.report import StateLog, check_whole
 from skyground.tools.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,8 @@ def command(
                 log.info("Waiting for a publisher on %s", endpoint)
         sent = sum(status.frames for status in results.statuses.values())
         log.info("Received %d results%s", received, f"; the run ended after {sent}" if results.ended else "")
+        if results.ended:
+            check_whole(results.statuses.values())
 
 
 def _shares(result: Result) -> dict[str, float]:
@@ -62,7 +64,7 @@ def _shares(result: Result) -> dict[str, float]:
 
 def _describe(result: Result) -> dict[str, Any]:
     names = ("camera", "index", "stamp_ns", "clock", "width", "height", "received_ns", "published_ns", "drops")
-    header = {name: getattr(result, name) for name in (*names, "run_id", "model", "frame_id", "transform")}
+    header = {name: getattr(result, name) for name in (*names, "run_id", "model", "frame_id", "name", "transform")}
     return header | {"segments": len(result.segment_ids), "shares": _shares(result)}
 
 

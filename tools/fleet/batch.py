@@ -14,19 +14,22 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from skyground.errors import InputError, OutputError, SkygroundError
 from skyground.stream.recording import Recording
-from skyground.stream.sinks.sink import writing
+from skyground.stream.sources.recorded import is_bag
 from skyground.tools.fleet import cluster
 from skyground.tools.fleet.drives import Drive
 from skyground.tools.fleet.job import Cost, Job, Row
-from skyground.tools.fleet.summary import is_drive_table, write_drive_table
+from skyground.tools.fleet.summary import failed_rows, is_drive_table, write_drive_table
 
 log = logging.getLogger(__name__)
 
 
 class Batch:
+    """The caller holds the reservation of the job's folder, unless it only asks for the estimate."""
+
     def __init__(self, job: Job, drives: Sequence[Drive]) -> None:
         self._job = job
         self.table = job.out / "summary.csv"
+        self._protect(drives)
         if self.table.exists() and not is_drive_table(self.table):
             raise OutputError(f"{self.table} exists and is not a batch's table; move it, or choose another --out")
         self.rows: dict[Drive, Row] = {drive: row for drive in drives if (row := job.finished_row(drive))}
@@ -60,8 +63,6 @@ class Batch:
         return text
 
     def label(self, client: Any) -> None:
-        with writing(self._job.out):
-            self._job.out.mkdir(parents=True, exist_ok=True)
         done: dict[str, int] = {}
         total = sum(self._counts.values()) or None
         with logging_redirect_tqdm(), tqdm(total=total, unit="frame", smoothing=0, disable=None) as bar:
@@ -89,13 +90,25 @@ class Batch:
 
     def write_table(self) -> None:
         """Covers the drives of earlier batches in the same folder too."""
-        if self._job.out.is_dir():
-            ours = {self._job.recording_path(drive) for drive in self.rows}
-            others = _stored_rows(path for path in self._job.out.glob("*.mcap") if path not in ours)
-            write_drive_table(self.table, sorted([*self.rows.values(), *others], key=lambda row: row["drive"]))
+        ours = {self._job.recording_path(drive) for drive in self.rows}
+        others = _stored_rows(path for path in self._job.out.glob("*.mcap") if path not in ours)
+        failed = failed_rows(self.table) if self.table.exists() else []
+        # The last word on each drive, by its path as the table spells it.
+        rows = {row["drive"].encode(errors="backslashreplace"): row for row in [*others, *failed, *self.rows.values()]}
+        if rows:
+            write_drive_table(self.table, (rows[drive] for drive in sorted(rows)))
 
     def count(self, status: str) -> int:
         return sum(row["status"] == status for row in self.rows.values())
+
+    def _protect(self, drives: Sequence[Drive]) -> None:
+        """All paths are resolved already, and an output replaces a link and not what it leads to."""
+        outputs = {self.table, *(path for drive in drives for path in self._job.outputs(drive))}
+        for path in (drive.path for drive in drives):
+            if path in outputs:
+                raise OutputError(f"writing to {path} would replace a source; choose another --out")
+            if path == self._job.out and path.is_dir() and is_bag(path):
+                raise OutputError(f"recordings in {path} would be read as parts of that bag; choose another --out")
 
     def _fail(self, drive: Drive, error: SkygroundError) -> None:
         log.error("failed: %s", error)

@@ -46,6 +46,9 @@ class Job:
     def recording_path(self, drive: Drive) -> Path:
         return self.out / f"{drive.name}.mcap"
 
+    def outputs(self, drive: Drive) -> tuple[Path, Path]:
+        return self.recording_path(drive), self.recording_path(drive).with_suffix(".csv")
+
     def finished_row(self, drive: Drive) -> Row | None:
         """The drive's summary, if its outputs are there and are what this job would make."""
         path = self.recording_path(drive)
@@ -129,8 +132,12 @@ class Job:
         return open_recorded(drive.path, **self._options_for(drive))
 
     def _options_for(self, drive: Drive) -> dict[str, Any]:
-        """One fleet may mix bags, which have topics, with drives that need a rate."""
-        return {**self.source_options, "fps" if is_bag(drive.path) else "topic": None}
+        """One fleet may mix bags, which have topics, with drives that need a rate and videos that have tracks."""
+        bag = is_bag(drive.path)
+        options = {**self.source_options, "fps" if bag else "topic": None}
+        if bag or drive.path.is_dir() or options.get("track") is None:
+            options.pop("track", None)  # and not None, which would differ from the terms of drives already done
+        return options
 
     def _terms(self, drive: Drive) -> Any:
         """All that decides a recording besides the model and settings, as it reads back from one."""

@@ -89,6 +89,13 @@ def write_drive_table(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         draft.replace(path)
 
 
+def failed_rows(path: Path) -> list[dict[str, str]]:
+    """A drive that failed has no recording, so the table alone remembers it."""
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["status"] == "failed"]
+    return [{column: row.get(column) or "" for column in ("drive", "status", "problem")} for row in rows]
+
+
 def is_drive_table(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(22) == "drive,status,recording"

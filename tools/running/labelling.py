@@ -14,7 +14,8 @@ from skyground.stream.loop import Run
 from skyground.stream.sinks.sink import Sink
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.outputs import Outputs
-from skyground.tools.running.report import summary
+from skyground.tools.running.report import conclude
+from skyground.tools.running.watchdog import watchdog
 from skyground.tools.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 def label_feeds(
     feeds: Sequence[Feed], new_labeler: Callable[[], "Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
 ) -> list[str]:
-    """Returns the closing summary, a line a camera."""
+    """Returns the closing summary, a line a camera, or raises PartialError once the outputs are whole."""
     every_frame = not realtime and all(feed.path for feed in feeds)
     for path in filter(None, (feed.path for feed in feeds)):
         outputs.protect(path)
@@ -48,17 +49,19 @@ def label_feeds(
         for labeler in labelers:
             labeler.warm_up(regions=outputs.shows)
         signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
+        signals.enter_context(watchdog(run))
         run.wait_for_subscribers()
         began = time.monotonic()
         _work(run, jobs)
         seconds = time.monotonic() - began
         if every_frame and stop.is_set():
             raise SkygroundError(f"stopped before the end, after {sum(run.status(n).frames for n in names)} frames")
+        failed = [name for name in names if run.status(name).state == "failed"]
         for recorder in recorders:
-            recorder.partial = any(feed.partial or (feed.path and stop.is_set()) for feed in feeds)
-    if failed := [name for name in names if run.status(name).state == "failed"]:
+            recorder.partial = bool(failed) or any(feed.partial or (feed.path and stop.is_set()) for feed in feeds)
+    if failed:
         raise SkygroundError("; ".join(f"{name} failed: {run.status(name).reason}" for name in failed))
-    return [summary("Labelled", run.status(feed.name), seconds, feed.partial) for feed in feeds]
+    return conclude("Labelled", [run.status(name) for name in names], seconds)
 
 
 def _label(run: Run, feed: Feed, labeler: "Labeler", sinks: Sequence[Sink], realtime: bool) -> None:

@@ -1,7 +1,11 @@
 """What a person reads about a run."""
 
 import logging
+from collections.abc import Collection, Sequence
 
+import typer
+
+from skyground.errors import PartialError
 from skyground.stream.status import Status
 
 log = logging.getLogger(__name__)
@@ -21,12 +25,30 @@ class StateLog:
             log.info("%s is ok", status.camera)
 
 
-def summary(verb: str, status: Status, seconds: float, partial: bool) -> str:
+def conclude(verb: str, statuses: Sequence[Status], seconds: float) -> list[str]:
+    """The closing summary, a line a camera. Of a partial run it prints them, and raises PartialError."""
+    lines = [_summary(verb, status, seconds) for status in statuses]
+    if any(status.partial for status in statuses):
+        typer.echo("\n".join(lines))
+    check_whole(statuses)
+    return lines
+
+
+def check_whole(statuses: Collection[Status]) -> None:
+    if reasons := [_named(status, status.reason) for status in statuses if status.partial]:
+        raise PartialError("; ".join(reasons))
+
+
+def _summary(verb: str, status: Status, seconds: float) -> str:
     parts = [f"{verb} {status.frames} frames in {seconds:.1f} s ({status.frames / max(seconds, 1e-9):.1f} a second)"]
     if status.drops:
         parts.append(f"dropped {status.drops}")
     if status.reconnects:
         parts.append(f"reconnected {status.reconnects} times")
-    if partial:
+    if status.partial:
         parts.append("the result is partial")
-    return (f"{status.camera}: " if len(status.cameras) > 1 else "") + "; ".join(parts)
+    return _named(status, "; ".join(parts))
+
+
+def _named(status: Status, text: str) -> str:
+    return f"{status.camera}: {text}" if len(status.cameras) > 1 else text

@@ -12,7 +12,8 @@ from skyground.stream.sources.selection import Selection
 from skyground.stream.status import DEFAULT_CAMERA
 from skyground.tools.running.feeds import Choice
 from skyground.tools.running.outputs import Outputs
-from skyground.tools.running.report import summary
+from skyground.tools.running.report import conclude
+from skyground.tools.running.watchdog import watchdog
 from skyground.tools.signals import stop_on_signals
 
 
@@ -22,7 +23,7 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
     outputs.protect(path)
     watched = (outputs.publishes or outputs.shows) and not outputs.wait_for
     realtime = realtime or watched
-    with Recording(path) as recording, stop_on_signals(stop):
+    with Recording(path) as recording, stop_on_signals(stop), ExitStack() as service:
         names = [name or DEFAULT_CAMERA for name in recording.cameras]
         check_names(names)
         each = Selection(choice.start, choice.end, choice.stride).count(recording.count // len(names), recording.rate)
@@ -36,12 +37,16 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
                 name: [*shared, *recorders, *outputs.open_files(name if len(names) > 1 else None, rate, files)]
                 for name in names
             }
+            service.enter_context(watchdog(run))
             run.wait_for_subscribers()
             began = time.monotonic()
             run.republish(recording.select(choice.start, choice.end, choice.stride), sinks, realtime=realtime)
             seconds = time.monotonic() - began
             if stop.is_set() and not realtime:
                 raise SkygroundError("stopped before the end")
+            if recording.partial:
+                for name in names:
+                    run.mark_partial(name, "the recording lacks frames")
             for recorder in recorders:
                 recorder.partial = recording.partial or stop.is_set()
-    return [summary("Republished", run.status(name), seconds, recording.partial) for name in names]
+    return conclude("Republished", [run.status(name) for name in names], seconds)
