@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import cv2
@@ -55,6 +55,7 @@ class OverlayWriter(Sink):
             raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")
         self._reservation = ExitStack()
         self._file = self._reservation.enter_context(reserve_file(path, overwrite))
+        self._outlet = _Outlet(self._file)
         self._path = path
         self._rate = rate
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
@@ -74,7 +75,8 @@ class OverlayWriter(Sink):
             self._seconds += step if 1e-3 <= step <= _LONGEST_PAUSE else 1 / self._rate
         self._last_stamp_ns = stamp_ns
 
-        planes: Any = cv2.cvtColor(_fit(bgr, shape, self._stream.width, self._stream.height), cv2.COLOR_BGR2YUV_I420)
+        codec = self._stream.codec_context
+        planes: Any = cv2.cvtColor(_fit(bgr, shape, codec.width, codec.height), cv2.COLOR_BGR2YUV_I420)
         image = av.VideoFrame.from_ndarray(planes, format="yuv420p")  # PyAV 17 misplaces the planes of a shared buffer
         image.pts = round(self._seconds * _TICKS)
         self._encode(self._stream, image)
@@ -85,23 +87,24 @@ class OverlayWriter(Sink):
             if stream is not None:
                 with stream.container:
                     self._encode(stream, None)
-                self._file.flush()
+                self._outlet.check()
 
     def _open(self, width: int, height: int) -> av.VideoStream:
         kind = OVERLAY_FORMATS[self._path.suffix.lower()]
         with writing(self._path):
             empty(self._file)
         options = _MATROSKA_OPTIONS if kind == "matroska" else _MP4_OPTIONS
-        container = av.open(self._file, "w", kind, container_options=options)
+        container = av.open(self._outlet, "w", kind, container_options=options)
         rate = Fraction(self._rate).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "26"})
         assert isinstance(stream, av.VideoStream)
         scale = min(1, _LONGEST_SIDE / max(width, height))
-        stream.width, stream.height = (max(2, (round(side * scale) + 1) // 2 * 2) for side in (width, height))
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.time_base = Fraction(1, _TICKS)
-        stream.codec_context.thread_count = 1
-        stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts; players would guess BT.709 for HD
+        codec = stream.codec_context
+        codec.width, codec.height = (max(2, (round(side * scale) + 1) // 2 * 2) for side in (width, height))
+        codec.pix_fmt = "yuv420p"
+        codec.time_base = Fraction(1, _TICKS)
+        codec.thread_count = 1
+        codec.colorspace = 6  # BT.601, as OpenCV converts; players would guess BT.709 for HD
         return stream
 
     def _encode(self, stream: av.VideoStream, image: av.VideoFrame | None) -> None:
@@ -110,7 +113,43 @@ class OverlayWriter(Sink):
             for packet in stream.encode(image):
                 packet.duration = round(_TICKS / self._rate)  # the last frame is hidden without one
                 stream.container.mux(packet)
-            self._file.flush()
+            self._outlet.check()
+
+
+class _Outlet:
+    """The file as FFmpeg writes it. A failure is kept for `check`, since PyAV loses the cause of one raised here."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._position = 0
+        self._failure: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        if not self._failure:
+            try:
+                if self._file.seekable():
+                    self._file.seek(self._position)
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                self._failure = error
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, position: int, whence: int = 0) -> int:
+        """FFmpeg's writers always count from the start."""
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return self._file.seekable()
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
 
 
 def _fit(picture: Any, shape: tuple[int, int], width: int, height: int) -> Any:

@@ -1,3 +1,4 @@
+import resource
 from dataclasses import replace
 from fractions import Fraction
 
@@ -73,7 +74,7 @@ def test_an_overlay_of_pixels_that_are_not_square_keeps_its_shape(tmp_path):
     with OverlayWriter(tmp_path / "a.mp4", 10) as overlay:
         overlay.write(result, frame)
     with av.open(tmp_path / "a.mp4") as container:
-        assert container.streams.video[0].sample_aspect_ratio in (None, 1)
+        assert (container.streams.video[0].sample_aspect_ratio or 1) == 1
         shown = next(container.decode(video=0)).to_ndarray(format="bgr24")
     assert np.abs(shown.astype(int) - cv2.resize(blend(frame.bgr, result.labels), (320, 180))).mean() < 4
 
@@ -143,6 +144,20 @@ def test_a_full_disk_is_one_error_that_names_the_output(tmp_path, name, capfd):
     with pytest.raises(OutputError, match=f"{name}: No space left"), SINKS[name](tmp_path / name, True) as sink:
         sink.write(made_up_result(0), None)
     assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_an_overlay_that_fills_the_disk_midway_keeps_its_start(tmp_path, name):
+    noise = np.random.default_rng(0).integers(0, 256, (100, 120, 160, 3), np.uint8)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, limits[1]))
+    try:
+        with pytest.raises(OutputError, match=f"{name}: File too large"), OverlayWriter(tmp_path / name, 10) as overlay:
+            for bgr in noise:
+                overlay.write_picture(bgr, 0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(read(tmp_path / name)[0]) >= 10
 
 
 @pytest.mark.parametrize("name", SINKS)
