@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from skyground.arrays import I32, U8, Bool
 from skyground.errors import InputError
@@ -91,7 +91,7 @@ def read_mask_file(path: Path) -> MaskFile:
         with Image.open(io.BytesIO(png), formats=["PNG"]) as image:
             mode, entries = image.mode, image.getpalette() or []
             plain, rgba = np.asarray(image).astype(np.int32), np.array(image.convert("RGBA"))
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise InputError(f"{path} cannot be read as a PNG file; save it as one") from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as a PNG file: {error}") from error
