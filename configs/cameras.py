@@ -11,18 +11,20 @@ from skyground.errors import SettingsError
 
 MAX_CAMERAS = 64
 
-# TOML users write `source = 0` and `framerate = 30` without quotes.
+# TOML users write `source = 0`, `framerate = 30` and `reconnect = true` without quotes.
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+Option = Annotated[Text, BeforeValidator(lambda value: int(value) if isinstance(value, bool) else value)]
 
 
 class CameraSettings(Section):
     source: Text = Field(min_length=1, repr=False)
     password_env: str | None = None
     password_file: Path | None = None
+    trust: str | None = Field(default=None, min_length=1)  # a certificate's fingerprint, or a file of certificates
     transport: Literal["tcp", "udp"] = "tcp"
     rotate: Literal[0, 90, 180, 270] = 0  # clockwise degrees that make the picture upright
     body_mask: Path | None = None
-    options: dict[str, Text] = Field(default={}, repr=False)  # for FFmpeg's demuxer
+    options: dict[str, Option] = Field(default={}, repr=False)  # for FFmpeg's demuxer
 
     @model_validator(mode="after")
     def _one_password(self) -> "CameraSettings":

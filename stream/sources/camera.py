@@ -1,10 +1,14 @@
 """A live camera as an endless series of whole, fresh frames."""
 
 import logging
+import re
+import ssl
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -12,9 +16,11 @@ from av.container import InputContainer
 from skyground.errors import InputError
 from skyground.stream.frame import Frame
 from skyground.stream.sources.address import Address
-from skyground.stream.sources.freshness import Backlog, is_repeat
+from skyground.stream.sources.arrivals import Arrival, Packet, on_arrival, read_ahead
+from skyground.stream.sources.freshness import Backlog, Congestion, Repeats
 from skyground.stream.sources.intact import IntactDecoder, Log, listen_to_ffmpeg
-from skyground.stream.sources.pixels import DECODER_OPTIONS, TURNS, FrameConverter, orient
+from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
+from skyground.stream.sources.relay import REDIRECTED, Relay
 
 log = logging.getLogger(__name__)
 
@@ -23,33 +29,74 @@ SILENCE_SECONDS = 3.0  # without a packet, or with one frozen picture, before co
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 4.0
 _DEVICE_POLL_SECONDS = 0.004
+_LONGEST_QUEUE_SECONDS = 0.5  # that a packet with no stamp may wait for the decoder
 
 # FFmpeg would otherwise study the stream for a second before it gives the first frame.
 _QUICK_START = {"probesize": "32", "analyzeduration": "0"}
 
+# Failures that FFmpeg explains only in its log.
+_LOGGED_CAUSES = {
+    "Protocol '.*' not on whitelist": REDIRECTED,
+    "[Cc]ertificate": "it redirects to an address whose certificate is not trusted; give that address itself",
+    "Format not on whitelist": "it is a playlist or a page; give the address of the camera's MJPEG or RTSP stream",
+}
+
 
 class RefusedError(InputError):
-    """The camera does not accept the user and password."""
+    """The camera does not accept the password, or we do not accept the camera."""
 
 
 class LostError(InputError):
     """The camera cannot be reached, or has stopped sending."""
 
 
-def connect(address: Address, quickly: bool = True) -> InputContainer:
-    """One attempt. PyAV's exceptions quote the URL, so none is left as the cause or context of ours."""
+class Connection(NamedTuple):
+    container: InputContainer
+    congestion: Congestion | None = None
+
+
+@contextmanager
+def connect(address: Address, quickly: bool = True) -> Iterator[Connection]:
+    """One attempt."""
+    listen_to_ffmpeg()
+    proxied = address.urls[0].startswith("http:") and address.options.get("http_proxy")
+    with ExitStack() as resources:
+        relay = resources.enter_context(Relay(address, OPEN_SECONDS)) if address.trust and not proxied else None
+        container = resources.enter_context(_open(address, relay, quickly))
+        yield Connection(container, relay.congestion if relay and container.format.name.endswith("jpeg") else None)
+
+
+def _open(address: Address, relay: Relay | None, quickly: bool) -> InputContainer:
+    """PyAV's exceptions quote the URL, so none is left as the cause or context of ours."""
     options = {**(_QUICK_START if quickly else {}), **DECODER_OPTIONS, **address.options}
-    for url in address.urls:
+    timeout = (OPEN_SECONDS, SILENCE_SECONDS)
+    if relay:
+        options["http_proxy"] = ""
+    for url in map(relay.route, address.urls) if relay else address.urls:
         deadline = time.monotonic() + OPEN_SECONDS
         try:
-            return av.open(url, format=address.format, options=options, timeout=(OPEN_SECONDS, SILENCE_SECONDS))
+            with av.logging.Capture() as ffmpeg_log:
+                return av.open(url, format=address.format, options=options, timeout=timeout, **ANY_METADATA)
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
             failure: InputError = RefusedError(f"{address.name} refused the user name or password")
         except (av.FFmpegError, ValueError) as error:
             timed_out = time.monotonic() > deadline  # which RTSP reports as invalid data
-            failure = LostError(f"{address.name}: {_explain(TimeoutError() if timed_out else error)}")
+            cause = relay.failure if relay and relay.failure else TimeoutError() if timed_out else error
+            failure = _failure_to_open(address, cause, "".join(message for _, _, message in ffmpeg_log))
             break
     raise failure
+
+
+def _failure_to_open(address: Address, cause: Exception, logged: str) -> InputError:
+    if isinstance(cause, InputError):
+        return RefusedError(f"{address.name}: {cause}")
+    for sign, explanation in _LOGGED_CAUSES.items():
+        if re.search(sign, logged):
+            return RefusedError(f"{address.name}: {explanation}")
+    for option in address.options:
+        if f"Error setting option {option} " in logged or f'Unable to parse "{option}" option' in logged:
+            return RefusedError(f"{address.name}: FFmpeg does not accept the value of the option {option}")
+    return LostError(f"{address.name}: {_explain(cause)}")
 
 
 def video_stream(address: Address, container: InputContainer) -> av.VideoStream:
@@ -62,21 +109,21 @@ def video_stream(address: Address, container: InputContainer) -> av.VideoStream:
 
 def describe_camera(address: Address) -> dict[str, str]:
     """What the camera says of its stream, from one attempt to connect."""
-    with connect(address, quickly=False) as container:
+    with connect(address, quickly=False) as (container, _):
         stream = video_stream(address, container)
         # MJPEG over HTTP states no rate.
         rate = None if address.kind == "http" else stream.average_rate or stream.guessed_rate
         return {
             "source": address.name,
             "codec": stream.codec_context.name,
-            "size": f"{stream.width}x{stream.height}",
+            "size": f"{stream.codec_context.width}x{stream.codec_context.height}",
             "rate": f"{float(rate):.6g} frames a second" if rate else "not stated",
         }
 
 
 @dataclass(eq=False)
 class Camera:
-    """Iteration reconnects until `stop` is set. Only a password that has never worked, or a wrong source, ends it."""
+    """Iteration reconnects until `stop` is set. Only a refusal before any frame, or a wrong source, ends it."""
 
     address: Address
     stop: threading.Event
@@ -86,9 +133,9 @@ class Camera:
     reconnects: int = 0
     _index: int = 0
     _drops: int = 0
+    _repeats: Repeats = field(default_factory=Repeats)
 
     def __iter__(self) -> Iterator[Frame]:
-        listen_to_ffmpeg()
         pause = FIRST_RETRY_SECONDS
         logged = ""
         while not self.stop.is_set():
@@ -108,29 +155,33 @@ class Camera:
             pause = min(2 * pause, LONGEST_RETRY_SECONDS)
 
     def _one_connection(self) -> Iterator[Frame]:
-        with av.logging.Capture() as ffmpeg_log, connect(self.address) as container:
+        with connect(self.address) as connection, av.logging.Capture() as ffmpeg_log:
             self.reconnects += bool(self._index)
-            self.trouble = f"{self.address.name}: waiting for a key frame"
+            self.trouble = f"{self.address.name}: waiting for a whole picture; have it send a key frame every second"
             try:
-                yield from self._frames(container, ffmpeg_log)
+                stream = video_stream(self.address, connection.container)
+                packets = self._packets(connection, stream)
+                with closing((read_ahead if self.address.kind == "http" else on_arrival)(packets)) as arrivals:
+                    yield from self._frames(stream, arrivals, ffmpeg_log)
                 reason = "the stream ended"
             except av.FFmpegError as error:
                 reason = _explain(error)
         if not self.stop.is_set():
             raise LostError(f"{self.address.name}: {reason}")
 
-    def _frames(self, container: InputContainer, ffmpeg_log: Log) -> Iterator[Frame]:
+    def _frames(self, stream: av.VideoStream, arrivals: Iterator[Arrival], ffmpeg_log: Log) -> Iterator[Frame]:
         convert, turn = FrameConverter(), TURNS[self.rotate]
-        kind, previous, stamp_ns, fresh_at = self.address.kind, None, 0, time.monotonic()
-        for picture in self._pictures(container, ffmpeg_log):
-            received_ns = time.time_ns()
-            bgr, transform = orient(convert(picture), turn)
-            if kind == "local" and is_repeat(bgr, previous):
+        kind, stamp_ns, fresh_at = self.address.kind, 0, time.monotonic()
+        all_are_keys = stream.codec_context.codec.intra_only
+        for picture, received_ns in self._pictures(stream, arrivals, ffmpeg_log):
+            upright = convert(picture)
+            if self._repeats.is_repeat(upright.bgr, is_key=picture.key_frame, all_are_keys=all_are_keys):
                 self.trouble = f"{self.address.name}: it repeats one picture"
                 if time.monotonic() - fresh_at > SILENCE_SECONDS:
                     raise LostError(self.trouble)
                 continue
-            previous, fresh_at = bgr, time.monotonic()
+            fresh_at = time.monotonic()
+            bgr, transform = orient(upright, turn)
             if kind == "http":  # MJPEG has no stamps; FFmpeg makes some up at 25 a second
                 stamp_ns = received_ns
             elif picture.pts is not None and picture.time_base:
@@ -147,25 +198,33 @@ class Camera:
             )
             self._index += 1
 
-    def _pictures(self, container: InputContainer, ffmpeg_log: Log) -> Iterator[av.VideoFrame]:
-        stream = video_stream(self.address, container)
-        decoder, backlog, flowing = IntactDecoder(stream, ffmpeg_log), Backlog(), False
-        for packet in self._packets(container, stream):
-            stamped = self.address.kind != "http" and packet.pts is not None and packet.time_base
-            if stamped and backlog.is_late(float((packet.pts or 0) * packet.time_base), time.monotonic()):
+    def _pictures(
+        self, stream: av.VideoStream, arrivals: Iterator[Arrival], ffmpeg_log: Log
+    ) -> Iterator[tuple[av.VideoFrame, int]]:
+        """Each with the Unix time, in nanoseconds, at which it came."""
+        decoder, backlog, flowing = IntactDecoder(stream, ffmpeg_log, join_refresh=True), Backlog(), False
+        for packet, arrived in arrivals:
+            if self.address.kind == "http":
+                late = time.monotonic() - arrived > _LONGEST_QUEUE_SECONDS
+            else:
+                stamp = None if packet.pts is None or not packet.time_base else float(packet.pts * packet.time_base)
+                late = stamp is not None and backlog.is_late(stamp, arrived)
+            if late:
                 decoder.skip()
                 pictures, problem = None, "skipping frames that came late"
             else:
-                pictures, problem = decoder.decode(packet), "waiting for a whole key frame"
+                pictures, problem = decoder.decode(packet), "waiting for a whole picture"
             if pictures is not None:
                 flowing = True
-                yield from pictures
+                waited = time.monotonic() - arrived if self.address.kind == "http" else 0
+                yield from ((picture, time.time_ns() - round(waited * 1e9)) for picture in pictures)
             elif flowing:
                 self.trouble = f"{self.address.name}: {problem}"
                 self._index += 1
                 self._drops += 1
 
-    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
+    def _packets(self, connection: Connection, stream: av.VideoStream) -> Iterator[Packet]:
+        container, congestion = connection
         heard_at = time.monotonic()
         while not self.stop.is_set():
             try:
@@ -173,6 +232,8 @@ class Camera:
                     if self.stop.is_set():
                         break
                     self._check_silence(heard_at)  # at a time-out FFmpeg first hands over the frame it held back
+                    if congestion and congestion.behind:  # only a new connection empties the camera's queue
+                        raise LostError(f"{self.address.name}: the network is too slow for it; lower its size or rate")
                     if packet.size:
                         yield packet
                     heard_at = time.monotonic()
@@ -189,6 +250,8 @@ class Camera:
 def _explain(error: Exception) -> str:
     if isinstance(error, av.ExitError | TimeoutError):
         return "it does not answer"
-    if isinstance(error, av.FFmpegError) and error.strerror:
+    if isinstance(error, ssl.SSLError):
+        return f"no encrypted connection can be made ({error.reason}); check its scheme and port"
+    if isinstance(error, av.FFmpegError | OSError) and error.strerror:
         return "the stream ended" if isinstance(error, EOFError) else error.strerror
     return "it cannot be opened on this system"

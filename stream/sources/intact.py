@@ -10,6 +10,7 @@ import re
 import av
 
 from skyground.stream.sources.pixels import DECODER_OPTIONS
+from skyground.stream.sources.refresh import Refresh
 
 Log = list[tuple[int, str, str]]
 
@@ -27,8 +28,11 @@ def listen_to_ffmpeg() -> None:
 
 
 class IntactDecoder:
-    def __init__(self, stream: av.VideoStream, log: Log) -> None:
-        """`log` is this thread's capture, which must also cover the reading of packets."""
+    def __init__(self, stream: av.VideoStream, log: Log, *, join_refresh: bool = False) -> None:
+        """`log` is this thread's capture, which must also cover the reading of packets.
+
+        With `join_refresh`, H.265 also starts where intra refresh has made the picture whole.
+        """
         self._codec = stream.codec_context
         self._log = log
         self._codec.thread_count = 1  # frame threads would add a frame of delay each
@@ -37,13 +41,15 @@ class IntactDecoder:
             self._codec.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
         self._every_frame_is_key = self._codec.codec.intra_only
         self._suspects = 0
+        self._may_refresh = join_refresh and self._codec.name == "hevc"
+        self._refresh: Refresh | None = None
         self.waiting = True  # for a key frame
 
     def skip(self) -> None:
         """Gives up a packet, and so all that depend on it."""
         if not self.waiting:
             self._codec.flush_buffers()
-        self.waiting = True
+        self.waiting, self._refresh = True, None
         self._log.clear()
 
     def decode(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
@@ -53,13 +59,26 @@ class IntactDecoder:
         is_key = packet.is_keyframe or self._every_frame_is_key
         suspect, self._suspects = self._suspects > 0 or packet.is_corrupt, max(self._suspects - 1, 0)
         if not suspect and (is_key or not self.waiting):
-            self.waiting = False
+            self.waiting, self._refresh = False, None
             pictures = self._try_to_decode(packet, is_key)
             if pictures is not None:
                 self._log.clear()
                 return pictures
+        elif not suspect and self._may_refresh:
+            return self._follow_refresh(packet)
         self.skip()
         return None
+
+    def _follow_refresh(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
+        self._refresh = self._refresh or Refresh(self._codec.extradata, lambda: self._said(_REFERENCE_LOST))
+        try:
+            pictures = self._refresh.decode(packet)
+        except av.FFmpegError:
+            pictures = self._refresh = None
+        if self._said(_PICTURE_CUT):
+            pictures = self._refresh = None
+        self._log.clear()
+        return pictures
 
     def _try_to_decode(self, packet: "av.Packet[av.VideoStream]", is_key: bool) -> list[av.VideoFrame] | None:
         try:

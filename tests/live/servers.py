@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -36,6 +37,28 @@ def unused_port():
         return listener.getsockname()[1]
 
 
+def make_certificate(folder, name, subject="/CN=IP Camera", *, names=None, signer=None):
+    """The path of NAME.pem, which has NAME.key beside it. Self-signed, as a camera's is, unless `signer` is given."""
+    path = folder / f"{name}.pem"
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-days",
+        "2",
+    ]
+    command += ["-subj", subject, "-out", path, "-keyout", path.with_suffix(".key")]
+    command += ["-addext", f"subjectAltName={names}"] if names else []
+    command += ["-CA", signer, "-CAkey", signer.with_suffix(".key")] if signer else []
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
 def encode(pictures, codec="h264", rate=30, key_every=10, **options):
     """A Matroska file, as bytes."""
     name, pixels, defaults = ENCODERS[codec]
@@ -45,7 +68,7 @@ def encode(pictures, codec="h264", rate=30, key_every=10, **options):
         stream.codec_context.thread_count = 1  # RTP cannot carry the sliced JPEGs that threads make
         for index, bgr in enumerate(pictures):
             if index == 0:
-                stream.height, stream.width = bgr.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = bgr.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(bgr, format="bgr24")))
         container.mux(stream.encode())
     return file.getvalue()
@@ -74,7 +97,7 @@ class Background:
 class RtspServer:
     """mediamtx. Anyone may feed it; with a `password`, only `admin` may read."""
 
-    def __init__(self, program, folder, *, password=None, method="basic", udp=False):
+    def __init__(self, program, folder, *, password=None, method="basic", udp=False, certificate=None):
         self.port = unused_port()
         self.url = f"rtsp://127.0.0.1:{self.port}/cam"
         reader = {"user": "admin", "pass": password} if password else {"user": "any"}
@@ -90,6 +113,11 @@ class RtspServer:
             ],
             "paths": {"cam": {}},
         }
+        if certificate:  # `url` stays plain, for the feeder
+            port = unused_port()
+            self.encrypted_url = f"rtsps://127.0.0.1:{port}/cam"
+            settings |= {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{port}"}
+            settings |= {"rtspServerCert": str(certificate), "rtspServerKey": str(certificate.with_suffix(".key"))}
         self._command = [program, folder / f"mediamtx-{self.port}.yml"]
         self._command[1].write_text(json.dumps(settings))
         self._process = None
@@ -186,9 +214,11 @@ class LossyRelay(Background):
 class MjpegServer:
     """Serves `picture(number)`, an array or JPEG bytes, 30 times a second. It listens only inside `with`."""
 
-    def __init__(self, picture, password=None):
+    def __init__(self, picture, password=None, *, certificate=None, redirect=None, bytes_a_second=None):
         self.port = unused_port()
-        self.url = f"http://127.0.0.1:{self.port}/video"
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}/video"
+        self.requests = []  # the headers of each
+        self._certificate, self._redirect, self.bytes_a_second = certificate, redirect, bytes_a_second
         self.picture = picture
         self._login = password and "Basic " + b64encode(f"admin:{password}".encode()).decode()
 
@@ -197,6 +227,11 @@ class MjpegServer:
         handler = type("Handler", (BaseHTTPRequestHandler,), {"do_GET": lambda request: self._serve(request)})
         handler.log_message = lambda *_: None
         self._server = ThreadingHTTPServer(("127.0.0.1", self.port), handler)
+        if self._certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self._certificate, self._certificate.with_suffix(".key"))
+            self._server.socket = context.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
+            self._server.handle_error = lambda *_: None
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
@@ -206,15 +241,24 @@ class MjpegServer:
         self._server.server_close()
 
     def _serve(self, request):
+        self.requests.append(request.headers)
+        if self._redirect and request.path == "/video":
+            request.send_response(302)
+            request.send_header("Location", self._redirect)
+            request.end_headers()
+            return
         refused = self._login and request.headers["Authorization"] != self._login
         request.send_response(401 if refused else 200)
         request.send_header("WWW-Authenticate", 'Basic realm="camera"')
         request.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
         request.end_headers()
-        stop, numbers = self._stop, count()
+        stop, numbers, queued = self._stop, count(), b""
         with suppress(OSError):
             while not refused and not stop.wait(1 / 30):
                 picture = self.picture(next(numbers))
                 jpeg = picture if isinstance(picture, bytes) else cv2.imencode(".jpg", picture)[1].tobytes()
                 header = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}\r\n\r\n"
-                request.wfile.write(header.encode() + jpeg + b"\r\n")
+                queued += header.encode() + jpeg + b"\r\n"
+                share = self.bytes_a_second // 30 if self.bytes_a_second else len(queued)
+                request.wfile.write(queued[:share])
+                queued = queued[share:]

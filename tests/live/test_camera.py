@@ -7,7 +7,7 @@ import socket
 import threading
 import traceback
 from base64 import b64encode
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from hashlib import sha256
 from itertools import islice, pairwise
 from urllib.parse import quote
@@ -15,12 +15,13 @@ from urllib.parse import quote
 import av
 import cv2
 import pytest
-from live.samples import Working, pictures, which_picture
+from live.samples import pictures, which_picture
 from live.servers import Feeder, LossyRelay, MjpegServer, RtspServer, encode, wait_until
+from live.watching import first_frame, wait_for_more, watching
 
 from skyground.stream.sources import camera as camera_module
 from skyground.stream.sources.address import Address, parse_address
-from skyground.stream.sources.camera import Camera, RefusedError, describe_camera
+from skyground.stream.sources.camera import Camera, Connection, RefusedError, describe_camera
 
 AWKWARD = "p@s#s%41w/o?r:d é"
 
@@ -43,29 +44,6 @@ def serve(program, tmp_path):
             return server
 
         yield start
-
-
-@contextmanager
-def watching(address):
-    """The camera, and the list that its frames are added to."""
-    seen, camera = [], Camera(parse_address(address) if isinstance(address, str) else address, threading.Event())
-
-    def watch(stop):
-        camera.stop = stop
-        for frame in camera:
-            seen.append(frame)
-
-    with Working(watch):
-        yield camera, seen
-
-
-def wait_for_more(seen, count=5):
-    wanted = len(seen) + count
-    wait_until(lambda: len(seen) >= wanted)
-
-
-def first_frame(address):
-    return next(iter(Camera(address, threading.Event())))
 
 
 @pytest.mark.parametrize(("codec", "transport"), [("h264", "tcp"), ("hevc", "tcp"), ("mjpeg", "tcp"), ("h264", "udp")])
@@ -141,7 +119,7 @@ def test_http_mjpeg_may_be_absent_at_first_change_size_and_send_a_torn_picture()
     def picture(number):
         if number % 4 == 2:
             return cv2.imencode(".jpg", pictures()[0])[1].tobytes()[:4000]
-        return pictures()[number] if number < 8 else pictures(size=(96, 64))[0]
+        return pictures()[number] if number < 8 else pictures(size=(96, 64))[number % 30]
 
     server = MjpegServer(picture)
     with watching(server.url) as (camera, seen):
@@ -200,17 +178,14 @@ def test_a_device_is_read_without_blocking_and_given_up_when_it_has_nothing(monk
     assert clip.flags & av.container.Flags.non_block.value
     packets = islice(clip.demux(), 3)
 
-    class Device(nullcontext):
+    class Device:
         streams = clip.streams
-
-        def __enter__(self):
-            return self
 
         def demux(self, stream):
             yield from islice(packets, 1)
             raise av.error.BlockingIOError(errno.EAGAIN, "no frame yet")
 
-    monkeypatch.setattr(camera_module, "connect", lambda address: Device())
+    monkeypatch.setattr(camera_module, "connect", lambda address: nullcontext(Connection(Device())))
     with watching(address) as (camera, seen):
         wait_until(lambda: camera.trouble == "/dev/video0: it does not answer")
     assert [which_picture(frame.bgr) for frame in seen] == [0, 1, 2]

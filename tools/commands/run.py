@@ -54,6 +54,9 @@ def command(
     password_file: Annotated[
         Path | None, typer.Option(help="A file with the camera's password; or set SKYGROUND_PASSWORD.")
     ] = None,
+    trust: Annotated[
+        str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or a file that holds it.")
+    ] = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -87,8 +90,9 @@ def command(
         view_port=view_port,
         metrics_port=metrics_port,
     )
-    mounting = {"rotate": rotate, "body_mask": body_mask, "transport": transport, "password_file": password_file}
-    given = {name: value for name, value in mounting.items() if value is not None}
+    mounting = {"rotate": rotate, "body_mask": body_mask}
+    access = {"transport": transport, "password_file": password_file, "trust": trust}
+    given = {name: value for name, value in (mounting | access).items() if value is not None}
 
     if "://" not in source and is_recording(source):
         if given or camera or model or config or preset != "default":

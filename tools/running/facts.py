@@ -3,7 +3,7 @@
 import os
 import platform
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -40,19 +40,19 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
     yield "model", skyground.Labeler(preset=preset, model=model, config=config).model_hash
 
 
-def source_facts(source: str, topic: str | None, password_file: Path | None) -> Facts:
+def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Facts:
+    """`given` holds a camera's command-line settings."""
     if "://" not in source and is_recording(source):
         yield from _recording_facts(source)
         return
-    cameras, folder = name_cameras(source, None, {"password_file": password_file} if password_file else {})
+    cameras, folder = name_cameras(source, None, given)
     failures = []
     for name, settings in cameras.items():
         if len(cameras) > 1:
             yield "camera", name
         try:
             with ExitStack() as resources:
-                stop, choice = threading.Event(), Choice(topic=topic)
-                feed = open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)
+                feed = open_feed(name, settings, choice, folder=folder, stop=threading.Event(), resources=resources)
                 yield from _feed_facts(feed)
         except SkygroundError as error:
             failures.append(str(error))

@@ -57,7 +57,7 @@ def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tup
     """The cameras by name, and the folder that their paths count from. `given` holds command-line settings."""
     if source.lower().endswith(".toml") and not is_live(source):
         if name or given:
-            raise SettingsError(f"set each camera's name, mounting, transport and password in {source}")
+            raise SettingsError(f"set each camera's name, mounting, transport, password and trust in {source}")
         return load_cameras(Path(source)), Path(source).parent
     name = name or DEFAULT_CAMERA
     check_names([name])
@@ -93,4 +93,4 @@ def camera_address(camera: CameraSettings, folder: Path = Path()) -> Address:
     else:
         # The variable may be meant for another camera, so one without a user does not take it.
         password = os.environ.get(PASSWORD_VARIABLE, "") if "@" in camera.source else ""
-    return parse_address(camera.source, password, camera.transport, camera.options)
+    return parse_address(camera.source, password, camera.transport, camera.options, trust=camera.trust, folder=folder)

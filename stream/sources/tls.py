@@ -1,0 +1,87 @@
+"""Encrypted connections to a camera. They are made here, since what FFmpeg checks depends on its version and build."""
+
+import hashlib
+import re
+import socket
+import ssl
+from collections.abc import Callable
+from pathlib import Path
+
+from skyground.errors import InputError
+
+_PEM = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+_FINGERPRINT_PREFIX = re.compile(r"\s*sha-?256( fingerprint)?[:=]", re.IGNORECASE)  # ours, and `openssl x509`'s
+
+
+class Trust:
+    """Whose certificates are accepted."""
+
+    def __init__(self, trusted: str | None = None, folder: Path = Path(), *, verify: bool = True) -> None:
+        """`trusted` is a fingerprint, or a file of certificates in `folder`. It replaces the system's authorities."""
+        self.verify = verify
+        self.file: Path | None = None
+        self._pins: set[str] = set()
+        self._checking, self._looking = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._looking.check_hostname, self._looking.verify_mode = False, ssl.CERT_NONE
+        for context in (self._checking, self._looking):
+            context.set_ciphers("DEFAULT")  # Python's own list has none that older cameras offer
+        if trusted is None:
+            self._checking.load_default_certs()
+        elif digits := _fingerprint_digits(trusted):
+            self._pins = {f"sha256:{digits}"}
+        else:
+            self.file = folder / Path(trusted).expanduser()
+            self._load(self.file)
+
+    def identify(self, certificate: Path, key: Path | None) -> None:
+        """For a camera that asks its clients for a certificate."""
+        try:
+            for context in (self._checking, self._looking):
+                context.load_cert_chain(certificate, key, password="")
+        except OSError:
+            raise InputError(f"cannot read a certificate and its unencrypted key from {certificate}") from None
+
+    def connect(self, dial: Callable[[], socket.socket], host: str) -> ssl.SSLSocket:
+        try:
+            return (self._checking if self.verify else self._looking).wrap_socket(dial(), server_hostname=host)
+        except ssl.SSLCertVerificationError as error:
+            reason = error.verify_message.rstrip(".")
+        # A camera's own certificate seldom names its address and has often expired, but it can be known by sight.
+        link = self._looking.wrap_socket(dial(), server_hostname=host)
+        shown = fingerprint(link.getpeercert(binary_form=True) or b"")
+        if shown in self._pins:
+            return link
+        link.close()
+        if self._pins and not self.file:
+            reason = "it is not the one that you named"
+        raise InputError(
+            f"its certificate is not trusted ({reason}), so no password was sent; if it is your camera's, "
+            f'add --trust {shown} or, in a file of cameras, trust = "{shown}"'
+        )
+
+    def _load(self, path: Path) -> None:
+        try:
+            data = path.read_bytes()
+            text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "latin-1")
+            for der in [ssl.PEM_cert_to_DER_cert(pem) for pem in _PEM.findall(text)] or [data]:
+                self._checking.load_verify_locations(cadata=der)
+                self._pins.add(fingerprint(der))
+        except (ssl.SSLError, ValueError):
+            raise InputError(f"{path} holds no certificate; export the camera's as PEM or DER") from None
+        except OSError as error:
+            raise InputError(f"cannot read the certificate file {path}: {error.strerror}") from None
+
+
+def fingerprint(der: bytes) -> str:
+    return f"sha256:{hashlib.sha256(der).hexdigest()}"
+
+
+def _fingerprint_digits(text: str) -> str | None:
+    """Browsers and OpenSSL write them in pairs, with colons or spaces between."""
+    prefix = _FINGERPRINT_PREFIX.match(text)
+    digits = re.sub(r"[:\s]", "", text[prefix.end() if prefix else 0 :]).lower()
+    if re.fullmatch("[0-9a-f]{64}", digits):
+        return digits
+    if prefix or re.fullmatch("[0-9a-f]{32,}", digits):
+        raise InputError("a certificate's fingerprint is sha256: and 64 hexadecimal digits")
+    return None
