@@ -1,20 +1,28 @@
 """Video files, through PyAV."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from fractions import Fraction
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
+from av.format import Flags
 from av.stream import Disposition
 
 from skyground.errors import InputError
-from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, SIZE_LIMIT, FrameConverter, check_size
+from skyground.models.picture_files import check_size
+from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, FrameConverter
 from skyground.stream.sources.reader import Entry, Reader
-from skyground.stream.sources.timing import NOMINAL_RATE, SECOND
+from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, missing_stamps
+from skyground.stream.sources.whole_frames import Packet, WholeFrames
+
+log = logging.getLogger(__name__)
+
+Timed = tuple[int | None, av.VideoFrame | None]  # the file's own stamp, and the frame unless it is lost
 
 # FFmpeg will draw any text or binary file as terminal art.
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
@@ -22,104 +30,132 @@ _FASTEST_RATE = 1000  # from here up, a stated rate is the container's tick and 
 
 
 class VideoFile(Reader):
-    def __init__(self, path: Path, resources: ExitStack, *, fps: float | None) -> None:
+    def __init__(self, path: Path, resources: ExitStack, *, track: int | None, fps: float | None) -> None:
         self.path = path
         self.clock = "media"
         self._container = resources.enter_context(_open(path))
-        self._stream = _video_stream(self._container)
+        self._stream = _video_stream(self._container, track, path)
         decoder = self._stream.codec_context
         check_size(decoder.width, decoder.height)
-        decoder.options = dict(DECODER_OPTIONS)
-        decoder.thread_count = 1
+        self.pixel_aspect = Fraction(self._stream.sample_aspect_ratio or 1)
 
-        stated = (self._stream.average_rate, self._stream.guessed_rate)
-        self.rate = fps or next((float(rate) for rate in stated if rate and rate < _FASTEST_RATE), NOMINAL_RATE)
+        # FFmpeg makes up 25 frames a second for a bare stream; only its codec may know better.
+        kind = self._container.format
+        self._bare = bool(int(kind.flags) & int(Flags.no_timestamps.value)) or kind.name.endswith("_pipe")
+        stated = [self._stream.average_rate, self._stream.guessed_rate]
+        if self._bare:
+            stated = [] if decoder.codec.intra_only else [decoder.framerate]
+        self._stated_rate = next((float(rate) for rate in stated if rate and rate < _FASTEST_RATE), NOMINAL_RATE)
+        self.rate = fps or self._stated_rate
         self.count = self._stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
 
     def __iter__(self) -> Iterator[Entry]:
         convert = FrameConverter()
-        for stamp_ns, frame in _with_stamps(self._decode(), round(SECOND / self.rate)):
-            yield Entry(stamp_ns, partial(convert, frame))
+        for stamp_ns, frame in _with_stamps(self._frames(), round(SECOND / self.rate)):
+            yield Entry(stamp_ns, partial(convert, frame) if frame else None)
 
-    def _decode(self) -> Iterator[av.VideoFrame]:
-        decoder = self._stream.codec_context
-        for packet in chain(self._whole_packets(), [None]):  # None flushes the frames held for reordering
-            try:
-                frames = decoder.decode(packet)
-            except av.FFmpegError:
-                check_size(decoder.width, decoder.height)
-                self.note_damage(f"a frame cannot be decoded, or is over {SIZE_LIMIT}")
-                continue
-            for frame in frames:
-                if frame.is_corrupt:
-                    self.note_damage("a frame is torn")
-                else:
-                    frame.time_base = self._stream.time_base or frame.time_base
-                    yield frame
+    def _frames(self) -> Iterator[Timed]:
+        tick = None if self._bare else self._stream.time_base
+        # MP4 and AVI list frames apart from their data. Elsewhere a hole takes them with it, and only time tells.
+        listed = self._container.format.name.startswith(("mov", "avi"))
+        packets = _with_holes_flagged(self._packets()) if self._container.format.name == "mpegts" else self._packets()
+        last_ns = None
+        for place in WholeFrames(self._stream.codec_context, self.note_damage).decode(packets):
+            stamp_ns = round(place.pts * tick * SECOND) if tick and place.pts is not None else None
+            if place.after_damage and not listed and last_ns is not None and stamp_ns is not None:
+                yield from ((lost_ns, None) for lost_ns in missing_stamps(last_ns, stamp_ns, self._stated_rate))
+            last_ns = stamp_ns
+            yield stamp_ns, place.frame
 
-    def _whole_packets(self) -> Iterator["av.Packet[Any]"]:
+    def _packets(self) -> Iterator["Packet | None"]:
+        """With None where the file is damaged."""
         reached = None  # seconds; over all streams, because the stated duration is that of the longest
+        packets = self._container.demux()
         try:
-            for packet in self._container.demux():
+            while True:
+                with av.logging.Capture() as said:
+                    packet = next(packets, None)
+                if any(level <= av.logging.ERROR and name == self._container.format.name for level, name, _ in said):
+                    self.note_damage("it is cut short or has a hole")
+                    yield None
+                if packet is None:
+                    break
                 if packet.pts is not None and packet.time_base:
                     reached = max(reached or 0, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream is not self._stream or not packet.size:
-                    continue
-                if packet.is_corrupt:
-                    self.note_damage("it is cut short or has a gap")
-                else:
+                if packet.stream is self._stream and packet.size:
                     yield packet
         except av.FFmpegError as error:
             self.note_damage(f"it is cut short ({error.strerror})")
+            yield None
         stated = (self._container.duration or 0) / av.time_base
-        if reached is not None and reached < stated - max(0.25, 3 / self.rate):
+        if not self._bare and reached is not None and reached < stated - max(0.25, 3 / self._stated_rate):
             self.note_damage(f"it is cut short at {reached:.1f} of {stated:.1f} s")
 
 
 def _open(path: Path) -> InputContainer:
     try:
         # A file may be a playlist, which must not lead to the network.
-        return av.open(
+        container: InputContainer = av.open(
             f"file:{path}",
             options={**DECODER_OPTIONS, "threads": "1"},
-            container_options={"protocol_whitelist": "file"},
+            # With `sortdts` an AVI is read by its index, so that a hole does not renumber the frames after it.
+            container_options={"protocol_whitelist": "file", "fflags": "+sortdts"},
             **ANY_METADATA,
         )
     except av.FFmpegError as error:
         if isinstance(error, PermissionError):
             raise InputError(error.strerror) from error
         raise InputError("not a video, or one that was cut short before its index was written") from error
+    return container
 
 
-def _video_stream(container: InputContainer) -> av.VideoStream:
+def _video_stream(container: InputContainer, track: int | None, path: Path) -> av.VideoStream:
     films = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not films:
         raise InputError("not a video: it has no picture track")
-    decoder = films[0].codec_context
+    choices = ", ".join(f"{number} ({_size(film)})" for number, film in enumerate(films))
+    if track is None:
+        track = next((number for number, film in enumerate(films) if film.disposition & Disposition.default), 0)
+        if len(films) > 1:
+            log.warning("%s: reading video track %d; choose another with --track: %s", path, track, choices)
+    elif not 0 <= track < len(films):
+        raise InputError(f"it has no video track {track}; choose one with --track: {choices}")
+    decoder = films[track].codec_context
     if decoder is None:
         raise InputError("its video codec is not one that FFmpeg decodes")
     if decoder.name in _TEXT_CODECS:
         raise InputError("not a video")
-    return films[0]
+    return films[track]
 
 
-def _with_stamps(frames: Iterable[av.VideoFrame], period_ns: int) -> Iterator[tuple[int, av.VideoFrame]]:
+def _size(film: av.VideoStream) -> str:
+    decoder = film.codec_context
+    return "an unknown codec" if decoder is None else f"{decoder.width}x{decoder.height}"
+
+
+def _with_holes_flagged(packets: Iterable["Packet | None"]) -> Iterator["Packet | None"]:
+    """MPEG-TS flags a break in its count of packets, up to a frame early. Where files were joined, it is no hole."""
+    suspect = False
+    for (packet, _), (second, third) in pairwise(pairwise(chain(packets, [None, None]))):
+        if packet is not None:
+            joined = any(
+                later and later.is_keyframe and (later.dts or 0) < (packet.dts or 0) for later in (second, third)
+            )
+            broken = packet.is_corrupt and not joined
+            packet.is_corrupt, suspect = broken or suspect, broken
+        yield packet
+
+
+def _with_stamps(frames: Iterable[Timed], period_ns: int) -> Iterator[tuple[int, av.VideoFrame | None]]:
     """The file's own stamps. One that is missing, repeated or a little out of order goes between its neighbours."""
     last = last_own = None
-    for frame, following in pairwise(chain(frames, [None])):
-        assert frame is not None
-        stamp = own = _own_stamp(frame)
+    for (own, frame), (ahead, _) in pairwise(chain(frames, [(None, None)])):
         if last is None:
             stamp = own or 0
-        elif stamp is None or stamp == last_own or last - SECOND < stamp <= last:
-            ahead = _own_stamp(following)
+        elif own is None or own == last_own or last - SECOND < own <= last:
             room = (ahead - last) // 2 if ahead is not None and ahead > last + 1 else period_ns
             stamp = last + min(period_ns, room)
+        else:
+            stamp = own
         last, last_own = stamp, own
         yield stamp, frame
-
-
-def _own_stamp(frame: av.VideoFrame | None) -> int | None:
-    if frame is None or frame.pts is None or frame.time_base is None:
-        return None
-    return round(frame.pts * frame.time_base * SECOND)

@@ -4,11 +4,11 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation
 
 from skyground.stream.result import Result
 from skyground.stream.sources.recorded import open_recorded
 
+ACCURATE_BILINEAR = 0x40002  # SWS_ACCURATE_RND | SWS_BILINEAR; the fast path tints grey
 QUADRANTS = np.array([[(200, 90, 40), (50, 180, 60)], [(40, 60, 210), (170, 170, 170)]], np.uint8)  # BGR
 
 
@@ -43,17 +43,17 @@ def write_video(
 ):
     with av.open(str(path), "w", container_options=muxing) as container:
         stream = container.add_stream(codec, 10, options or {"crf": "10"})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pix_fmt
-        stream.codec_context.time_base = Fraction(1, 1000) if stamps_ms else Fraction(1, 10)
-        stream.codec_context.thread_count = 1
+        context = stream.codec_context
+        context.height, context.width = pictures[0].shape[:2]
+        context.pix_fmt = pix_fmt
+        context.time_base = Fraction(1, 1000) if stamps_ms else Fraction(1, 10)
+        context.thread_count = 1
         if prepare:
             prepare(stream)
-        context = stream.codec_context
         for index, picture in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(picture, "bgr24").reformat(
                 format=pix_fmt,
-                interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,  # the fast path tints grey
+                interpolation=ACCURATE_BILINEAR,
                 dst_color_range=context.color_range or None,
                 dst_colorspace="ITU709" if context.colorspace == 1 else None,
             )

@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import sqlite3
 import struct
@@ -8,6 +9,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+import zstandard
 
 pytest.importorskip("rosbags")
 
@@ -281,11 +283,58 @@ def test_several_cameras_need_a_topic_and_refusals_list_the_usable_ones(tmp_path
             read(path, topic=topic)
 
 
-def test_log_time_serves_only_when_every_header_stamp_is_zero(tmp_path):
+def test_log_time_serves_where_header_stamps_are_zero(tmp_path):
     frames, _ = read(write_bag(tmp_path / "a.bag", drive(2), stamp=lambda index: 0))
     assert frames[1].stamp_ns == bags.FIRST_STAMP + bags.LOG_DELAY + 10**8
     frames, _ = read(write_bag(tmp_path / "simulated.bag", drive(2), stamp=lambda index: index))
     assert [frame.stamp_ns for frame in frames] == [0, 1]
+    frames, _ = read(write_bag(tmp_path / "some.bag", drive(8), stamp=lambda n: stamp(n) if n % 3 else 0), end=0.45)
+    assert [frame.stamp_ns - stamp(frame.index) for frame in frames] == pytest.approx([0] * 5, abs=2)
+    assert [frame.log_time_ns for frame in frames] == [bags.FIRST_STAMP + bags.LOG_DELAY + n * 10**8 for n in range(5)]
+
+
+def test_a_topic_has_one_depth(tmp_path):
+    images = [raw(np.full((4, 4), value, np.uint16), "mono16") for value in (900, 4000, 900)]
+    assert [frame.bgr.max() for frame in read(write_bag(tmp_path / "a.bag", {"/cam": images}))[0]] == [56, 250, 56]
+
+
+@pytest.mark.parametrize("compress", [zstandard.compress, gzip.compress])
+def test_image_transports_zstd_topic(tmp_path, compress):
+    def message(encoding, data):
+        return compressed(struct.pack("<IIBII", 48, 64, 0, 192, len(encoding)) + encoding + data, "zstd")
+
+    data = compress(card()[..., ::-1].tobytes())
+    topics = {"/cam": [message(b"rgb8", data[:20]), message(b"rgb8", data)], "/range": [message(b"16UC1", data)]}
+    (frame,), partial = read(write_bag(tmp_path / "a", topics, "sqlite3"))
+    np.testing.assert_array_equal(frame.bgr, card())
+    assert (frame.index, partial) == (1, True)
+
+
+@pytest.mark.parametrize("storage", ["ros1 LZ4", "bare ZSTD"])
+def test_frames_after_a_lost_chunk_keep_their_indices(tmp_path, storage):
+    path = write_bag(tmp_path / STORAGES[storage], drive(40), storage)
+    clean = path.read_bytes()
+    start = clean.index(b"\x04\x22\x4d\x18" if storage == "ros1 LZ4" else zstandard.FRAME_HEADER, len(clean) // 2)
+    path.write_bytes(clean[:start] + bytes(4096) + clean[start + 4096 :])
+    frames, partial = read(path)
+    assert [(frame.index, frame.stamp_ns) for frame in frames] == [(n := number_of(f.bgr), stamp(n)) for f in frames]
+    assert (frames[-1].index, frames[-1].drops, partial) == (39, 40 - len(frames), True)
+    assert frames[-1].drops
+
+
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_a_damaged_packet_costs_the_frames_up_to_the_next_key_frame(tmp_path, b_frames):
+    messages = [compressed(data, "h264") for data in packets(tmp_path, "libx264", b_frames)]
+    path = write_bag(tmp_path / "a", {"/cam": messages}, "sqlite3")
+    whole, _ = read(path)
+    with closing(sqlite3.connect(path / "a.db3")) as database, database:
+        database.execute("UPDATE messages SET data = substr(data, 1, 30) WHERE id = 8")
+    frames, partial = read(path)
+    assert [frame.index for frame in frames if frame.index > 6] == list(range(12, 18))
+    assert (frames[-1].drops, partial) == (18 - len(frames), True)
+    for frame in frames:
+        np.testing.assert_array_equal(frame.bgr, whole[frame.index].bgr)
+        assert frame.stamp_ns == stamp(frame.index)
 
 
 @pytest.mark.parametrize(("side", "cause"), [(100_000, "over the limit"), (1000, "no frames.*fewer bytes")])

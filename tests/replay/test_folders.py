@@ -8,6 +8,9 @@ from PIL import Image, ImageOps
 from replay.media import assert_is_card, card, cut, number_of, numbered, read
 
 from skyground.errors import InputError
+from skyground.models import picture_files
+from skyground.models.training.folders import labelled_pictures
+from skyground.stream import wire
 from skyground.stream.sources.timestamps import read_timestamps
 
 
@@ -55,6 +58,34 @@ def test_exif_orientation_agrees_with_pillow(tmp_path, orientation, suffix):
     np.testing.assert_allclose(card()[d * x + e * y + f, a * x + b * y + c], frame.bgr, atol=4)
 
 
+@pytest.mark.parametrize(
+    "stems", [["7.0", "7.05", "7.1", "7.15", "10.0"], ["take 1.1", "take 1.2", "take 1.10"], ["1.2.9", "1.2.10"]]
+)
+def test_a_dot_in_a_name_is_a_decimal_point_unless_it_cannot_be(tmp_path, stems):
+    assert [frame.name for frame in read(fill(tmp_path, [f"{stem}.png" for stem in stems]))[0]] == stems
+
+
+@pytest.mark.parametrize(("brightest", "level"), [(1000, 225), (4000, 56), (60_000, 3)])
+def test_a_folder_has_one_depth_and_one_order_as_a_source_and_with_labels(tmp_path, brightest, level):
+    labels = Image.fromarray(np.full((4, 6), 2, np.uint8))
+    labels.putpalette([0, 0, 0, 9, 99, 9, 200, 10, 30])
+    for folder in ("images", "labels"):
+        (tmp_path / folder).mkdir()
+    for stem, value in {"a1.05": 900, "a1.1": brightest, "B0": 900}.items():
+        cv2.imwrite(str(tmp_path / "images" / f"{stem}.png"), np.full((4, 6), value, np.uint16))
+        labels.save(tmp_path / "labels" / f"{stem}.png")
+    frames, _ = read(tmp_path / "images")
+    assert frames[0].bgr.max() == frames[2].bgr.max() == read(tmp_path / "images", end=0.01)[0][0].bgr.max() == level
+    for frame, picture in zip(frames, labelled_pictures(tmp_path), strict=True):
+        bgr, ids = picture.read()
+        np.testing.assert_array_equal(bgr, frame.bgr, strict=True)
+        assert (picture.image_path.stem, np.unique(ids).tolist()) == (frame.name, [2])
+
+
+def test_every_frame_that_is_read_fits_a_result():
+    assert (picture_files.MAX_PIXELS, picture_files.MAX_SIDE) == (wire.MAX_FRAME_PIXELS, wire.MAX_FRAME_SIDE)
+
+
 def test_one_picture_is_a_source(tmp_path):
     cv2.imwrite(str(tmp_path / "street.jpg"), card())
     (frame,), _ = read(tmp_path / "street.jpg")
@@ -66,7 +97,7 @@ def test_one_picture_is_a_source(tmp_path):
 def test_a_cut_picture_is_left_out_and_named(tmp_path, caplog, name, share):
     cut(fill(tmp_path, ["1.png", name, "3.png"]) / name, share)
     frames, partial = read(tmp_path)
-    assert ([frame.index for frame in frames], partial) == ([0, 2], True)
+    assert ([(frame.index, frame.drops) for frame in frames], partial) == ([(0, 0), (2, 1)], True)
     assert name in caplog.text
 
 
@@ -98,6 +129,14 @@ def test_kittis_layout_is_timed_to_the_nanosecond(tmp_path):
     ("text", "stamps"),
     [
         ('"0.5",\n0.75;;\n', [500_000_000, 750_000_000]),
+        ("0\n33\n67\n", [0, 33_000_000, 67_000_000]),
+        ("1700000000\n1700033333\n", [1700000000_000, 1700033333_000]),
+        ("0\n100000000\n", [0, 100_000_000]),
+        ("1317042145964\n1317042145969\n", [1317042145_964000000, 1317042145_969000000]),
+        ("1317042145964389\n", [1317042145_964389000]),
+        ("1317042145964389445\n", [1317042145_964389445]),
+        ("# seconds\n0\n33\n", [0, 33 * 10**9]),
+        ("#timestamp [ms]\n0\n1\n", [0, 10**6]),
         ("0.000000e+00\n1.037359e-01\n", [0, 103_735_900]),
         ("\ufeff# seconds\r\n1317042145.964389445 \r\n\r\n1317042146\r\n", [1317042145_964389445, 1317042146 * 10**9]),
         ("2011-09-26T15:02:25.5+02:00\n2011-09-26T13:02:26Z", [1317042145_500000000, 1317042146 * 10**9]),
@@ -113,7 +152,10 @@ def test_ways_to_write_times(tmp_path, text, stamps):
     [
         ("0.1\n", "1 times for 2 pictures"),
         ("0.1\n01/02/2024 10:00:00\n", "line 2: '01/02/2024 10:00:00'"),
-        ("0.1\n1317042145964389445\n", "line 2"),
+        ("0.1\n1317042145964389445\n", "unit that is not clear"),
+        ("0\n10\n", "'# seconds', '# ms'"),
+        ("0\n60\n", "unit that is not clear"),
+        ("# s\n0\n1317042145964389445\n", "read as seconds"),
         ("1.31704E+09\n1.31704E+09\n", "rounded"),
     ],
 )

@@ -1,4 +1,5 @@
 import wave
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -45,9 +46,14 @@ def test_variable_rate_with_b_frames_and_a_late_start_keeps_its_stamps(tmp_path)
     assert not partial
 
 
-def test_a_stream_without_stamps_is_timed_by_its_rate(tmp_path):
-    frames, _ = read(write_video(tmp_path / "a.h264", numbered(4)), fps=20)
-    assert [frame.stamp_ns for frame in frames] == [0, 50 * MS, 100 * MS, 150 * MS]
+@pytest.mark.parametrize(
+    ("name", "fps", "rate"), [("a.h264", 20, 20), ("a.h264", None, 10), ("a.mjpeg", 20, 20), ("a.mjpeg", None, 30)]
+)
+def test_a_stream_without_stamps_is_timed_by_its_rate(tmp_path, name, fps, rate):
+    codec = {"codec": "mjpeg", "pix_fmt": "yuvj420p", "options": {"qmax": "4"}} if name == "a.mjpeg" else {}
+    frames, partial = read(write_video(tmp_path / name, numbered(4), **codec), fps=fps)
+    assert [frame.stamp_ns for frame in frames] == pytest.approx([index * 1e9 / rate for index in range(4)], abs=3)
+    assert not partial
 
 
 def test_an_equal_stamp_goes_between_its_neighbours(tmp_path):
@@ -75,7 +81,7 @@ def tagged(**tags):
         ((64, 48), {"options": {"crf": "10", "flags": "+ildct+ilme"}}),
         ((65, 49), {"pix_fmt": "yuv444p"}),
         ((48, 96), {}),
-        ((3840, 2160), {"options": {"crf": "10", "preset": "ultrafast"}}),
+        ((3840, 2160), {"options": {"crf": "10", "preset": "ultrafast"}, "prepare": tagged(colorspace=1)}),
     ],
     ids=["10 bit", "12 bit", "full range", "BT.709", "interlaced", "odd", "portrait", "4K"],
 )
@@ -85,6 +91,56 @@ def test_odd_formats_read_like_the_clean_file(tmp_path, size, options):
     assert frame.bgr.flags.c_contiguous
     assert_is_card(frame.bgr)
     assert not partial
+
+
+@pytest.mark.parametrize(("size", "matrix"), [((1280, 720), "ITU709"), ((720, 576), "ITU601"), ((480, 640), "ITU601")])
+def test_an_untagged_video_has_the_usual_matrix_for_its_size(tmp_path, size, matrix):
+    frame = av.VideoFrame.from_ndarray(card(*size), "bgr24").reformat(format="yuv420p", dst_colorspace=matrix)
+    header = f"YUV4MPEG2 W{size[0]} H{size[1]} F10:1 C420\nFRAME\n"
+    (tmp_path / "a.y4m").write_bytes(header.encode() + frame.to_ndarray().tobytes())
+    assert_is_card(read(tmp_path / "a.y4m")[0][0].bgr)
+
+
+def test_a_colour_matrix_that_cannot_be_converted_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.mp4: its colour matrix"):
+        read(write_video(tmp_path / "a.mp4", [card()], options={"x264-params": "colormatrix=YCgCo"}))
+
+
+def test_a_title_that_is_not_utf8(tmp_path):
+    path = write_video(tmp_path / "a.mp4", [card()], prepare=lambda s: s.container.metadata.update(title="route"))
+    path.write_bytes(path.read_bytes().replace(b"route", b"r\xe9\xe9te"))
+    assert_is_card(read(path)[0][0].bgr)
+
+
+@pytest.mark.parametrize(("rotate", "aspect"), [(0, Fraction(4, 3)), (90, Fraction(3, 4)), (180, Fraction(4, 3))])
+def test_the_pixel_aspect_is_the_upright_one(tmp_path, rotate, aspect):
+    path = write_video(tmp_path / "a.mp4", [card()], prepare=tagged(sample_aspect_ratio=Fraction(4, 3)))
+    assert read(path, rotate=rotate)[0][0].pixel_aspect == aspect
+
+
+def test_the_default_track_is_read_unless_another_is_chosen(tmp_path, caplog):
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        streams = [container.add_stream("ffv1", 10, width=width, height=48) for width in (32, 64)]
+        streams[1].disposition = av.stream.Disposition.default.value
+        for stream in streams:
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(card(stream.codec_context.width), "bgr24"))
+                + stream.encode(None)
+            )
+    assert read(tmp_path / "a.mkv", track=0)[0][0].bgr.shape[1] == 32
+    assert not caplog.text
+    assert read(tmp_path / "a.mkv")[0][0].bgr.shape[1] == 64
+    assert "--track: 0 (32x48), 1 (64x48)" in caplog.text
+    with pytest.raises(InputError, match="no video track 2"):
+        read(tmp_path / "a.mkv", track=2)
+
+
+def test_start_and_end_run_on_where_the_clock_starts_again(tmp_path):
+    part = write_video(tmp_path / "part.ts", numbered(20)).read_bytes()
+    (tmp_path / "a.ts").write_bytes(part * 2)
+    assert [frame.index for frame in read(tmp_path / "a.ts", start=2.5, end=3)[0]] == [25, 26, 27, 28, 29]
+    frames, partial = read(tmp_path / "a.ts")
+    assert ([number_of(frame.bgr) for frame in frames], partial) == ([*range(20)] * 2, False)
 
 
 def test_grey_video(tmp_path):

@@ -1,14 +1,15 @@
 """Raw and compressed ROS images as BGR."""
 
+import zlib
 from typing import Any
 
 import cv2
 import numpy as np
+import zstandard
 
+from skyground.models.picture_files import DamagedFrameError, Decoded, check_size, decode_picture
+from skyground.stream.mcap_file import MAX_RECORD_BYTES
 from skyground.stream.sources.bags.messages import Picture
-from skyground.stream.sources.pictures import decode_picture
-from skyground.stream.sources.pixels import Upright, check_size, to_eight_bits
-from skyground.stream.sources.reader import DamagedFrameError
 
 # ROS names a Bayer order by its first cell, as OpenCV's four-letter names do and its two-letter ones do not.
 _BAYER = {
@@ -37,9 +38,9 @@ RAW_ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def decode_image(picture: Picture) -> Upright:
+def decode_image(picture: Picture) -> Decoded:
     try:
-        return Upright(_decode_raw(picture)) if picture.raw else _decode_compressed(picture)
+        return Decoded(_decode_raw(picture)) if picture.raw else _decode_compressed(picture)
     except cv2.error as error:
         raise DamagedFrameError(f"an image's size does not suit {picture.format}") from error
 
@@ -51,9 +52,10 @@ def _decode_raw(picture: Picture) -> Any:
     depth, channels, conversion = RAW_ENCODINGS[picture.format]
     rows, step = picture.height, picture.step
     row_bytes = picture.width * channels * depth
-    if picture.format.startswith(
-        "nv"
-    ):  # half as many rows of colour follow; drivers disagree on whether `step` counts them
+    if picture.packed:
+        picture = picture._replace(data=_unpacked(picture.data, 2 * rows * max(step, row_bytes)))
+    # In NV12 and NV21, half as many rows of colour follow; drivers disagree on whether `step` counts them.
+    if picture.format.startswith("nv"):
         rows = rows * 3 // 2
         step = min(step, len(picture.data) // max(rows, 1))
     step = step or row_bytes
@@ -61,11 +63,24 @@ def _decode_raw(picture: Picture) -> Any:
         raise DamagedFrameError("an image holds fewer bytes than its size needs")
     kind = f"{'>' if picture.big_endian else '<'}u{depth}"
     shape, strides = (rows, picture.width, channels), (step, channels * depth, depth)
-    values = to_eight_bits(np.ndarray(shape, kind, picture.data, strides=strides))
-    return values.copy() if conversion is None else cv2.cvtColor(values, conversion)
+    values = np.ndarray(shape, kind, picture.data, strides=strides).astype(
+        f"u{depth}", copy=conversion is None or depth > 1
+    )
+    return values if conversion is None else cv2.cvtColor(values, conversion)
 
 
-def _decode_compressed(picture: Picture) -> Upright:
+def _unpacked(data: memoryview, most_bytes: int) -> memoryview:
+    """Older releases of the zstd transport, Jazzy's among them, write gzip in spite of its name."""
+    most_bytes = min(max(most_bytes, 1), MAX_RECORD_BYTES)
+    try:
+        if data[:4] == zstandard.FRAME_HEADER:
+            return memoryview(zstandard.ZstdDecompressor().stream_reader(data).read(most_bytes))
+        return memoryview(zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(data, most_bytes))
+    except (zstandard.ZstdError, zlib.error) as error:
+        raise DamagedFrameError("a zstd image is damaged") from error
+
+
+def _decode_compressed(picture: Picture) -> Decoded:
     """image_transport writes the format as, for example, `rgb8; jpeg compressed bgr8`."""
     try:
         decoded = decode_picture(bytes(picture.data))

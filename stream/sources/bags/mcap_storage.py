@@ -15,8 +15,11 @@ class McapStorage:
         self._path = path
         self._note_damage = note_damage
         with path.open("rb") as file:
-            schemas, channels, self._counts, _ = McapFile(file, note_damage).contents()
-        self._topics = {key: _topic(channel, schemas.get(channel.schema_id)) for key, channel in channels.items()}
+            contents = McapFile(file, note_damage).contents()
+        self._counts = contents.counts
+        self._topics = {
+            key: _topic(each, contents.schemas.get(each.schema_id)) for key, each in contents.channels.items()
+        }
 
     def topics(self) -> Counter[Topic]:
         return sum((Counter({topic: self._counts.get(key, 0)}) for key, topic in self._topics.items()), Counter())

@@ -1,0 +1,184 @@
+"""Decoding of recorded video, in which every frame is either whole or known to be lost.
+
+Decoders hide damage by painting grey or repeating old blocks, and it lasts until the next key frame. A live camera
+just waits for that frame. A recording must also account for each one between, so that the rest keep their indices.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any, TypeAlias
+
+import av
+
+from skyground.models.picture_files import SIZE_LIMIT, check_size
+from skyground.stream.sources.intact import listen_to_ffmpeg
+from skyground.stream.sources.pixels import DECODER_OPTIONS
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+# FFmpeg flags some garbled frames; of the others it speaks only in its log.
+_TORN = re.compile(
+    r"^overread \d|^error (y=|dc|count|while decoding MB)|undecodable NALU: [12]?\d$|outside the valid range"
+    r"|Error parsing NAL unit|CABAC_MAX_BIN|slice CRC mismatch|bytestream end mismatch"
+)
+_REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
+# So many zeros within a packet are a hole, which these decoders may take for picture. H.264 and H.265 escape their
+# zeros, and pad with them only before a start code.
+_MOST_ZEROS = {"h264": 256, "hevc": 256, "vp9": 1024, "libdav1d": 1024}
+_PAST_ZEROS = re.compile(rb"[^\0]")
+_LONGEST_DELAY = 32  # packets; one that has given no frame by then holds none, like the second field of a pair
+
+
+@dataclass(eq=False)
+class Place:
+    """A frame's place in the video."""
+
+    number: int  # of its packet
+    pts: int | None
+    frame: av.VideoFrame | None = None  # None if it is lost
+    after_damage: bool = False  # so frames just before it may have vanished with their packets
+
+
+class WholeFrames:
+    def __init__(self, decoder: av.VideoCodecContext, note_damage: Callable[[str], None]) -> None:
+        listen_to_ffmpeg()
+        self._decoder = decoder
+        self._note_damage = note_damage
+        decoder.thread_count = 1
+        decoder.options = dict(DECODER_OPTIONS)
+        if decoder.name == "h264":  # it reports a whole missing frame at the debug level
+            decoder.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
+        self._sent: dict[int, Place] = {}  # by packet number, until their frames come out
+        self._held: deque[Place] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
+        self._spoilt: list[Place] = []  # from the damage to the next whole frame
+        self._started = False  # a recording may begin between two key frames, which is no damage
+        self._waiting = True  # for a key frame
+        self._damaged = False
+        self._reordered = False  # whether the packets' stamps give an order of showing that is not their own
+
+    def decode(self, packets: Iterable["Packet | None"]) -> Iterator[Place]:
+        """In the order of showing. A None among `packets` marks where some may have vanished."""
+        number, last_pts = 0, None
+        for packet, following in pairwise(chain(packets, [av.Packet()])):
+            if packet is None:
+                yield from self._give_up(number)
+                continue
+            place = Place(number, packet.pts)
+            if last_pts is not None and place.pts is not None and place.pts < last_pts:
+                self._reordered = True
+            last_pts = place.pts
+            packet.pts, number = number, number + 1  # the frame will carry it
+            yield from self._send(packet, place, packet.is_corrupt or self._has_hole(packet, following))
+        if not self._waiting:
+            frames = self._run(None)
+            if frames is None or not self._hold(frames):
+                yield from self._give_up(number)
+        yield from self._release(everything=True)
+        yield from self._end_of_damage()
+
+    def _send(self, packet: Packet, place: Place, corrupt: bool) -> Iterator[Place]:
+        is_key = packet.is_keyframe or self._decoder.codec.intra_only
+        if self._waiting and (is_key or (not corrupt and self._stands_alone(packet))):
+            self._started, self._waiting, is_key = True, False, True
+        if self._waiting:
+            if corrupt:
+                self._note_damage("it is cut short or has a hole")
+            if self._started and not packet.is_discard:
+                self._spoilt.append(place)
+            return
+        if not packet.is_discard:  # outside an MP4's edit list, and decoded only for the frames that lean on it
+            self._sent[place.number] = place
+        self._sent.pop(place.number - _LONGEST_DELAY, None)
+        frames = None if corrupt else self._run(packet, is_key)
+        if frames is None or not self._hold(frames):
+            check_size(self._decoder.width, self._decoder.height)
+            sign = "a frame is torn" if self._decoder.width else f"a frame is torn or over {SIZE_LIMIT}"
+            self._note_damage("it is cut short or has a hole" if corrupt else sign)
+            yield from self._give_up(place.number if frames is None else place.number + 1)
+        else:
+            yield from self._release()
+
+    def _has_hole(self, packet: Packet, following: "Packet | None") -> bool:
+        data = bytes(packet)
+        if data.endswith(bytes(8)) and following is None:
+            return True
+        if self._decoder.name == "mjpeg":  # zeros may be padding after its end marker, or a flat picture before it
+            return data.endswith(bytes(8)) and b"\xff\xd9" not in data
+        if (most := _MOST_ZEROS.get(self._decoder.name)) is None:
+            return False
+        if data.endswith(bytes(8)) and following is not None and bytes(following).startswith(bytes(8)):
+            return True
+        past = _PAST_ZEROS.search(data, start) if (start := data.find(bytes(most))) >= 0 else None
+        return past is not None and past[0] != b"\1"
+
+    def _stands_alone(self, packet: Packet) -> bool:
+        """For key frames that are not flagged, as in a bag."""
+        frames = (self._run(packet, is_key=True) or []) + (self._run(None) or [])
+        self._decoder.flush_buffers()
+        return any(frame.key_frame for frame in frames)
+
+    def _run(self, packet: "Packet | None", is_key: bool = False) -> list[av.VideoFrame] | None:
+        """None if the packet is damaged. With no packet, the frames that were kept back for reordering."""
+        with av.logging.Capture() as log:
+            try:
+                frames = self._decoder.decode(packet)
+            except av.FFmpegError:
+                return None
+        torn = any(_TORN.search(said) or (not is_key and _REFERENCE_LOST.search(said)) for _, _, said in log)
+        return None if torn else frames
+
+    def _hold(self, frames: list[av.VideoFrame]) -> bool:
+        """Whether all are whole."""
+        for frame in frames:
+            if frame.pts is None or (place := self._sent.pop(frame.pts, None)) is None:
+                continue
+            place.frame = frame
+            self._held.append(place)
+            in_order = frame.key_frame or not self._decoder.has_b_frames
+            for other in list(self._sent.values()):
+                shown_earlier = self._damaged and self._reordered and (other.pts or 0) < (place.pts or 0)
+                if shown_earlier or (in_order and other.number < place.number):  # so it will give no frame
+                    del self._sent[other.number]
+                    if self._damaged:
+                        self._spoilt.append(other)
+        return not any(frame.is_corrupt for frame in frames)
+
+    def _release(self, *, everything: bool = False) -> Iterator[Place]:
+        while self._held and (everything or not self._sent or self._held[0].number < min(self._sent)):
+            place = self._held.popleft()
+            place.after_damage = self._damaged
+            yield from self._end_of_damage()
+            yield place
+
+    def _give_up(self, first_bad: int) -> Iterator[Place]:
+        """Loses the frames from that packet, or from an earlier one that proves torn, up to the next key frame."""
+        if self._waiting:
+            return
+        in_order = len(self._held)
+        self._hold(self._run(None) or [])
+        self._decoder.flush_buffers()
+        first_bad = min([first_bad, *(place.number for place in self._held if place.frame and place.frame.is_corrupt)])
+        doubtful: deque[Place] = deque()
+        for position, place in enumerate(self._held):
+            # Of a frame that was kept back, only its stamp can tell which of the lost ones come before it.
+            if place.number >= first_bad or (position >= in_order and not self._reordered):
+                place.frame = None
+        while any(place.frame is None for place in self._held) or len(self._held) > in_order:
+            doubtful.appendleft(self._held.pop())
+        yield from self._release(everything=True)
+        if any(place.frame for place in doubtful):  # so that whole frames never pile up
+            yield from self._end_of_damage()
+        self._spoilt += [*doubtful, *self._sent.values()]
+        self._sent.clear()
+        self._waiting = self._damaged = True
+
+    def _end_of_damage(self) -> Iterator[Place]:
+        spoilt, self._spoilt, self._damaged = self._spoilt, [], False
+        if self._reordered:
+            spoilt = sorted((place for place in spoilt if place.pts is not None), key=lambda place: place.pts or 0)
+        for place in spoilt:
+            place.after_damage = True
+            yield place
