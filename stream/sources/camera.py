@@ -76,7 +76,10 @@ def _open(address: Address, relay: Relay | None, quickly: bool) -> InputContaine
         deadline = time.monotonic() + OPEN_SECONDS
         try:
             with av.logging.Capture() as ffmpeg_log:
-                return av.open(url, format=address.format, options=options, timeout=timeout, **ANY_METADATA)
+                container: InputContainer = av.open(
+                    url, format=address.format, options=options, timeout=timeout, **ANY_METADATA
+                )
+            return container
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
             failure: InputError = RefusedError(f"{address.name} refused the user name or password")
         except (av.FFmpegError, ValueError) as error:
@@ -194,6 +197,7 @@ class Camera:
                 name=f"{self._index:06d}",
                 transform=transform,
                 received_ns=received_ns,
+                log_time_ns=received_ns,
                 drops=self._drops,
             )
             self._index += 1

@@ -26,8 +26,8 @@ class Trust:
         for context in (self._checking, self._looking):
             context.set_ciphers("DEFAULT")  # Python's own list has none that older cameras offer
         if trusted is None:
-            self._checking.load_default_certs()
-        elif digits := _fingerprint_digits(trusted):
+            return
+        if digits := _fingerprint_digits(trusted):
             self._pins = {f"sha256:{digits}"}
         else:
             self.file = folder / Path(trusted).expanduser()
@@ -42,6 +42,8 @@ class Trust:
             raise InputError(f"cannot read a certificate and its unencrypted key from {certificate}") from None
 
     def connect(self, dial: Callable[[], socket.socket], host: str) -> ssl.SSLSocket:
+        if not self._pins and not self._checking.get_ca_certs():  # slow, so not before they are needed
+            self._checking.load_default_certs()
         try:
             return (self._checking if self.verify else self._looking).wrap_socket(dial(), server_hostname=host)
         except ssl.SSLCertVerificationError as error:

@@ -205,3 +205,15 @@ def test_the_commands_take_trust(certificates):
         )
     assert "160x128" in shown.output
     assert "holds no certificate" in str(refused.exception)
+
+
+def test_no_output_replaces_a_file_that_a_camera_needs(tmp_path):
+    app = Typer()
+    app.command("run")(run.command)
+    (password := tmp_path / "password.mcap").write_text("secret")
+    with serving(password="another") as server:
+        source = server.url.replace("://", "://admin@")
+        done = CliRunner().invoke(
+            app, [source, "--password-file", str(password), "--record", str(password), "--overwrite"]
+        )
+    assert "would replace" in str(done.exception) and password.read_text() == "secret"

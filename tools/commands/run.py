@@ -66,7 +66,7 @@ def command(
     """Label a camera or a recorded drive, and publish or store the results."""
     import skyground
     from skyground.stream.recording import is_recording
-    from skyground.tools.running.feeds import Choice, name_cameras, open_feed
+    from skyground.tools.running.feeds import Choice, files_named, name_cameras, open_feed
     from skyground.tools.running.labelling import label_feeds
     from skyground.tools.running.outputs import Outputs
     from skyground.tools.running.republishing import republish
@@ -100,6 +100,10 @@ def command(
         lines = republish(Path(source), choice, outputs, realtime, stop)
     else:
         cameras, folder = name_cameras(source, camera, given)
+        inputs = [timestamps, model, config, Path(source) if source.lower().endswith(".toml") else None]
+        for path in inputs + [path for settings in cameras.values() for path in files_named(settings, folder)]:
+            if path:
+                outputs.protect(path)
         with ExitStack() as resources:
             feeds = [
                 open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)

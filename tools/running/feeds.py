@@ -83,6 +83,13 @@ def open_feed(
     return Feed(name, source, body, path, source.rate, source.count)
 
 
+def files_named(camera: CameraSettings, folder: Path) -> list[Path]:
+    """What a camera's settings have the run read, besides its source."""
+    names = [camera.body_mask, camera.password_file, camera.trust]
+    names += [camera.options.get(option) for option in ("ca_file", "cert_file", "key_file")]
+    return [folder / Path(name).expanduser() for name in names if name]
+
+
 def camera_address(camera: CameraSettings, folder: Path = Path()) -> Address:
     if camera.password_file:
         password = read_password(folder / camera.password_file.expanduser())
