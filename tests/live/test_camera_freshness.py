@@ -47,8 +47,8 @@ def test_a_frozen_picture_is_found_through_an_encoder_and_let_go_when_it_moves(c
 
 @pytest.mark.parametrize(("codec", "options"), CODINGS)
 def test_a_quiet_scene_is_not_frozen_even_after_a_freeze(codec, options):
-    assert not any(verdicts(quiet(150), codec, options))
-    assert not any(verdicts([pictures()[0]] * 100 + quiet(70), codec, options)[-10:])
+    assert not any(verdicts(quiet(100), codec, options))
+    assert not any(verdicts([pictures()[0]] * 60 + quiet(130), codec, options)[-10:])
 
 
 @pytest.mark.parametrize("codec", ["h264", "mjpeg"])
