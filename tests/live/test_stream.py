@@ -138,6 +138,8 @@ def test_a_lossless_run_drops_a_vanished_subscriber_and_keeps_a_paused_one(pause
         vanishing.subscribe(b"")
         descriptor = int(recv_monitor_message(events)["value"])
         wait_until(lambda: publisher.subscribers)
+        publisher.publish(sample)
+        vanishing.recv()  # which acknowledges its subscription; it would otherwise go on sending that
         paused = join(publisher, lossless=True)
 
         def replay(stop):
