@@ -10,7 +10,6 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.format import Flags
 from av.stream import Disposition
 
 from skyground.errors import InputError
@@ -27,6 +26,7 @@ Timed = tuple[int | None, av.VideoFrame | None]  # the file's own stamp, and the
 # FFmpeg will draw any text or binary file as terminal art.
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
 _FASTEST_RATE = 1000  # from here up, a stated rate is the container's tick and not the camera's
+_NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 
 
 class VideoFile(Reader):
@@ -41,7 +41,7 @@ class VideoFile(Reader):
 
         # FFmpeg makes up 25 frames a second for a bare stream; only its codec may know better.
         kind = self._container.format
-        self._bare = bool(int(kind.flags) & int(Flags.no_timestamps.value)) or kind.name.endswith("_pipe")
+        self._bare = bool(kind.flags & _NO_TIMESTAMPS) or kind.name.endswith("_pipe")
         stated = [self._stream.average_rate, self._stream.guessed_rate]
         if self._bare:
             stated = [] if decoder.codec.intra_only else [decoder.framerate]

@@ -18,12 +18,21 @@ def assert_transform_leads_back(frame, stored):
     np.testing.assert_allclose(stored[d * x + e * y + f, a * x + b * y + c], frame.bgr, atol=6)
 
 
+def tag_turns(path, turns, mirrored=False):
+    """Writes an MP4 track's display matrix: quarter turns to the left, and then perhaps a mirror."""
+    matrix = np.diag([1 << 16, 1 << 16, 1 << 30])
+    matrix[:2, :2] = np.linalg.matrix_power([[0, -1], [1, 0]], turns) * (-1 if mirrored else 1, 1) << 16
+    data = path.read_bytes()
+    start = data.rindex(b"tkhd") + 44
+    path.write_bytes(data[:start] + matrix.astype(">i4").tobytes() + data[start + 36 :])
+    return path
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("turns", range(4))
 def test_rotation_and_mirror_tags_give_an_upright_frame(tmp_path, turns, mirrored):
     stored = np.rot90(card()[:, ::-1] if mirrored else card(), -turns).copy()
-    tag = lambda stream: stream.set_display_rotation(90 * turns, hflip=mirrored)  # noqa: E731
-    (frame,), _ = read(write_video(tmp_path / "a.mp4", [stored], pix_fmt="yuv444p", prepare=tag))
+    (frame,), _ = read(tag_turns(write_video(tmp_path / "a.mp4", [stored], pix_fmt="yuv444p"), turns, mirrored))
     assert frame.bgr.shape == (48, 64, 3)
     assert_is_card(frame.bgr)
     assert_transform_leads_back(frame, stored)
@@ -31,7 +40,7 @@ def test_rotation_and_mirror_tags_give_an_upright_frame(tmp_path, turns, mirrore
 
 def test_rotate_adds_to_the_tag(tmp_path):
     stored = np.rot90(card(), 1).copy()
-    path = write_video(tmp_path / "a.mp4", [stored], pix_fmt="yuv444p", prepare=lambda s: s.set_display_rotation(90))
+    path = tag_turns(write_video(tmp_path / "a.mp4", [stored], pix_fmt="yuv444p"), 1)
     (frame,), _ = read(path, rotate=180)
     assert_is_card(frame.bgr)
     assert_transform_leads_back(frame, stored)
