@@ -9,9 +9,8 @@ import numpy as np
 
 from skyground.arrays import I32, Bool
 from skyground.errors import InputError
+from skyground.models.picture_files import DamagedFrameError, decode_picture
 from skyground.stream.result import Result
-from skyground.stream.sources.pictures import decode_picture
-from skyground.stream.sources.reader import DamagedFrameError
 
 BODY_ID = -1  # the lasting id of the body's segment
 _ASPECT_TOLERANCE = 0.03

@@ -1,45 +1,47 @@
 """Labelled folders: `images/STEM.jpg` (or .png) beside `labels/STEM.png`."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import cv2
-import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN, VERTICAL
-from skyground.models.picture_files import is_picture
+from skyground.models.mask_files import read_ids
+from skyground.models.picture_files import Depth, depth_of, list_pictures, read_picture, refuse_equal_stems
 
 
 @dataclass(frozen=True)
 class LabelledPicture:
     image_path: Path
     label_path: Path
+    depth: Depth = field(compare=False, repr=False)  # its folder's
 
     def read(self) -> tuple[U8, U8]:
         """The HxWx3 picture and its HxW class ids."""
-        bgr, labels = _decode(self.image_path, cv2.IMREAD_COLOR), _decode(self.label_path, cv2.IMREAD_UNCHANGED)
-        if labels.ndim == 3 and (labels[..., :3] == labels[..., :1]).all():
-            labels = labels[..., 0]
-        if labels.ndim != 2 or ((labels > VERTICAL) & (labels != UNKNOWN)).any():
-            raise InputError(f"{self.label_path} must be a grey picture of class ids: 0 to {VERTICAL}, or {UNKNOWN}")
+        try:
+            bgr = self.depth.to_eight_bits(read_picture(self.image_path).bgr)
+        except InputError as error:
+            raise InputError(f"{self.image_path.parent}: {error}") from error
+        labels = read_ids(self.label_path)
+        if ((labels > VERTICAL) & (labels != UNKNOWN)).any():
+            raise InputError(f"{self.label_path} must be a picture of class ids: 0 to {VERTICAL}, or {UNKNOWN}")
         if labels.shape != bgr.shape[:2]:
             sizes = [f"{array.shape[1]}x{array.shape[0]}" for array in (labels, bgr)]
             raise InputError(f"{self.label_path} is {sizes[0]}, but its picture is {sizes[1]}")
-        return bgr, labels.astype(np.uint8)
+        return bgr, labels
 
 
 def labelled_pictures(folder: Path) -> list[LabelledPicture]:
     """In natural order of their names, so that a labelled sequence plays forward."""
     if not ((folder / "images").is_dir() and (folder / "labels").is_dir()):
         raise InputError(f"{folder} is not a labelled folder: it needs images/ and labels/")
-    images = list(filter(is_picture, (folder / "images").iterdir()))
+    images = list_pictures(folder / "images")
     if not images:
         raise InputError(f"{folder / 'images'} holds no pictures")
-    pictures = [LabelledPicture(path, folder / "labels" / f"{path.stem}.png") for path in sorted(images, key=_natural)]
+    refuse_equal_stems(images)
+    depth = depth_of(images)
+    pictures = [LabelledPicture(path, folder / "labels" / f"{path.stem}.png", depth) for path in images]
     for picture in pictures:
         if not picture.label_path.is_file():
             raise InputError(f"{picture.image_path} has no labels: {picture.label_path} is missing")
@@ -53,15 +55,3 @@ def split_held_out(pictures: Sequence[LabelledPicture]) -> tuple[list[LabelledPi
     for position, picture in enumerate(pictures):
         (held_out if position // 10 % 8 == 3 else kept).append(picture)
     return kept, held_out
-
-
-def _natural(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), path.name)
-
-
-def _decode(path: Path, mode: int) -> U8:
-    data = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(data, mode) if data.size else None
-    if picture is None:
-        raise InputError(f"{path} is not a readable picture")
-    return np.asarray(picture)

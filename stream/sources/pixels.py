@@ -3,23 +3,24 @@
 from typing import Any, NamedTuple
 
 import av
-import cv2
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
-from numpy.typing import NDArray
 
 from skyground.arrays import U8
 from skyground.errors import InputError
+from skyground.models.picture_files import MAX_PIXELS, Decoded, Depth, Orientation, check_size
+from skyground.models.picture_files import TURNS as TURNS
 from skyground.stream.result import IDENTITY, Transform
-from skyground.stream.wire import MAX_FRAME_PIXELS, MAX_FRAME_SIDE
-
-SIZE_LIMIT = f"the limit of {MAX_FRAME_PIXELS:,} pixels and {MAX_FRAME_SIDE:,} a side"  # 16K video fits
 
 # For `av.open` and decoders, which then refuse a larger frame before they allocate it.
-DECODER_OPTIONS = {"max_pixels": str(MAX_FRAME_PIXELS)}
+DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 # For `av.open`: before PyAV 19, a title that is not UTF-8 is an error unless this says otherwise.
 ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+
+# Colour matrices, by their numbers in ITU-T H.273. The scaler has no others.
+_BT709, _UNTAGGED = 1, (2, 3)
+_MATRICES = {0, _BT709, *_UNTAGGED, 4, 5, 6, 7, 9}
 
 
 class Upright(NamedTuple):
@@ -27,50 +28,26 @@ class Upright(NamedTuple):
     transform: Transform = IDENTITY
 
 
-class Orientation(NamedTuple):
-    """What makes a stored picture upright: swap its axes, and then mirror it."""
-
-    swap: bool = False
-    flip_x: bool = False
-    flip_y: bool = False
-
-
-# By degrees of clockwise turn.
-TURNS = {
-    0: Orientation(),
-    90: Orientation(swap=True, flip_x=True),
-    180: Orientation(flip_x=True, flip_y=True),
-    270: Orientation(swap=True, flip_y=True),
-}
-
-
-def check_size(width: int, height: int) -> None:
-    if width * height > MAX_FRAME_PIXELS or max(width, height) > MAX_FRAME_SIDE:
-        raise InputError(f"a frame of {width}x{height} is over {SIZE_LIMIT}; scale it down")
-
-
 def orient(picture: Upright, orientation: Orientation) -> Upright:
     """Turns `picture` further. Its transform still leads to the source as stored."""
     if not any(orientation):
         return picture
-    bgr: Any = picture.bgr
-    back = np.vstack([np.reshape(picture.transform, (2, 3)), (0, 0, 1)])
+    return _turned(orientation.apply(picture.bgr), orientation, picture.transform)
+
+
+def upright(picture: Decoded, depth: Depth) -> Upright:
+    return _turned(depth.to_eight_bits(picture.bgr), picture.orientation, IDENTITY)
+
+
+def _turned(bgr: U8, orientation: Orientation, earlier: Transform) -> Upright:
+    back = np.vstack([np.reshape(earlier, (2, 3)), (0, 0, 1)])
     if orientation.swap:
-        bgr, back = cv2.transpose(bgr), back[:, [1, 0, 2]]
+        back = back[:, [1, 0, 2]]
     if orientation.flip_x:
-        bgr, back = cv2.flip(bgr, 1), back @ [(-1, 0, bgr.shape[1] - 1), (0, 1, 0), (0, 0, 1)]
+        back = back @ [(-1, 0, bgr.shape[1] - 1), (0, 1, 0), (0, 0, 1)]
     if orientation.flip_y:
-        bgr, back = cv2.flip(bgr, 0), back @ [(1, 0, 0), (0, -1, bgr.shape[0] - 1), (0, 0, 1)]
+        back = back @ [(1, 0, 0), (0, -1, bgr.shape[0] - 1), (0, 0, 1)]
     return Upright(bgr, tuple(back[:2].ravel().tolist()))
-
-
-def to_eight_bits(values: NDArray[Any]) -> U8:
-    """Cameras put 10 or 12 bits at the bottom of 16, where dropping the low byte would leave a black picture."""
-    if values.dtype == np.uint8:
-        return values
-    peak = values.max()
-    bits = next(bits for bits in (10, 12, 16) if peak < 2**bits)
-    return np.asarray(values >> (bits - 8), np.uint8)
 
 
 class FrameConverter:
@@ -81,6 +58,13 @@ class FrameConverter:
 
     def __call__(self, frame: av.VideoFrame) -> Upright:
         check_size(frame.width, frame.height)
+        if frame.colorspace not in _MATRICES:
+            raise InputError(
+                f"its colour matrix (number {frame.colorspace} of ITU-T H.273) cannot be converted; encode it as BT.709"
+            )
+        short, long = sorted((frame.width, frame.height))
+        if frame.colorspace in _UNTAGGED and (long >= 1280 or short > 576):
+            frame.colorspace = _BT709  # HD's own matrix, as players assume; the scaler would take BT.601
         # The scaler reads range, colour matrix and bit depth from the frame's own tags.
         bgr = self._scaler.reformat(frame, format="bgr24", threads=1).to_ndarray()
         return orient(Upright(np.ascontiguousarray(bgr, np.uint8)), _tagged_orientation(frame))

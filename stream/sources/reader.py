@@ -3,14 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
 from skyground.stream.result import Clock
 from skyground.stream.sources.pixels import Upright
-
-
-class DamagedFrameError(Exception):
-    """One frame cannot be decoded. Those after it may still be whole."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +15,10 @@ class Entry:
     """A frame that is not converted yet, so that passing over it is cheap."""
 
     stamp_ns: int
-    load: Callable[[], Upright]
+    load: Callable[[], Upright] | None  # None for a frame that damage took, which still has its index
     name: str = ""
     frame_id: str = ""
+    log_time_ns: int | None = None
 
 
 class Reader(ABC):
@@ -28,6 +26,7 @@ class Reader(ABC):
     clock: Clock
     rate: float  # frames a second
     count: int | None  # as the source states it, which may be a little off
+    pixel_aspect = Fraction(1)  # a stored pixel's width over its height
     damage = ""  # the first sign that frames are missing
 
     @abstractmethod

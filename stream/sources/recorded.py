@@ -6,15 +6,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from skyground.errors import InputError, SettingsError, needs_extra
-from skyground.models.picture_files import PICTURE_SUFFIXES
+from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.recording import is_recording
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
-from skyground.stream.sources.pictures import Pictures, list_pictures
-from skyground.stream.sources.pixels import TURNS, orient
-from skyground.stream.sources.reader import DamagedFrameError, Reader
+from skyground.stream.sources.pictures import Pictures
+from skyground.stream.sources.pixels import TURNS, Upright, orient
+from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.sources.selection import Selection
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.sources.timing import SECOND, Playhead
 from skyground.stream.sources.video_file import VideoFile
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class RecordedSource:
         self.rate = reader.rate / selection.stride  # frames a second
         self.count = reader.count and selection.count(reader.count, reader.rate)  # expected, for progress
         self.origin_ns = 0  # the stamp of the source's first frame, from which --start and --end count
+        self.drops = 0  # chosen frames that damage took, so far
         self._frames = self._select(selection, rotate)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 
@@ -50,10 +51,11 @@ class RecordedSource:
     def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
         reader = self._reader
         index, elapsed_ns, in_range, taken = -1, 0, 0, 0
+        playhead = Playhead(reader.rate)
         for index, entry in enumerate(reader):
             if index == 0:
                 self.origin_ns = entry.stamp_ns
-            elapsed_ns = entry.stamp_ns - self.origin_ns
+            elapsed_ns = playhead.advance(entry.stamp_ns)
             if selection.is_late(elapsed_ns):
                 break
             if not in_range and selection.is_early(elapsed_ns):
@@ -61,11 +63,11 @@ class RecordedSource:
             in_range += 1
             if (in_range - 1) % selection.stride:
                 continue
-            try:
-                bgr, transform = orient(entry.load(), TURNS[rotate])
-            except DamagedFrameError as error:
-                reader.note_damage(str(error))
+            picture = self._load(entry)
+            if picture is None:
+                self.drops += 1
                 continue
+            bgr, transform = orient(picture, TURNS[rotate])
             taken += 1
             yield Frame(
                 bgr=bgr,
@@ -75,13 +77,25 @@ class RecordedSource:
                 name=entry.name or f"{index:06d}",
                 transform=transform,
                 frame_id=entry.frame_id,
+                drops=self.drops,
+                elapsed_ns=elapsed_ns,
+                log_time_ns=entry.log_time_ns,
+                pixel_aspect=reader.pixel_aspect if transform[0] else 1 / reader.pixel_aspect,
             )
         if index >= 0 and not in_range:
             raise InputError(f"no frames between --start and --end; the last one read is at {elapsed_ns / SECOND:g} s")
         if not taken:
             raise InputError(f"no frames could be read: {reader.damage or 'it holds none'}")
         if reader.damage:
-            log.warning("%s is partial: %s", reader.path, reader.damage)
+            skipped = f" (frames skipped: {self.drops})" if self.drops else ""
+            log.warning("%s is partial: %s%s", reader.path, reader.damage, skipped)
+
+    def _load(self, entry: Entry) -> Upright | None:
+        try:
+            return entry.load() if entry.load else None
+        except DamagedFrameError as error:
+            self._reader.note_damage(str(error))
+            return None
 
 
 @contextmanager
@@ -100,6 +114,7 @@ def open_recorded(
     """Opens a drive, or raises an InputError that names it.
 
     `fps` or a `timestamps` file times a folder's pictures; `fps` also serves a video that has no stamps of its own.
+    `topic` chooses among a bag's cameras, and `track` among a video's, from 0.
     `rotate` is a clockwise turn in degrees, after any that the file's tags ask for.
     """
     path = Path(path)
@@ -108,7 +123,7 @@ def open_recorded(
         raise SettingsError("give either --fps or --timestamps, not both")
     with ExitStack() as resources:
         with _naming(path):
-            source = RecordedSource(_open_reader(path, resources, topic, fps, timestamps), selection, rotate)
+            source = RecordedSource(_open_reader(path, resources, topic, track, fps, timestamps), selection, rotate)
         yield source
 
 
@@ -127,7 +142,7 @@ def is_bag(path: Path) -> bool:
 
 
 def _open_reader(
-    path: Path, resources: ExitStack, topic: str | None, fps: float | None, timestamps: Path | None
+    path: Path, resources: ExitStack, topic: str | None, track: int | None, fps: float | None, timestamps: Path | None
 ) -> Reader:
     if not path.exists():
         raise InputError("no such file or folder")
@@ -135,6 +150,9 @@ def _open_reader(
         raise InputError("the file is empty")
     if is_recording(path):
         raise InputError("this is a Skyground recording, which holds labels and no pictures; name its source")
+    is_pictures = path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
+    if track is not None and (is_pictures or is_bag(path)):
+        raise InputError("--track is for videos, and this is not one")
     if is_bag(path):
         if fps or timestamps:
             raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
@@ -143,11 +161,11 @@ def _open_reader(
         return BagCamera(path, resources, topic=topic)
     if topic:
         raise InputError("--topic is for bags, and this is not one")
-    if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
+    if is_pictures:
         return Pictures(path, fps=fps, timestamps=timestamps)
     if timestamps:
         raise InputError("--timestamps is for picture folders, and this is not one")
-    return VideoFile(path, resources, fps=fps)
+    return VideoFile(path, resources, track=track, fps=fps)
 
 
 @contextmanager

@@ -1,18 +1,28 @@
-"""KITTI-style timestamps files: a line for each picture, with a date and time or a number of seconds."""
+"""KITTI-style timestamps files: a line for each picture, with a date and time or a number."""
 
+import codecs
+import logging
 import re
+import statistics
 from datetime import datetime
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 from skyground.errors import InputError
 from skyground.stream.result import Clock
 from skyground.stream.sources.timing import SECOND
 
+log = logging.getLogger(__name__)
+
 # `datetime` stops at microseconds, so the fraction is read apart.
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)[ T]+(\d\d:\d\d:\d\d)(?:[.,](\d+))?\s*(Z|[+-]\d\d:?\d\d)?")
-_SECONDS = re.compile(r"\+?\d+(\.\d*)?([eE][+-]?\d{1,2})?")
-_YEAR_2001 = 10**9 * SECOND  # a larger count of seconds is Unix time
+_NUMBER = re.compile(r"\+?\d{1,20}(\.\d*)?([eE][+-]?\d{1,2})?")
+_CELL_MARKS = ' \t\xa0",;'  # a spreadsheet adds quotes and empty cells
+_UNITS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_SHORT_UNITS = dict(zip(("s", "ms", "us", "ns"), _UNITS, strict=True))
+_UNIT_LINE = re.compile(rf"#?\s*(?:.*[\[(_])?({'|'.join([*_UNITS, *_SHORT_UNITS])})[\])]?")  # "# ms", "time [ms]"
+_YEAR_2001, _YEAR_2100 = 10**9 * SECOND, 4_102_444_800 * SECOND  # a count between them is Unix time
 
 
 def find_timestamps(folder: Path) -> Path | None:
@@ -24,36 +34,66 @@ def find_timestamps(folder: Path) -> Path | None:
 
 def read_timestamps(path: Path) -> tuple[list[int], Clock]:
     """Nanoseconds, and what they count from. A date with no zone is UTC."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    stamps = []
-    for number, line in enumerate(lines, 1):
-        if text := line.partition("#")[0].strip(' \t",;'):  # a spreadsheet adds quotes and empty cells
+    lines = _read_lines(path)
+    stated = _UNIT_LINE.fullmatch(lines[0][1].lower()) if lines else None
+    times, dated = [], False
+    for number, line in lines[bool(stated) :]:
+        if text := line.partition("#")[0].strip(_CELL_MARKS):
             try:
-                stamps.append(_parse(text))
+                times.append(_parse(text))
             except ValueError as error:
                 raise InputError(
                     f"{path}, line {number}: {text[:60]!r} is neither a time like 2011-09-26 13:02:25.964 "
-                    "nor seconds like 0.103"
+                    "nor a number like 0.103"
                 ) from error
-    if len(stamps) > 1 and len(set(stamps)) <= len(stamps) / 2:
+            dated = dated or ":" in text
+    if len(times) > 1 and len(set(times)) <= len(times) / 2:
         raise InputError(f"{path}: most of its times repeat, as if rounded; use the original file, or --fps")
+    unit = "seconds" if dated else _SHORT_UNITS.get(stated[1], stated[1]) if stated else _unit_of(times, path)
+    stamps = [round(time * _UNITS[unit]) for time in times]
+    if not all(0 <= stamp < 2**63 for stamp in stamps):
+        raise InputError(f"{path}: read as {unit}, its times are not all between 1970 and 2262")
     return stamps, "unix" if stamps and stamps[0] >= _YEAR_2001 else "media"
 
 
-def _parse(text: str) -> int:
+def _read_lines(path: Path) -> list[tuple[int, str]]:
+    """Those that hold anything, with their numbers."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    # Times are ASCII, so the encoding of a comment does not matter.
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    lines = data.decode("utf-16" if is_wide else "utf-8-sig", "replace").splitlines()
+    return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip(_CELL_MARKS))]
+
+
+def _unit_of(times: list[Decimal], path: Path) -> str:
+    """The one in which the times are dates of this century, or else in which they step as a camera's do."""
+    steps = [later - earlier for earlier, later in pairwise(times) if later > earlier]
+    step = statistics.median(steps) if steps else 0
+    for unit, size in _UNITS.items():
+        if times and _YEAR_2001 <= times[0] * size < _YEAR_2100 and step * size <= 3600 * SECOND:
+            return unit
+    if step < 5:
+        return "seconds"
+    if step % 30:  # whole half-minutes may well be a time-lapse
+        for unit, size in _UNITS.items():
+            if SECOND / 65 <= step * size <= 2 * SECOND:
+                log.warning("%s: reading its times as %s; a first line of '# seconds' says otherwise", path, unit)
+                return unit
+    raise InputError(
+        f"{path}: its times are {step:f} apart, in a unit that is not clear; "
+        "add a first line that names it: '# seconds', '# ms', '# us' or '# ns'"
+    )
+
+
+def _parse(text: str) -> Decimal:
+    """A date gives Unix seconds."""
     if date := _DATE.fullmatch(text):
         day, time, fraction, zone = date.groups("")
         moment = datetime.strptime(f"{day} {time}{zone or 'Z'}", "%Y-%m-%d %H:%M:%S%z")
-        seconds = int(moment.timestamp()) + Decimal(f"0.{fraction}")
-    elif _SECONDS.fullmatch(text):
-        seconds = Decimal(text)
-    else:
+        return int(moment.timestamp()) + Decimal(f"0.{fraction}")
+    if not _NUMBER.fullmatch(text) or Decimal(text) >= 2**63:
         raise ValueError(text)
-    if not 0 <= seconds * SECOND < 2**63:
-        raise ValueError(text)
-    return round(seconds * SECOND)
+    return Decimal(text)

@@ -47,7 +47,7 @@ class Bag:
                 try:  # recorded with --compression-mode message
                     yield stored._replace(data=zstandard.decompress(stored.data, MAX_RECORD_BYTES))
                 except zstandard.ZstdError:
-                    self._note_damage("a message is damaged")
+                    yield stored._replace(data=b"")  # so that it is counted as damaged
 
     def _unpacked(self, file: Path, resources: ExitStack) -> Path:
         if file.suffix != ".zstd":

@@ -2,51 +2,75 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from skyground.errors import InputError
+from skyground.models.picture_files import DamagedFrameError, Depth
 from skyground.stream.sources.bags.bag import Bag
 from skyground.stream.sources.bags.images import RAW_ENCODINGS, decode_image
 from skyground.stream.sources.bags.messages import Picture, holds_pictures, parse
 from skyground.stream.sources.bags.packets import decode_packets, video_decoder
-from skyground.stream.sources.reader import DamagedFrameError, Entry, Reader
-from skyground.stream.sources.timing import typical_rate
+from skyground.stream.sources.pixels import Upright, upright
+from skyground.stream.sources.reader import Entry, Reader
+from skyground.stream.sources.timing import SECOND, missing_stamps, typical_rate
 
 _DEPTH_FORMAT = re.compile(r"16[us]c1|32[fs]c1|64fc1|.*compresseddepth")
+_FIRST_MESSAGES = 30  # that give the rate, and the distance from log time to header time
 
 
 class BagCamera(Reader):
     def __init__(self, path: Path, resources: ExitStack, *, topic: str | None) -> None:
         self.path = path
         self.clock = "ros"
-        self._by_log_time = False
+        self._hole = False  # whether there was damage since the last message
         self._bag = Bag(path, resources, self.note_damage)
         self._topic = self._choose(topic)
         self.count = sum(count for each, count in self._bag.topics.items() if each.name == self._topic)
-        # Some drivers leave every stamp at zero, while a simulation's clock only starts there.
-        self._by_log_time = not any(self._first_stamps())
-        self.rate = typical_rate(self._first_stamps())
+        first = [(each.stamp_ns, each.log_ns) for each in islice(self._whole(self._topic), _FIRST_MESSAGES)]
+        self._first_offset_ns = next((stamp_ns - log_ns for stamp_ns, log_ns in first if stamp_ns), 0)
+        self.rate = typical_rate(stamp_ns or log_ns + self._first_offset_ns for stamp_ns, log_ns in first)
+        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)))
 
     def __iter__(self) -> Iterator[Entry]:
-        pictures = self._pictures(self._topic)
-        if decoder := video_decoder(next(self._pictures(self._topic))):
-            return decode_packets(pictures, decoder, self.note_damage)
-        return (Entry(each.stamp_ns, partial(decode_image, each), frame_id=each.frame_id) for each in pictures)
+        if decoder := video_decoder(next(self._whole(self._topic))):
+            return decode_packets(self._pictures(), decoder, super().note_damage)
+        return (picture.entry(partial(self._load, picture)) for picture in self._pictures())
 
-    def _pictures(self, name: str) -> Iterator[Picture]:
-        for stored in self._bag.messages({name}):
+    def note_damage(self, sign: str) -> None:
+        super().note_damage(sign)
+        self._hole = True
+
+    def _load(self, picture: Picture) -> Upright:
+        return upright(decode_image(picture), self._depth)
+
+    def _pictures(self) -> Iterator[Picture]:
+        """Each with a stamp, and with a lost one in the place of each that damage took."""
+        offset_ns, last_ns = self._first_offset_ns, None
+        for stored in self._bag.messages({self._topic}):
             try:
                 picture = parse(stored)
             except DamagedFrameError as error:
-                self.note_damage(str(error))
-                continue
-            yield picture._replace(stamp_ns=stored.log_ns) if self._by_log_time else picture
+                super().note_damage(str(error))
+                picture = Picture(0, stored.log_ns, lost=True)
+            # Some drivers leave stamps at zero, while a simulation's clock only starts there.
+            if picture.stamp_ns:
+                offset_ns = picture.stamp_ns - picture.log_ns
+            elif picture.lost or not offset_ns or picture.log_ns + offset_ns >= SECOND:
+                picture = picture._replace(stamp_ns=picture.log_ns + offset_ns)
+            if self._hole and last_ns is not None:
+                for stamp_ns in missing_stamps(last_ns, picture.stamp_ns, self.rate):
+                    yield Picture(stamp_ns, stamp_ns - offset_ns, lost=True)
+            last_ns = picture.stamp_ns
+            yield picture
+            self._hole = False
 
-    def _first_stamps(self) -> Iterator[int]:
-        return (picture.stamp_ns for picture in islice(self._pictures(self._topic), 15))
+    def _whole(self, name: str) -> Iterator[Picture]:
+        for stored in self._bag.messages({name}):
+            with suppress(DamagedFrameError):
+                yield parse(stored)
 
     def _choose(self, wanted: str | None) -> str:
         names = sorted({topic.name for topic in self._bag.topics if holds_pictures(topic)})
@@ -69,7 +93,7 @@ class BagCamera(Reader):
     def _objection(self, name: str) -> str:
         """Why a topic cannot be labelled, judged by its first message."""
         try:
-            first = next(self._pictures(name), None)
+            first = next(self._whole(name), None)
         except InputError as error:
             return str(error)
         if first is None:

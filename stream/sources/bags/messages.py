@@ -1,6 +1,7 @@
 """The kinds of message that hold a camera's pictures, brought to one shape."""
 
 import re
+import struct
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -13,8 +14,10 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from skyground.errors import InputError
+from skyground.models.picture_files import DamagedFrameError
 from skyground.stream.sources.bags.storage import Stored, Topic
-from skyground.stream.sources.reader import DamagedFrameError
+from skyground.stream.sources.pixels import Upright
+from skyground.stream.sources.reader import Entry
 from skyground.stream.sources.timing import SECOND
 
 # With a definition for the bags that carry none. The two of sensor_msgs come with `rosbags`.
@@ -28,18 +31,28 @@ _CAMERA_TYPES = {
     "ffmpeg_image_transport_msgs/FFMPEGPacket": "std_msgs/Header header\nint32 width\nint32 height\n"
     "string encoding\nuint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data",
 }
+# What a damaged message raises. Older releases of `rosbags` do not wrap their errors.
+_DAMAGE = (SerdeError, DecodeError, UnicodeDecodeError, AssertionError, IndexError, ValueError, struct.error)
+# image_transport's zstd topic: height, width, is_bigendian, step and the length of the encoding's name, which follows.
+_ZSTD_HEAD = struct.Struct("<II?II")
 
 
 class Picture(NamedTuple):
     stamp_ns: int
-    frame_id: str
-    format: str  # a raw image's encoding, or the format of a compressed one or a packet; lower case
-    data: memoryview
-    raw: bool
-    width: int
-    height: int
-    step: int  # bytes from one row of a raw image to the next
-    big_endian: bool
+    log_ns: int
+    frame_id: str = ""
+    format: str = ""  # a raw image's encoding, or the format of a compressed one or a packet; lower case
+    data: memoryview = memoryview(b"")
+    raw: bool = False
+    width: int = 0
+    height: int = 0
+    step: int = 0  # bytes from one row of a raw image to the next
+    big_endian: bool = False
+    packed: bool = False  # a raw image whose data is compressed
+    lost: bool = False  # it only keeps the place of a message that damage took
+
+    def entry(self, load: Callable[[], Upright] | None) -> Entry:
+        return Entry(self.stamp_ns, None if self.lost else load, frame_id=self.frame_id, log_time_ns=self.log_ns)
 
 
 def holds_pictures(topic: Topic) -> bool:
@@ -48,16 +61,30 @@ def holds_pictures(topic: Topic) -> bool:
 
 
 def parse(stored: Stored) -> Picture:
+    deserialize = _deserializer(stored.topic)
     try:
-        message = _deserializer(stored.topic)(stored.data)
-    except (SerdeError, DecodeError, UnicodeDecodeError) as error:
+        picture = _picture(deserialize(stored.data), stored)
+        return _zstd_picture(picture) if picture.format == "zstd" else picture
+    except _DAMAGE as error:
         raise DamagedFrameError("a message is damaged") from error
+
+
+def _zstd_picture(picture: Picture) -> Picture:
+    height, width, big_endian, step, length = _ZSTD_HEAD.unpack_from(picture.data)
+    rest = picture.data[_ZSTD_HEAD.size :]
+    encoding = bytes(rest[:length]).decode().lower()
+    picture = picture._replace(format=encoding, data=rest[length:], raw=True, packed=True)
+    return picture._replace(width=width, height=height, step=step, big_endian=big_endian)
+
+
+def _picture(message: Any, stored: Stored) -> Picture:
     header = getattr(message, "header", message)
     stamp = header.stamp if hasattr(header, "stamp") else header.timestamp
     protobuf = stored.topic.encoding == "protobuf"
     seconds, nanoseconds = (stamp.seconds, stamp.nanos) if protobuf else (stamp.sec, stamp.nanosec)
     return Picture(
         stamp_ns=seconds * SECOND + nanoseconds,
+        log_ns=stored.log_ns,
         frame_id=header.frame_id,
         format=(message.format if hasattr(message, "format") else message.encoding).strip().lower(),
         data=memoryview(message.data),
