@@ -1,30 +1,12 @@
-"""Quick measures of a grey picture: its range and detail, and how it differs from another."""
+"""How much a grey picture differs from another."""
 
 import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.kernels.jit import kernel
 
-_STRIDE = 4  # pixels between the points that are compared for a step
 _CHANGE, _LEAST_CHANGE = 0.2, 8  # of the picture's contrast, and in grey levels
 _LEAST_GAIN, _MOST_OFFSET = 0.6, 50  # what exposure may do between two frames
-
-
-@kernel
-def survey(grey: U8, outlying: float, step: int) -> tuple[int, int, int]:
-    """The darkest and brightest levels but for an `outlying` share each, and how many near pairs differ over `step`."""
-    counts = np.zeros(256, np.int32)
-    for level in grey.reshape(-1):
-        counts[level] += 1
-    darkest = brightest = below = steps = 0
-    for count in counts:
-        below += int(count)
-        darkest += below < outlying * grey.size
-        brightest += below < (1 - outlying) * grey.size
-    for y in range(0, grey.shape[0], _STRIDE):
-        for x in range(_STRIDE, grey.shape[1], _STRIDE):
-            steps += int(abs(np.int32(grey[y, x]) - np.int32(grey[y, x - _STRIDE])) > step)
-    return darkest, brightest, steps
 
 
 @kernel

@@ -1,8 +1,9 @@
 """The labeler: frames in, results out."""
 
-from collections.abc import Callable, Generator, Iterable
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 
 from skyground.arrays import U8
 from skyground.configs.settings import LEAST_ENCODER_PIXELS
-from skyground.errors import SettingsError
+from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.classifier import Classifier
 from skyground.models.encoder import Encoder
@@ -18,7 +19,10 @@ from skyground.stream.frame import Frame
 from skyground.stream.observer import Observation, Observer
 from skyground.stream.overlap import run_ahead
 from skyground.stream.result import Result
+from skyground.stream.scene import Scene
 from skyground.stream.window import Window
+
+_BLIND_VOTE = 1e-3  # of a frame's usual weight in the window
 
 
 class Labeler:
@@ -27,6 +31,8 @@ class Labeler:
     `model` is a bundle, which brings the settings it was trained with and so takes the place of `preset`. `config` is a
     TOML file laid over those. From two `threads` up, the encoder works beside the caller. `threads` also limits
     OpenCV's threads, for the whole process.
+
+    Calls from several threads take turns, and their frames make one history: give each camera a labeler of its own.
     """
 
     def __init__(
@@ -47,31 +53,48 @@ class Labeler:
         self._encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
         self._groups = bundle.trees.groups
+        self._turn = threading.RLock()
+        self._ahead: Generator[tuple[Frame, Scene], None, None] | None = None
         self._start()
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        return self._conclude(self._observer.observe(bgr, stamp_ns, self._helper))
+        with self._alone():
+            return self._conclude(self._observer.observe(bgr, stamp_ns, self._helper))
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a recorded source with the result that `update` would give it.
 
         With two threads or more, flow and the encoder work some frames ahead of the other stages. So frames must not
-        share a buffer, and a labeler that is left before the end must be `reset`.
+        share a buffer. To stop early, or to make another call before the end, ends the run and forgets its history.
         """
         if self._helper is None:
             yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
             return
-        observer = self._observer
-        scenes = run_ahead(
-            frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow, observer.encode
-        )
-        with closing(scenes):
-            yield from ((frame, self._conclude(observer.divide(scene))) for frame, scene in scenes)
+        with self._alone():
+            observer = self._observer
+            scenes = self._ahead = run_ahead(
+                frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow, observer.encode
+            )
+        try:
+            while True:
+                with self._turn:
+                    if self._ahead is not scenes:
+                        raise InputError("another call on this labeler ended update_all; use one labeler for each")
+                    if (step := next(scenes, None)) is None:
+                        self._ahead = None
+                        return
+                    result = self._conclude(observer.divide(step[1]))
+                yield step[0], result
+        finally:
+            with self._turn:
+                if self._ahead is scenes:
+                    self._stop_ahead()
 
     def reset(self) -> None:
         """Forgets all history: the next frame is labelled as a single picture."""
-        self._observer.reset()
+        with self._alone():
+            self._observer.reset()
 
     def warm_up(self, regions: bool = False) -> None:
         """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.
@@ -79,27 +102,42 @@ class Labeler:
         With `regions`, it also readies those that build a result's hierarchy when it is asked for, as by the live view.
         """
         tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
-        tiles[:5, :5] = 0
+        tiles[:5, :5] = 0  # a black patch, for the kernels that only blindness needs
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
         glance = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # the encoder needs no compiling
-        self._observer = Observer(glance, self._groups, self._encoder)
-        for index in range(3):  # the third is the first to chain two flows
-            result = self.update(picture, index * 10**8)
-        if regions:
-            dict(result.regions)
-        self._start()
+        with self._alone():
+            self._observer = Observer(glance, self._groups, self._encoder)
+            for index in range(3):  # the third is the first to chain two flows
+                result = self.update(picture, index * 10**8)
+            if regions:
+                dict(result.regions)
+            self._start()
 
     def watch_stages(self, on_stage: Callable[[str], None]) -> None:
         """`on_stage` is called with each stage's name as it ends."""
         self._observer.on_stage = on_stage
 
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        with self._turn:
+            self._stop_ahead()
+            yield
+
+    def _stop_ahead(self) -> None:
+        if self._ahead is not None:
+            self._ahead.close()
+            self._ahead = None
+            self._observer.reset()  # the early stages have seen frames that the later ones have not
+
     def _conclude(self, seen: Observation) -> Result:
         posteriors = self._classifier.posteriors(seen.features, seen.regions.members)
         self._observer.on_stage("trees")
+        # What was guessed while blind must not outvote what is seen when the view returns.
+        posteriors[seen.blindness.hides(posteriors)] *= _BLIND_VOTE
         posteriors = self._window.add(seen.segments.overlaps, posteriors)
         self._observer.on_stage("window")
         # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-        weights = np.rint(255 * posteriors * ~seen.unseen[:, None]).astype(np.uint8)
+        weights = np.rint(255 * posteriors * ~seen.blindness.hides(posteriors)[:, None]).astype(np.uint8)
         picture = seen.scene.picture
         self._frames += 1
         return Result(

@@ -10,7 +10,7 @@ from skyground.arrays import F32, U8, Bool
 from skyground.configs.settings import FeatureGroup, Settings
 from skyground.models.encoder import Encoder
 from skyground.models.schema import MOTION_GROUPS
-from skyground.stream.evidence import unlit_segments
+from skyground.stream.evidence import Blindness, judge_segments
 from skyground.stream.features.describe import describe
 from skyground.stream.hierarchy import Hierarchy, Regions
 from skyground.stream.key_frames import KeyFrames
@@ -25,7 +25,12 @@ class Observation:
     hierarchy: Hierarchy
     regions: Regions
     features: F32  # columns x regions
-    unseen: Bool  # for each segment: the picture holds no evidence there
+    blindness: Blindness
+
+    @property
+    def unseen(self) -> Bool:
+        """For each segment: the picture holds no evidence there for any class."""
+        return np.asarray(self.blindness.barred.all(axis=1))
 
     @property
     def segments(self) -> Segments:
@@ -75,6 +80,6 @@ class Observer:
         regions = hierarchy.regions(self._settings.hierarchy.levels)
         self.on_stage("hierarchy")
         features = describe(regions, scene, self._groups)
-        unseen = np.ones(len(segments), np.bool_) if scene.blank else unlit_segments(scene.picture, segments)
+        blindness = judge_segments(scene.picture, scene.grades, segments)
         self.on_stage("features")
-        return Observation(scene, hierarchy, regions, features, unseen)
+        return Observation(scene, hierarchy, regions, features, blindness)

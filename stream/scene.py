@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from skyground.arrays import U8
 from skyground.configs.settings import FlowSettings
 from skyground.stream import evidence
 from skyground.stream.flow import Flow, FlowTracker
@@ -19,7 +20,7 @@ _JOLT_SHARE = 0.12  # the same scene, but too changed to carry the encoder's vie
 @dataclass(frozen=True, eq=False)
 class Scene:
     picture: Picture
-    blank: bool  # it holds no evidence at all
+    grades: U8  # of the evidence in each cell
     flow: Flow | None  # back to the last frame; None where history starts again
     flows: Mapping[int, Flow]  # by lag; one that the history does not reach is absent
     jolted: bool  # too changed to carry the encoder's view into
@@ -36,12 +37,22 @@ class SceneTracker:
     def reset(self) -> None:
         self._flow = FlowTracker(self._settings)
         self._last: Picture | None = None
+        self._grades: U8 | None = None
         self._seconds, self._blank = _NOMINAL_SECONDS, False
 
     def advance(self, picture: Picture) -> Scene:
-        blank = evidence.is_blank(picture, self._blank)
+        same_size = self._last and self._last.original.shape == picture.original.shape
+        last = self._grades if same_size else None
+        grades = evidence.grade_cells(picture, last)
+        blank = bool((grades == evidence.HIDDEN).all())
         flow, jolted = self._follow(picture, blank)
-        return Scene(picture, blank, flow, self._flow.lagged() if self._with_lags else {}, jolted)
+        if last is not None and last.any() and not blank:
+            if flow is None:
+                grades = evidence.grade_cells(picture)  # as a single picture
+            # A blur can clear with little change in level, and the encoder's view of it must not be carried on.
+            jolted |= bool(((last == evidence.HIDDEN) & (grades == evidence.SEEN)).mean() > _JOLT_SHARE)
+        self._grades = grades
+        return Scene(picture, grades, flow, self._flow.lagged() if self._with_lags else {}, jolted)
 
     def _follow(self, picture: Picture, blank: bool) -> tuple[Flow | None, bool]:
         """The flow back to the last frame, and whether it was a jolt. None, with history forgotten, after a break."""

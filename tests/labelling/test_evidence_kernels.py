@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.kernels import contrast, staleness
+from skyground.kernels import contrast, detail, staleness
 
 
 def test_staleness_ignores_exposure_and_marks_what_is_outside(rng):
@@ -45,10 +45,29 @@ def test_with_nobody_to_ask_a_segment_keeps_its_posteriors():
     assert staleness.mend(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
 
 
-def test_the_survey_gives_quantiles_and_steps(rng):
-    grey = rng.normal(120, 30, (21, 33)).clip(0, 255).astype(np.uint8)
-    steps = np.count_nonzero(np.abs(np.diff(grey[::4, ::4].astype(int))) > 40)
-    assert contrast.survey(grey, 0.02, 40) == (*np.quantile(grey, (0.02, 0.98), method="inverted_cdf"), steps)
+def test_cell_energies_are_mean_squared_second_differences(rng):
+    grey = rng.integers(0, 256, (24, 40), np.uint8)
+    energies, levels = detail.cell_energies(grey)
+
+    def pooled(plane, side):
+        return plane.reshape(len(plane) // side, side, -1, side).mean(axis=(1, 3))
+
+    for octave in range(detail.OCTAVES):
+        for along, axis in enumerate((1, 0)):
+            bends = np.diff(pooled(grey, 2**octave), 2, axis=axis)
+            bends = np.pad(bends, [(1, 1) if each == axis else (0, 0) for each in range(2)], "edge")
+            np.testing.assert_allclose(energies[octave, along], pooled(bends**2 / 6, 8 >> octave), rtol=1e-4)
+    np.testing.assert_allclose(levels, pooled(grey, 8))
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 4), (3, 2), (9, 13), (10, 1)])
+def test_windows_that_cost_nothing_are_covered(rng, height, width):
+    costs, expected = rng.integers(-2, 5, (9, 13)).astype(np.float32), np.zeros((9, 13), np.uint8)
+    for y in range(10 - height):
+        for x in range(14 - width):
+            window = np.s_[y : y + height, x : x + width]
+            expected[window] |= costs[window].sum() <= 0
+    assert np.array_equal(detail.covered_by_windows(costs, height, width), expected)
 
 
 def test_only_what_exposure_cannot_explain_counts_as_change(rng):
