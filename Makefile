@@ -10,9 +10,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 # What CI runs again with the oldest and the newest libraries: sources, sinks, the labeler and the wire.
 LIBRARY_TESTS := $(addprefix tests/, \
-	labelling/test_jit.py labelling/test_labeler.py live/test_address.py live/test_camera.py live/test_stream.py \
+	labelling/test_jit.py labelling/test_labeler.py live/test_address.py live/test_camera*.py live/test_stream.py \
 	live/test_wire.py replay/test_bags.py replay/test_folders.py replay/test_recording.py replay/test_sinks.py \
-	replay/test_videos.py)
+	replay/test_holes.py replay/test_videos.py)
 KERNEL_TESTS := $(addprefix tests/, \
 	labelling/test_*_kernels.py labelling/test_fusion.py labelling/test_lab.py labelling/test_lanes.py \
 	labelling/test_scorers.py propagation/test_colour_smoothing.py propagation/test_forest.py propagation/test_links.py)
