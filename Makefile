@@ -17,13 +17,16 @@ KERNEL_TESTS := $(addprefix tests/, \
 	labelling/test_*_kernels.py labelling/test_fusion.py labelling/test_lab.py labelling/test_lanes.py \
 	labelling/test_scorers.py propagation/test_colour_smoothing.py propagation/test_forest.py propagation/test_links.py)
 
-.PHONY: demo test wheel test-oldest test-newest test-arm lint constraints
+.PHONY: demo test reference wheel test-oldest test-newest test-arm lint constraints
 
 demo: .venv/installed
 	$(BIN)/skyground demo $(ARGS)
 
 test: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+reference: .venv/installed-$(EXTRAS)
+	$(BIN)/python -m pytest tests/reference --renew-reference
 
 wheel: .venv/installed-$(EXTRAS)
 	rm -rf build/wheel

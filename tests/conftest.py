@@ -20,6 +20,10 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--renew-reference", action="store_true", help="Store the reference replay's results afresh.")
+
+
 def fail_if_skipped_in_ci(report):
     """The data is not the project's to hand out, so its absence is the one excuse."""
     if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):

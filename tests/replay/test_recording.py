@@ -50,7 +50,7 @@ sink = Recorder(Path({str(path)!r}), settings={{}}, model="")
 @pytest.mark.parametrize("name", ["format-1.mcap", "format-1-ros.mcap"])
 def test_recordings_of_format_1_open_whole(name):
     """These files stand for those that users hold. Never write them again."""
-    with Recording(Path(__file__).parent / name) as recording:
+    with Recording(Path(__file__).parents[1] / "released" / name) as recording:
         assert_same_results(recording, RESULTS[:12])
         assert (recording.model, recording.settings) == ("abc123", {"window": {"frames": 25}})
         assert not recording.partial
