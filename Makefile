@@ -10,12 +10,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 
 # What CI runs again with the oldest and the newest libraries: sources, sinks, the labeler and the wire.
 LIBRARY_TESTS := $(addprefix tests/, \
-	labelling/test_jit.py labelling/test_labeler.py live/test_address.py live/test_camera*.py live/test_stream.py \
-	live/test_wire.py replay/test_bags.py replay/test_folders.py replay/test_recording.py replay/test_sinks.py \
-	replay/test_holes.py replay/test_videos.py)
+	kernels/test_jit.py released stream/pipeline/test_labeler.py stream/sinks stream/sources/bags stream/sources/files \
+	stream/sources/live/test_address.py stream/sources/live/test_camera.py stream/test_recording.py stream/transport)
 KERNEL_TESTS := $(addprefix tests/, \
-	labelling/test_*_kernels.py labelling/test_fusion.py labelling/test_lab.py labelling/test_lanes.py \
-	labelling/test_scorers.py propagation/test_colour_smoothing.py propagation/test_forest.py propagation/test_links.py)
+	kernels/image kernels/propagation kernels/segments kernels/trees kernels/test_lanes.py models/trees)
 
 .PHONY: demo test reference wheel test-oldest test-newest test-arm lint constraints
 

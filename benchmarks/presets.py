@@ -13,7 +13,7 @@ from skyground.models.scaling import resize
 from skyground.models.training.folders import labelled_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.scoring import score
+from skyground.tools.evaluation.scoring import score
 
 PRESETS = ("fast", "default", "paper")
 Others = Annotated[list[str] | None, typer.Option(help="A labeler measured elsewhere: NAME,MILLISECONDS,MIOU.")]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import av
 import psutil
-from live.servers import Feeder, RtspServer, encode, unused_port
+from support.servers import Feeder, RtspServer, encode, unused_port
 
 SKYGROUND = [sys.executable, "-c", "from skyground.tools.cli import main; main()"]
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 import typer
-from live.servers import Background, RtspServer, wait_until
 from rtsp_rig import cpu_seconds, encode_clip, rtsp_run
+from support.servers import Background, RtspServer, wait_until
 
 from skyground import Subscriber
 

@@ -1,1 +1,1 @@
-"""Compiled loops: arrays in, arrays out, with no I/O and no settings objects."""
+"""numba loops: arrays in, arrays out. `jit.py` compiles them, and `lanes.py` gives them eight-wide vectors."""

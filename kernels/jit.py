@@ -15,7 +15,7 @@ from numba.core import caching, event, serialize
 
 _log = logging.getLogger(__name__)
 # numba's cache watches only a kernel's own file. With this in its name, it also notices a change to what it imports.
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,1 +1,1 @@
-"""What is learnt: classes, feature schema, bundles, scorers and the encoder."""
+"""What is learnt, and the files that it is learnt from: classes, bundles, the encoder, pictures and masks."""

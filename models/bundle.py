@@ -16,9 +16,9 @@ from pydantic import Field
 from skyground.configs.loading import Section, validate
 from skyground.configs.settings import FeatureGroup, Settings, load_preset
 from skyground.errors import ModelError, OutputError
-from skyground.models import schema
-from skyground.models.classifier import Trees
 from skyground.models.encoder import WEIGHTS, EncoderSpec
+from skyground.models.trees import schema
+from skyground.models.trees.classifier import Trees
 
 FORMAT = 1
 _MANIFEST = "manifest.json"

@@ -1,1 +1,1 @@
-"""The path of a frame: from a source, through the labeler, to the sinks."""
+"""The path of a frame: from `sources/`, through `pipeline/`, to `transport/` and `sinks/`. `loop.py` joins them."""

@@ -10,20 +10,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from skyground.errors import InputError, OutputError, SkygroundError
-from skyground.stream.body import BodyMask
 from skyground.stream.frame import Frame
-from skyground.stream.health import Health
-from skyground.stream.publisher import Publisher
+from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.recording import RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
-from skyground.stream.sources.camera import Camera
-from skyground.stream.sources.newest import Newest, paced
+from skyground.stream.sources.live.camera import Camera
+from skyground.stream.sources.live.newest import Newest, paced
 from skyground.stream.sources.recorded import RecordedSource
-from skyground.stream.status import DEFAULT_CAMERA, HEARTBEAT_SECONDS, Status
+from skyground.stream.transport.health import Health
+from skyground.stream.transport.publisher import Publisher
+from skyground.stream.transport.status import DEFAULT_CAMERA, HEARTBEAT_SECONDS, Status
 
 if TYPE_CHECKING:
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from skyground.stream.mcap_file import McapFile
 from skyground.stream.result import Result
 from skyground.stream.sources.selection import Selection
 from skyground.stream.sources.timing import SECOND, typical_rate
-from skyground.stream.wire import decode_result
+from skyground.stream.transport.wire import decode_result
 
 log = logging.getLogger(__name__)
 

@@ -19,6 +19,8 @@ Clock = Literal["caller", "media", "ros", "unix", "nominal"]
 Transform = tuple[float, float, float, float, float, float]
 IDENTITY: Transform = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
+BODY_ID = -1  # the lasting id of the segment that covers the vehicle's own body
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:

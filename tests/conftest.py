@@ -7,9 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID
+
+COLOURS = np.array([(250, 200, 150), (90, 90, 90), (60, 80, 200), (40, 160, 40), (200, 30, 200)], np.uint8)
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NO_SHARED_DATA = "../shared/data is absent"
 SKYGROUND = [sys.executable, "-c", "from skyground.tools.cli import main; main()"]
@@ -94,3 +98,35 @@ def start_cli():
     for process in processes:
         with process:
             process.kill()
+
+
+@pytest.fixture(params=range(6))
+def rng(request):
+    return np.random.default_rng(request.param)
+
+
+@pytest.fixture(scope="session")
+def drive():
+    from skyground.stream.sources.rendered import RenderedDrive
+
+    return RenderedDrive(320, 240, count=40)
+
+
+@pytest.fixture(scope="session")
+def frames(drive):
+    return list(drive)
+
+
+@pytest.fixture
+def street():
+    """A picture whose colours give away its labels."""
+    labels = np.full((120, 160), SKY, np.uint8)
+    labels[30:, :70], labels[40:, 110:] = SOLID, POROUS
+    labels[70:] = GROUND
+    labels[50:85, 65:95] = OBJECT
+    return COLOURS[labels], labels
+
+
+@pytest.fixture
+def labels_by_colour():
+    return lambda bgr: np.abs(bgr[:, :, None].astype(int) - COLOURS).sum(3).argmin(2)

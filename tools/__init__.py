@@ -1,1 +1,1 @@
-"""The command line and the browser pages."""
+"""The command line, and the work behind each command."""

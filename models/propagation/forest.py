@@ -7,7 +7,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32, I64, U8
 from skyground.configs.propagation.settings import ForestSettings
-from skyground.kernels.soft_forest import grow_tree, predict
+from skyground.kernels.propagation.soft_forest import grow_tree, predict
 
 _POOL = 20_000  # random tests, of which each node tries a run
 

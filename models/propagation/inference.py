@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyground.arrays import F32, F64, I32
-from skyground.kernels.tree_marginals import believe, collect, distribute
+from skyground.kernels.propagation.tree_marginals import believe, collect, distribute
 
 _LEAST_ENTRY = 1e-4  # of a learnt table, so that no transition becomes impossible
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32, U8
 from skyground.configs.propagation.settings import LinkSettings
-from skyground.kernels.patch_matching import match_patches
+from skyground.kernels.propagation.patch_matching import match_patches
 from skyground.models.propagation.inference import Links
 
 _PLASTIC = 1.324717957  # multiples of its inverse powers fill the unit square evenly

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skyground.arrays import F32, U8
-from skyground.kernels.colour_smoothing import smooth_by_colour
+from skyground.kernels.propagation.colour_smoothing import smooth_by_colour
 from skyground.models.encoder import softmax
 
 _CELLS = 4  # a token predicts this many cells each way, which places an edge inside it

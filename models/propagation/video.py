@@ -15,7 +15,7 @@ from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import PropagationSettings
 from skyground.models.classes import UNKNOWN
 from skyground.models.encoder import Encoder
-from skyground.models.propagation.keys import KeyMask
+from skyground.models.propagation.key_masks import KeyMask
 from skyground.models.propagation.recall import Recall, Recollection
 from skyground.models.propagation.span import Marginals, Span, infer_span
 

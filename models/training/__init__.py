@@ -1,1 +1,1 @@
-"""Fitting and scoring models. Nothing on the labelling path imports this."""
+"""Training data: labelled folders and their augmentation. All fitting is in `tools.training`."""

@@ -13,7 +13,7 @@ SMALLEST_BAND = 32  # rows; fewer hold too little to enlarge
 DOWN_SHARE, UP_SHARE = 0.1, 0.04
 
 
-class Window(NamedTuple):
+class Viewport(NamedTuple):
     """The part of a picture that a view shows, in the picture's pixels."""
 
     x: float  # of the centre
@@ -41,7 +41,7 @@ def _place(rng: np.random.Generator, extent: float, start: float, end: float) ->
     return float((start + end) / 2 + rng.uniform(-0.5, 0.5) * abs(end - start - extent))
 
 
-def _looking_ahead(labels: U8, aspect: float, rng: np.random.Generator) -> Window:
+def _looking_ahead(labels: U8, aspect: float, rng: np.random.Generator) -> Viewport:
     rows, columns = labels.shape
     aspect *= log_uniform(rng, 0.85, 1.18)
     # A view wider than the picture either drops rows or runs into mirrored sides.
@@ -49,10 +49,10 @@ def _looking_ahead(labels: U8, aspect: float, rng: np.random.Generator) -> Windo
     height /= log_uniform(rng, 1.0, 1.15 if rng.random() < 0.5 else 2.2)
     roll = rng.choice([0.0, 0.06, 0.5], p=[0.45, 0.42, 0.13]) * rng.uniform(-1, 1)
     x, y = _place(rng, height * aspect, 0, columns), _place(rng, height, 0, rows)
-    return Window(x, y, height * aspect, height, roll, rng.uniform(-0.06, 0.06))
+    return Viewport(x, y, height * aspect, height, roll, rng.uniform(-0.06, 0.06))
 
 
-def _looking_down(labels: U8, aspect: float, rng: np.random.Generator) -> Window | None:
+def _looking_down(labels: U8, aspect: float, rng: np.random.Generator) -> Viewport | None:
     """The rows at the bottom that are mostly ground, with their perspective partly undone."""
     rows, columns = labels.shape
     open_rows = ((labels == GROUND) | (labels == OBJECT)).mean(1) > 0.7
@@ -63,10 +63,10 @@ def _looking_down(labels: U8, aspect: float, rng: np.random.Generator) -> Window
     width = min(columns, height * aspect * log_uniform(rng, 1.0, 2.5))
     roll = rng.uniform(-np.pi, np.pi) if rng.random() < 0.4 else 0.0
     x, y = _place(rng, width, 0, columns), _place(rng, height, rows - band, rows)
-    return Window(x, y, width, height, roll, rng.uniform(0, 0.35))
+    return Viewport(x, y, width, height, roll, rng.uniform(0, 0.35))
 
 
-def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Window | None:
+def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Viewport | None:
     """The rows above the ground, with uprights leaning together."""
     columns = labels.shape[1]
     band = int(np.cumprod((labels == GROUND).mean(1) < 0.05).sum())
@@ -74,16 +74,16 @@ def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Window |
         return None
     height = min(band * rng.uniform(0.7, 1.0), columns / aspect)
     x = _place(rng, height * aspect, 0, columns)
-    return Window(x, height / 2, height * aspect, height, rng.uniform(-0.3, 0.3), -rng.uniform(0, 0.25))
+    return Viewport(x, height / 2, height * aspect, height, rng.uniform(-0.3, 0.3), -rng.uniform(0, 0.25))
 
 
-def _view_to_picture(window: Window, size: tuple[int, int], mirrored: bool) -> F64:
+def _view_to_picture(viewport: Viewport, size: tuple[int, int], mirrored: bool) -> F64:
     """A homography between pixel edges, not centres."""
     square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
-    cos, sin = np.cos(window.roll), np.sin(window.roll)
+    cos, sin = np.cos(viewport.roll), np.sin(viewport.roll)
     corners = (square * size) @ np.array([[cos, sin], [-sin, cos]]) / size
-    corners[:, 0] *= (1 + 2 * window.taper * corners[:, 1].clip(-0.5, 0.5)) * (-1 if mirrored else 1)
-    corners = corners * (window.width, window.height) + (window.x, window.y)
+    corners[:, 0] *= (1 + 2 * viewport.taper * corners[:, 1].clip(-0.5, 0.5)) * (-1 if mirrored else 1)
+    corners = corners * (viewport.width, viewport.height) + (viewport.x, viewport.y)
     view = (square + 0.5) * size
     return np.asarray(cv2.getPerspectiveTransform(view.astype(np.float32), corners.astype(np.float32)), np.float64)
 
@@ -99,9 +99,9 @@ def random_view(bgr: U8, labels: U8, rng: np.random.Generator, size: tuple[int, 
     """`size` is (width, height). What lies outside the picture is filled by mirroring, labels included."""
     aspect, draw = size[0] / size[1], rng.random()
     look = _looking_down if draw < DOWN_SHARE else _looking_up if draw < DOWN_SHARE + UP_SHARE else _looking_ahead
-    window = look(labels, aspect, rng) or _looking_ahead(labels, aspect, rng)
-    homography = _view_to_picture(window, size, mirrored=rng.random() < 0.5)
-    shrink = max(window.width / size[0], window.height / size[1])
+    viewport = look(labels, aspect, rng) or _looking_ahead(labels, aspect, rng)
+    homography = _view_to_picture(viewport, size, mirrored=rng.random() < 0.5)
+    shrink = max(viewport.width / size[0], viewport.height / size[1])
     if shrink > rng.uniform(1.2, 2.4):  # the warp only samples; mild aliasing is left in, as at run time
         bgr = np.asarray(cv2.GaussianBlur(bgr, (3, 3), 0.33 * shrink), np.uint8)
     return _warp(bgr, homography, size, cv2.INTER_LINEAR), _warp(labels, homography, size, cv2.INTER_NEAREST)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from skyground.errors import SkygroundError
 
 if TYPE_CHECKING:
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.recording import Recording
     from skyground.stream.result import Result
-    from skyground.stream.subscriber import Subscriber
+    from skyground.stream.transport.subscriber import Subscriber
 
 __all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber"]
 
@@ -19,10 +19,10 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Loaded on first use, so that a subscriber never pays for OpenCV, numba, onnxruntime or treelite.
 _HOMES = {
-    "Labeler": "skyground.stream.labeler",
+    "Labeler": "skyground.stream.pipeline.labeler",
     "Recording": "skyground.stream.recording",
     "Result": "skyground.stream.result",
-    "Subscriber": "skyground.stream.subscriber",
+    "Subscriber": "skyground.stream.transport.subscriber",
 }
 
 

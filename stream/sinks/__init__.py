@@ -1,1 +1,1 @@
-"""Where results go."""
+"""Where results go, besides the stream. Each output is a `sink.Sink`."""

@@ -22,10 +22,10 @@ from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import Sink, writing
 from skyground.stream.sources.timing import SECOND
-from skyground.stream.wire import encode_result
+from skyground.stream.transport.wire import encode_result
 
 if TYPE_CHECKING:
-    from skyground.stream.sinks.ros_channels import RosChannels
+    from skyground.stream.sinks.ros.channels import RosChannels
 
 _CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
 _SYNC_PERIOD = 0.5  # seconds
@@ -47,7 +47,7 @@ class Recorder(Sink):
         self._ros_channels: type[RosChannels] | None = None
         if ros:
             with needs_extra("ros"):
-                from skyground.stream.sinks import ros_channels
+                from skyground.stream.sinks.ros import channels as ros_channels
             self._ros_channels = ros_channels.RosChannels
         self.partial = False
         self.notes: dict[str, Any] = {}  # stored on closing

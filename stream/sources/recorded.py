@@ -10,12 +10,12 @@ from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, 
 from skyground.stream.frame import Frame
 from skyground.stream.recording import is_recording
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
-from skyground.stream.sources.pictures import Pictures
+from skyground.stream.sources.files.pictures import Pictures
+from skyground.stream.sources.files.video_file import VideoFile
 from skyground.stream.sources.pixels import TURNS, Upright, orient
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.sources.selection import Selection
 from skyground.stream.sources.timing import SECOND, Playhead
-from skyground.stream.sources.video_file import VideoFile
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from skyground import Labeler, Recording
-from skyground.models.training.metrics import Confusion
 from skyground.stream.loop import label_stream
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sources.rendered import RenderedDrive
+from skyground.tools.evaluation.metrics import Confusion
 
 # One machine repeats itself to the bit. Other CPUs and libraries round differently, which moves some boundaries.
 LEAST_AGREEMENT = 0.97  # of labels

@@ -11,7 +11,7 @@ import pytest
 
 from skyground import Labeler, Recording
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.stream.wire import decode_result
+from skyground.stream.transport.wire import decode_result
 
 HERE = Path(__file__).parent
 MODEL = "4941021e77506339"

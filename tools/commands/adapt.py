@@ -10,16 +10,16 @@ import typer
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
 from skyground.models.encoder import WEIGHTS
-from skyground.models.training.boosting import load_lightgbm
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
-from skyground.tools.fitting.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
-from skyground.tools.fitting.clips import find_clips
-from skyground.tools.key_source import check_source
+from skyground.tools.evaluation.tables import table
+from skyground.tools.propagation.key_source import check_source
 from skyground.tools.signals import exit_on_sigterm
-from skyground.tools.tables import table
+from skyground.tools.training.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
+from skyground.tools.training.trees.boosting import load_lightgbm
+from skyground.tools.training.trees.clips import find_clips
 
 _SHOWN = {"miou": "mIoU", "main_accuracy": "Main accuracy", "object_iou": "Object IoU"}
 

@@ -31,7 +31,7 @@ def command(
     threads: options.Threads = 1,
 ) -> None:
     """Correct the model's labels in a browser, and save them as key masks."""
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.sink import protect_source
     from skyground.stream.sources.recorded import open_recorded
     from skyground.tools.pages.annotate import AnnotationPage

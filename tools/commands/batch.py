@@ -32,13 +32,13 @@ def command(
 ) -> None:
     """Label many drives into one recording each. Run it again to do only what is missing."""
     with needs_extra("batch"):
-        from skyground.tools.fleet import cluster
-    from skyground.stream.labeler import Labeler
+        from skyground.tools.batch import cluster
+    from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.reservation import reserve_folder
     from skyground.stream.sources.recorded import check_options
-    from skyground.tools.fleet.batch import Batch
-    from skyground.tools.fleet.drives import find_drives
-    from skyground.tools.fleet.job import Job
+    from skyground.tools.batch.drives import find_drives
+    from skyground.tools.batch.job import Job
+    from skyground.tools.batch.runner import Batch
 
     if scheduler and workers:
         raise SettingsError("--workers sizes a local cluster; leave it out with --scheduler")

@@ -29,10 +29,10 @@ def command(
     began = time.perf_counter()  # before the imports, which are much of a start
     from skyground.models.scaling import resize
     from skyground.stream.frame import Frame
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sources.recorded import open_recorded
     from skyground.stream.sources.rendered import RenderedDrive
-    from skyground.tools.timing import replay_rate, time_stages
+    from skyground.tools.evaluation.timing import replay_rate, time_stages
 
     def read() -> Iterator[Frame]:
         with open_recorded(source) if source else RenderedDrive(640, 360, count=frames) as drive:

@@ -25,9 +25,9 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Label a built-in rendered drive, publish it, and leave an overlay video."""
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.sink import protect_source
-    from skyground.tools.demonstration import demonstrate
+    from skyground.tools.running.demo import demonstrate
 
     if seconds is not None and not 0 < seconds <= 86_400:
         raise SettingsError(f"--seconds must be more than 0 and at most 86400, not {seconds}")

@@ -10,13 +10,13 @@ from tqdm import tqdm
 from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES
 from skyground.models.training.folders import LabelledPicture, labelled_pictures
-from skyground.models.training.metrics import Calibration, Confusion, flicker, source_map
-from skyground.stream.labeler import Labeler
+from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools import options
-from skyground.tools.propagation_figures import report_propagation
-from skyground.tools.scoring import label_each
+from skyground.tools.evaluation.metrics import Calibration, Confusion, flicker, source_map
+from skyground.tools.evaluation.propagation import report_propagation
+from skyground.tools.evaluation.scoring import label_each
+from skyground.tools.evaluation.tables import confusion_tables, table
 from skyground.tools.signals import exit_on_sigterm
-from skyground.tools.tables import confusion_tables, table
 
 
 @exit_on_sigterm()

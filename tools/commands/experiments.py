@@ -10,14 +10,14 @@ import typer
 from skyground.errors import InputError, OutputError
 from skyground.models.bundle import open_model
 from skyground.models.encoder import Encoder
-from skyground.models.training.rows import join
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
-from skyground.tools.experiments import motion, sequence, stills
-from skyground.tools.experiments.report import Report
-from skyground.tools.fitting.clips import find_clips
-from skyground.tools.fitting.recipe import sample
+from skyground.tools.evaluation.experiments import motion, sequence, stills
+from skyground.tools.evaluation.experiments.report import Report
+from skyground.tools.training.trees.clips import find_clips
+from skyground.tools.training.trees.recipe import sample
+from skyground.tools.training.trees.rows import join
 
 # Some fifty models are fitted, so each gets fewer trees and rows than the shipped one.
 _SMALLER = {"boosting_rounds": 40, "learning_rate": 0.25, "rows_per_picture": 100, "clip_frames": 24}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from skyground.stream.keys import PUBLISHER, SUBSCRIBER, make_keys
+from skyground.stream.transport.encryption import PUBLISHER, SUBSCRIBER, make_keys
 
 
 def command(folder: Annotated[Path, typer.Argument(help="A new folder for the keys.")]) -> None:

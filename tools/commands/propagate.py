@@ -57,14 +57,14 @@ def command(
 
     from skyground.configs.propagation.settings import load_settings
     from skyground.models.classes import UNKNOWN
-    from skyground.models.propagation.keys import read_keys
+    from skyground.models.propagation.key_masks import read_keys
     from skyground.stream.sinks.masks import MaskWriter
     from skyground.stream.sinks.overlay import OverlayWriter, blend
     from skyground.stream.sinks.sink import protect_source
     from skyground.stream.sources.recorded import open_recorded
-    from skyground.tools.key_source import check_source
-    from skyground.tools.propagating import follow_plan, make_plan
-    from skyground.tools.propagation_outputs import Thresholds, cut_out, next_to_label
+    from skyground.tools.propagation.key_source import check_source
+    from skyground.tools.propagation.outputs import Thresholds, cut_out, next_to_label
+    from skyground.tools.propagation.plan import follow_plan, make_plan
 
     settings, thresholds = load_settings(preset, config), Thresholds(threshold or [])
     key_masks = read_keys(keys, binary)

@@ -11,9 +11,9 @@ import typer
 
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.result import Result
-from skyground.stream.sockets import DEFAULT_ENDPOINT
-from skyground.stream.status import HEARTBEAT_SECONDS
-from skyground.stream.subscriber import StreamTimeout, Subscriber
+from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
+from skyground.stream.transport.status import HEARTBEAT_SECONDS
+from skyground.stream.transport.subscriber import StreamTimeout, Subscriber
 from skyground.tools.running.report import StateLog, check_whole
 from skyground.tools.signals import stop_on_signals
 

@@ -13,15 +13,15 @@ from skyground.configs.settings import Settings, load_preset
 from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
-from skyground.models.training.boosting import load_lightgbm
 from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
-from skyground.models.training.readout import fit_readout
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
-from skyground.tools.fitting.clips import find_clips
-from skyground.tools.fitting.recipe import train_trees
-from skyground.tools.fitting.sightings import Watcher
+from skyground.tools.training.readout import fit_readout
+from skyground.tools.training.trees.boosting import load_lightgbm
+from skyground.tools.training.trees.clips import find_clips
+from skyground.tools.training.trees.recipe import train_trees
+from skyground.tools.training.trees.samples import Watcher
 
 _log = logging.getLogger(__name__)
 

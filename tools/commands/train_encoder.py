@@ -28,8 +28,8 @@ def command(
     from skyground.stream.sinks.reservation import reserve_folder
 
     with needs_extra("encoder"):
-        from skyground.models.training.encoder.export import STAGES
-        from skyground.models.training.encoder.recipe import FRAMES_A_SECOND, Recipe, Training
+        from skyground.tools.training.encoder.export import STAGES
+        from skyground.tools.training.encoder.recipe import FRAMES_A_SECOND, Recipe, Training
 
     with reserve_folder(out) as folder:
         if not overwrite and any((folder / stage).exists() for stage in STAGES):

@@ -15,7 +15,7 @@ from skyground.errors import InputError, SkygroundError
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
-from skyground.stream.wire import decode_result, encode_result
+from skyground.stream.transport.wire import decode_result, encode_result
 from skyground.tools.pages.scene import encode_scene
 
 log = logging.getLogger(__name__)

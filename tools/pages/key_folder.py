@@ -16,7 +16,7 @@ from skyground.models.classes import UNKNOWN, VERTICAL
 from skyground.models.mask_files import read_mask_file
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
-from skyground.tools.key_source import NOTE, KeySource, check_source
+from skyground.tools.propagation.key_source import NOTE, KeySource, check_source
 
 
 class KeyFolder:

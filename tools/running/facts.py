@@ -14,9 +14,9 @@ from llvmlite import binding as llvm
 
 import skyground
 from skyground.errors import SkygroundError
-from skyground.stream import wire
 from skyground.stream.recording import Recording, is_recording
-from skyground.stream.sources.camera import Camera, describe_camera
+from skyground.stream.sources.live.camera import Camera, describe_camera
+from skyground.stream.transport import wire
 from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]

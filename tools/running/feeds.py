@@ -11,11 +11,11 @@ from typing import Any
 from skyground.configs.cameras import CameraSettings, check_names, load_cameras
 from skyground.configs.loading import validate
 from skyground.errors import SettingsError
-from skyground.stream.body import BodyMask
-from skyground.stream.sources.address import Address, is_live, parse_address, read_password
-from skyground.stream.sources.camera import Camera
+from skyground.stream.pipeline.body import BodyMask
+from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
+from skyground.stream.sources.live.camera import Camera
 from skyground.stream.sources.recorded import RecordedSource, open_recorded
-from skyground.stream.status import DEFAULT_CAMERA
+from skyground.stream.transport.status import DEFAULT_CAMERA
 
 PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
 _CAMERA_RATE = 30.0  # an overlay plays by its stamps, and needs a rate only to bridge gaps

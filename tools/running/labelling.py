@@ -19,7 +19,7 @@ from skyground.tools.running.watchdog import watchdog
 from skyground.tools.signals import stop_on_signals
 
 if TYPE_CHECKING:
-    from skyground.stream.labeler import Labeler
+    from skyground.stream.pipeline.labeler import Labeler
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from skyground.errors import SettingsError
 from skyground.stream.loop import Run
-from skyground.stream.publisher import DEFAULT_ENDPOINT, Publisher
 from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import Sink, protect_source
-from skyground.stream.status import Status
+from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
+from skyground.stream.transport.status import Status
 from skyground.tools.running.report import StateLog
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ class Outputs:
             sinks.append(view)
             watchers.append(lambda status: view.show_status(status.camera, status.state, status.reason))
         if self.metrics_port is not None:
-            from skyground.stream.metrics import Metrics
+            from skyground.stream.sinks.metrics import Metrics
 
             metrics = resources.enter_context(Metrics(self.metrics_port))
             sinks.append(metrics)

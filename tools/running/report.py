@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import typer
 
 from skyground.errors import PartialError
-from skyground.stream.status import Status
+from skyground.stream.transport.status import Status
 
 log = logging.getLogger(__name__)
 

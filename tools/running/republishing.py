@@ -9,7 +9,7 @@ from skyground.configs.cameras import check_names
 from skyground.errors import SkygroundError
 from skyground.stream.recording import Recording
 from skyground.stream.sources.selection import Selection
-from skyground.stream.status import DEFAULT_CAMERA
+from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.running.feeds import Choice
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude

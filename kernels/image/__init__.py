@@ -1,0 +1,1 @@
+"""Kernels on pixels: colour, contrast, warping along a flow, and drawing."""

@@ -1,0 +1,1 @@
+"""Kernels of key-frame label propagation."""

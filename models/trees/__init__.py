@@ -1,0 +1,1 @@
+"""The boosted trees: their feature columns, their scorers, and the fusion of their outputs."""

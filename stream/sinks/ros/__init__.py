@@ -1,0 +1,1 @@
+"""Results as ROS 2 messages."""

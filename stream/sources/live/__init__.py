@@ -1,0 +1,1 @@
+"""Cameras: USB, RTSP and HTTP, with reconnection and checks that a picture is fresh."""

@@ -1,0 +1,1 @@
+"""Results and statuses over ZeroMQ: the wire format, the publisher and the subscriber."""

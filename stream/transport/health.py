@@ -1,0 +1,73 @@
+"""One camera's state, worked out from its results and their timing. Time is passed in, as monotonic seconds."""
+
+import threading
+from collections import deque
+from dataclasses import replace
+
+from skyground.models.classes import UNKNOWN
+from skyground.stream.result import BODY_ID, Result
+from skyground.stream.transport.status import State, Status
+
+STALE_SECONDS = 0.75  # without a result; the next heartbeat still reports it within a second
+DEGRADED_SHARE = 0.2  # of the picture that is unknown, not counting the vehicle's body
+_RATE_SECONDS = 2.0
+
+
+class Health:
+    def __init__(self, status: Status) -> None:
+        self._lock = threading.Lock()
+        self._status = status
+        self._expected_since: float | None = None
+        self._notes: list[str] = []
+        self._recent: deque[float] = deque(maxlen=256)
+
+    def expect_results(self, now: float) -> None:
+        """Until this is called, the camera is starting for as long as that takes."""
+        self._expected_since = now
+
+    def add(self, result: Result, now: float) -> None:
+        share = unknown_share(result)
+        blind = share > DEGRADED_SHARE
+        with self._lock:
+            self._expected_since = now
+            self._recent.append(now)
+            self._status = replace(
+                self._status,
+                state="degraded" if blind else "ok",
+                reason=f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
+                if blind
+                else "",
+                frames=self._status.frames + 1,
+                drops=result.drops,
+                latency_ns=max(0, result.published_ns - result.received_ns),
+            )
+
+    def note(self, problem: str, *, partial: bool = False) -> None:
+        """Adds to the reason of every later status, and leaves the state as it is: the labels are still good."""
+        with self._lock:
+            self._notes.append(problem)
+            self._status = replace(self._status, partial=self._status.partial or partial)
+
+    def finish(self, state: State, reason: str) -> None:
+        """The first ending stands."""
+        with self._lock:
+            if not self._status.final:
+                self._status = replace(self._status, state=state, reason=reason)
+
+    def status(self, now: float, trouble: str = "") -> Status:
+        """`trouble` is the source's own account of why it gives no frames."""
+        with self._lock:
+            recent = [moment for moment in self._recent if now - moment < _RATE_SECONDS]
+            span = recent[-1] - recent[0] if recent else 0
+            status = replace(self._status, rate=(len(recent) - 1) / span if span else 0.0)
+            if not status.final and self._expected_since is not None and now - self._expected_since > STALE_SECONDS:
+                status = replace(status, state="stale", reason=trouble or "there is no new result", rate=0.0)
+            return replace(status, reason="; ".join(dict.fromkeys(filter(None, [status.reason, *self._notes]))))
+
+
+def unknown_share(result: Result) -> float:
+    unknown, in_view = result.segment_labels == UNKNOWN, result.segment_ids != BODY_ID
+    if not (unknown & in_view).any():
+        return 0.0
+    cells = result.segment_map[in_view[result.segment_map]]
+    return float(unknown[cells].mean()) if cells.size else 1.0

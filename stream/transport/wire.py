@@ -1,0 +1,221 @@
+"""Results and statuses as bytes, as docs/wire-format.md describes. It needs numpy and msgpack alone."""
+
+import math
+import zlib
+from dataclasses import asdict
+from itertools import count
+from pathlib import PurePath
+from typing import Any, get_args
+
+import msgpack
+import numpy as np
+from numpy.typing import NDArray
+
+from skyground.arrays import U8, U16
+from skyground.errors import StreamError
+from skyground.models.classes import CLASS_COUNT
+from skyground.stream.result import Clock, Result
+from skyground.stream.transport.status import STATES, Status
+
+VERSION = 1
+
+RESULT_PREFIX = b"result/"
+STATUS_PREFIX = b"status/"
+DELIMITER = b"\0"
+# No message has this topic. Subscribing to it asks a lossless publisher to stay until the subscriber hangs up.
+WAIT_FOR_ME = b"wait-for-me\0"
+
+MAX_MESSAGE_BYTES = 8 << 20
+MAX_MAP_CELLS = 1 << 22
+MAX_SEGMENTS = 1 << 16
+MAX_FRAME_SIDE = 1 << 15
+MAX_FRAME_PIXELS = 1 << 27
+MAX_ENTRIES = 256  # in one msgpack array or map, and of arrays and maps in one message
+
+_LONGEST_RUN = 256
+
+_RESULT_FIELDS = {
+    **dict.fromkeys(("index", "stamp_ns", "width", "height", "received_ns", "published_ns", "drops"), int),
+    **dict.fromkeys(("clock", "camera", "run_id", "model", "frame_id", "name"), str),
+    "transform": tuple,
+}
+_ARRAY_FIELDS = {
+    **dict.fromkeys(("map_width", "map_height", "runs", "segments"), int),
+    **dict.fromkeys(("run_lengths", "run_named", "run_segments", "segment_ids", "segment_weights"), bytes),
+}
+_STATUS_FIELDS = {
+    **dict.fromkeys(("camera", "state", "reason", "run_id"), str),
+    **dict.fromkeys(("published_ns", "frames", "drops", "reconnects", "latency_ns"), int),
+    "cameras": tuple,
+    "rate": float,
+    "partial": bool,
+}
+# What the fields that were added within this version read as, when a message lacks them.
+_DEFAULTS = {"name": "", "partial": False, "sequence": -1}
+
+
+def topic(prefix: bytes, camera: str) -> bytes:
+    """What precedes a payload. The delimiter keeps a subscription to `front` from matching `front2`."""
+    return prefix + camera.encode() + DELIMITER
+
+
+def encode_result(result: Result, sequence: int | None = None) -> bytes:
+    """The payload of a result message: one msgpack map that needs no other to decode.
+
+    `sequence` is how many results of its camera and run were published before it.
+    """
+    steps = np.diff(result.segment_ids.astype("<i8"), prepend=0)
+    zigzag = (steps << 1) ^ (steps >> 63)  # small steps of either sign leave the high bytes zero
+    return _pack(
+        {
+            **{name: kind(getattr(result, name)) for name, kind in _RESULT_FIELDS.items()},
+            "transform": [float(value) for value in result.transform],
+            "name": result.name.encode(errors="backslashreplace").decode(),  # names that are not UTF-8 stay distinct
+            **({} if sequence is None else {"sequence": sequence}),
+            **_encode_map(result.segment_map),
+            "segments": len(steps),
+            "segment_ids": _deflate_planes(zigzag),
+            "segment_weights": _deflate_planes(result.segment_weights),
+        }
+    )
+
+
+def decode_result(payload: bytes) -> Result:
+    """Raises StreamError on anything that is not a whole result, and checks each size before allocating it."""
+    fields = _unpack(payload, _RESULT_FIELDS | _ARRAY_FIELDS)
+    _check_size("frame", fields["width"], fields["height"], MAX_FRAME_PIXELS)
+    _check_size("segment map", fields["map_width"], fields["map_height"], MAX_MAP_CELLS)
+    _require(0 < fields["segments"] <= MAX_SEGMENTS, f"the segment count is not between 1 and {MAX_SEGMENTS}")
+    _require(fields["clock"] in get_args(Clock), "the clock is not a known one")
+    stem = fields["name"]
+    _require(PurePath(stem).name == stem != ".." and "\0" not in stem, "the name is not a plain file name")
+    finite = [isinstance(value, float) and math.isfinite(value) for value in fields["transform"]]
+    _require(finite == [True] * 6, "the transform is not six finite floats")
+    zigzag = _inflate_planes(fields, "segment_ids", fields["segments"], 8).view("<u8")
+    return Result(
+        **{name: fields[name] for name in _RESULT_FIELDS},
+        segment_map=_decode_map(fields),
+        segment_ids=((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).cumsum(),
+        segment_weights=_inflate_planes(fields, "segment_weights", fields["segments"], CLASS_COUNT),
+    )
+
+
+def decode_place(payload: bytes) -> tuple[str, int]:
+    """A result's run and its sequence number, which is -1 if it has none."""
+    fields = _unpack(payload, {"run_id": str, "sequence": int})
+    return fields["run_id"], fields["sequence"]
+
+
+def encode_status(status: Status) -> bytes:
+    return _pack({name: _STATUS_FIELDS[name](value) for name, value in asdict(status).items()})
+
+
+def decode_status(payload: bytes) -> Status:
+    fields = _unpack(payload, _STATUS_FIELDS)
+    _require(fields["state"] in STATES, "the state is not a known one")
+    _require(all(isinstance(name, str) for name in fields["cameras"]), "a camera's name is not text")
+    return Status(**fields)
+
+
+def _encode_map(segment_map: U16) -> dict[str, Any]:
+    """Runs along rows. Most continue the segment above their middle cell, which takes one bit to say."""
+    height, width = segment_map.shape
+    begins = np.empty(segment_map.shape, np.bool_)
+    np.not_equal(segment_map[:, 1:], segment_map[:, :-1], out=begins[:, 1:])
+    begins[:, ::_LONGEST_RUN] = True
+    starts = np.flatnonzero(begins)
+    lengths = np.diff(starts, append=segment_map.size)
+    above = starts + lengths // 2 - width
+    segments = segment_map.take(starts)
+    named = (above < 0) | (segment_map.take(above) != segments)
+    return {
+        "map_width": width,
+        "map_height": height,
+        "runs": len(starts),
+        "run_lengths": _deflate_planes((lengths - 1).astype(np.uint8)),
+        "run_named": _deflate_planes(np.packbits(named)),
+        "run_segments": _deflate_planes(segments[named].astype("<u2")),
+    }
+
+
+def _decode_map(fields: dict[str, Any]) -> U16:
+    runs, width, height = fields["runs"], fields["map_width"], fields["map_height"]
+    _require(0 < runs <= width * height, "the run count does not fit the segment map")
+    lengths = _inflate_planes(fields, "run_lengths", runs, 1).ravel().astype(np.int32) + 1
+    _require(lengths.sum() == width * height, "the runs do not fill the segment map")
+    named = np.unpackbits(_inflate_planes(fields, "run_named", (runs + 7) // 8, 1), count=runs).astype(np.bool_)
+    above = lengths.cumsum(dtype=np.int32) - lengths + lengths // 2 - width
+    _require(named[above < 0].all(), "a run of the first row names no segment")
+    segments = np.zeros(runs, np.uint16)
+    segments[named] = _inflate_planes(fields, "run_segments", int(named.sum()), 2).view("<u2").ravel()
+    _require(int(segments.max()) < fields["segments"], "a run names a segment that is not there")
+
+    order = np.arange(runs, dtype=np.int32)
+    origin = np.where(named, order, order.repeat(lengths).take(above))
+    for _ in range(height.bit_length()):  # each pass doubles the rows that a chain of runs has been followed up
+        origin = origin.take(origin)
+    return segments.take(origin).repeat(lengths).reshape(height, width)
+
+
+def _deflate_planes(rows: NDArray[Any]) -> bytes:
+    """Every row's first byte, then every second, and so on. Searching these for long matches gains nothing."""
+    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
+    blocks = [
+        compressor.compress(plane.tobytes()) + compressor.flush(zlib.Z_BLOCK)  # a code table for each plane
+        for plane in np.ascontiguousarray(rows).view(np.uint8).reshape(len(rows), -1).T
+    ]
+    return b"".join(blocks) + compressor.flush()
+
+
+def _inflate_planes(fields: dict[str, Any], name: str, rows: int, planes: int) -> U8:
+    size = rows * planes
+    decompressor = zlib.decompressobj()
+    try:
+        data = decompressor.decompress(fields[name], size + 1)
+    except zlib.error:
+        raise StreamError(f"malformed message: {name} is damaged") from None
+    _require(len(data) == size and decompressor.eof, f"{name} does not hold {size} bytes")
+    return np.frombuffer(data, np.uint8).reshape(planes, rows).T.copy()
+
+
+def _pack(fields: dict[str, Any]) -> bytes:
+    # File names that are not UTF-8 can reach a status's reason.
+    payload: bytes = msgpack.packb({"version": VERSION, **fields}, unicode_errors="replace")
+    return payload
+
+
+def _unpack(payload: bytes, kinds: dict[str, type]) -> dict[str, Any]:
+    """The named fields, each of its type. Others are passed over, so that fields can be added within a version."""
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise StreamError(f"a message of {len(payload)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
+    containers = count()
+
+    def counted(container: object) -> object:
+        # An empty map is one byte on the wire and 64 in memory.
+        _require(next(containers) < MAX_ENTRIES, "it holds too many arrays and maps")
+        return container
+
+    limits = {"max_array_len": MAX_ENTRIES, "max_map_len": MAX_ENTRIES, "list_hook": counted, "object_hook": counted}
+    try:
+        fields = msgpack.unpackb(payload, use_list=False, **limits)
+    except (ValueError, msgpack.UnpackException):
+        raise StreamError("malformed message: it is not valid msgpack") from None
+    _require(isinstance(fields, dict) and type(fields.get("version")) is int, "it has no version")
+    if fields["version"] != VERSION:
+        raise StreamError(
+            f"the message has wire version {fields['version']} and this Skyground reads version {VERSION}; upgrade it"
+        )
+    fields = _DEFAULTS | fields
+    for name, kind in kinds.items():
+        _require(type(fields.get(name)) is kind, f"{name} is missing or of the wrong type")
+    return {name: fields[name] for name in kinds}
+
+
+def _check_size(what: str, width: int, height: int, most_pixels: int) -> None:
+    fits = 0 < width <= MAX_FRAME_SIDE and 0 < height <= MAX_FRAME_SIDE and width * height <= most_pixels
+    _require(fits, f"a {what} of {width}x{height} is empty or over the limit")
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise StreamError(f"malformed message: {problem}")

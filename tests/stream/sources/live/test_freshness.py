@@ -1,0 +1,132 @@
+"""Cameras that freeze, fall behind, or send no key frames."""
+
+import io
+import time
+
+import av
+import numpy as np
+import pytest
+from support.samples import pictures, which_picture
+from support.servers import Feeder, MjpegServer, RtspServer, encode, wait_until
+from support.watching import wait_for_more, watching
+
+from skyground.stream.sources.intact import IntactDecoder, listen_to_ffmpeg
+from skyground.stream.sources.live.freshness import Repeats
+from skyground.stream.sources.pixels import FrameConverter
+
+CODINGS = [
+    ("h264", {"crf": "28"}),
+    ("h264", {"b": "100k", "maxrate": "100k", "bufsize": "100k"}),
+    ("hevc", {"b": "100k"}),
+    ("mjpeg", {}),
+]
+REFRESH = "log-level=none:intra-refresh=1"
+SEALED_REFRESH = REFRESH + ":constrained-intra=1:temporal-mvp=0"  # or x265 lets old errors into the new strips
+
+
+def quiet(count):
+    """Nothing moves, and the sensor's noise is one grey level."""
+    noise = np.random.default_rng(0).normal(0, 1, (count, 128, 160, 1)).round()
+    return list(np.clip(pictures()[0] + noise, 0, 255).astype(np.uint8))
+
+
+def verdicts(scene, codec, options):
+    repeats = Repeats()
+    with av.open(io.BytesIO(encode(scene, codec, **options))) as clip:
+        return [
+            repeats.is_repeat(frame.to_ndarray(format="bgr24"), is_key=frame.key_frame, all_are_keys=codec == "mjpeg")
+            for frame in clip.decode(video=0)
+        ]
+
+
+@pytest.mark.parametrize(("codec", "options"), CODINGS)
+def test_a_frozen_picture_is_found_through_an_encoder_and_let_go_when_it_moves(codec, options):
+    found = verdicts(pictures()[:5] + [pictures()[5]] * 195 + pictures()[6:12], codec, options)
+    assert not any(found[:6]) and all(found[180:200]) and not any(found[200:])
+
+
+@pytest.mark.parametrize(("codec", "options"), CODINGS)
+def test_a_quiet_scene_is_not_frozen_even_after_a_freeze(codec, options):
+    assert not any(verdicts(quiet(100), codec, options))
+    assert not any(verdicts([pictures()[0]] * 60 + quiet(130), codec, options)[-10:])
+
+
+@pytest.mark.parametrize("codec", ["h264", "mjpeg"])
+def test_black_and_a_clip_that_loops_are_not_frozen(codec):
+    assert not any(verdicts([np.zeros((128, 160, 3), np.uint8)] * 40 + pictures()[:10] * 6, codec, {}))
+
+
+def test_a_frozen_rtsp_camera_gives_nothing_even_after_connecting_again(program, tmp_path, monkeypatch):
+    monkeypatch.setattr("skyground.stream.sources.live.camera.SILENCE_SECONDS", 1.0)
+    with (
+        RtspServer(program("mediamtx"), tmp_path) as server,
+        Feeder(server.url, encode([pictures()[0]] * 10)),
+        watching(server.url) as (camera, seen),
+    ):
+        wait_until(lambda: "repeats one picture" in camera.trouble)
+        count, reconnects = len(seen), camera.reconnects
+        wait_until(lambda: camera.reconnects > reconnects and "repeats one picture" in camera.trouble)
+        assert len(seen) == count
+
+
+def test_a_frozen_http_camera_gives_its_picture_once():
+    with MjpegServer(lambda number: pictures()[0]) as server, watching(server.url) as (camera, seen):
+        wait_until(lambda: "repeats one picture" in camera.trouble)
+        assert len(seen) == 1
+        server.picture = lambda number: pictures()[number % 30]
+        wait_for_more(seen)
+
+
+def test_mjpeg_that_is_decoded_too_slowly_is_skipped_and_keeps_its_time_of_arrival(monkeypatch):
+    convert = FrameConverter.__call__
+    monkeypatch.setattr(FrameConverter, "__call__", lambda *arguments: time.sleep(0.2) or convert(*arguments))
+    with MjpegServer(lambda number: pictures()[number % 30]) as server, watching(server.url) as (_, seen):
+        wait_until(lambda: seen and seen[-1].drops > 10)
+        assert time.time_ns() - seen[-1].received_ns >= 0.2e9
+
+
+def test_mjpeg_that_queues_behind_a_slow_link_is_opened_again(caplog):
+    with (
+        MjpegServer(lambda number: pictures()[number % 30], bytes_a_second=100_000) as server,
+        watching(server.url) as (camera, _),
+    ):
+        wait_until(lambda: camera.reconnects)
+    assert "the network is too slow" in caplog.text
+
+
+def joined_late(parameters, lost=()):
+    """For each picture given, its number and its largest error."""
+    clip = encode(pictures(160), "hevc", key_every=15, **{"x265-params": parameters})
+    with av.open(io.BytesIO(clip)) as whole, av.open(io.BytesIO(clip)) as source, av.logging.Capture() as log:
+        truth = [frame.to_ndarray().astype(int) for frame in whole.decode(video=0)]
+        listen_to_ffmpeg()
+        decoder = IntactDecoder(source.streams.video[0], log, join_refresh=True)
+        return {
+            number: np.abs(picture.to_ndarray() - truth[number]).max()
+            for number, packet in enumerate(source.demux())
+            if packet.size and number >= 5 and number not in lost
+            for picture in decoder.decode(packet) or ()
+        }
+
+
+def test_intra_refresh_is_joined_once_whole_and_again_after_a_loss():
+    errors = joined_late(SEALED_REFRESH, lost={80})
+    assert {79, 159} <= set(errors) and not {5, 15, 81, 90} & set(errors)
+    assert max(errors.values()) <= 16
+
+
+def test_a_refresh_that_never_makes_the_picture_whole_gives_nothing_garbled():
+    assert max(joined_late(REFRESH).values(), default=0) <= 16
+
+
+def test_an_rtsp_camera_with_intra_refresh_starts(program, tmp_path):
+    scene = [pictures()[abs(number % 20 - 10)] for number in range(240)]
+    clip = encode(scene, "hevc", **{"x265-params": SEALED_REFRESH})
+    left_out = set()
+    with RtspServer(program("mediamtx"), tmp_path) as server, Feeder(server.url, clip, leave_out=left_out) as feeder:
+        assert feeder.feeding.wait(30)
+        left_out.add(0)  # the only key frame, which has gone before anyone listens
+        time.sleep(0.2)
+        with watching(server.url) as (_, seen):
+            wait_for_more(seen)
+    assert None not in [which_picture(frame.bgr) for frame in seen]

@@ -1,0 +1,144 @@
+"""The work on one drive. It runs in a worker, and may be killed and run again at any point."""
+
+import json
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from skyground.errors import InputError, ModelError, OutputError
+from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.recording import Recording, is_recording
+from skyground.stream.sinks.recorder import Recorder
+from skyground.stream.sinks.sink import writing
+from skyground.stream.sources.recorded import RecordedSource, is_bag, open_recorded
+from skyground.tools.batch.drives import Drive
+from skyground.tools.batch.summary import DriveSummary
+
+Row = dict[str, Any]  # of the table of drives
+
+_SAMPLE_FRAMES = 16  # long enough to hold key frames in about their usual share
+
+
+class Cost(NamedTuple):
+    """Of one frame."""
+
+    seconds: float
+    size: float  # bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is done to every drive. Paths are absolute, since workers have folders of their own."""
+
+    out: Path
+    labeler_options: dict[str, Any]
+    source_options: dict[str, Any]
+    ros: bool
+    model: str
+    settings: dict[str, Any]
+
+    def recording_path(self, drive: Drive) -> Path:
+        return self.out / f"{drive.name}.mcap"
+
+    def outputs(self, drive: Drive) -> tuple[Path, Path]:
+        return self.recording_path(drive), self.recording_path(drive).with_suffix(".csv")
+
+    def finished_row(self, drive: Drive) -> Row | None:
+        """The drive's summary, if its outputs are there and are what this job would make."""
+        path = self.recording_path(drive)
+        with suppress(InputError, OSError), Recording(path) as recording:
+            made = (recording.model, recording.settings, recording.notes.get("job"))
+            if made == (self.model, self.settings, self._terms(drive)) and path.with_suffix(".csv").exists():
+                return dict(recording.notes["summary"])
+        return None
+
+    def count_frames(self, drive: Drive) -> int | None:
+        with self._open(drive) as source:
+            return source.count
+
+    def sample(self, drive: Drive) -> Cost:
+        """Labels the first few frames, and keeps nothing."""
+        labeler = self._labeler()
+        labeler.warm_up()
+        with TemporaryDirectory() as folder, self._open(drive) as source:
+            path, began, frames = Path(folder, "sample.mcap"), time.perf_counter(), 0
+            with Recorder(path, settings={}, model="", ros=self.ros) as recorder:
+                for frame in islice(source, _SAMPLE_FRAMES):
+                    recorder.write(labeler.update(frame.bgr, frame.stamp_ns), frame)
+                    frames += 1
+            return Cost((time.perf_counter() - began) / frames, path.stat().st_size / frames)
+
+    def label(self, drive: Drive, progress: Callable[[int], None]) -> Row:
+        """Works on hidden drafts. The recording takes its name last, and that is what marks the drive as done."""
+        path = self.recording_path(drive)
+        if path.exists() and path.stat().st_size and not is_recording(path):
+            raise OutputError(f"{path} exists and is not a recording; move it away")
+        self.remove_drafts(drive)
+        recording, table = (self.out / f".{drive.name}.{uuid.uuid4().hex[:8]}.part" for _ in range(2))
+        try:
+            with writing(path):
+                row = self._label_into(drive, recording, table, progress)
+                table.replace(path.with_suffix(".csv"))
+                recording.replace(path)
+        finally:
+            recording.unlink(missing_ok=True)
+            table.unlink(missing_ok=True)
+        return row
+
+    def remove_drafts(self, drive: Drive) -> None:
+        """Those of a worker that was killed."""
+        for draft in self.out.glob(f".{drive.name}.*.part"):
+            draft.unlink(missing_ok=True)
+
+    def _label_into(self, drive: Drive, recording: Path, table: Path, progress: Callable[[int], None]) -> Row:
+        terms = self._terms(drive)  # first, so that a drive that grows meanwhile is labelled again next time
+        labeler = self._labeler()  # a new one, so that segment ids start where those of `run` do
+        run_id = uuid.uuid4().hex
+        with (
+            self._open(drive) as source,
+            Recorder(recording, settings=self.settings, model=self.model, ros=self.ros) as recorder,
+            table.open("x", newline="") as file,
+            closing(labeler.update_all(source)) as results,
+        ):
+            summary = DriveSummary(file, source.origin_ns)
+            for done, (frame, bare) in enumerate(results, 1):
+                result = frame.annotate(bare)
+                recorder.write(replace(result, camera="camera", run_id=run_id), frame)
+                summary.add(result)
+                progress(done)
+            row = {
+                "drive": str(drive.path),
+                "status": "partial" if source.partial else "done",
+                "recording": self.recording_path(drive).name,
+                **summary.finish(),
+                "problem": source.damage,
+            }
+            recorder.partial, recorder.notes = source.partial, {"job": terms, "summary": row}
+        return row
+
+    def _labeler(self) -> Labeler:
+        labeler = Labeler(**self.labeler_options)
+        if (labeler.model_hash, labeler.settings.model_dump(mode="json")) != (self.model, self.settings):
+            raise ModelError("a worker has another model or other settings; install the same Skyground on each")
+        return labeler
+
+    def _open(self, drive: Drive) -> AbstractContextManager[RecordedSource]:
+        return open_recorded(drive.path, **self._options_for(drive))
+
+    def _options_for(self, drive: Drive) -> dict[str, Any]:
+        """One fleet may mix bags, which have topics, with drives that need a rate and videos that have tracks."""
+        bag = is_bag(drive.path)
+        options = {**self.source_options, "fps" if bag else "topic": None}
+        if bag or drive.path.is_dir() or options.get("track") is None:
+            options.pop("track", None)  # and not None, which would differ from the terms of drives already done
+        return options
+
+    def _terms(self, drive: Drive) -> Any:
+        """All that decides a recording besides the model and settings, as it reads back from one."""
+        return json.loads(json.dumps({"source": drive.fingerprint(), "ros": self.ros, **self._options_for(drive)}))

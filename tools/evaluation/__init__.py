@@ -1,0 +1,1 @@
+"""Measuring accuracy, steadiness and speed."""

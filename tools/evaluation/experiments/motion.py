@@ -1,0 +1,126 @@
+"""Experiments that need video to learn from: feature groups (Table 5) and self-training (Table 6b)."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from skyground.arrays import F32
+from skyground.configs.settings import FeatureGroup, Settings
+from skyground.errors import InputError
+from skyground.kernels.segments.lineage import find_ancestors
+from skyground.models.classes import VERTICAL
+from skyground.models.encoder import Encoder
+from skyground.models.trees import schema
+from skyground.models.trees.classifier import Classifier
+from skyground.tools.evaluation.experiments.report import FIGURES, FOLDS, Report, figures
+from skyground.tools.evaluation.experiments.sequence import HEADINGS, Viewing
+from skyground.tools.evaluation.metrics import Confusion
+from skyground.tools.evaluation.tables import table
+from skyground.tools.training.trees.boosting import fit_trees
+from skyground.tools.training.trees.clips import excerpts, fresh_counts, gather_footage
+from skyground.tools.training.trees.recipe import sample
+from skyground.tools.training.trees.rows import Rows, join
+from skyground.tools.training.trees.samples import Sighting, Watcher
+from skyground.tools.training.trees.self_training import self_train
+
+_LABEL_EVERY = 4  # frames
+_SHOWN_ROUNDS = (0, 1, 3, 5, 10)
+
+
+def watch_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> list[list[tuple[int, Sighting]]]:
+    """For each clip, its frames with their places in their runs. Some are model-labelled, by the teacher."""
+    watcher, watched = Watcher(settings, None), []
+    for clip in tqdm(clips, "Clips", unit="clip", disable=None):
+        frames = []
+        for position, frame, seen in excerpts([clip], watcher):
+            truth = None
+            if position > max(schema.LAGS) and position % _LABEL_EVERY == _LABEL_EVERY - 1:
+                likeliest = fresh_counts(frame, seen, teacher, settings.encoder.pixels).argmax(axis=1)
+                truth = np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.segments.areas[:, None]
+            frames.append((position, watcher.keep(seen, truth)))
+        if any(seen.truth is not None for _, seen in frames):
+            watched.append(frames)
+    if len(watched) < 2:
+        raise InputError("cross-validation needs two clips with runs of 8 frames; training.clip_frames makes two runs")
+    return watched
+
+
+def feature_groups(report: Report, watched: list[list[tuple[int, Sighting]]], settings: Settings, threads: int) -> None:
+    every = settings.training.features
+    appearance = tuple(group for group in every if group not in schema.MOTION_GROUPS)
+    choices = {"Motion and appearance": every, "Appearance": appearance, "Motion": schema.MOTION_GROUPS}
+    rng = np.random.default_rng(0)
+    clips = [[seen for _, seen in frames] for frames in watched]
+    rows = [sample((seen for seen in clip if seen.truth is not None), settings, rng) for clip in clips]
+    scores: dict[tuple[bool, str], Confusion] = defaultdict(Confusion)
+    for fold in tqdm(range(min(FOLDS, len(clips))), "Folds", disable=None):
+        others = join([part for index, parts in enumerate(rows) if index % FOLDS != fold for part in parts])
+        for name, groups in choices.items():
+            classifier = Classifier(fit_trees(others.only(groups), settings.training, threads))
+            for clip in clips[fold::FOLDS]:
+                for seen, now, at_birth in _now_and_at_birth(clip, classifier, groups, settings):
+                    if seen.truth is not None:
+                        scores[False, name].add_segments(now.argmax(axis=1), seen.truth)
+                        scores[True, name].add_segments(at_birth.argmax(axis=1), seen.truth)
+    report.section(
+        "Feature groups (Table 5)",
+        f"Five-fold cross-validation by clip, on {len(clips)} clips, with a window of 1. No clip has human labels, so "
+        "the trees are fitted on and scored against the shipped encoder's: the figures are agreement with a model.",
+        table(
+            ("Features", *FIGURES.values()),
+            [
+                (name + ", a segment's first frame only" * first, *figures(scores[first, name]))
+                for first in (False, True)
+                for name in choices
+            ],
+        ),
+    )
+
+
+def _now_and_at_birth(
+    clip: list[Sighting], classifier: Classifier, groups: tuple[FeatureGroup, ...], settings: Settings
+) -> Iterator[tuple[Sighting, F32, F32]]:
+    """Each frame's posteriors, and those that its segments had in the frame where they first appeared."""
+    at_birth = np.empty((0, VERTICAL), np.float32)
+    for seen in clip:
+        part, overlaps = seen.at(settings.hierarchy.levels).only(groups), seen.overlaps
+        now = classifier.posteriors(part.features, part.members)
+        if overlaps is None:
+            at_birth = now
+        else:
+            ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, len(now), len(at_birth))
+            at_birth = np.where(ancestors[:, None] >= 0, at_birth[ancestors], now)
+        yield seen, now, at_birth
+
+
+def self_training_rounds(
+    report: Report,
+    stills: Rows,
+    watched: list[list[tuple[int, Sighting]]],
+    viewing: Viewing,
+    settings: Settings,
+    threads: int,
+) -> None:
+    groups = settings.training.features
+    features = np.full((len(stills), len(schema.columns(groups))), np.nan, np.float32)
+    features[:, schema.positions(stills.groups, groups)] = stills.features
+    labelled = replace(stills, groups=groups, features=features)
+    footage = gather_footage((frame for frames in watched for frame in frames), settings, np.random.default_rng(0))
+    first = fit_trees(labelled, settings.training, threads)
+    refit = partial(fit_trees, settings=settings.training, threads=threads, homogeneity=first.homogeneity)
+    rounds = [first, *self_train(first, labelled, footage.candidates, footage.predict, refit, settings.training)]
+    rows = [
+        (number, *viewing.score(Classifier(trees), settings.window))
+        for number, trees in enumerate(rounds)
+        if number in _SHOWN_ROUNDS
+    ]
+    report.section(
+        "Self-training (Table 6b)",
+        "Fitted on the labelled pictures, self-trained on the clips, and scored on the labelled video.",
+        table(("Round", *HEADINGS), rows, 2),
+    )

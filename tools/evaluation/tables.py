@@ -1,0 +1,29 @@
+"""Figures as Markdown tables, which read as well in a terminal as in the docs."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from tabulate import tabulate
+
+from skyground.models.classes import CLASS_NAMES, MAIN_NAMES, SOLID
+from skyground.tools.evaluation.metrics import Confusion, row_percentages
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], decimals: int = 1) -> str:
+    cells = [[None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row] for row in rows]
+    return tabulate(cells, headings, tablefmt="github", floatfmt=f".{decimals}f", missingval="-")
+
+
+def confusion_tables(confusion: Confusion) -> str:
+    """The main and the sub-vertical matrix, each row in percent of its true class."""
+    parts = (
+        (MAIN_NAMES, "unknown", confusion.main),
+        (CLASS_NAMES[SOLID:], "other", confusion.sub_vertical),
+    )
+    return "\n\n".join(
+        table(
+            ("True class", *names, rest),
+            [(name, *row) for name, row in zip(names, row_percentages(matrix), strict=True)],
+        )
+        for names, rest, matrix in parts
+    )

@@ -1,0 +1,1 @@
+"""`skyground propagate`: matching key masks to a source, and writing what is inferred from them."""

@@ -1,0 +1,185 @@
+"""Writes a trained net as a chain of ONNX stages with 8-bit matrix products.
+
+The graphs are built node by node: tracing yields many more nodes, and onnxruntime fuses few of them.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor, nn
+
+from skyground.tools.training.encoder.network import (
+    HEAD_WIDTH,
+    LOGIT_SCALE,
+    NORM_EPSILON,
+    PATCH,
+    Block,
+    Decoder,
+    Layer,
+    Network,
+)
+
+STAGES = ("backbone-1.onnx", "backbone-2.onnx", "backbone-3.onnx", "backbone-4.onnx", "head.onnx")
+FUSED = "com.microsoft"
+# Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which full-range weights can saturate.
+WEIGHT_LIMIT = 63
+
+Shapes = Mapping[str, Sequence[int | str]]
+Peaks = Mapping[nn.Module, Tensor]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+
+    def add(self, operator: str, *inputs: str | Tensor | list[int], output: str = "", **attributes: Any) -> str:
+        """Appends a node and returns its output's name. Inputs other than names become constants."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = output or f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def save(self, path: Path, inputs: Shapes, outputs: Shapes) -> None:
+        ends = [
+            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+            for shapes in (inputs, outputs)
+        ]
+        graph = helper.make_graph(self._nodes, path.stem, ends[0], ends[1], self._constants)
+        operator_sets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
+        onnx.save(helper.make_model(graph, opset_imports=operator_sets, ir_version=8), path)
+
+    def _constant(self, value: Tensor | list[int]) -> str:
+        array = np.array(value, np.int64) if isinstance(value, list) else value.detach().cpu().numpy()
+        self._constants.append(numpy_helper.from_array(array, f"constant_{len(self._constants)}"))
+        return self._constants[-1].name
+
+
+def _product(graph: Graph, tokens: str, weight: Tensor, bias: Tensor) -> str:
+    step = weight.abs().amax(1).clamp(min=1e-12) / WEIGHT_LIMIT
+    whole = (weight / step[:, None]).round().to(torch.int8).T
+    return graph.add("DynamicQuantizeMatMul", tokens, whole, step, "", bias, domain=FUSED)
+
+
+def _balance(linear: nn.Linear, peaks: Peaks) -> Tensor:
+    """What to divide each input channel by, so that a few loud ones do not use up the input's eight bits."""
+    return (peaks[linear].clamp(min=1e-3) / linear.weight.abs().amax(0).clamp(min=1e-5)).sqrt()
+
+
+def _normalise(graph: Graph, tokens: str, gain: Tensor, bias: Tensor) -> str:
+    return graph.add("LayerNormalization", tokens, gain, bias, epsilon=NORM_EPSILON)
+
+
+def _attend(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
+    width = len(block.gain1)
+    before, after = _balance(block.qkv, peaks), _balance(block.mix, peaks)
+    normal = _normalise(graph, tokens, block.norm1.weight / before, block.norm1.bias / before)
+    divisor = torch.cat([after.new_ones(2 * width), after])  # scaling the values scales what attention returns
+    weights, biases = block.qkv.weight * before / divisor[:, None], block.qkv.bias / divisor
+    parts = [_product(graph, normal, *part) for part in zip(weights.chunk(3), biases.chunk(3), strict=True)]
+    attended = graph.add("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=FUSED)
+    mixed = _product(graph, attended, block.mix.weight * after * block.gain1[:, None], block.mix.bias * block.gain1)
+    return graph.add("Add", tokens, mixed)
+
+
+def _transform(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
+    before = _balance(block.widen, peaks)
+    normal = _normalise(graph, tokens, block.norm2.weight / before, block.norm2.bias / before)
+    wide = graph.add("Gelu", _product(graph, normal, block.widen.weight * before, block.widen.bias), domain=FUSED)
+    narrow = _product(graph, wide, block.narrow.weight * block.gain2[:, None], block.narrow.bias * block.gain2)
+    return graph.add("Add", tokens, narrow)
+
+
+def _conv(graph: Graph, planes: str, conv: nn.Conv2d) -> str:
+    assert conv.bias is not None
+    return graph.add("Conv", planes, conv.weight, conv.bias, strides=conv.stride, pads=conv.padding * 2)
+
+
+def _layer(graph: Graph, planes: str, layer: Layer) -> str:
+    return graph.add("Relu", _conv(graph, planes, nn.utils.fuse_conv_bn_eval(layer.conv, layer.norm)))
+
+
+def _picture(graph: Graph, network: Network) -> str:
+    return graph.add("Mul", graph.add("Sub", "rgb", network.mean), 1 / network.spread)
+
+
+def _embed(graph: Graph, network: Network) -> str:
+    patches = _conv(graph, _picture(graph, network), network.patches)
+    positions = graph.add("Resize", network.positions, "", "", graph.add("Shape", patches), mode="linear")
+    flat = graph.add("Reshape", graph.add("Add", patches, positions), [1, network.width, -1])
+    return graph.add("Concat", network.summary, graph.add("Transpose", flat, perm=[0, 2, 1]), axis=1)
+
+
+def _tap(graph: Graph, tokens: str, width: int, output: str) -> str:
+    """Normalised tokens as planes, without the class token."""
+    shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [PATCH, PATCH])
+    normal = _normalise(graph, graph.add("Slice", tokens, [1], [2**31], [1]), torch.ones(width), torch.zeros(width))
+    flat = graph.add("Transpose", normal, perm=[0, 2, 1])
+    return graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
+
+
+def _doubled(graph: Graph, planes: str) -> str:
+    return graph.add("Resize", planes, "", torch.tensor([1.0, 1, 2, 2]), mode="linear")
+
+
+def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
+    sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * LOGIT_SCALE] * 2)
+    sized = graph.add("Resize", picture, "", "", graph.add("Concat", [1, 3], sides, axis=0), mode="linear")
+    edges = _layer(graph, sized, decoder.stem)
+    detail = _layer(graph, edges, decoder.fine_detail)
+    planes = _layer(graph, graph.add("Concat", "middle", "tokens", axis=1), decoder.gather)
+    planes = _conv(graph, graph.add("Add", planes, _layer(graph, planes, decoder.context)), decoder.unfold)
+    planes = graph.add("DepthToSpace", planes, blocksize=2, mode="CRD")
+    planes = _layer(graph, graph.add("Add", planes, _layer(graph, detail, decoder.coarse_detail)), decoder.coarse)
+    planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thin)), detail), decoder.fine)
+    planes = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
+    graph.add("Identity", _conv(graph, _layer(graph, planes, decoder.finest), decoder.classify), output="logits")
+
+
+def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
+    peaks: dict[nn.Module, Tensor] = {}
+
+    def record(linear: nn.Module, inputs: tuple[Tensor]) -> None:
+        peaks[linear] = inputs[0].abs().amax((0, 1))
+
+    hooks = [part.register_forward_pre_hook(record) for part in network.modules() if isinstance(part, nn.Linear)]
+    network(rgb)
+    for hook in hooks:
+        hook.remove()
+    return peaks
+
+
+@torch.no_grad()
+def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
+    """`typical_rgb` is a batch of pictures, which shows the range of each channel inside the net."""
+    peaks = _input_peaks(network.eval(), typical_rgb)
+    halves = [(half, block) for block in network.blocks if isinstance(block, Block) for half in (_attend, _transform)]
+    middle = 2 * network.middle_depth
+    # Four parts of about equal cost, where the last shares its frame with the head.
+    cuts = (0, middle // 2, middle, middle + round(0.6 * (len(halves) - middle)), len(halves))
+    taps = {middle: "middle", len(halves): "tokens"}
+    rgb: Shapes = {"rgb": (1, 3, "height", "width")}
+    planes = 1, network.width, "rows", "columns"
+    folder.mkdir(parents=True, exist_ok=True)
+
+    inputs = rgb
+    for number, (start, stop) in enumerate(pairwise(cuts), 1):
+        graph = Graph()
+        tokens = f"hidden_{number - 1}" if start else _embed(graph, network)
+        for half, block in halves[start:stop]:
+            tokens = half(graph, tokens, block, peaks)
+        hidden: Shapes = {graph.add("Identity", tokens, output=f"hidden_{number}"): (1, "count", network.width)}
+        tapped: Shapes = {_tap(graph, tokens, network.width, taps[stop]): planes} if stop in taps else {}
+        graph.save(folder / STAGES[number - 1], inputs, {**hidden, **tapped})
+        inputs = {**rgb, **hidden}
+
+    graph = Graph()
+    _decode(graph, _picture(graph, network), network.decoder)
+    logits: Shapes = {"logits": (1, "classes", "logit_rows", "logit_columns")}
+    graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, logits)

@@ -1,0 +1,113 @@
+"""Learning from unlabelled clips: with the encoder as teacher, or by self-training."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from skyground.arrays import F32, I64
+from skyground.configs.settings import Settings
+from skyground.errors import InputError
+from skyground.kernels.segments.pooling import sum_values
+from skyground.models.classes import VERTICAL
+from skyground.models.encoder import Encoder
+from skyground.models.scaling import resize
+from skyground.models.trees.classifier import Classifier
+from skyground.models.trees.schema import LAGS
+from skyground.stream.frame import Frame
+from skyground.stream.pipeline.observer import Observation
+from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.training.trees.rows import Rows, draw, join
+from skyground.tools.training.trees.samples import Sighting, Watcher, replay
+
+_VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".ts", ".bag", ".mcap"}
+_SPANS = (1, 3)  # each clip is watched twice, taking every such frame: the second stands for a slow camera
+_SAMPLE_EVERY = 3  # frames; shares no factor with the usual key-frame intervals, so every age is met
+
+
+def find_clips(paths: Sequence[Path]) -> list[Path]:
+    """Each path is a recorded source, or a folder of videos."""
+    clips = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        videos = sorted(child for child in path.glob("[!.]*") if child.suffix.lower() in _VIDEO_SUFFIXES)
+        clips += videos or [path]
+    for clip in clips:
+        with open_recorded(clip):  # so that a bad one is refused before the long work
+            pass
+    return clips
+
+
+def excerpts(clips: Sequence[Path], watcher: Watcher) -> Iterator[tuple[int, Frame, Observation]]:
+    """Runs of frames from each clip, as observed, with each one's position in its run."""
+    length = watcher.settings.training.clip_frames // len(_SPANS)
+    for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
+        for number, stride in enumerate(_SPANS):
+            with open_recorded(clip) as source:
+                spare = max((source.count or 0) - stride * length, 0)
+                start = spare * (number + 1) / (len(_SPANS) + 1) / source.rate
+                step = stride if source.rate > 15 else 1
+            watcher.observer.reset()
+            with open_recorded(clip, start=start, stride=step) as source:
+                for position, frame in zip(range(length), source, strict=False):
+                    yield position, frame, watcher.observer.observe(frame.bgr, frame.stamp_ns)
+
+
+def taught_sightings(clips: Sequence[Path], watcher: Watcher, teacher: Encoder) -> Iterator[Sighting]:
+    """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
+    for position, frame, seen in excerpts(clips, watcher):
+        if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not seen.unseen.all():
+            yield watcher.keep(seen, fresh_counts(frame, seen, teacher, watcher.settings.encoder.first_pixels))
+
+
+def fresh_counts(frame: Frame, seen: Observation, teacher: Encoder, pixels: int) -> F32:
+    """Nx6: the teacher's posteriors, summed on each segment."""
+    posteriors = teacher.posteriors(teacher.run(frame.bgr, pixels))
+    planes = resize(np.ascontiguousarray(posteriors.transpose(1, 2, 0)), seen.segments.map.shape[::-1])
+    return np.pad(sum_values(seen.segments.map, len(seen.segments), planes), ((0, 0), (0, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """Unlabelled frames in order, and the regions among them that self-training may label."""
+
+    sightings: list[Sighting]
+    chosen: dict[int, tuple[Sighting, I64]]  # by position in `sightings`: the frame at every level, and its regions
+    candidates: Rows
+    settings: Settings
+
+    def predict(self, classifier: Classifier) -> tuple[F32, F32]:
+        """The candidates' posteriors and homogeneity. The posteriors are the window's, so they know what one frame's
+        appearance does not, and that is what the motion columns can learn from."""
+        posteriors = []
+        for position, running in enumerate(replay(self.sightings, classifier, self.settings.window)):
+            if position in self.chosen:
+                sighting, regions = self.chosen[position]
+                sums = sighting.total(running * sighting.areas[:, None])[regions]
+                posteriors.append(sums / sums.sum(axis=1, keepdims=True))
+        return np.concatenate(posteriors), classifier.score(self.candidates.features.T)[1]
+
+
+def watch_footage(clips: Sequence[Path], watcher: Watcher, rng: np.random.Generator) -> Footage:
+    frames = ((position, watcher.keep(seen)) for position, _, seen in excerpts(clips, watcher))
+    return gather_footage(frames, watcher.settings, rng)
+
+
+def gather_footage(frames: Iterable[tuple[int, Sighting]], settings: Settings, rng: np.random.Generator) -> Footage:
+    """`frames` come with their positions in their runs. Candidates are drawn once every lag is reached."""
+    sightings: list[Sighting] = []
+    chosen, candidates = {}, []
+    for position, sighting in frames:
+        if position > max(LAGS) and position % _SAMPLE_EVERY == 0:
+            areas = sighting.total(sighting.areas[:, None])[:, 0]
+            regions, weights = draw(areas, 1.0, settings.training.rows_per_picture, rng)
+            chosen[len(sightings)] = sighting, regions
+            no_labels = np.zeros((len(regions), VERTICAL + 1), np.float32)
+            candidates.append(Rows(sighting.groups, sighting.features.T[regions], no_labels, weights))
+        sightings.append(sighting.at(settings.hierarchy.levels))
+    if not candidates:
+        raise InputError(f"the clips are too short to learn from: they need over {max(LAGS) + 1} frames in a row")
+    return Footage(sightings, chosen, join(candidates), settings)

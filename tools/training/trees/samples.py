@@ -1,0 +1,94 @@
+"""What the observer saw in a frame, kept so that any trees and window can be tried on it without looking again."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, I32, U8
+from skyground.configs.settings import FeatureGroup, Settings, WindowSettings
+from skyground.kernels.segments.pooling import add_upward, count_bins
+from skyground.models.classes import VERTICAL
+from skyground.models.encoder import Encoder
+from skyground.models.trees import schema
+from skyground.models.trees.classifier import Classifier
+from skyground.stream.pipeline.observer import Observation, Observer
+from skyground.stream.pipeline.segmenter import Overlaps
+from skyground.stream.pipeline.window import Window
+from skyground.tools.training.trees.rows import Rows, draw
+
+_LABEL_BINS = np.minimum(np.arange(256), VERTICAL + 1).astype(np.uint8)[None]  # the last holds unlabelled pixels
+_LEAST_INTEREST = 0.1  # of a region that the encoder has right
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    groups: tuple[FeatureGroup, ...]
+    levels: tuple[float, ...]
+    features: F32  # columns x regions
+    members: I32  # levels x segments
+    areas: F32  # of the segments
+    overlaps: Overlaps | None
+    truth: F32 | None = None  # segments x 6: pixels by true label
+
+    def total(self, sums: F32) -> F32:
+        """Sums on segments (NxD) added upward to the regions (RxD)."""
+        return add_upward(np.ascontiguousarray(sums), self.members, self.features.shape[1])
+
+    def at(self, levels: Sequence[float]) -> "Sighting":
+        """Only the regions of some of its levels."""
+        chosen = self.members[[self.levels.index(level) for level in levels]]
+        regions, members = np.unique(chosen, return_inverse=True)
+        features = np.ascontiguousarray(self.features[:, regions])
+        return replace(self, levels=tuple(levels), features=features, members=members.astype(np.int32))
+
+    def only(self, groups: tuple[FeatureGroup, ...]) -> "Sighting":
+        return replace(self, groups=groups, features=self.features[schema.positions(groups, self.groups)])
+
+    def rows(self, wanted: int, rng: np.random.Generator) -> Rows:
+        """A sample of the regions that have true labels, favouring those that the encoder has wrong."""
+        assert self.truth is not None
+        counts = self.total(self.truth)
+        labelled = counts.sum(axis=1)
+        shares = counts / np.maximum(labelled, 1e-9)[:, None]
+        interest: F32 | float = 1.0
+        if "encoder" in self.groups:
+            believed = self.features[schema.positions(["encoder"], self.groups)[:VERTICAL]].T
+            interest = _LEAST_INTEREST + np.abs(shares[:, :VERTICAL] - believed).sum(axis=1)
+        chosen, weights = draw(labelled, interest, wanted, rng)
+        return Rows(self.groups, np.ascontiguousarray(self.features.T[chosen]), shares[chosen], weights)
+
+
+class Watcher:
+    """The labeler's own observer, set to describe every level that training or labelling needs."""
+
+    def __init__(self, settings: Settings, encoder: Encoder | None) -> None:
+        self.settings, self.encoder = settings, encoder
+        self._levels = tuple(sorted({*settings.training.levels, *settings.hierarchy.levels}))
+        every_level = settings.changed({"hierarchy": {"levels": self._levels}})
+        self.observer = Observer(every_level, settings.training.features, encoder)
+
+    def keep(self, seen: Observation, truth: F32 | None = None) -> Sighting:
+        segments, groups = seen.segments, self.settings.training.features
+        return Sighting(
+            groups, self._levels, seen.features, seen.regions.members, segments.areas, segments.overlaps, truth
+        )
+
+    def still(self, bgr: U8, labels: U8) -> Sighting:
+        self.observer.reset()
+        seen = self.observer.observe(bgr, 0)
+        return self.keep(seen, count_labels(seen, labels))
+
+
+def count_labels(seen: Observation, labels: U8) -> F32:
+    """Nx6: each segment's pixels by label, counted at the labels' own size."""
+    segments: I32 = np.asarray(cv2.resize(seen.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+    return count_bins(segments, len(seen.segments), labels[..., None], _LABEL_BINS)[:, : VERTICAL + 1]
+
+
+def replay(sightings: Iterable[Sighting], classifier: Classifier, settings: WindowSettings) -> Iterator[F32]:
+    """The Nx5 posteriors that a labeler with these trees and this window would give."""
+    window = Window(settings)
+    for sighting in sightings:
+        yield window.add(sighting.overlaps, classifier.posteriors(sighting.features, sighting.members))
