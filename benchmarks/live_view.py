@@ -36,8 +36,8 @@ def main() -> None:
     watching = context.Event()
     spells: dict[str, list[float]] = {"unwatched": [], "watched": []}
     with LiveView(port=0) as view:
-        watcher = context.Process(target=watch, args=(view.url, watching), daemon=True)
-        watcher.start()
+        viewer = context.Process(target=watch, args=(view.url, watching), daemon=True)
+        viewer.start()
         for _ in range(ROUNDS):
             for name, switch in [("unwatched", watching.clear), ("watched", watching.set)]:
                 switch()
@@ -46,7 +46,7 @@ def main() -> None:
                 for frame in frames:
                     view.write(labeler.update(frame.bgr, frame.stamp_ns), frame)
                 spells[name].append((time.perf_counter() - start) / SPELL_FRAMES)
-        watcher.terminate()
+        viewer.terminate()
     for name, seconds in spells.items():
         print(f"{name}: {1000 * statistics.median(seconds):.1f} ms a frame at 1280x720")
 

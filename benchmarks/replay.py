@@ -1,4 +1,4 @@
-"""What replaying a fleet costs: two workers against one, bytes a frame, and memory against a drive's length."""
+"""What a batch costs: two workers against one, bytes a frame, and memory against a drive's length."""
 
 import os
 import subprocess

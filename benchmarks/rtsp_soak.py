@@ -58,15 +58,15 @@ def seconds_until(condition: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
-def outage(server: RtspServer, run: psutil.Process, watcher: Subscriber, kill: bool, seconds: float) -> Outage:
+def outage(server: RtspServer, run: psutil.Process, subscriber: Subscriber, kill: bool, seconds: float) -> Outage:
     (server.kill if kill else server.stall)()
-    stale_after = seconds_until(lambda: watcher.status.state == "stale")
+    stale_after = seconds_until(lambda: subscriber.status.state == "stale")
     cpu_before = cpu_seconds(run)
     time.sleep(seconds)
     idle_cpu = (cpu_seconds(run) - cpu_before) / seconds
-    watcher.receive(0)
+    subscriber.receive(0)
     (server.start if kill else server.resume)()
-    back_after = seconds_until(lambda: watcher.receive(0) and watcher.status.state == "ok")
+    back_after = seconds_until(lambda: subscriber.receive(0) and subscriber.status.state == "ok")
     return Outage(stale_after, back_after, idle_cpu)
 
 
@@ -74,23 +74,23 @@ def main(video: Path, minutes: float = 30, faults: int = 20, rate: int = 5, sett
     lengths = random.Random(0)
     with (
         rtsp_run(encode_clip(video, 640, 360, rate), rate) as (server, run, endpoint),
-        Subscriber(endpoint, timeout=300) as watcher,
+        Subscriber(endpoint, timeout=300) as subscriber,
     ):
-        model = next(watcher).model
+        model = next(subscriber).model
         began, outages = time.monotonic(), []
         with Visitors(endpoint, run) as visitors:
             time.sleep(settle)
             settled, baseline = len(visitors.memory), np.array(memory(run))
             handles = run.num_threads(), run.num_fds()
             for fault in range(faults):
-                outages.append(outage(server, run, watcher, kill=fault % 2 == 0, seconds=lengths.uniform(1, 15)))
+                outages.append(outage(server, run, subscriber, kill=fault % 2 == 0, seconds=lengths.uniform(1, 15)))
                 print(f"fault {fault + 1}: {outages[-1]}, {np.divide(memory(run), 1e6).round(1)} MB", flush=True)
                 next_fault = began + settle + (60 * minutes - settle) * (fault + 1) / faults
                 time.sleep(max(0, next_fault - time.monotonic()))
-        status, growth = watcher.status, np.max(visitors.memory[settled:], axis=0) / baseline - 1
+        status, growth = subscriber.status, np.max(visitors.memory[settled:], axis=0) / baseline - 1
         print(f"threads and open files: {handles} at first, {run.num_threads(), run.num_fds()} at the end")
         server.stall()
-        wait_until(lambda: "does not answer" in watcher.status.reason)
+        wait_until(lambda: "does not answer" in subscriber.status.reason)
         run.terminate()
         exit_after = seconds_until(lambda: run.poll() is not None)
 

@@ -15,8 +15,8 @@ from mcap.records import Message, Metadata
 from skyground.errors import InputError, StreamError
 from skyground.stream.mcap_file import McapFile
 from skyground.stream.result import Result
-from skyground.stream.sources.selection import Selection
-from skyground.stream.sources.timing import SECOND, typical_rate
+from skyground.stream.selection import Selection
+from skyground.stream.timing import SECOND, Playhead, typical_rate
 from skyground.stream.transport.wire import decode_result
 
 log = logging.getLogger(__name__)
@@ -112,13 +112,9 @@ class Recording:
 
     def select(self, start: float | None = None, end: float | None = None, stride: int = 1) -> Iterator[RecordedResult]:
         """As `open_recorded` chooses frames: by seconds after the first, and every `stride`th of each camera."""
-        Selection(start, end, stride)  # refuses bad values
+        selection = Selection(start, end, stride)
         seen: Counter[str] = Counter()
-        # A bag's cameras share a clock. Others' stamps have an origin for each camera and each connection.
-        by_stamp = self._decode(self._first).clock == "ros"
-        origin_ns = self.start_ns if by_stamp else self._first.log_time
-        start_ns, end_ns = (origin_ns + round(time * SECOND) if time else None for time in (start, end))
-        for result in self.read(start_ns, end_ns) if by_stamp else map(self._decode, self._messages(start_ns, end_ns)):
+        for result in self._between(selection):
             if seen[result.camera] % stride == 0:
                 yield result
             seen[result.camera] += 1
@@ -135,6 +131,17 @@ class Recording:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _between(self, selection: Selection) -> Iterator[RecordedResult]:
+        # A bag's cameras share a clock. Others' stamps have an origin for each camera and each connection.
+        by_stamp = self._decode(self._first).clock == "ros"
+        if by_stamp and self._most_lag - self._least_lag >= SECOND:  # the stamps may have started again
+            playheads = {channel: Playhead(self.rate) for channel in self._channels}
+            timed = ((playheads[each.channel_id].advance(each.publish_time), each) for each in self._messages())
+            return (self._decode(each) for at, each in timed if not (selection.is_early(at) or selection.is_late(at)))
+        origin_ns = self.start_ns if by_stamp else self._first.log_time
+        span = [origin_ns + round(time * SECOND) if time else None for time in (selection.start, selection.end)]
+        return self.read(*span) if by_stamp else map(self._decode, self._messages(*span))
 
     def _messages(self, start_ns: int | None = None, end_ns: int | None = None) -> Iterator[Message]:
         """Those in a span of log times."""

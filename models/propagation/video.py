@@ -23,7 +23,7 @@ _TOKEN_PIXELS = 14 * 14
 _LEAST_SIDE = 32  # optical flow and the largest patch need some room
 
 # Told of each stage as it ends: its name, the positions of the span's frames, and their marginals where it has any.
-Observer = Callable[[str, Sequence[int], Marginals | None], None]
+OnStage = Callable[[str, Sequence[int], Marginals | None], None]
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Propagator:
         classes: Sequence[int],
         settings: PropagationSettings,
         pool: Executor,
-        observer: Observer | None = None,
+        on_stage: OnStage | None = None,
     ) -> None:
         """`keys` are by position in the video, and `classes` are their ids in the order of the marginals."""
         self._keys, self._classes, self._settings, self._pool = keys, classes, settings, pool
-        self._observer = observer or (lambda *_: None)
+        self._on_stage = on_stage or (lambda *_: None)
         self._encoder = Encoder() if settings.encoder.enabled else None
         self._recall: tuple[list[int], Recall] | None = None  # the latest, with the keys it learnt from
 
@@ -103,10 +103,10 @@ class Propagator:
             picture, position = more[-1], positions[-1]
 
     def _infer(self, pictures: list[U8], given: dict[int, F32], positions: range) -> Iterator[F32]:
-        self._observer("read", positions, None)
+        self._on_stage("read", positions, None)
         span = Span(pictures, given, self._recollect(pictures, positions))
         for stage, marginals in infer_span(span, self._settings, self._pool):
-            self._observer(stage, positions, marginals)
+            self._on_stage(stage, positions, marginals)
         assert marginals is not None
         return map(marginals, range(len(pictures)))
 
@@ -126,7 +126,7 @@ class Propagator:
             self._recall = nearest, Recall(encodings, [self._shares(position) for position in nearest], settings.planes)
         recall = self._recall[1]
         recalled = list(self._pool.map(lambda picture: recall.recollect(picture, encode(picture)), pictures))
-        self._observer("encoder", positions, None)
+        self._on_stage("encoder", positions, None)
         return recalled
 
     def _shares(self, position: int) -> F32:

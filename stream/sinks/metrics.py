@@ -34,7 +34,7 @@ class Metrics(Sink, Collector):
     def write(self, result: Result, frame: Frame | None) -> None:
         self._latency.labels(result.camera).observe(max(0, result.published_ns - result.received_ns) / 1e9)
 
-    def show_status(self, status: Status) -> None:
+    def write_status(self, status: Status) -> None:
         self._statuses[status.camera] = status
 
     def collect(self) -> Iterator[Metric]:

@@ -48,8 +48,6 @@ def blend(bgr: U8, labels: U8) -> U8:
 class OverlayWriter(Sink):
     """H.264 at the first frame's size in square pixels, which plays at the pace of the stamps."""
 
-    blend = staticmethod(blend)
-
     def __init__(self, path: Path, rate: float, overwrite: bool = False) -> None:
         if path.suffix.lower() not in OVERLAY_FORMATS:
             raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")

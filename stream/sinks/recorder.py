@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -20,8 +19,9 @@ from skyground.stream.mcap_file import Lags
 from skyground.stream.recording import CLOSING, FORMAT_VERSION, OPENING, RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import empty, reserve_file
+from skyground.stream.sinks.ros.messages import topic_prefix
 from skyground.stream.sinks.sink import Sink, writing
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.timing import SECOND
 from skyground.stream.transport.wire import encode_result
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
 _SYNC_PERIOD = 0.5  # seconds
 
-_Write = Callable[[Result, bytes, int], None]  # a result, its payload and its log time
+_Serialise = Callable[[Result, bytes], dict[int, bytes]]  # from a result and its payload to messages by channel
 
 
 class Recorder(Sink):
@@ -61,7 +61,7 @@ class Recorder(Sink):
         self._started = False
         self._log_clock = _LogClock()
         self._lags = Lags()
-        self._cameras: dict[str, _Write] = {}
+        self._cameras: dict[str, _Serialise] = {}
         self._prefixes: set[str] = set()
         self._chunk_stamps: dict[str, int] = {}  # of each camera's first result in the unwritten chunk
         self._chunk_began = 0.0
@@ -86,7 +86,8 @@ class Recorder(Sink):
                 self._cameras[result.camera] = self._add_camera(result.camera)
             log_time = max(self._log_clock.time(result, frame), 0)
             self._lags.add(log_time, max(result.stamp_ns, 0))
-            self._cameras[result.camera](result, payload, log_time)
+            for channel, data in self._cameras[result.camera](result, payload).items():
+                self._writer.add_message(channel, log_time, data, max(result.stamp_ns, 0), result.index % 2**32)
 
     def close(self) -> None:
         with self._reservation:
@@ -118,20 +119,15 @@ class Recorder(Sink):
         self._end_chunk()
         self._syncer.start()
 
-    def _add_camera(self, camera: str) -> _Write:
-        # ROS allows only letters, digits and underscores in a topic, and no digit first.
-        prefix = "/skyground/" + re.sub(r"\W|^(?=\d)", "_", camera or "camera", flags=re.ASCII)
+    def _add_camera(self, camera: str) -> _Serialise:
+        prefix = topic_prefix(camera)
         while prefix in self._prefixes:
             prefix += "_"
         self._prefixes.add(prefix)
         if self._ros_channels:
-            return self._ros_channels(self._writer, prefix, camera).write
+            return self._ros_channels(self._writer, prefix, camera).serialise
         channel = self._writer.register_channel(f"{prefix}/result", "msgpack", 0, {"camera": camera})
-
-        def write(result: Result, payload: bytes, log_time: int) -> None:
-            self._writer.add_message(channel, log_time, payload, max(result.stamp_ns, 0), result.index % 2**32)
-
-        return write
+        return lambda result, payload: {channel: payload}
 
     def _end_chunk(self) -> None:
         self._writer.flush()
@@ -169,7 +165,7 @@ class _LogClock:
 
     def __init__(self) -> None:
         self._began_ns = 0
-        self._last: dict[str, tuple[int, int]] = {}  # each camera's last stamp and log time
+        self._last: dict[str, tuple[int, int, int]] = {}  # each camera's last stamp, elapsed time and log time
 
     def time(self, result: Result, frame: Frame | None) -> int:
         if frame and frame.log_time_ns is not None:  # a bag's, or a live camera's
@@ -180,7 +176,10 @@ class _LogClock:
             return result.stamp_ns
         # The source does not say when. Its stamps are counted from now, so that players keep its pace.
         self._began_ns = self._began_ns or time.time_ns()
-        stamp_ns, log_time = self._last.get(result.camera, (result.stamp_ns, self._began_ns))
-        log_time += max(result.stamp_ns - stamp_ns, 0)
-        self._last[result.camera] = result.stamp_ns, log_time
+        elapsed_ns = frame.elapsed_ns if frame else 0  # which runs on where the stamps start again
+        last_stamp, last_elapsed, log_time = self._last.get(
+            result.camera, (result.stamp_ns, elapsed_ns, self._began_ns)
+        )
+        log_time += max(result.stamp_ns - last_stamp, elapsed_ns - last_elapsed, 0)
+        self._last[result.camera] = result.stamp_ns, elapsed_ns, log_time
         return log_time

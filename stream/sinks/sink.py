@@ -11,6 +11,7 @@ from skyground.errors import OutputError
 from skyground.stream.frame import Frame
 from skyground.stream.recording import is_recording
 from skyground.stream.result import Result
+from skyground.stream.transport.status import Status
 
 SomeSink = TypeVar("SomeSink", bound="Sink")
 
@@ -18,10 +19,14 @@ OVERLAY_FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}
 
 
 class Sink(Protocol):
-    """Takes results in order. Subclass it to get `with` from `close`."""
+    """Takes results in order. Subclass it to get `with` from `close`, and to ignore statuses."""
 
     def write(self, result: Result, frame: Frame | None) -> None:
         """`frame` is None when a recording is republished, since it holds no pictures."""
+
+    def write_status(self, status: Status) -> None:
+        """Each camera's, ten times a second from the heartbeat's thread, and once more when the run has ended."""
+        return
 
     def close(self) -> None: ...
 

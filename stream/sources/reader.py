@@ -7,7 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from skyground.stream.result import Clock
-from skyground.stream.sources.pixels import Upright
+from skyground.stream.sources.decoding.pixels import Upright
 
 
 @dataclass(frozen=True)

@@ -9,26 +9,25 @@ from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.recording import is_recording
+from skyground.stream.selection import Selection
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
+from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
 from skyground.stream.sources.files.pictures import Pictures
 from skyground.stream.sources.files.video_file import VideoFile
-from skyground.stream.sources.pixels import TURNS, Upright, orient
 from skyground.stream.sources.reader import Entry, Reader
-from skyground.stream.sources.selection import Selection
-from skyground.stream.sources.timing import SECOND, Playhead
+from skyground.stream.sources.source import Source
+from skyground.stream.timing import SECOND, Playhead
 
 log = logging.getLogger(__name__)
 
 
-class RecordedSource:
+class RecordedSource(Source):
     """The chosen frames, once. Each keeps its index in the whole source."""
 
     def __init__(self, reader: Reader, selection: Selection, rotate: int) -> None:
         self._reader = reader
-        self.rate = reader.rate / selection.stride  # frames a second
-        self.count = reader.count and selection.count(reader.count, reader.rate)  # expected, for progress
-        self.origin_ns = 0  # the stamp of the source's first frame, from which --start and --end count
-        self.drops = 0  # chosen frames that damage took, so far
+        self.rate = reader.rate / selection.stride
+        self.count = reader.count and selection.count(reader.count, reader.rate)
         self._frames = self._select(selection, rotate)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 
@@ -39,7 +38,6 @@ class RecordedSource:
 
     @property
     def damage(self) -> str:
-        """Why it is partial."""
         return self._reader.damage
 
     def __iter__(self) -> Iterator[Frame]:
@@ -53,8 +51,6 @@ class RecordedSource:
         index, elapsed_ns, in_range, taken = -1, 0, 0, 0
         playhead = Playhead(reader.rate)
         for index, entry in enumerate(reader):
-            if index == 0:
-                self.origin_ns = entry.stamp_ns
             elapsed_ns = playhead.advance(entry.stamp_ns)
             if selection.is_late(elapsed_ns):
                 break

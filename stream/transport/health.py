@@ -10,6 +10,7 @@ from skyground.stream.transport.status import State, Status
 
 STALE_SECONDS = 0.75  # without a result; the next heartbeat still reports it within a second
 DEGRADED_SHARE = 0.2  # of the picture that is unknown, not counting the vehicle's body
+RECOVERED_SHARE = 0.15  # lower, so that a share near the limit does not make the state flicker
 _RATE_SECONDS = 2.0
 
 
@@ -27,8 +28,8 @@ class Health:
 
     def add(self, result: Result, now: float) -> None:
         share = unknown_share(result)
-        blind = share > DEGRADED_SHARE
         with self._lock:
+            blind = share > (RECOVERED_SHARE if self._status.state == "degraded" else DEGRADED_SHARE)
             self._expected_since = now
             self._recent.append(now)
             self._status = replace(
@@ -42,11 +43,15 @@ class Health:
                 latency_ns=max(0, result.published_ns - result.received_ns),
             )
 
-    def note(self, problem: str, *, partial: bool = False) -> None:
+    def note(self, problem: str) -> None:
         """Adds to the reason of every later status, and leaves the state as it is: the labels are still good."""
         with self._lock:
             self._notes.append(problem)
-            self._status = replace(self._status, partial=self._status.partial or partial)
+
+    def mark_partial(self, damage: str, drops: int = 0) -> None:
+        self.note(f"the source is partial: {damage}")
+        with self._lock:
+            self._status = replace(self._status, partial=True, drops=max(drops, self._status.drops))
 
     def finish(self, state: State, reason: str) -> None:
         """The first ending stands."""

@@ -17,6 +17,7 @@ from skyground.stream.sources.live import newest
 from skyground.stream.sources.live.address import parse_address
 from skyground.stream.sources.live.camera import Camera
 from skyground.stream.sources.live.freshness import Backlog
+from skyground.stream.sources.source import Source
 from skyground.stream.transport.health import Health
 from skyground.stream.transport.publisher import Publisher
 from skyground.stream.transport.status import HEARTBEAT_SECONDS, Status
@@ -68,7 +69,15 @@ def test_pacing_follows_stamps_and_does_not_wait_out_a_clock_jump(monkeypatch):
 
     monkeypatch.setattr(newest, "time", clock := Clock())
     items = [make_result(stamp_ns=int(seconds * 1e9)) for seconds in (7, 7.5, 9, 3600, 3601, 2, 2.25)]
-    assert [clock.now - 100 for _ in newest.paced(items, clock)] == [0, 0.5, 2, 2, 3, 3, 3.25]
+    assert [clock.now - 100 for _ in newest.paced(items, clock, lambda item: item.stamp_ns)] == [
+        0,
+        0.5,
+        2,
+        2,
+        3,
+        3,
+        3.25,
+    ]
 
 
 def test_a_sources_error_crosses_the_capture_thread():
@@ -100,6 +109,33 @@ def test_a_lens_that_is_a_quarter_covered_is_degraded(rows, state):
     assert health.status(0).state == state
 
 
+def test_degraded_ends_at_a_lower_share_than_it_begins():
+    health, states = Health(Status(camera="camera", state="starting")), []
+    for rows in (4, 5, 4, 3):  # of 24
+        result = make_result(segments=2)
+        result.segment_map[:], result.segment_weights[1] = 0, 0
+        result.segment_map[-rows:] = 1
+        health.add(result, 0)
+        states.append(health.status(0).state)
+    assert states == ["ok", "degraded", "degraded", "ok"]
+
+
+@pytest.mark.parametrize("realtime", [False, True])
+def test_sinks_hear_a_closing_status_that_counts_the_last_lost_frames(realtime):
+    class CutShort(Source):
+        damage = "it is cut short"
+
+        def __iter__(self):
+            yield from frames(20, rate=200)
+            self.drops = 3
+
+    sink = Mock()
+    status = label_stream(CutShort(), PlainLabeler(0.01), sinks=[sink], realtime=realtime)
+    heard = sink.write_status.call_args.args[0]
+    assert (heard.state, heard.partial, heard.frames + heard.drops) == ("ended", True, 23)
+    assert status.drops == heard.drops
+
+
 def test_the_state_turns_stale_within_a_second():
     health = Health(Status(camera="camera", state="starting"))
     assert health.status(1000).state == "starting"
@@ -112,7 +148,7 @@ def test_the_state_turns_stale_within_a_second():
 
 def test_a_camera_is_ok_then_degraded_when_covered_then_stale_when_gone():
     statuses = [Status(camera="", state="starting")]
-    server = MjpegServer(lambda number: pictures()[0])
+    server = MjpegServer(lambda number: pictures()[number % 30])
 
     def run(stop):
         label_stream(Camera(parse_address(server.url), stop), PlainLabeler(), on_status=statuses.append, stop=stop)

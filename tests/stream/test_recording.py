@@ -117,6 +117,19 @@ def test_live_cameras_share_one_timeline_whatever_their_stamps_do(tmp_path):
         assert_same_results(recording.read(now + 1), results[3:4])
 
 
+@pytest.mark.parametrize("clock", ["media", "ros"])
+def test_start_and_end_run_on_where_the_clock_starts_again(tmp_path, clock):
+    tenth = 10**8
+    results = [made_up_result(index, stamp_ns=index % 25 * tenth, clock=clock) for index in range(50)]
+    with Recorder(tmp_path / "a.mcap", settings={}, model="") as sink:
+        for index, result in enumerate(results):
+            logged = 10**18 + index * tenth if clock == "ros" else None
+            times = {"stamp_ns": result.stamp_ns, "elapsed_ns": index * tenth, "log_time_ns": logged}
+            sink.write(result, Frame(bgr=None, index=index, clock=clock, name="", **times))
+    with Recording(tmp_path / "a.mcap") as recording:
+        assert_same_results(recording.select(start=2, end=4), results[20:40])
+
+
 def test_a_video_is_logged_from_now_at_its_own_pace(tmp_path):
     results = [made_up_result(0, stamp_ns=seconds * 10**9, clock="media") for seconds in (5, 6, 8, 0, 1)]
     before = time.time_ns()

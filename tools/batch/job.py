@@ -1,17 +1,19 @@
 """The work on one drive. It runs in a worker, and may be killed and run again at any point."""
 
+import hashlib
 import json
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
-from dataclasses import dataclass, replace
-from itertools import islice
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from skyground.errors import InputError, ModelError, OutputError
+from skyground.stream.loop import label_stream
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks.recorder import Recorder
@@ -23,6 +25,7 @@ from skyground.tools.batch.summary import DriveSummary
 Row = dict[str, Any]  # of the table of drives
 
 _SAMPLE_FRAMES = 16  # long enough to hold key frames in about their usual share
+_CAMERA_FILES = ("body_mask",)  # the labeler's options whose files decide its results
 
 
 class Cost(NamedTuple):
@@ -67,11 +70,9 @@ class Job:
         labeler = self._labeler()
         labeler.warm_up()
         with TemporaryDirectory() as folder, self._open(drive) as source:
-            path, began, frames = Path(folder, "sample.mcap"), time.perf_counter(), 0
+            path, began = Path(folder, "sample.mcap"), time.perf_counter()
             with Recorder(path, settings={}, model="", ros=self.ros) as recorder:
-                for frame in islice(source, _SAMPLE_FRAMES):
-                    recorder.write(labeler.update(frame.bgr, frame.stamp_ns), frame)
-                    frames += 1
+                frames = label_stream(islice(source, _SAMPLE_FRAMES), labeler, sinks=[recorder]).frames
             return Cost((time.perf_counter() - began) / frames, path.stat().st_size / frames)
 
     def label(self, drive: Drive, progress: Callable[[int], None]) -> Row:
@@ -99,24 +100,19 @@ class Job:
     def _label_into(self, drive: Drive, recording: Path, table: Path, progress: Callable[[int], None]) -> Row:
         terms = self._terms(drive)  # first, so that a drive that grows meanwhile is labelled again next time
         labeler = self._labeler()  # a new one, so that segment ids start where those of `run` do
-        run_id = uuid.uuid4().hex
+        done = count(1)
         with (
             self._open(drive) as source,
             Recorder(recording, settings=self.settings, model=self.model, ros=self.ros) as recorder,
             table.open("x", newline="") as file,
-            closing(labeler.update_all(source)) as results,
         ):
-            summary = DriveSummary(file, source.origin_ns)
-            for done, (frame, bare) in enumerate(results, 1):
-                result = frame.annotate(bare)
-                recorder.write(replace(result, camera="camera", run_id=run_id), frame)
-                summary.add(result)
-                progress(done)
+            with DriveSummary(file) as summary:
+                label_stream(source, labeler, sinks=[recorder, summary], progress=lambda: progress(next(done)))
             row = {
                 "drive": str(drive.path),
                 "status": "partial" if source.partial else "done",
                 "recording": self.recording_path(drive).name,
-                **summary.finish(),
+                **summary.totals(),
                 "problem": source.damage,
             }
             recorder.partial, recorder.notes = source.partial, {"job": terms, "summary": row}
@@ -132,7 +128,7 @@ class Job:
         return open_recorded(drive.path, **self._options_for(drive))
 
     def _options_for(self, drive: Drive) -> dict[str, Any]:
-        """One fleet may mix bags, which have topics, with drives that need a rate and videos that have tracks."""
+        """One batch may mix bags, which have topics, with drives that need a rate and videos that have tracks."""
         bag = is_bag(drive.path)
         options = {**self.source_options, "fps" if bag else "topic": None}
         if bag or drive.path.is_dir() or options.get("track") is None:
@@ -141,4 +137,8 @@ class Job:
 
     def _terms(self, drive: Drive) -> Any:
         """All that decides a recording besides the model and settings, as it reads back from one."""
-        return json.loads(json.dumps({"source": drive.fingerprint(), "ros": self.ros, **self._options_for(drive)}))
+        terms = {"source": drive.fingerprint(), "ros": self.ros, **self._options_for(drive)}
+        for option in _CAMERA_FILES:
+            if path := self.labeler_options.get(option):  # left out otherwise, as from the terms of drives already done
+                terms[option] = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        return json.loads(json.dumps(terms))

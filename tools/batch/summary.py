@@ -11,9 +11,10 @@ import numpy as np
 
 from skyground.arrays import F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
+from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.sink import writing
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.sinks.sink import Sink, writing
+from skyground.stream.timing import SECOND
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
 _MOMENTS = [f"least_certain_{rank}" for rank in (1, 2, 3)]
@@ -37,19 +38,19 @@ class _Totals:
         return dict(zip(_FIGURES, [self.frames, *means.round(4).tolist()], strict=True))
 
 
-class DriveSummary:
+class DriveSummary(Sink):
     """Writes a row for each second of a drive as it goes, and sums up the whole."""
 
-    def __init__(self, file: TextIO, origin_ns: int) -> None:
+    def __init__(self, file: TextIO) -> None:
         self._table = csv.DictWriter(file, _SECOND_COLUMNS)
         self._table.writeheader()
-        self._origin_ns = origin_ns
         self._whole, self._current = _Totals(), _Totals()
         self._second = self._first_frame = self._seconds = 0
         self._least_certain: list[tuple[float, int]] = []
 
-    def add(self, result: Result) -> None:
-        second = (result.stamp_ns - self._origin_ns) // SECOND
+    def write(self, result: Result, frame: Frame | None) -> None:
+        assert frame is not None
+        second = frame.elapsed_ns // SECOND
         if second != self._second:
             self._end_second()
         if not self._current.frames:
@@ -61,8 +62,11 @@ class DriveSummary:
         self._whole.add(shares, confidence)
         self._current.add(shares, confidence)
 
-    def finish(self) -> dict[str, float]:
+    def close(self) -> None:
         self._end_second()
+
+    def totals(self) -> dict[str, float]:
+        """Of the whole drive, once it is closed."""
         moments = dict(zip(_MOMENTS, (second for _, second in self._least_certain), strict=False))
         return {"seconds": self._seconds, **self._whole.figures(), **moments}
 

@@ -3,7 +3,7 @@
 import signal
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,6 +25,7 @@ def command(
     end: Annotated[float | None, typer.Option(help="Seconds into each drive at which to stop.")] = None,
     stride: Annotated[int, typer.Option(help="Label every Nth frame.")] = 1,
     rotate: Annotated[int, typer.Option(help="Turn frames clockwise by 90, 180 or 270 degrees.")] = 0,
+    body_mask: options.BodyMask = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -43,12 +44,14 @@ def command(
     if scheduler and workers:
         raise SettingsError("--workers sizes a local cluster; leave it out with --scheduler")
     check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
-    model, config = (path and path.resolve() for path in (model, config))
-    labeler = Labeler(preset, threads, model, config)
+    files = {"model": model, "config": config, "body_mask": body_mask}
+    labeler_options: dict[str, Any] = {"preset": preset, "threads": threads}
+    labeler_options |= {option: path.resolve() for option, path in files.items() if path}
+    labeler = Labeler(**labeler_options)
     choice = {"topic": topic, "track": track, "fps": fps, "start": start, "end": end, "stride": stride}
     job = Job(
         out=out.resolve(),
-        labeler_options={"preset": preset, "threads": threads, "model": model, "config": config},
+        labeler_options=labeler_options,
         source_options={**choice, "rotate": rotate},
         ros=record_ros,
         model=labeler.model_hash,

@@ -49,7 +49,7 @@ def command(
     realtime: Annotated[bool, typer.Option("--realtime", help="Play a file at its own pace, as if live.")] = False,
     camera: Annotated[str | None, typer.Option(help="The camera's name in topics and results.")] = None,
     rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
-    body_mask: Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")] = None,
+    body_mask: options.BodyMask = None,
     transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
     password_file: Annotated[
         Path | None, typer.Option(help="A file with the camera's password; or set SKYGROUND_PASSWORD.")

@@ -13,8 +13,8 @@ from skyground.configs.loading import Section, validate
 from skyground.tools.pages.annotation import MIX, Annotation
 from skyground.tools.pages.clip import Clip
 from skyground.tools.pages.key_folder import KeyFolder
-from skyground.tools.pages.scene import pack, shown_size
 from skyground.tools.pages.server import PageServer, create_app
+from skyground.tools.pages.snapshot import pack, shown_size
 
 USUAL_PORT = 8766
 PATIENCE = 0.3  # seconds to wait for a frame before answering with the progress so far
@@ -103,5 +103,5 @@ class AnnotationPage:
         shot = self._clip[position]
         size = shown_size(shot.result.width, shot.result.height)
         labels = cv2.resize(self._annotation.labels(position), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        frame = {"name": shot.name, "scene": shot.scene, "labels": pack(labels, "u1"), "labelColumns": size[0]}
+        frame = {"name": shot.name, "snapshot": shot.snapshot, "labels": pack(labels, "u1"), "labelColumns": size[0]}
         return {"clip": overview, "frame": frame}

@@ -16,7 +16,7 @@ from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
 from skyground.stream.transport.wire import decode_result, encode_result
-from skyground.tools.pages.scene import encode_scene
+from skyground.tools.pages.snapshot import encode_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ LOOK_AHEAD = 300  # frames labelled beyond the farthest that was asked for
 class Shot:
     name: str
     result: Result
-    scene: dict[str, Any]
+    snapshot: dict[str, Any]
 
 
 class Clip:
@@ -78,8 +78,8 @@ class Clip:
                 raise InputError(f"frame {position} of the clip is not labelled")
             self._scratch.seek(self._offsets[position])
             record = self._scratch.read(self._offsets[position + 1] - self._offsets[position])
-        result, scene = msgpack.unpackb(zlib.decompress(record))
-        return Shot(self.names[position], decode_result(result), scene)
+        result, snapshot = msgpack.unpackb(zlib.decompress(record))
+        return Shot(self.names[position], decode_result(result), snapshot)
 
     def close(self) -> None:
         with self._changed:
@@ -93,8 +93,8 @@ class Clip:
             for frame, result in labelled:
                 if len(self.names) == MOST_FRAMES:
                     raise InputError(TOO_LONG)
-                scene = encode_scene(result, frame.bgr)
-                record = zlib.compress(msgpack.packb([encode_result(result), scene]), 1)
+                snapshot = encode_snapshot(result, frame.bgr)
+                record = zlib.compress(msgpack.packb([encode_result(result), snapshot]), 1)
                 with self._changed:
                     self._append(frame.name, record)
                     self._changed.notify_all()

@@ -12,8 +12,9 @@ from flask import request
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
-from skyground.tools.pages.scene import encode_scene
+from skyground.stream.transport.status import Status
 from skyground.tools.pages.server import PageServer, create_app
+from skyground.tools.pages.snapshot import encode_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +53,8 @@ class LiveView(Sink):
     def __init__(self, port: int | None = None) -> None:
         self._cameras: dict[str, _Camera] = {}
         self._cameras_lock = threading.Lock()  # never held while encoding or sending
-        self._scenes: dict[str, tuple[Result, dict[str, Any]]] = {}
-        self._scenes_lock = threading.Lock()
+        self._snapshots: dict[str, tuple[Result, dict[str, Any]]] = {}
+        self._snapshots_lock = threading.Lock()
         self._rest_until = 0.0
 
         app = create_app("view.html")
@@ -68,32 +69,33 @@ class LiveView(Sink):
             camera.result, camera.frame = result, frame
             camera.arrivals.append(time.monotonic())
 
-    def show_status(self, camera: str, state: str, detail: str = "") -> None:
+    def write_status(self, status: Status) -> None:
         with self._cameras_lock:
-            shown = self._cameras.setdefault(camera, _Camera())
-            shown.state, shown.detail = state, detail
+            shown = self._cameras.setdefault(status.camera, _Camera())
+            shown.state, shown.detail = status.state, status.reason
 
     def close(self) -> None:
         self._server.close()
 
     def _answer(self) -> dict[str, Any]:
-        """Every camera's figures, and the scene of the one named by `camera`, unless the page `has` it already."""
+        """Every camera's figures, and the snapshot of the one named by `camera`, unless the page `has` it already."""
         wanted = request.args.get("camera")
         with self._cameras_lock:
             cameras = [{"name": name} | camera.summary() for name, camera in sorted(self._cameras.items())]
-        scene = self._scene(wanted) if wanted is not None and wanted in self._cameras else None
-        return {"cameras": cameras, "scene": scene if scene and scene["tag"] != request.args.get("has") else None}
+        snapshot = self._snapshot(wanted) if wanted is not None and wanted in self._cameras else None
+        is_new = snapshot and snapshot["tag"] != request.args.get("has")
+        return {"cameras": cameras, "snapshot": snapshot if is_new else None}
 
-    def _scene(self, name: str) -> dict[str, Any] | None:
-        with self._scenes_lock:
+    def _snapshot(self, name: str) -> dict[str, Any] | None:
+        with self._snapshots_lock:
             time.sleep(max(0, self._rest_until - time.monotonic()))
             with self._cameras_lock:
                 result, frame = self._cameras[name].result, self._cameras[name].frame
             if result is None:
                 return None
-            if name not in self._scenes or self._scenes[name][0] is not result:
+            if name not in self._snapshots or self._snapshots[name][0] is not result:
                 start = time.thread_time()
-                scene = encode_scene(result, frame.bgr if frame else None) | {"tag": str(time.time_ns())}
-                self._scenes[name] = result, scene
+                snapshot = encode_snapshot(result, frame.bgr if frame else None) | {"tag": str(time.time_ns())}
+                self._snapshots[name] = result, snapshot
                 self._rest_until = time.monotonic() + (time.thread_time() - start) * (1 / ENCODING_SHARE - 1)
-            return self._scenes[name][1]
+            return self._snapshots[name][1]

@@ -1,7 +1,7 @@
 """Propagation over a recorded source: matching key masks to its frames, and labels at each frame's own size."""
 
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from skyground.arrays import F32, U8
-from skyground.configs.propagation.settings import PropagationSettings, load_settings
+from skyground.configs.propagation.settings import PropagationSettings
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN
 from skyground.models.propagation.key_masks import Keys
-from skyground.models.propagation.video import Key, Observer, Propagator, bytes_a_frame, working_size
+from skyground.models.propagation.video import Key, OnStage, Propagator, bytes_a_frame, working_size
 from skyground.models.scaling import resize
 from skyground.stream.frame import Frame
-from skyground.stream.sources.recorded import RecordedSource
+from skyground.stream.sources.source import as_source
 
 OpenSource = Callable[[], AbstractContextManager[Iterable[Frame]]]
 
@@ -43,13 +43,6 @@ class Plan:
     indices: list[int]  # of the frames that are read, in the whole source
     keys: dict[int, Key]  # by position among those frames
     damage: str = ""  # why frames of the source were lost, if any were
-
-
-def propagate_source(
-    open_source: OpenSource, keys: Keys, settings: PropagationSettings | None = None, threads: int = 1
-) -> Iterator[Propagated]:
-    """Every frame with its labels, in order. Bad keys are refused by this call, before any frame is asked for."""
-    return follow_plan(make_plan(open_source, keys, settings or load_settings()), threads)
 
 
 def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings) -> Plan:
@@ -82,7 +75,7 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
                 if (shape := mask.read().shape) != (height, width):
                     raise InputError(f"{mask.path} is {shape[1]}x{shape[0]}, but its frame is {width}x{height}")
                 found[position] = Key(resize(frame.bgr, size), mask)
-        damage = source.damage if isinstance(source, RecordedSource) else ""
+        damage = as_source(source).damage
     used = {key.mask.path for key in found.values()}
     if stray := next((mask for mask in keys.values() if mask.path not in used), None):
         skipped = "" if indices[-1] == len(indices) - 1 else ", and --start or --stride leaves some out"
@@ -95,7 +88,7 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
     return Plan(open_source, settings, classes, size, indices, found, damage)
 
 
-def follow_plan(plan: Plan, threads: int = 1, observer: Observer | None = None) -> Generator[Propagated, None, None]:
+def follow_plan(plan: Plan, threads: int = 1, on_stage: OnStage | None = None) -> Generator[Propagated, None, None]:
     """One reader runs a span ahead and keeps only small pictures; a second supplies each whole frame as it is due."""
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1))
@@ -104,7 +97,7 @@ def follow_plan(plan: Plan, threads: int = 1, observer: Observer | None = None) 
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, cancel_futures=True)
         ahead, behind = (stack.enter_context(plan.open_source()) for _ in range(2))
-        propagator = Propagator(plan.keys, plan.classes, plan.settings, pool, observer)
+        propagator = Propagator(plan.keys, plan.classes, plan.settings, pool, on_stage)
         every_marginals = propagator.run(resize(frame.bgr, plan.size) for frame in ahead)
         for position, (frame, marginals) in enumerate(zip(behind, every_marginals, strict=False)):
             labels, confidence = decide(marginals, plan.classes, frame.bgr.shape[:2])

@@ -57,7 +57,6 @@ def demonstrate(
             publisher=publisher,
             realtime=view,
             progress=progress.update,
-            on_status=lambda status: page.show_status(status.camera, status.state, status.reason) if page else None,
             stop=stop,
         )
     return f"Labelled {status.frames} frames." + (f" The overlay video is {overlay}" if status.frames else "")

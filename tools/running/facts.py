@@ -14,10 +14,12 @@ from llvmlite import binding as llvm
 
 import skyground
 from skyground.errors import SkygroundError
+from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.recording import Recording, is_recording
-from skyground.stream.sources.live.camera import Camera, describe_camera
+from skyground.stream.sources.live.camera import describe_camera
+from skyground.stream.sources.source import Source
 from skyground.stream.transport import wire
-from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed
+from skyground.tools.running.feeds import Choice, camera_address, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]
 
@@ -53,22 +55,24 @@ def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Fa
         try:
             with ExitStack() as resources:
                 feed = open_feed(name, settings, choice, folder=folder, stop=threading.Event(), resources=resources)
-                yield from _feed_facts(feed)
+                if body_mask := feed.labeler_options["body_mask"]:
+                    BodyMask(body_mask)  # refuses one that a run would
+                if feed.source.live:
+                    yield from describe_camera(camera_address(settings, folder)).items()
+                else:
+                    yield from _drive_facts(feed.path, feed.source)
         except SkygroundError as error:
             failures.append(str(error))
     if failures:
         raise SkygroundError("; ".join(failures))
 
 
-def _feed_facts(feed: Feed) -> Facts:
-    if isinstance(feed.frames, Camera):
-        yield from describe_camera(feed.frames.address).items()
-        return
-    first = next(iter(feed.frames))
-    yield "source", feed.path
+def _drive_facts(path: Path | None, source: Source) -> Facts:
+    first = next(iter(source))
+    yield "source", path
     yield "size", f"{first.bgr.shape[1]}x{first.bgr.shape[0]} upright"
-    yield "rate", f"{feed.rate:.6g} frames a second"
-    yield "frames", f"about {feed.count}, {feed.count / feed.rate:.1f} s" if feed.count else "not stated"
+    yield "rate", f"{source.rate:.6g} frames a second"
+    yield "frames", f"about {source.count}, {source.count / source.rate:.1f} s" if source.count else "not stated"
     yield "first stamp", f"{first.stamp_ns} ns on the {first.clock} clock"
     if first.frame_id:
         yield "frame id", first.frame_id

@@ -11,14 +11,13 @@ from typing import Any
 from skyground.configs.cameras import CameraSettings, check_names, load_cameras
 from skyground.configs.loading import validate
 from skyground.errors import SettingsError
-from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
 from skyground.stream.sources.live.camera import Camera
-from skyground.stream.sources.recorded import RecordedSource, open_recorded
+from skyground.stream.sources.recorded import open_recorded
+from skyground.stream.sources.source import Source
 from skyground.stream.transport.status import DEFAULT_CAMERA
 
 PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
-_CAMERA_RATE = 30.0  # an overlay plays by its stamps, and needs a rate only to bridge gaps
 
 
 @dataclass(frozen=True)
@@ -42,15 +41,9 @@ class Choice:
 @dataclass(frozen=True)
 class Feed:
     name: str
-    frames: Camera | RecordedSource
-    body: BodyMask | None
+    source: Source
     path: Path | None  # of a recorded source
-    rate: float = _CAMERA_RATE
-    count: int | None = None
-
-    @property
-    def partial(self) -> bool:
-        return isinstance(self.frames, RecordedSource) and self.frames.partial
+    labeler_options: dict[str, Any]  # this camera's own keywords for `Labeler`
 
 
 def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tuple[dict[str, CameraSettings], Path]:
@@ -74,13 +67,13 @@ def open_feed(
     resources: ExitStack,
 ) -> Feed:
     """Paths count from `folder`. A live camera is not touched until its frames are asked for."""
-    body = BodyMask(folder / camera.body_mask.expanduser()) if camera.body_mask else None
+    options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser()}
     if is_live(camera.source):
         choice.refuse("a live camera")
-        return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), body, None)
+        return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), None, options)
     path = folder / camera.source
     source = resources.enter_context(open_recorded(path, **asdict(choice), rotate=camera.rotate))
-    return Feed(name, source, body, path, source.rate, source.count)
+    return Feed(name, source, path, options)
 
 
 def files_named(camera: CameraSettings, folder: Path) -> list[Path]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from skyground.errors import SkygroundError
 from skyground.stream.loop import Run
-from skyground.stream.sinks.sink import Sink
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
@@ -25,47 +24,49 @@ log = logging.getLogger(__name__)
 
 
 def label_feeds(
-    feeds: Sequence[Feed], new_labeler: Callable[[], "Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
+    feeds: Sequence[Feed],
+    new_labeler: Callable[..., "Labeler"],
+    outputs: Outputs,
+    realtime: bool,
+    stop: threading.Event,
 ) -> list[str]:
     """Returns the closing summary, a line a camera, or raises PartialError once the outputs are whole."""
-    every_frame = not realtime and all(feed.path for feed in feeds)
+    every_frame = not realtime and not any(feed.source.live for feed in feeds)
     for path in filter(None, (feed.path for feed in feeds)):
         outputs.protect(path)
-    labelers = [new_labeler() for _ in feeds]
-    count = sum(feed.count or 0 for feed in feeds) if every_frame else None
+    labelers = [new_labeler(**feed.labeler_options) for feed in feeds]
+    count = sum(feed.source.count or 0 for feed in feeds) if every_frame else None
     names = [feed.name for feed in feeds]
 
     # The files close before subscribers hear of the end, and signals are caught until they have heard.
     with (
         ExitStack() as signals,
-        outputs.start(names, lossless=every_frame, count=count, stop=stop) as (run, shared),
+        outputs.start(names, lossless=every_frame, count=count, stop=stop) as run,
         ExitStack() as files,
     ):
         recorders = outputs.open_recorder(labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash, files)
         jobs = {}
         for feed, labeler in zip(feeds, labelers, strict=True):
-            own = outputs.open_files(feed.name if len(feeds) > 1 else None, feed.rate, files)
-            jobs[feed.name] = partial(_label, run, feed, labeler, [*shared, *recorders, *own], not every_frame)
+            own = outputs.open_files(feed.name if len(feeds) > 1 else None, feed.source.rate, files)
+            jobs[feed.name] = partial(run.label, feed.name, feed.source, labeler, [*recorders, *own], not every_frame)
         for labeler in labelers:
             labeler.warm_up(regions=outputs.shows)
         signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
-        signals.enter_context(watchdog(run))
+        signals.enter_context(watchdog(run.heartbeat))
         run.wait_for_subscribers()
         began = time.monotonic()
         _work(run, jobs)
         seconds = time.monotonic() - began
+        statuses = [run.heartbeat.status(name) for name in names]
         if every_frame and stop.is_set():
-            raise SkygroundError(f"stopped before the end, after {sum(run.status(n).frames for n in names)} frames")
-        failed = [name for name in names if run.status(name).state == "failed"]
+            raise SkygroundError(f"stopped before the end, after {sum(status.frames for status in statuses)} frames")
+        failed = [f"{status.camera} failed: {status.reason}" for status in statuses if status.state == "failed"]
+        cut_short = stop.is_set() and not all(feed.source.live for feed in feeds)
         for recorder in recorders:
-            recorder.partial = bool(failed) or any(feed.partial or (feed.path and stop.is_set()) for feed in feeds)
+            recorder.partial = bool(failed) or cut_short or any(status.partial for status in statuses)
     if failed:
-        raise SkygroundError("; ".join(f"{name} failed: {run.status(name).reason}" for name in failed))
-    return conclude("Labelled", [run.status(name) for name in names], seconds)
-
-
-def _label(run: Run, feed: Feed, labeler: "Labeler", sinks: Sequence[Sink], realtime: bool) -> None:
-    run.label(feed.name, feed.frames, labeler, sinks, realtime=realtime, body=feed.body)
+        raise SkygroundError("; ".join(failed))
+    return conclude("Labelled", [run.heartbeat.status(name) for name in names], seconds)
 
 
 def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:
@@ -80,10 +81,10 @@ def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:
             jobs[name]()
         except Exception as error:
             log.error("%s failed: %s", name, error, exc_info=not isinstance(error, SkygroundError))
-            run.finish(name, error)
+            run.heartbeat.finish(name, error)
         working.remove(name)
         if working:  # the last camera's end is the run's, which waits for the files to close
-            run.finish(name)
+            run.heartbeat.finish(name)
 
     with ThreadPoolExecutor(len(jobs), "camera") as pool:
         list(pool.map(guarded, jobs))

@@ -1,8 +1,8 @@
-"""From the output options to a publisher, sinks and those who watch the status."""
+"""From the output options to a publisher and sinks."""
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,6 @@ from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import Sink, protect_source
 from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
-from skyground.stream.transport.status import Status
 from skyground.tools.running.report import StateLog
 
 log = logging.getLogger(__name__)
@@ -60,23 +59,21 @@ class Outputs:
     @contextmanager
     def start(
         self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: threading.Event
-    ) -> Iterator[tuple[Run, list[Sink]]]:
-        """A run whose heartbeat is going, and the sinks that serve all its cameras."""
+    ) -> Iterator[Run]:
+        """A run whose heartbeat is going, with the sinks that serve all its cameras."""
         paths = [path for camera in cameras for path in self._paths(camera if len(cameras) > 1 else None)]
         for source in self._inputs:
             protect_source(source, self.record, *paths)
         with ExitStack() as resources:
             publisher = self._open_publisher(lossless, resources)
-            sinks, watchers = self._open_watchers(resources)
+            sinks = self._open_servers(resources)
             resources.enter_context(logging_redirect_tqdm())
             bar = resources.enter_context(tqdm(total=count, unit=" frames", disable=None, leave=False))
-
-            def on_status(status: Status) -> None:
-                for watch in watchers:
-                    watch(status)
-
-            with Run(cameras, publisher=publisher, on_status=on_status, progress=bar.update, stop=stop) as run:
-                yield run, sinks
+            states = StateLog(live=not lossless)
+            with Run(
+                cameras, sinks=sinks, publisher=publisher, on_status=states, progress=bar.update, stop=stop
+            ) as run:
+                yield run
 
     def open_recorder(self, settings: Mapping[str, Any], model: str, resources: ExitStack) -> list[Recorder]:
         if not self.record:
@@ -116,19 +113,14 @@ class Outputs:
         log.info("Publishing on %s%s", publisher.endpoint, waiting)
         return resources.enter_context(publisher)
 
-    def _open_watchers(self, resources: ExitStack) -> tuple[list[Sink], list[Callable[[Status], object]]]:
+    def _open_servers(self, resources: ExitStack) -> list[Sink]:
         sinks: list[Sink] = []
-        watchers: list[Callable[[Status], object]] = [StateLog()]
         if self.shows:
             from skyground.tools.pages.view import LiveView
 
-            view = resources.enter_context(LiveView(self.view_port))
-            sinks.append(view)
-            watchers.append(lambda status: view.show_status(status.camera, status.state, status.reason))
+            sinks.append(resources.enter_context(LiveView(self.view_port)))
         if self.metrics_port is not None:
             from skyground.stream.sinks.metrics import Metrics
 
-            metrics = resources.enter_context(Metrics(self.metrics_port))
-            sinks.append(metrics)
-            watchers.append(metrics.show_status)
-        return sinks, watchers
+            sinks.append(resources.enter_context(Metrics(self.metrics_port)))
+        return sinks

@@ -12,13 +12,14 @@ log = logging.getLogger(__name__)
 
 
 class StateLog:
-    """Logs each turn for the worse, and each recovery."""
+    """Logs each turn for the worse, and each recovery. A replay that is not `live` may be as slow as it likes."""
 
-    def __init__(self) -> None:
+    def __init__(self, live: bool = True) -> None:
+        self._bad_states = ("degraded", "stale") if live else ("degraded",)
         self._troubles: dict[str, str] = {}
 
     def __call__(self, status: Status) -> None:
-        if status.state in ("degraded", "stale") and self._troubles.get(status.camera) != status.state:
+        if status.state in self._bad_states and self._troubles.get(status.camera) != status.state:
             self._troubles[status.camera] = status.state
             log.warning("%s is %s: %s", status.camera, status.state, status.reason)
         elif status.state == "ok" and self._troubles.pop(status.camera, ""):

@@ -8,7 +8,7 @@ from pathlib import Path
 from skyground.configs.cameras import check_names
 from skyground.errors import SkygroundError
 from skyground.stream.recording import Recording
-from skyground.stream.sources.selection import Selection
+from skyground.stream.selection import Selection
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.running.feeds import Choice
 from skyground.tools.running.outputs import Outputs
@@ -28,16 +28,15 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
         check_names(names)
         each = Selection(choice.start, choice.end, choice.stride).count(recording.count // len(names), recording.rate)
         with (
-            outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop) as (run, shared),
+            outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop) as run,
             ExitStack() as files,
         ):
             recorders = outputs.open_recorder(recording.settings, recording.model, files)
             rate = recording.rate / choice.stride
             sinks = {
-                name: [*shared, *recorders, *outputs.open_files(name if len(names) > 1 else None, rate, files)]
-                for name in names
+                name: [*recorders, *outputs.open_files(name if len(names) > 1 else None, rate, files)] for name in names
             }
-            service.enter_context(watchdog(run))
+            service.enter_context(watchdog(run.heartbeat))
             run.wait_for_subscribers()
             began = time.monotonic()
             run.republish(recording.select(choice.start, choice.end, choice.stride), sinks, realtime=realtime)
@@ -46,7 +45,7 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
                 raise SkygroundError("stopped before the end")
             if recording.partial:
                 for name in names:
-                    run.mark_partial(name, "the recording lacks frames")
+                    run.heartbeat.health[name].mark_partial("the recording lacks frames")
             for recorder in recorders:
                 recorder.partial = recording.partial or stop.is_set()
-    return conclude("Republished", [run.status(name) for name in names], seconds)
+    return conclude("Republished", [run.heartbeat.status(name) for name in names], seconds)

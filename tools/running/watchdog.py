@@ -6,16 +6,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from skyground.stream.loop import Run
+from skyground.stream.heartbeat import Heartbeat
 
 
 @contextmanager
-def watchdog(run: Run) -> Iterator[None]:
+def watchdog(heartbeat: Heartbeat) -> Iterator[None]:
     over = threading.Event()
 
     def feed(seconds: float) -> None:
         while not over.wait(seconds):
-            if run.alive:
+            if heartbeat.healthy:
                 _notify(b"WATCHDOG=1")
 
     _notify(b"READY=1")

@@ -11,11 +11,11 @@ from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError, Depth
 from skyground.stream.sources.bags.bag import Bag
 from skyground.stream.sources.bags.images import RAW_ENCODINGS, decode_image
-from skyground.stream.sources.bags.messages import Picture, holds_pictures, parse
+from skyground.stream.sources.bags.messages import ImageMessage, holds_pictures, parse
 from skyground.stream.sources.bags.packets import decode_packets, video_decoder
-from skyground.stream.sources.pixels import Upright, upright
+from skyground.stream.sources.decoding.pixels import Upright, upright
 from skyground.stream.sources.reader import Entry, Reader
-from skyground.stream.sources.timing import SECOND, missing_stamps, typical_rate
+from skyground.stream.timing import SECOND, missing_stamps, typical_rate
 
 _DEPTH_FORMAT = re.compile(r"16[us]c1|32[fs]c1|64fc1|.*compresseddepth")
 _FIRST_MESSAGES = 30  # that give the rate, and the distance from log time to header time
@@ -43,10 +43,10 @@ class BagCamera(Reader):
         super().note_damage(sign)
         self._hole = True
 
-    def _load(self, picture: Picture) -> Upright:
+    def _load(self, picture: ImageMessage) -> Upright:
         return upright(decode_image(picture), self._depth)
 
-    def _pictures(self) -> Iterator[Picture]:
+    def _pictures(self) -> Iterator[ImageMessage]:
         """Each with a stamp, and with a lost one in the place of each that damage took."""
         offset_ns, last_ns = self._first_offset_ns, None
         for stored in self._bag.messages({self._topic}):
@@ -54,7 +54,7 @@ class BagCamera(Reader):
                 picture = parse(stored)
             except DamagedFrameError as error:
                 super().note_damage(str(error))
-                picture = Picture(0, stored.log_ns, lost=True)
+                picture = ImageMessage(0, stored.log_ns, lost=True)
             # Some drivers leave stamps at zero, while a simulation's clock only starts there.
             if picture.stamp_ns:
                 offset_ns = picture.stamp_ns - picture.log_ns
@@ -62,12 +62,12 @@ class BagCamera(Reader):
                 picture = picture._replace(stamp_ns=picture.log_ns + offset_ns)
             if self._hole and last_ns is not None:
                 for stamp_ns in missing_stamps(last_ns, picture.stamp_ns, self.rate):
-                    yield Picture(stamp_ns, stamp_ns - offset_ns, lost=True)
+                    yield ImageMessage(stamp_ns, stamp_ns - offset_ns, lost=True)
             last_ns = picture.stamp_ns
             yield picture
             self._hole = False
 
-    def _whole(self, name: str) -> Iterator[Picture]:
+    def _whole(self, name: str) -> Iterator[ImageMessage]:
         for stored in self._bag.messages({name}):
             with suppress(DamagedFrameError):
                 yield parse(stored)

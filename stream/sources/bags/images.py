@@ -9,7 +9,7 @@ import zstandard
 
 from skyground.models.picture_files import DamagedFrameError, Decoded, check_size, decode_picture
 from skyground.stream.mcap_file import MAX_RECORD_BYTES
-from skyground.stream.sources.bags.messages import Picture
+from skyground.stream.sources.bags.messages import ImageMessage
 
 # ROS names a Bayer order by its first cell, as OpenCV's four-letter names do and its two-letter ones do not.
 _BAYER = {
@@ -38,14 +38,14 @@ RAW_ENCODINGS: dict[str, tuple[int, int, int | None]] = {
 }
 
 
-def decode_image(picture: Picture) -> Decoded:
+def decode_image(picture: ImageMessage) -> Decoded:
     try:
         return Decoded(_decode_raw(picture)) if picture.raw else _decode_compressed(picture)
     except cv2.error as error:
         raise DamagedFrameError(f"an image's size does not suit {picture.format}") from error
 
 
-def _decode_raw(picture: Picture) -> Any:
+def _decode_raw(picture: ImageMessage) -> Any:
     check_size(picture.width, picture.height)
     if picture.format not in RAW_ENCODINGS:
         raise DamagedFrameError(f"an image has the encoding {picture.format!r}")
@@ -80,7 +80,7 @@ def _unpacked(data: memoryview, most_bytes: int) -> memoryview:
         raise DamagedFrameError("a zstd image is damaged") from error
 
 
-def _decode_compressed(picture: Picture) -> Decoded:
+def _decode_compressed(picture: ImageMessage) -> Decoded:
     """image_transport writes the format as, for example, `rgb8; jpeg compressed bgr8`."""
     try:
         decoded = decode_picture(bytes(picture.data))

@@ -16,9 +16,9 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typest
 from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError
 from skyground.stream.sources.bags.storage import Stored, Topic
-from skyground.stream.sources.pixels import Upright
+from skyground.stream.sources.decoding.pixels import Upright
 from skyground.stream.sources.reader import Entry
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.timing import SECOND
 
 # With a definition for the bags that carry none. The two of sensor_msgs come with `rosbags`.
 _STAMPED = "builtin_interfaces/Time timestamp\nstring frame_id\n"
@@ -37,7 +37,7 @@ _DAMAGE = (SerdeError, DecodeError, UnicodeDecodeError, AssertionError, IndexErr
 _ZSTD_HEAD = struct.Struct("<II?II")
 
 
-class Picture(NamedTuple):
+class ImageMessage(NamedTuple):
     stamp_ns: int
     log_ns: int
     frame_id: str = ""
@@ -60,7 +60,7 @@ def holds_pictures(topic: Topic) -> bool:
     return bool(re.search("Image$|Video$|FFMPEGPacket$|^theora_image_transport", topic.type))
 
 
-def parse(stored: Stored) -> Picture:
+def parse(stored: Stored) -> ImageMessage:
     deserialize = _deserializer(stored.topic)
     try:
         picture = _picture(deserialize(stored.data), stored)
@@ -69,7 +69,7 @@ def parse(stored: Stored) -> Picture:
         raise DamagedFrameError("a message is damaged") from error
 
 
-def _zstd_picture(picture: Picture) -> Picture:
+def _zstd_picture(picture: ImageMessage) -> ImageMessage:
     height, width, big_endian, step, length = _ZSTD_HEAD.unpack_from(picture.data)
     rest = picture.data[_ZSTD_HEAD.size :]
     encoding = bytes(rest[:length]).decode().lower()
@@ -77,12 +77,12 @@ def _zstd_picture(picture: Picture) -> Picture:
     return picture._replace(width=width, height=height, step=step, big_endian=big_endian)
 
 
-def _picture(message: Any, stored: Stored) -> Picture:
+def _picture(message: Any, stored: Stored) -> ImageMessage:
     header = getattr(message, "header", message)
     stamp = header.stamp if hasattr(header, "stamp") else header.timestamp
     protobuf = stored.topic.encoding == "protobuf"
     seconds, nanoseconds = (stamp.seconds, stamp.nanos) if protobuf else (stamp.sec, stamp.nanosec)
-    return Picture(
+    return ImageMessage(
         stamp_ns=seconds * SECOND + nanoseconds,
         log_ns=stored.log_ns,
         frame_id=header.frame_id,

@@ -6,11 +6,11 @@ from functools import partial
 
 import av
 
-from skyground.stream.sources.bags.messages import Picture
+from skyground.stream.sources.bags.messages import ImageMessage
 from skyground.stream.sources.bags.storage import NoteDamage
-from skyground.stream.sources.pixels import FrameConverter
+from skyground.stream.sources.decoding.pixels import FrameConverter
+from skyground.stream.sources.decoding.whole_frames import Packet, WholeFrames
 from skyground.stream.sources.reader import Entry
-from skyground.stream.sources.whole_frames import Packet, WholeFrames
 
 # A format may name an encoder, such as libx264 or hevc_nvenc, and not the codec.
 _DECODERS = {
@@ -22,16 +22,16 @@ _DECODERS = {
 }
 
 
-def video_decoder(picture: Picture) -> str | None:
+def video_decoder(picture: ImageMessage) -> str | None:
     return next((name for pattern, name in _DECODERS.items() if re.search(pattern, picture.format)), None)
 
 
-def decode_packets(pictures: Iterable[Picture], name: str, note_damage: NoteDamage) -> Iterator[Entry]:
+def decode_packets(pictures: Iterable[ImageMessage], name: str, note_damage: NoteDamage) -> Iterator[Entry]:
     """Starts at the first key frame: a recording usually begins between two."""
     decoder = av.CodecContext.create(name, "r")
     assert isinstance(decoder, av.VideoCodecContext)
     convert = FrameConverter()
-    pending: dict[int, Picture] = {}  # the headers not yet given out, by packet number
+    pending: dict[int, ImageMessage] = {}  # the headers not yet given out, by packet number
 
     def packets() -> Iterator["Packet | None"]:
         for number, picture in enumerate(each for each in pictures if len(each.data) or each.lost):

@@ -13,7 +13,7 @@ import lz4.frame
 from skyground.errors import InputError
 from skyground.stream.mcap_file import MAX_RECORD_BYTES
 from skyground.stream.sources.bags.storage import NoteDamage, Stored, Topic
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.timing import SECOND
 
 Header = dict[str, bytes]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from skyground.errors import InputError
 from skyground.models.picture_files import PICTURE_SUFFIXES, depth_of, read_picture, refuse_equal_stems
 from skyground.models.picture_files import list_pictures as list_pictures
+from skyground.stream.sources.decoding.pixels import Upright, upright
 from skyground.stream.sources.files.timestamps import find_timestamps, read_timestamps
-from skyground.stream.sources.pixels import Upright, upright
 from skyground.stream.sources.reader import Entry, Reader
-from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, typical_rate
+from skyground.stream.timing import NOMINAL_RATE, SECOND, typical_rate
 
 
 class Pictures(Reader):

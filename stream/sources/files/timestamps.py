@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skyground.errors import InputError
 from skyground.stream.result import Clock
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.timing import SECOND
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from av.stream import Disposition
 
 from skyground.errors import InputError
 from skyground.models.picture_files import check_size
-from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, FrameConverter
+from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, FrameConverter
+from skyground.stream.sources.decoding.whole_frames import Packet, WholeFrames
 from skyground.stream.sources.reader import Entry, Reader
-from skyground.stream.sources.timing import NOMINAL_RATE, SECOND, missing_stamps
-from skyground.stream.sources.whole_frames import Packet, WholeFrames
+from skyground.stream.timing import NOMINAL_RATE, SECOND, missing_stamps
 
 log = logging.getLogger(__name__)
 
@@ -110,26 +110,26 @@ def _open(path: Path) -> InputContainer:
 
 
 def _video_stream(container: InputContainer, track: int | None, path: Path) -> av.VideoStream:
-    films = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
-    if not films:
+    videos = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+    if not videos:
         raise InputError("not a video: it has no picture track")
-    choices = ", ".join(f"{number} ({_size(film)})" for number, film in enumerate(films))
+    choices = ", ".join(f"{number} ({_size(video)})" for number, video in enumerate(videos))
     if track is None:
-        track = next((number for number, film in enumerate(films) if film.disposition & Disposition.default), 0)
-        if len(films) > 1:
+        track = next((number for number, video in enumerate(videos) if video.disposition & Disposition.default), 0)
+        if len(videos) > 1:
             log.warning("%s: reading video track %d; choose another with --track: %s", path, track, choices)
-    elif not 0 <= track < len(films):
+    elif not 0 <= track < len(videos):
         raise InputError(f"it has no video track {track}; choose one with --track: {choices}")
-    decoder = films[track].codec_context
+    decoder = videos[track].codec_context
     if decoder is None:
         raise InputError("its video codec is not one that FFmpeg decodes")
     if decoder.name in _TEXT_CODECS:
         raise InputError("not a video")
-    return films[track]
+    return videos[track]
 
 
-def _size(film: av.VideoStream) -> str:
-    decoder = film.codec_context
+def _size(video: av.VideoStream) -> str:
+    decoder = video.codec_context
     return "an unknown codec" if decoder is None else f"{decoder.width}x{decoder.height}"
 
 

@@ -15,12 +15,13 @@ from av.container import InputContainer
 
 from skyground.errors import InputError
 from skyground.stream.frame import Frame
-from skyground.stream.sources.intact import IntactDecoder, Log, listen_to_ffmpeg
+from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_to_ffmpeg
+from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
 from skyground.stream.sources.live.address import Address
 from skyground.stream.sources.live.arrivals import Arrival, Packet, on_arrival, read_ahead
 from skyground.stream.sources.live.freshness import Backlog, Congestion, Repeats
 from skyground.stream.sources.live.relay import REDIRECTED, Relay
-from skyground.stream.sources.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
+from skyground.stream.sources.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -125,17 +126,16 @@ def describe_camera(address: Address) -> dict[str, str]:
 
 
 @dataclass(eq=False)
-class Camera:
+class Camera(Source):
     """Iteration reconnects until `stop` is set. Only a refusal before any frame, or a wrong source, ends it."""
 
     address: Address
     stop: threading.Event
     rotate: int = 0  # clockwise degrees
 
-    trouble: str = "connecting"  # why no frames come; empty while they do
-    reconnects: int = 0
+    live = True
+    trouble = "connecting"
     _index: int = 0
-    _drops: int = 0
     _repeats: Repeats = field(default_factory=Repeats)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -198,7 +198,7 @@ class Camera:
                 transform=transform,
                 received_ns=received_ns,
                 log_time_ns=received_ns,
-                drops=self._drops,
+                drops=self.drops,
             )
             self._index += 1
 
@@ -225,7 +225,7 @@ class Camera:
             elif flowing:
                 self.trouble = f"{self.address.name}: {problem}"
                 self._index += 1
-                self._drops += 1
+                self.drops += 1
 
     def _packets(self, connection: Connection, stream: av.VideoStream) -> Iterator[Packet]:
         container, congestion = connection

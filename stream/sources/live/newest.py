@@ -2,31 +2,25 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from skyground.stream.frame import Frame
 
 LONGEST_GAP_SECONDS = 5.0  # between stamps; a longer one is a jump of the clock, and is not waited out
 _STOP_POLL_SECONDS = 0.1
 
-
-class Stamped(Protocol):
-    @property
-    def stamp_ns(self) -> int: ...
+Item = TypeVar("Item")
 
 
-Item = TypeVar("Item", bound=Stamped)
-
-
-def paced(items: Iterable[Item], stop: threading.Event) -> Iterator[Item]:
+def paced(items: Iterable[Item], stop: threading.Event, stamp_ns: Callable[[Item], int]) -> Iterator[Item]:
     """Gives each item when its stamp falls due."""
     due, last_ns = 0.0, None
     for item in items:
-        gap = -1.0 if last_ns is None else (item.stamp_ns - last_ns) / 1e9
+        gap = -1.0 if last_ns is None else (stamp_ns(item) - last_ns) / 1e9
         due = due + gap if 0 <= gap <= LONGEST_GAP_SECONDS else time.monotonic()
-        last_ns = item.stamp_ns
+        last_ns = stamp_ns(item)
         if stop.wait(due - time.monotonic()):
             return
         yield item
@@ -39,7 +33,7 @@ class Newest:
         self._stop = stop
         self._changed = threading.Condition()
         self._frame: Frame | None = None
-        self._drops = 0
+        self.drops = 0
         self._error: Exception | None = None
         self._capturing = True
         # A daemon, since a connection that is being opened cannot be interrupted.
@@ -51,7 +45,7 @@ class Newest:
             with self._changed:
                 self._changed.wait_for(lambda: self._frame or not self._capturing, _STOP_POLL_SECONDS)
                 frame, self._frame = self._frame, None
-                drops, capturing = self._drops, self._capturing
+                drops, capturing = self.drops, self._capturing
             if frame is not None:
                 yield replace(frame, drops=frame.drops + drops)
             elif self._error is not None:
@@ -70,7 +64,7 @@ class Newest:
                 with self._changed:
                     if not self._capturing:
                         break
-                    self._drops += self._frame is not None
+                    self.drops += self._frame is not None
                     self._frame = replace(frame, received_ns=frame.received_ns or time.time_ns())
                     self._changed.notify()
         except Exception as error:

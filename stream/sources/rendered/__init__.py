@@ -12,6 +12,7 @@ from skyground.kernels.image.rasterise import rasterise
 from skyground.models.classes import SKY
 from skyground.stream.frame import Frame
 from skyground.stream.sources.rendered.street import LENGTH, Street
+from skyground.stream.sources.source import Source
 
 NEAR = 0.2  # metres; nothing closer is drawn
 BEHIND = 16.0  # metres; the longest thing has left the picture when its near end is this far back
@@ -19,14 +20,12 @@ HAZE = 420.0  # metres
 CROSSING_DEPTH, CROSSING_SPEED = 7.0, 5.0
 
 
-class RenderedDrive:
-    """Iterates like a recorded source. Any frame can also be had by its index, in any order.
+class RenderedDrive(Source):
+    """A recorded source, whose frames can also be had by their index, in any order.
 
     `count=None` never ends. `speed` is in metres a second, and 0 gives a still camera. Without `traffic` every
     car stands still. At frame `car_enters_at` a near car first shows at the right edge, and crosses the picture.
     """
-
-    partial = False
 
     def __init__(
         self,

@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 pytest.importorskip("distributed")
 
+import cv2
 import distributed
+import numpy as np
 import psutil
 from support.media import assert_same_results, cut, write_video
 
@@ -41,9 +44,9 @@ def results(path):
         return list(recording)
 
 
-def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli, pictures):
-    fleet, out = tmp_path.resolve() / "fleet", tmp_path / "out"
-    first, second, short, bad = (fleet / name for name in ("a/drive.mkv", "b/drive.mkv", "=short.mkv", "bad.mp4"))
+def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli, pictures):
+    drives, out = tmp_path.resolve() / "drives", tmp_path / "out"
+    first, second, short, bad = (drives / name for name in ("a/drive.mkv", "b/drive.mkv", "=short.mkv", "bad.mp4"))
     for path, part in [(first, pictures[:12]), (second, pictures[12:18]), (short, pictures[:20])]:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_video(path, part)
@@ -51,7 +54,7 @@ def test_a_fleet_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     bad.write_text("not a video")
 
     def batch(*options):
-        process = cli("batch", fleet, "--out", out, "--workers", 1, "--threads", 2, *options)
+        process = cli("batch", drives, "--out", out, "--workers", 1, "--threads", 2, *options)
         return process, {path.name: path.stat().st_mtime_ns for path in out.glob("*.mcap")}
 
     process, made = batch()
@@ -124,6 +127,19 @@ def test_a_track_is_among_a_drives_terms_only_when_one_is_chosen(tmp_path, pictu
         plain_job(tmp_path, track=1).count_frames(drive)
 
 
+def test_a_body_mask_is_hidden_and_a_changed_one_labels_again(tmp_path, pictures):
+    drive, plain = Drive(write_video(tmp_path / "a.mkv", pictures[:2])), plain_job(tmp_path)
+    job = replace(plain, labeler_options={"preset": "fast", "body_mask": tmp_path / "body.png"})
+    body = np.zeros((120, 160), np.uint8)
+    body[90:] = 255
+    cv2.imwrite(tmp_path / "body.png", body)
+    job.label(drive, lambda frames: None)
+    assert [(result.labels[90:] == 255).all() for result in results(job.recording_path(drive))] == [True, True]
+    assert job.finished_row(drive) and not plain.finished_row(drive)
+    cv2.imwrite(tmp_path / "body.png", body[::-1])
+    assert not job.finished_row(drive)
+
+
 def test_no_output_is_a_source_or_joins_one(tmp_path):
     job, drive = plain_job(tmp_path), Drive(tmp_path / "a.mkv")
     (tmp_path / "metadata.yaml").touch()
@@ -134,8 +150,8 @@ def test_no_output_is_a_source_or_joins_one(tmp_path):
 
 
 def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start_cli, free_port, pictures):
-    (fleet := tmp_path / "fleet").mkdir()
-    shutil.copy(write_video(fleet / "a.mkv", pictures * 2), fleet / "b.mkv")
+    (drives := tmp_path / "drives").mkdir()
+    shutil.copy(write_video(drives / "a.mkv", pictures * 2), drives / "b.mkv")
     out, port = tmp_path / "out", free_port()
     address = f"tcp://127.0.0.1:{port}"
     with ExitStack() as stack:
@@ -157,7 +173,7 @@ def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start
             drafts = {str(draft) for draft in out.resolve().glob(".*.part") if draft.stat().st_size > 10_000}
             return any(file.path in drafts for file in worker.open_files())
 
-        batch = start_cli("batch", fleet, "--out", out, "--scheduler", address)
+        batch = start_cli("batch", drives, "--out", out, "--scheduler", address)
         while not (busy := next(filter(is_mid_drive, workers), None)):
             assert batch.poll() is None, batch.stderr.read()
             time.sleep(0.02)

@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 from support.media import made_up_result
@@ -41,10 +42,10 @@ def test_the_summary_agrees_with_the_pixels_and_finds_the_doubtful_seconds():
     for second, weights in [(3, 1), (1, 0)]:  # flat posteriors, and a covered lens
         for index in range(second * 10, second * 10 + 10):
             results[index] = replace(results[index], segment_weights=np.full((6, 5), weights, np.uint8))
-    summary = DriveSummary(table := io.StringIO(), results[0].stamp_ns)
-    for result in results:
-        summary.add(result)
-    whole = summary.finish()
+    with DriveSummary(table := io.StringIO()) as summary:
+        for result in results:
+            summary.write(result, Mock(elapsed_ns=result.stamp_ns - results[0].stamp_ns))
+    whole = summary.totals()
 
     labels = np.array([result.labels for result in results])
     for name, class_id in {"sky": 0, "ground": 1, "solid": 2, "porous": 3, "object": 4, "unknown": 255}.items():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from skyground.models.classes import GROUND, OBJECT, PALETTE, SKY
+from skyground.stream.transport.status import Status
 from skyground.tools.pages import view as view_module
 from skyground.tools.pages.view import LiveView
 
@@ -43,7 +44,7 @@ def test_labelling_never_encodes_and_never_waits_for_a_browser(view, grid, monke
         release.wait(60)
         return {}
 
-    monkeypatch.setattr(view_module, "encode_scene", stuck)
+    monkeypatch.setattr(view_module, "encode_snapshot", stuck)
     feed(view, grid(0))
     browser = threading.Thread(target=ask, args=(view, "camera="))
     browser.start()
@@ -53,8 +54,8 @@ def test_labelling_never_encodes_and_never_waits_for_a_browser(view, grid, monke
     assert browser.is_alive()
     release.set()
     browser.join()
-    tag = ask(view, "camera=")["scene"]["tag"]
-    assert ask(view, f"camera=&has={tag}")["scene"] is None
+    tag = ask(view, "camera=")["snapshot"]["tag"]
+    assert ask(view, f"camera=&has={tag}")["snapshot"] is None
     assert encoded == [0, 49]
 
 
@@ -124,7 +125,7 @@ def test_cameras_are_kept_apart_and_their_names_stay_text(view, grid, open_tab):
     name = '<img src="x"> &amp; rear/é?#'
     feed(view, grid(1, camera="0 front"))
     feed(view, grid(2, camera=name, labels=[GROUND] * 12))
-    view.show_status(name, "stale", "<b>no frames</b>")
+    view.write_status(Status(camera=name, state="stale", reason="<b>no frames</b>"))
     tab = open_tab(view.url)
     expect(tab["#cameras .name"]).to_have_text(["0 front", name])
     expect(tab["#cameras .state"]).to_have_text(["ok", "stale"])

@@ -8,7 +8,7 @@ import pytest
 from support.samples import PlainLabeler, Working, frames
 from support.servers import wait_until
 
-from skyground.stream import loop
+from skyground.stream import heartbeat, loop
 from skyground.tools.running.watchdog import watchdog
 
 
@@ -18,7 +18,7 @@ def heard(tmp_path_factory, monkeypatch):
     path = str(tmp_path_factory.mktemp("s") / "s")
     monkeypatch.setenv("NOTIFY_SOCKET", path)
     monkeypatch.setenv("WATCHDOG_USEC", "200000")
-    monkeypatch.setattr(loop, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(heartbeat, "STUCK_SECONDS", 0.1)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(path)
 
@@ -46,12 +46,12 @@ def test_the_watchdog_goes_unfed_while_work_is_stuck(where, heard):
     sinks = [Mock(write=hang)] if where == "sink" else []
     with (
         loop.Run(on_status=hang if where == "heartbeat" else None) as run,
-        watchdog(run),
+        watchdog(run.heartbeat),
         Working(lambda stop: run.label("camera", frames(1), labeler, sinks, realtime=where == "live labeler")),
     ):
         try:
             assert heard(30) == b"READY=1"
-            wait_until(lambda: stuck.is_set() and not run.alive)
+            wait_until(lambda: stuck.is_set() and not run.heartbeat.healthy)
             wait_until(lambda: heard(0.2) is None)
             assert heard(0.1) is None
         finally:
@@ -66,7 +66,7 @@ def test_a_run_that_waits_for_its_camera_feeds_the_watchdog(heard):
 
     with (
         loop.Run() as run,
-        watchdog(run),
+        watchdog(run.heartbeat),
         Working(lambda stop: run.label("camera", absent(stop), PlainLabeler(), realtime=True)),
     ):
         assert [heard(30) for _ in range(20)] == [b"READY=1"] + [b"WATCHDOG=1"] * 19

@@ -1,7 +1,7 @@
 import { Brush } from "./brush.js";
 import { Refusal, ask, bindKeys, byId, classes, element, press, setText } from "./page.js";
 import { showNotice, showState, sleep, swatch } from "./page.js";
-import { Scene, UNKNOWN, colourCells, unpack } from "./scene.js";
+import { Snapshot, UNKNOWN, colourCells, unpack } from "./snapshot.js";
 import { Stage } from "./stage.js";
 
 const PLAY_MS = 50;
@@ -147,13 +147,13 @@ async function fetchFrame(position) {
   const staysBefore = stays;
   const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}`);
   if (frame) {
-    const [scene, labels] = await Promise.all([Scene.decode(frame.scene), unpack(frame.labels, Uint8Array)]);
+    const [snapshot, labels] = await Promise.all([Snapshot.decode(frame.snapshot), unpack(frame.labels, Uint8Array)]);
     if (stays !== staysBefore && position !== wanted) {
       outdated = true;
       return;
     }
     if (!brush.active && !unsaved && !outdated) stage.stroke = null;
-    stage.show(scene, colourCells(labels, frame.labelColumns, colours));
+    stage.show(snapshot, colourCells(labels, frame.labelColumns, colours));
     shown = { position, run: overview.run, revision: overview.revision };
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);

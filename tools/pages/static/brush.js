@@ -12,7 +12,7 @@ export class Brush {
       const settings = event.button === 0 && event.isPrimary && begin();
       if (!settings) return;
       canvas.setPointerCapture(event.pointerId);
-      this.#stroke = { ...settings, scene: stage.scene, segments: new Set(), at: stage.locate(event) };
+      this.#stroke = { ...settings, snapshot: stage.snapshot, segments: new Set(), at: stage.locate(event) };
       this.#extend(this.#stroke.at);
     });
     canvas.addEventListener("pointermove", (event) => event.isPrimary && this.#stroke && this.#extend(stage.locate(event)));
@@ -35,16 +35,16 @@ export class Brush {
 
   /** A quick drag reports few points, so every cell between two of them is visited. */
   #extend(to) {
-    const { scene, segments, colour, at: from } = this.#stroke;
-    const steps = Math.ceil(2 * Math.hypot((to.x - from.x) * scene.columns, (to.y - from.y) * scene.rows)) || 1;
+    const { snapshot, segments, colour, at: from } = this.#stroke;
+    const steps = Math.ceil(2 * Math.hypot((to.x - from.x) * snapshot.columns, (to.y - from.y) * snapshot.rows)) || 1;
     for (let step = 1; step <= steps; step++) {
       const share = step / steps;
-      const segment = scene.segmentAt({ x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y) });
+      const segment = snapshot.segmentAt({ x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y) });
       if (segment === null || segments.has(segment)) continue;
-      for (const member of scene.members(segment, this.#stage.level)) segments.add(member);
+      for (const member of snapshot.members(segment, this.#stage.level)) segments.add(member);
     }
     this.#stroke.at = to;
-    this.#stage.stroke = scene.paint(Array.from(scene.ids, (_, segment) => (segments.has(segment) ? colour : null)));
+    this.#stage.stroke = snapshot.paint(Array.from(snapshot.ids, (_, segment) => (segments.has(segment) ? colour : null)));
     this.#stage.redraw();
   }
 }

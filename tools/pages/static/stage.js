@@ -4,7 +4,7 @@ import { byId, element, press } from "./page.js";
 
 export class Stage {
   canvas = byId("stage");
-  scene = null;
+  snapshot = null;
   overlay = null; // a canvas of any size, stretched over the picture
   stroke = null; // another, drawn on top of it
   level = 0;
@@ -32,15 +32,15 @@ export class Stage {
     },
   };
 
-  show(scene, overlay) {
-    if (this.scene !== scene) this.scene?.picture?.close();
-    Object.assign(this, { scene, overlay });
+  show(snapshot, overlay) {
+    if (this.snapshot !== snapshot) this.snapshot?.picture?.close();
+    Object.assign(this, { snapshot, overlay });
     const buttons = byId("levels");
-    if (scene) document.body.style.setProperty("--aspect", scene.width / scene.height);
+    if (snapshot) document.body.style.setProperty("--aspect", snapshot.width / snapshot.height);
     // A frame with no evidence has no hierarchy; the buttons stay as they were.
-    if (scene?.levels.length > buttons.children.length) {
+    if (snapshot?.levels.length > buttons.children.length) {
       const button = ({ name }, level) => element("button", { onclick: () => this.chooseLevel(level) }, name);
-      buttons.replaceChildren(...scene.levels.map(button));
+      buttons.replaceChildren(...snapshot.levels.map(button));
       press(buttons.children, this.level);
     }
     this.redraw();
@@ -60,7 +60,7 @@ export class Stage {
   }
 
   get pointedSegment() {
-    return this.scene && this.pointer && this.scene.segmentAt(this.pointer);
+    return this.snapshot && this.pointer && this.snapshot.segmentAt(this.pointer);
   }
 
   redraw() {
@@ -79,32 +79,32 @@ export class Stage {
   }
 
   #draw() {
-    const { canvas, scene } = this;
+    const { canvas, snapshot } = this;
     const width = (canvas.width = Math.round(canvas.clientWidth * devicePixelRatio));
     const height = (canvas.height = Math.round(canvas.clientHeight * devicePixelRatio));
     const opacity = byId("opacity").valueAsNumber;
     byId("opacity-value").value = `${opacity}%`;
-    if (!scene) return;
+    if (!snapshot) return;
 
     const pen = canvas.getContext("2d");
-    if (scene.picture) pen.drawImage(scene.picture, 0, 0, width, height);
+    if (snapshot.picture) pen.drawImage(snapshot.picture, 0, 0, width, height);
     if (this.bare) return;
     pen.imageSmoothingEnabled = false;
-    pen.globalAlpha = scene.picture ? opacity / 100 : 1;
+    pen.globalAlpha = snapshot.picture ? opacity / 100 : 1;
     pen.drawImage(this.overlay, 0, 0, width, height);
     pen.globalAlpha = 0.85;
     if (this.stroke) pen.drawImage(this.stroke, 0, 0, width, height);
 
-    pen.scale(width / scene.columns, height / scene.rows);
+    pen.scale(width / snapshot.columns, height / snapshot.rows);
     pen.strokeStyle = "white";
-    pen.lineWidth = scene.columns / canvas.clientWidth;
+    pen.lineWidth = snapshot.columns / canvas.clientWidth;
     pen.globalAlpha = 0.4;
-    if (byId("outlines").checked) pen.stroke(scene.outline(this.level));
+    if (byId("outlines").checked) pen.stroke(snapshot.outline(this.level));
     const segment = this.pointedSegment;
     if (segment !== null) {
-      const regions = scene.regions(this.level);
+      const regions = snapshot.regions(this.level);
       Object.assign(pen, { globalAlpha: 1, lineWidth: 2 * pen.lineWidth, lineCap: "square" });
-      pen.stroke(scene.borders(regions.map((region) => region === regions[segment])));
+      pen.stroke(snapshot.borders(regions.map((region) => region === regions[segment])));
     }
   }
 }

@@ -1,6 +1,6 @@
 import { ask, bindKeys, byId, classes, coloured, element, press, setText } from "./page.js";
 import { showNotice, showState, sleep, swatch } from "./page.js";
-import { Scene } from "./scene.js";
+import { Snapshot } from "./snapshot.js";
 import { Stage } from "./stage.js";
 
 const POLL_MS = 66;
@@ -33,25 +33,25 @@ const readouts = classes.map(({ name, colour }) => {
   return { bar, figure };
 });
 
-function show(scene) {
+function show(snapshot) {
   shownAt = performance.now();
-  if (!scene) {
+  if (!snapshot) {
     for (const { canvas } of maps) canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
     return stage.show(null, null);
   }
-  const posteriors = Array.from(scene.ids, (_, segment) => scene.posteriors(segment));
+  const posteriors = Array.from(snapshot.ids, (_, segment) => snapshot.posteriors(segment));
   for (const { labels, colour, canvas } of maps) {
     const shares = posteriors.map((row) => (row ? labels.reduce((sum, label) => sum + row[label], 0) : 0));
-    scene.paint(shares.map((share) => colour.map((part) => Math.round(part * share))), canvas);
+    snapshot.paint(shares.map((share) => colour.map((part) => Math.round(part * share))), canvas);
   }
   const labelColour = (row) => (row ? classes[row.indexOf(Math.max(...row))].colour : BLACK);
-  stage.show(scene, enlarged === null ? scene.paint(posteriors.map(labelColour)) : maps[enlarged].canvas);
+  stage.show(snapshot, enlarged === null ? snapshot.paint(posteriors.map(labelColour)) : maps[enlarged].canvas);
 }
 
 function enlarge(map) {
   enlarged = map;
   press(byId("maps").children, map);
-  show(stage.scene);
+  show(stage.snapshot);
 }
 
 function freeze(value) {
@@ -67,15 +67,15 @@ function watch(name) {
 }
 
 stage.ondraw = () => {
-  const { scene, pointer, pointedSegment: segment } = stage;
-  const posteriors = segment === null ? null : scene.posteriors(segment);
+  const { snapshot, pointer, pointedSegment: segment } = stage;
+  const posteriors = segment === null ? null : snapshot.posteriors(segment);
   readouts.forEach(({ bar, figure }, label) => {
     bar.style.setProperty("--share", `${100 * (posteriors?.[label] ?? 0)}%`);
     figure.value = posteriors ? `${Math.round(100 * posteriors[label])}%` : "–";
   });
   if (segment === null) return setText(byId("pointed"), "Point at the picture");
-  const pixel = `${Math.floor(pointer.x * scene.width)}, ${Math.floor(pointer.y * scene.height)}`;
-  setText(byId("pointed"), `Pixel ${pixel} · segment ${scene.ids[segment]}${posteriors ? "" : " · unknown"}`);
+  const pixel = `${Math.floor(pointer.x * snapshot.width)}, ${Math.floor(pointer.y * snapshot.height)}`;
+  setText(byId("pointed"), `Pixel ${pixel} · segment ${snapshot.ids[segment]}${posteriors ? "" : " · unknown"}`);
 };
 
 function listCameras(cameras) {
@@ -92,7 +92,7 @@ function listCameras(cameras) {
 
 function showFigures({ state = "starting", detail = "", index, rate, age, drops }) {
   const texts = index === undefined ? {} : {
-    index: String(frozen && stage.scene ? stage.scene.index : index),
+    index: String(frozen && stage.snapshot ? stage.snapshot.index : index),
     rate: `${rate.toFixed(1)} fps`,
     age: age < 1 ? `${Math.round(1000 * age)} ms` : `${age.toFixed(1)} s`,
     drops: String(drops),
@@ -101,18 +101,18 @@ function showFigures({ state = "starting", detail = "", index, rate, age, drops 
   showState(byId("state"), state);
   // An old picture must never pass for a live one.
   stage.canvas.classList.toggle("old", NOT_LIVE.includes(state));
-  const waiting = stage.scene ? "" : "Waiting for the first frame";
+  const waiting = stage.snapshot ? "" : "Waiting for the first frame";
   showNotice(detail || (NOT_LIVE.includes(state) ? "No new frames" : waiting), state);
 }
 
 async function poll() {
   const asked = camera;
-  const wanted = asked !== null && !document.hidden && !(frozen && stage.scene);
-  const query = new URLSearchParams(wanted ? { camera: asked, has: stage.scene?.tag ?? "" } : {});
+  const wanted = asked !== null && !document.hidden && !(frozen && stage.snapshot);
+  const query = new URLSearchParams(wanted ? { camera: asked, has: stage.snapshot?.tag ?? "" } : {});
   const answer = await ask(`api/live?${query}`);
-  const scene = answer.scene && (await Scene.decode(answer.scene));
+  const snapshot = answer.snapshot && (await Snapshot.decode(answer.snapshot));
   listCameras(answer.cameras);
-  if (scene && asked === camera && !(frozen && stage.scene)) show(scene);
+  if (snapshot && asked === camera && !(frozen && stage.snapshot)) show(snapshot);
   showFigures(answer.cameras.find(({ name }) => name === camera) ?? {});
 }
 

@@ -10,9 +10,9 @@ from support.samples import pictures, which_picture
 from support.servers import Feeder, MjpegServer, RtspServer, encode, wait_until
 from support.watching import wait_for_more, watching
 
-from skyground.stream.sources.intact import IntactDecoder, listen_to_ffmpeg
+from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
+from skyground.stream.sources.decoding.pixels import FrameConverter
 from skyground.stream.sources.live.freshness import Repeats
-from skyground.stream.sources.pixels import FrameConverter
 
 CODINGS = [
     ("h264", {"crf": "28"}),

@@ -1,4 +1,4 @@
-// One labelled frame, as sent by scene.py: a picture, a map of segments, and their regions at each level.
+// One labelled frame, as sent by snapshot.py: a picture, a map of segments, and their regions at each level.
 
 import { classes } from "./page.js";
 
@@ -28,7 +28,7 @@ export function colourCells(cells, columns, colours, canvas = document.createEle
   return canvas;
 }
 
-export class Scene {
+export class Snapshot {
   static async decode(message) {
     const [picture, segments, ids, weights, ...regions] = await Promise.all([
       message.picture && createImageBitmap(fromBase64(message.picture)),
@@ -41,7 +41,7 @@ export class Scene {
       { name: "base", regions: Int32Array.from(ids.keys()) },
       ...message.levels.map((level, at) => ({ name: String(level.height), regions: regions[at] })),
     ];
-    return Object.assign(new Scene(), message, { picture, segments, ids, weights, levels, outlines: new Map() });
+    return Object.assign(new Snapshot(), message, { picture, segments, ids, weights, levels, outlines: new Map() });
   }
 
   /** The segment at a point given as fractions of the picture's sides, or null outside it. */

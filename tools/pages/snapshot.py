@@ -1,4 +1,4 @@
-"""A labelled frame in the form that static/scene.js reads."""
+"""A labelled frame in the form that static/snapshot.js reads."""
 
 import base64
 import zlib
@@ -23,7 +23,7 @@ def pack(values: NDArray[Any], dtype: str) -> str:
     return base64.b64encode(zlib.compress(np.ascontiguousarray(values, dtype).data, 1)).decode()
 
 
-def encode_scene(result: Result, bgr: U8 | None) -> dict[str, Any]:
+def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
     picture = None
     if bgr is not None:
         small = cv2.resize(bgr, shown_size(result.width, result.height))

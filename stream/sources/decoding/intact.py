@@ -9,8 +9,8 @@ import re
 
 import av
 
-from skyground.stream.sources.live.intra_refresh import Refresh
-from skyground.stream.sources.pixels import DECODER_OPTIONS
+from skyground.stream.sources.decoding.intra_refresh import Refresh
+from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
 Log = list[tuple[int, str, str]]
 

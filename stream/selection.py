@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from skyground.errors import SettingsError
-from skyground.stream.sources.timing import SECOND
+from skyground.stream.timing import SECOND
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import av
 import cv2
 
-from skyground.stream.sources.pixels import DECODER_OPTIONS
+from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
 _WHOLE_WITHIN = 10  # grey levels
 

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import av
 
 from skyground.models.picture_files import SIZE_LIMIT, check_size
-from skyground.stream.sources.intact import listen_to_ffmpeg
-from skyground.stream.sources.pixels import DECODER_OPTIONS
+from skyground.stream.sources.decoding.intact import listen_to_ffmpeg
+from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
 Packet: TypeAlias = "av.Packet[Any]"
 

@@ -1,0 +1,39 @@
+"""What a run needs to know of any source."""
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol, runtime_checkable
+
+from skyground.stream.frame import Frame
+from skyground.stream.timing import NOMINAL_RATE
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Frames in order. Subclass it, and set what differs from a whole, recorded source."""
+
+    live: bool = False  # whether frames come at their own pace, so that only the newest is worth labelling
+    rate: float = NOMINAL_RATE  # frames a second
+    count: int | None = None  # frames expected, for progress
+    drops: int = 0  # frames lost so far
+    reconnects: int = 0
+    trouble: str = ""  # why no frames come; empty while they do
+
+    @property
+    def damage(self) -> str:
+        """Why a recorded source is partial, if it is. It is final only after the last frame."""
+        return ""
+
+    def __iter__(self) -> Iterator[Frame]: ...
+
+
+class _Plain(Source):
+    def __init__(self, frames: Iterable[Frame]) -> None:
+        self._frames = frames
+
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self._frames)
+
+
+def as_source(frames: Iterable[Frame]) -> Source:
+    """A plain iterable counts as a whole, recorded source."""
+    return frames if isinstance(frames, Source) else _Plain(frames)
