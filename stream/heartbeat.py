@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from skyground.errors import SkygroundError
 from skyground.stream.sources.source import Source, as_source
 from skyground.stream.transport.health import Health
 from skyground.stream.transport.status import HEARTBEAT_SECONDS, Status
@@ -46,12 +45,6 @@ class Heartbeat(threading.Thread):
         source = self.sources[name]
         status = self.health[name].status(time.monotonic(), source.trouble)
         return replace(status, published_ns=time.time_ns(), reconnects=source.reconnects)
-
-    def finish(self, name: str, error: BaseException | None = None) -> None:
-        """Marks one camera as ended or failed, while the others go on."""
-        # Only our own messages are known to hold no password.
-        reason = str(error) if isinstance(error, SkygroundError) else type(error).__name__
-        self.health[name].finish("failed" if error else "ended", reason if error else "")
 
     def run(self) -> None:
         while True:

@@ -51,7 +51,7 @@ class Run:
         self.stop = stop or threading.Event()
         self._id = uuid.uuid4().hex
         self.heartbeat = Heartbeat(cameras, self._id, self._tell)
-        self._health = self.heartbeat.health
+        self.health = self.heartbeat.health
         self._sinks = sinks
         self._publisher = publisher
         self._listeners = [on_status, *(getattr(sink, "write_status", None) for sink in sinks)]
@@ -69,8 +69,8 @@ class Run:
         if isinstance(error, KeyboardInterrupt):
             self.stop.set()
         put_off = None if error else next(iter(self._failed_sinks.values()), None)
-        for name in self._health:
-            self.heartbeat.finish(name, error or put_off)
+        for name in self.health:
+            self.health[name].finish(error or put_off)
             self._tell(self.heartbeat.status(name), last=True)
         if put_off:
             raise put_off
@@ -96,11 +96,11 @@ class Run:
                     break
                 self._deliver(replace(frame.annotate(result), camera=name), frame, sinks, live=bool(newest))
         if source.damage:  # no result counts the frames that were lost after the last whole one
-            self._health[name].mark_partial(source.damage, source.drops + (newest.drops if newest else 0))
+            self.health[name].mark_partial(source.damage, source.drops + (newest.drops if newest else 0))
 
     def republish(self, results: Iterable[Result], sinks: Mapping[str, Sequence[Sink]], *, realtime: bool) -> None:
         """Sends recorded results again. `sinks` holds those of each camera."""
-        self._begin(self._health)
+        self._begin(self.health)
         for result in paced(results, self.stop, _stamp) if realtime else results:
             if self.stop.is_set():
                 break
@@ -116,7 +116,7 @@ class Run:
     def _begin(self, names: Iterable[str]) -> None:
         self.wait_for_subscribers()
         for name in names:
-            self._health[name].expect_results(time.monotonic())
+            self.health[name].expect_results(time.monotonic())
 
     def _label_each(self, frames: Iterable[Frame], labeler: "Labeler") -> Labelled:
         for frame in frames:
@@ -138,7 +138,7 @@ class Run:
         result = replace(result, run_id=self._id, published_ns=time.time_ns())
         if self._publisher:
             self._publisher.publish(result)
-        self._health[result.camera].add(result, time.monotonic())
+        self.health[result.camera].add(result, time.monotonic())
         with self.heartbeat.busy():
             for sink in (*self._sinks, *sinks):
                 try:
@@ -154,7 +154,7 @@ class Run:
     def _leave_out(self, sink: Sink, error: OutputError) -> None:
         self._failed_sinks[id(sink)] = error
         log.error("%s; that output has stopped, and publishing goes on", error)
-        for health in self._health.values():
+        for health in self.health.values():
             health.note(str(error))
 
     def _tell(self, status: Status, last: bool = False) -> None:

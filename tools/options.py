@@ -11,6 +11,8 @@ Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that 
 Threads = Annotated[
     int, typer.Option(min=1, help="The most threads that labelling may use. Results do not depend on it.")
 ]
+PasswordFile = Annotated[Path | None, typer.Option(help="The camera's password, in a file; or set SKYGROUND_PASSWORD.")]
+Trust = Annotated[str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or its file.")]
 BodyMask = Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]

@@ -12,8 +12,8 @@ from skyground.arrays import F32, F64, U8
 from skyground.configs.propagation.settings import PropagationSettings
 from skyground.models.propagation.forest import Channels, Forest
 from skyground.models.propagation.inference import Links, Tables, infer, learnt_table, uniform_table
+from skyground.models.propagation.label_transfer import Transferred, enlarge
 from skyground.models.propagation.links import link_pair
-from skyground.models.propagation.recall import Recollection, enlarge
 
 Marginals = Callable[[int], F32]  # a frame's class probabilities (LxHxW), by its place in the span
 
@@ -22,7 +22,7 @@ Marginals = Callable[[int], F32]  # a frame's class probabilities (LxHxW), by it
 class Span:
     pictures: Sequence[U8]  # BGR, at the working size
     given: dict[int, F32]  # the soft labels (LxHxW) of the first frame, the last or both
-    recalled: Sequence[Recollection] = ()  # one a frame, when the encoder is in use
+    transferred: Sequence[Transferred] = ()  # one a frame, when the encoder is in use
 
 
 def infer_span(span: Span, settings: PropagationSettings, pool: Executor) -> Iterator[tuple[str, Marginals | None]]:
@@ -71,8 +71,8 @@ class _Model:
         frames = range(len(span.pictures))
         self._evidence = [self._flat for _ in frames]
         self._priors: list[NDArray[np.float16]] = []
-        if span.recalled:
-            self._set_priors(self._recalled(k) for k in frames)
+        if span.transferred:
+            self._set_priors(self._transferred(k) for k in frames)
 
     def prior(self, k: int) -> F32:
         return self._priors[k].astype(np.float32) if self._priors else self._flat / np.float32(len(self._flat))
@@ -107,8 +107,8 @@ class _Model:
 
         def predict(k: int) -> F32:
             prior = forest.predict(k)
-            if self._span.recalled:
-                prior = (prior + 1e-3) ** self._settings.encoder.forest_weight * self._recalled(k)
+            if self._span.transferred:
+                prior = (prior + 1e-3) ** self._settings.encoder.forest_weight * self._transferred(k)
             return np.asarray(prior / prior.sum(0), np.float32)
 
         self._set_priors(pool.map(predict, frames))
@@ -116,8 +116,8 @@ class _Model:
     def _soft_labels(self, k: int) -> F32:
         return self._tables.classifier(self.marginals[k], self.prior(k))
 
-    def _recalled(self, k: int) -> F32:
-        return self._span.recalled[k].probabilities.astype(np.float32)
+    def _transferred(self, k: int) -> F32:
+        return self._span.transferred[k].probabilities.astype(np.float32)
 
     def _set_priors(self, priors: Iterator[F32]) -> None:
         self._priors = [prior.astype(np.float16) for prior in priors]
@@ -126,8 +126,8 @@ class _Model:
 
 def _planes(span: Span, k: int) -> U8:
     lab = np.asarray(cv2.cvtColor(span.pictures[k], cv2.COLOR_BGR2Lab), np.uint8)
-    if not span.recalled:
+    if not span.transferred:
         return lab
-    recalled = span.recalled[k]
-    probabilities = (255 * recalled.probabilities.astype(np.float32)).astype(np.uint8)
-    return np.dstack([lab, enlarge(recalled.planes, lab.shape), *probabilities])
+    transferred = span.transferred[k]
+    probabilities = (255 * transferred.probabilities.astype(np.float32)).astype(np.uint8)
+    return np.dstack([lab, enlarge(transferred.planes, lab.shape), *probabilities])

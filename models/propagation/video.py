@@ -16,7 +16,7 @@ from skyground.configs.propagation.settings import PropagationSettings
 from skyground.models.classes import UNKNOWN
 from skyground.models.encoder import Encoder
 from skyground.models.propagation.key_masks import KeyMask
-from skyground.models.propagation.recall import Recall, Recollection
+from skyground.models.propagation.label_transfer import LabelTransfer, Transferred
 from skyground.models.propagation.span import Marginals, Span, infer_span
 
 _TOKEN_PIXELS = 14 * 14
@@ -56,7 +56,7 @@ class Propagator:
         self._keys, self._classes, self._settings, self._pool = keys, classes, settings, pool
         self._on_stage = on_stage or (lambda *_: None)
         self._encoder = Encoder() if settings.encoder.enabled else None
-        self._recall: tuple[list[int], Recall] | None = None  # the latest, with the keys it learnt from
+        self._transfer: tuple[list[int], LabelTransfer] | None = None  # the latest, with the keys it learnt from
 
     def run(self, pictures: Iterable[U8]) -> Iterator[F32]:
         """Every frame's marginals (LxHxW), in order. `pictures` are BGR, at the working size."""
@@ -104,13 +104,13 @@ class Propagator:
 
     def _infer(self, pictures: list[U8], given: dict[int, F32], positions: range) -> Iterator[F32]:
         self._on_stage("read", positions, None)
-        span = Span(pictures, given, self._recollect(pictures, positions))
+        span = Span(pictures, given, self._transfer_labels(pictures, positions))
         for stage, marginals in infer_span(span, self._settings, self._pool):
             self._on_stage(stage, positions, marginals)
         assert marginals is not None
         return map(marginals, range(len(pictures)))
 
-    def _recollect(self, pictures: list[U8], positions: range) -> list[Recollection]:
+    def _transfer_labels(self, pictures: list[U8], positions: range) -> list[Transferred]:
         encoder, settings = self._encoder, self._settings.encoder
         if encoder is None:
             return []
@@ -121,13 +121,16 @@ class Propagator:
         middle = (positions[0] + positions[-1]) / 2
         painted = [position for position, key in self._keys.items() if set(key.mask.ids) & set(self._classes)]
         nearest = sorted(sorted(painted, key=lambda position: abs(position - middle))[: settings.keys])
-        if self._recall is None or self._recall[0] != nearest:
+        if self._transfer is None or self._transfer[0] != nearest:
             encodings = list(self._pool.map(encode, (self._keys[position].picture for position in nearest)))
-            self._recall = nearest, Recall(encodings, [self._shares(position) for position in nearest], settings.planes)
-        recall = self._recall[1]
-        recalled = list(self._pool.map(lambda picture: recall.recollect(picture, encode(picture)), pictures))
+            self._transfer = (
+                nearest,
+                LabelTransfer(encodings, [self._shares(position) for position in nearest], settings.planes),
+            )
+        transfer = self._transfer[1]
+        transferred = list(self._pool.map(lambda picture: transfer.apply(picture, encode(picture)), pictures))
         self._on_stage("encoder", positions, None)
-        return recalled
+        return transferred
 
     def _shares(self, position: int) -> F32:
         """The share of each working pixel that a key gives to each class."""

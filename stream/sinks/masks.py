@@ -11,7 +11,7 @@ from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.mask_png import encode_png, is_ours
 from skyground.stream.sinks.reservation import reserve_folder
-from skyground.stream.sinks.sink import Sink, writing
+from skyground.stream.sinks.sink import Sink, drafting, writing
 
 log = logging.getLogger(__name__)
 
@@ -44,17 +44,13 @@ class MaskWriter(Sink):
         if "/" in name or "\0" in name:  # a recording may come from anywhere
             raise OutputError(f"cannot write a mask named {name!r} in {self._named}: that is not a file's name")
         path, shown = self._folder / f"{name}.png", self._named / f"{name}.png"
-        draft = self._folder / ".mask.part"
         with writing(shown):
             if os.path.lexists(path) and not is_ours(path):
                 raise OutputError(f"{shown} was made or edited by another program; move it, or choose another folder")
             while self._earlier:
                 self._earlier.pop().unlink(missing_ok=True)
-            try:
+            with drafting(path, self._folder / ".mask.part") as draft:
                 draft.write_bytes(encode_png(labels))
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
 
     def close(self) -> None:
         self._reservation.close()

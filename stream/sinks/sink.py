@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Protocol, TypeVar
 
 from skyground.errors import OutputError
@@ -33,9 +32,7 @@ class Sink(Protocol):
     def __enter__(self: SomeSink) -> SomeSink:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.close()
 
 
@@ -83,6 +80,16 @@ def _identity(path: Path) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_dev, status.st_ino
+
+
+@contextmanager
+def drafting(path: Path, draft: Path) -> Iterator[Path]:
+    """`draft` takes the place of `path` if the block ends well, so that the file appears whole or not at all."""
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import threading
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 
+from skyground.errors import SkygroundError
 from skyground.models.classes import UNKNOWN
 from skyground.stream.result import BODY_ID, Result
-from skyground.stream.transport.status import State, Status
+from skyground.stream.transport.status import Status
 
 STALE_SECONDS = 0.75  # without a result; the next heartbeat still reports it within a second
 DEGRADED_SHARE = 0.2  # of the picture that is unknown, not counting the vehicle's body
@@ -53,21 +55,27 @@ class Health:
         with self._lock:
             self._status = replace(self._status, partial=True, drops=max(drops, self._status.drops))
 
-    def finish(self, state: State, reason: str) -> None:
-        """The first ending stands."""
+    def finish(self, error: BaseException | None = None) -> None:
+        """Marks the camera as ended or failed. The first ending stands."""
+        # Only our own messages are known to hold no password.
+        reason = str(error) if isinstance(error, SkygroundError) else type(error).__name__ if error else ""
         with self._lock:
             if not self._status.final:
-                self._status = replace(self._status, state=state, reason=reason)
+                self._status = replace(self._status, state="failed" if error else "ended", reason=reason)
 
     def status(self, now: float, trouble: str = "") -> Status:
         """`trouble` is the source's own account of why it gives no frames."""
         with self._lock:
-            recent = [moment for moment in self._recent if now - moment < _RATE_SECONDS]
-            span = recent[-1] - recent[0] if recent else 0
-            status = replace(self._status, rate=(len(recent) - 1) / span if span else 0.0)
+            status = replace(self._status, rate=recent_rate(self._recent, now))
             if not status.final and self._expected_since is not None and now - self._expected_since > STALE_SECONDS:
                 status = replace(status, state="stale", reason=trouble or "there is no new result", rate=0.0)
             return replace(status, reason="; ".join(dict.fromkeys(filter(None, [status.reason, *self._notes]))))
+
+
+def recent_rate(moments: Iterable[float], now: float) -> float:
+    recent = [moment for moment in moments if now - moment < _RATE_SECONDS]
+    span = recent[-1] - recent[0] if recent else 0
+    return (len(recent) - 1) / span if span else 0.0
 
 
 def unknown_share(result: Result) -> float:

@@ -17,7 +17,7 @@ from skyground.stream.loop import label_stream
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks.recorder import Recorder
-from skyground.stream.sinks.sink import writing
+from skyground.stream.sinks.sink import drafting, writing
 from skyground.stream.sources.recorded import RecordedSource, is_bag, open_recorded
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.summary import DriveSummary
@@ -82,15 +82,8 @@ class Job:
             raise OutputError(f"{path} exists and is not a recording; move it away")
         self.remove_drafts(drive)
         recording, table = (self.out / f".{drive.name}.{uuid.uuid4().hex[:8]}.part" for _ in range(2))
-        try:
-            with writing(path):
-                row = self._label_into(drive, recording, table, progress)
-                table.replace(path.with_suffix(".csv"))
-                recording.replace(path)
-        finally:
-            recording.unlink(missing_ok=True)
-            table.unlink(missing_ok=True)
-        return row
+        with writing(path), drafting(path, recording), drafting(path.with_suffix(".csv"), table):
+            return self._label_into(drive, recording, table, progress)
 
     def remove_drafts(self, drive: Drive) -> None:
         """Those of a worker that was killed."""

@@ -13,7 +13,7 @@ from skyground.arrays import F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.sink import Sink, writing
+from skyground.stream.sinks.sink import Sink, drafting, writing
 from skyground.stream.timing import SECOND
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
@@ -83,14 +83,15 @@ class DriveSummary(Sink):
 
 
 def write_drive_table(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    draft = path.with_name(f".{path.name}.part")
-    with writing(path):
+    with (
+        writing(path),
+        drafting(path, path.with_name(f".{path.name}.part")) as draft,
         # Without the byte-order mark, Excel garbles accents.
-        with draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
-            table = csv.DictWriter(file, DRIVE_COLUMNS)
-            table.writeheader()
-            table.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
-        draft.replace(path)
+        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+    ):
+        table = csv.DictWriter(file, DRIVE_COLUMNS)
+        table.writeheader()
+        table.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
 
 
 def failed_rows(path: Path) -> list[dict[str, str]]:

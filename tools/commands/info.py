@@ -1,6 +1,5 @@
 """`skyground info`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,10 +13,8 @@ def command(
     source: Annotated[str | None, typer.Argument(help="Anything that `run` takes.")] = None,
     topic: options.Topic = None,
     track: options.Track = None,
-    password_file: Annotated[Path | None, typer.Option(help="A file with the camera's password.")] = None,
-    trust: Annotated[
-        str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or a file that holds it.")
-    ] = None,
+    password_file: options.PasswordFile = None,
+    trust: options.Trust = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -28,9 +25,8 @@ def command(
 
     if context.args:  # never echoed: they may be the rest of a password
         raise SettingsError("info takes one source; quote one that has spaces")
-    given = {
-        name: value for name, value in {"password_file": password_file, "trust": trust}.items() if value is not None
-    }
+    access = {"password_file": password_file, "trust": trust}
+    given = {name: value for name, value in access.items() if value is not None}
     choice = Choice(topic=topic, track=track)
     facts = source_facts(source, choice, given) if source else installation_facts(preset, model, config)
     for name, value in facts:

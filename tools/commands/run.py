@@ -51,12 +51,8 @@ def command(
     rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
     body_mask: options.BodyMask = None,
     transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
-    password_file: Annotated[
-        Path | None, typer.Option(help="A file with the camera's password; or set SKYGROUND_PASSWORD.")
-    ] = None,
-    trust: Annotated[
-        str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or a file that holds it.")
-    ] = None,
+    password_file: options.PasswordFile = None,
+    trust: options.Trust = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,

@@ -100,8 +100,13 @@ class AnnotationPage:
 
     def _describe(self, position: int) -> dict[str, Any]:
         overview = self._overview()  # first, so that the labels are never older than its revision
-        shot = self._clip[position]
-        size = shown_size(shot.result.width, shot.result.height)
+        stored = self._clip[position]
+        size = shown_size(stored.result.width, stored.result.height)
         labels = cv2.resize(self._annotation.labels(position), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        frame = {"name": shot.name, "snapshot": shot.snapshot, "labels": pack(labels, "u1"), "labelColumns": size[0]}
+        frame = {
+            "name": stored.name,
+            "snapshot": stored.snapshot,
+            "labels": pack(labels, "u1"),
+            "labelColumns": size[0],
+        }
         return {"clip": overview, "frame": frame}

@@ -14,7 +14,7 @@ from skyground.arrays import U8
 from skyground.errors import InputError, OutputError
 from skyground.models.classes import CLASS_COUNT, UNKNOWN
 from skyground.stream.result import Result
-from skyground.tools.pages.clip import Clip, Shot
+from skyground.tools.pages.clip import Clip, ClipFrame
 from skyground.tools.pages.key_folder import KeyFolder, encode_mask
 
 MIX = UNKNOWN
@@ -48,9 +48,9 @@ class Annotation:
 
     def labels(self, position: int) -> U8:
         """HxW class ids, with 255 for mix."""
-        shot = self._clip[position]
-        mask = self._mask(shot)
-        return shot.result.paint(self._carried(position, shot.result)) if mask is None else mask
+        stored = self._clip[position]
+        mask = self._mask(stored)
+        return stored.result.paint(self._carried(position, stored.result)) if mask is None else mask
 
     def paint(self, position: int, segments: Sequence[int], label: int) -> None:
         """Makes the frame a key frame, as it looks now but with `label` on these rows of its segment table."""
@@ -95,11 +95,11 @@ class Annotation:
         target.append(_Change(change.position, change.after, change.before))
         return change.position
 
-    def _mask(self, shot: Shot) -> U8 | None:
-        mask, result = self._folder.read(shot.name), shot.result
+    def _mask(self, stored: ClipFrame) -> U8 | None:
+        mask, result = self._folder.read(stored.name), stored.result
         if mask is not None and mask.shape != (result.height, result.width):
             raise InputError(
-                f"the mask of {shot.name} in {self._folder.path} is {mask.shape[1]}x{mask.shape[0]} and its frame is "
+                f"the mask of {stored.name} in {self._folder.path} is {mask.shape[1]}x{mask.shape[0]} and its frame is "
                 f"{result.width}x{result.height}; move it away, or choose another folder with --keys"
             )
         return mask
@@ -110,12 +110,12 @@ class Annotation:
         neighbours = [key for key in keys if key > position][:1] + [key for key in keys if key < position][-1:]
         labels = result.segment_labels.copy()
         for key in sorted(neighbours, key=lambda key: -abs(key - position)):  # the nearer has the last word
-            shot = self._clip[key]
-            mask = self._mask(shot)
+            stored = self._clip[key]
+            mask = self._mask(stored)
             if mask is not None:
-                _, here, there = np.intersect1d(result.segment_ids, shot.result.segment_ids, return_indices=True)
-                carried = _segment_labels(mask, shot.result)[there]
-                corrected = carried != shot.result.segment_labels[there]
+                _, here, there = np.intersect1d(result.segment_ids, stored.result.segment_ids, return_indices=True)
+                carried = _segment_labels(mask, stored.result)[there]
+                corrected = carried != stored.result.segment_labels[there]
                 # An id can slip off a car onto the road. The model notices, so it may overrule its own earlier label.
                 belief = np.sum(result.segment_posteriors[here] * (carried[:, None] == np.arange(CLASS_COUNT)), axis=1)
                 labels[here] = np.where(corrected | (belief >= DOUBT_BELOW), carried, result.segment_labels[here])

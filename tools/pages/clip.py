@@ -26,7 +26,7 @@ LOOK_AHEAD = 300  # frames labelled beyond the farthest that was asked for
 
 
 @dataclass(frozen=True)
-class Shot:
+class ClipFrame:
     name: str
     result: Result
     snapshot: dict[str, Any]
@@ -72,14 +72,14 @@ class Clip:
             self._changed.wait_for(lambda: position < len(self.names) or self.finished, timeout)
             return position < len(self.names)
 
-    def __getitem__(self, position: int) -> Shot:
+    def __getitem__(self, position: int) -> ClipFrame:
         with self._changed:
             if not 0 <= position < len(self.names):
                 raise InputError(f"frame {position} of the clip is not labelled")
             self._scratch.seek(self._offsets[position])
             record = self._scratch.read(self._offsets[position + 1] - self._offsets[position])
         result, snapshot = msgpack.unpackb(zlib.decompress(record))
-        return Shot(self.names[position], decode_result(result), snapshot)
+        return ClipFrame(self.names[position], decode_result(result), snapshot)
 
     def close(self) -> None:
         with self._changed:

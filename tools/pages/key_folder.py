@@ -15,7 +15,7 @@ from skyground.errors import InputError, OutputError
 from skyground.models.classes import UNKNOWN, VERTICAL
 from skyground.models.mask_files import read_mask_file
 from skyground.stream.sinks.reservation import reserve_folder
-from skyground.stream.sinks.sink import writing
+from skyground.stream.sinks.sink import drafting, writing
 from skyground.tools.propagation.key_source import NOTE, KeySource, check_source
 
 
@@ -61,19 +61,14 @@ class KeyFolder:
         self._replace(self._file(name), png)
 
     def _replace(self, path: Path, content: bytes | None) -> None:
-        draft = self.path / ".draft"
         with writing(path):
             if content is None:
                 path.unlink(missing_ok=True)
                 return
-            try:
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            with drafting(path, self.path / ".draft") as draft, draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
 
     def _files(self) -> dict[str, Path]:
         return {path.stem: path for path in self.path.glob("[!.]*.[pP][nN][gG]")}

@@ -12,6 +12,7 @@ from flask import request
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
+from skyground.stream.transport.health import recent_rate
 from skyground.stream.transport.status import Status
 from skyground.tools.pages.server import PageServer, create_app
 from skyground.tools.pages.snapshot import encode_snapshot
@@ -19,7 +20,6 @@ from skyground.tools.pages.snapshot import encode_snapshot
 log = logging.getLogger(__name__)
 
 USUAL_PORT = 8765
-RATE_SECONDS = 2.0  # the rate is a mean over this long
 ENCODING_SHARE = 0.1  # of one core, however large the frames are and however many tabs are open
 
 
@@ -36,13 +36,11 @@ class _Camera:
         if self.result is None:
             return status
         now = time.monotonic()
-        recent = [arrival for arrival in self.arrivals if now - arrival < RATE_SECONDS]
-        span = recent[-1] - recent[0] if recent else 0
         received_ns = self.result.received_ns
         return status | {
             "index": self.result.index,
             "drops": self.result.drops,
-            "rate": (len(recent) - 1) / span if span else 0,
+            "rate": recent_rate(self.arrivals, now),
             "age": max(0, time.time_ns() - received_ns) / 1e9 if received_ns else now - self.arrivals[-1],
         }
 

@@ -44,11 +44,12 @@ def label_feeds(
         outputs.start(names, lossless=every_frame, count=count, stop=stop) as run,
         ExitStack() as files,
     ):
-        recorders = outputs.open_recorder(labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash, files)
-        jobs = {}
-        for feed, labeler in zip(feeds, labelers, strict=True):
-            own = outputs.open_files(feed.name if len(feeds) > 1 else None, feed.source.rate, files)
-            jobs[feed.name] = partial(run.label, feed.name, feed.source, labeler, [*recorders, *own], not every_frame)
+        settings, model = labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash
+        recorder, sinks = outputs.open_files({feed.name: feed.source.rate for feed in feeds}, settings, model, files)
+        jobs = {
+            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], not every_frame)
+            for feed, labeler in zip(feeds, labelers, strict=True)
+        }
         for labeler in labelers:
             labeler.warm_up(regions=outputs.shows)
         signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
@@ -62,7 +63,7 @@ def label_feeds(
             raise SkygroundError(f"stopped before the end, after {sum(status.frames for status in statuses)} frames")
         failed = [f"{status.camera} failed: {status.reason}" for status in statuses if status.state == "failed"]
         cut_short = stop.is_set() and not all(feed.source.live for feed in feeds)
-        for recorder in recorders:
+        if recorder:
             recorder.partial = bool(failed) or cut_short or any(status.partial for status in statuses)
     if failed:
         raise SkygroundError("; ".join(failed))
@@ -81,10 +82,10 @@ def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:
             jobs[name]()
         except Exception as error:
             log.error("%s failed: %s", name, error, exc_info=not isinstance(error, SkygroundError))
-            run.heartbeat.finish(name, error)
+            run.health[name].finish(error)
         working.remove(name)
         if working:  # the last camera's end is the run's, which waits for the files to close
-            run.heartbeat.finish(name)
+            run.health[name].finish()
 
     with ThreadPoolExecutor(len(jobs), "camera") as pool:
         list(pool.map(guarded, jobs))

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -61,7 +61,7 @@ class Outputs:
         self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: threading.Event
     ) -> Iterator[Run]:
         """A run whose heartbeat is going, with the sinks that serve all its cameras."""
-        paths = [path for camera in cameras for path in self._paths(camera if len(cameras) > 1 else None)]
+        paths = [path for camera in cameras for path in self._paths(camera, cameras)]
         for source in self._inputs:
             protect_source(source, self.record, *paths)
         with ExitStack() as resources:
@@ -75,26 +75,29 @@ class Outputs:
             ) as run:
                 yield run
 
-    def open_recorder(self, settings: Mapping[str, Any], model: str, resources: ExitStack) -> list[Recorder]:
-        if not self.record:
-            return []
-        recorder = Recorder(self.record, settings=settings, model=model, overwrite=self.overwrite, ros=self.record_ros)
-        return [resources.enter_context(recorder)]
+    def open_files(
+        self, rates: Mapping[str, float], settings: Mapping[str, Any], model: str, resources: ExitStack
+    ) -> tuple[Recorder | None, dict[str, list[Sink]]]:
+        """The recorder, and the sinks of each camera in `rates`, which include it."""
+        recorder = None
+        if self.record:
+            recorder = Recorder(
+                self.record, settings=settings, model=model, overwrite=self.overwrite, ros=self.record_ros
+            )
+            resources.enter_context(recorder)
+        sinks: dict[str, list[Sink]] = {camera: [recorder] if recorder else [] for camera in rates}
+        for camera, rate in rates.items():
+            masks, overlay = self._paths(camera, rates)
+            if masks:
+                sinks[camera].append(resources.enter_context(MaskWriter(masks, self.overwrite)))
+            if overlay:
+                sinks[camera].append(resources.enter_context(OverlayWriter(overlay, rate, self.overwrite)))
+        return recorder, sinks
 
-    def open_files(self, camera: str | None, rate: float, resources: ExitStack) -> list[Sink]:
-        """`camera` is given when there are several: each then has its own folder of masks and its own overlay."""
-        sinks: list[Sink] = []
-        masks, overlay = self._paths(camera)
-        if masks:
-            sinks.append(resources.enter_context(MaskWriter(masks, self.overwrite)))
-        if overlay:
-            sinks.append(resources.enter_context(OverlayWriter(overlay, rate, self.overwrite)))
-        return sinks
-
-    def _paths(self, camera: str | None) -> tuple[Path | None, Path | None]:
-        """Of a camera's masks and its overlay."""
+    def _paths(self, camera: str, cameras: Collection[str]) -> tuple[Path | None, Path | None]:
+        """Of a camera's masks and its overlay. Each of several has its own."""
         masks, overlay = self.masks, self.overlay
-        if camera:
+        if len(cameras) > 1:
             masks = masks and masks / camera
             overlay = overlay and overlay.parent / f"{overlay.stem}-{camera}{overlay.suffix}"
         return masks, overlay

@@ -31,11 +31,8 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
             outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop) as run,
             ExitStack() as files,
         ):
-            recorders = outputs.open_recorder(recording.settings, recording.model, files)
-            rate = recording.rate / choice.stride
-            sinks = {
-                name: [*recorders, *outputs.open_files(name if len(names) > 1 else None, rate, files)] for name in names
-            }
+            rates = dict.fromkeys(names, recording.rate / choice.stride)
+            recorder, sinks = outputs.open_files(rates, recording.settings, recording.model, files)
             service.enter_context(watchdog(run.heartbeat))
             run.wait_for_subscribers()
             began = time.monotonic()
@@ -45,7 +42,7 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
                 raise SkygroundError("stopped before the end")
             if recording.partial:
                 for name in names:
-                    run.heartbeat.health[name].mark_partial("the recording lacks frames")
-            for recorder in recorders:
+                    run.health[name].mark_partial("the recording lacks frames")
+            if recorder:
                 recorder.partial = recording.partial or stop.is_set()
     return conclude("Republished", [run.heartbeat.status(name) for name in names], seconds)

@@ -15,7 +15,7 @@ from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 Log = list[tuple[int, str, str]]
 
 _PACKETS_LOST = re.compile(r"RTP: missed|bad cseq")
-_REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
+REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
 _PICTURE_CUT = re.compile(r"^overread \d|^error y=|undecodable NALU: [12]?\d$")
 
 
@@ -27,6 +27,13 @@ def listen_to_ffmpeg() -> None:
     av.logging.set_level(av.logging.WARNING)
 
 
+def prepare_decoder(decoder: av.VideoCodecContext) -> None:
+    decoder.thread_count = 1  # frame threads would add a frame of delay each
+    decoder.options = dict(DECODER_OPTIONS)
+    if decoder.name == "h264":  # it reports a whole missing frame at the debug level
+        decoder.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
+
+
 class IntactDecoder:
     def __init__(self, stream: av.VideoStream, log: Log, *, join_refresh: bool = False) -> None:
         """`log` is this thread's capture, which must also cover the reading of packets.
@@ -35,10 +42,7 @@ class IntactDecoder:
         """
         self._codec = stream.codec_context
         self._log = log
-        self._codec.thread_count = 1  # frame threads would add a frame of delay each
-        self._codec.options = dict(DECODER_OPTIONS)
-        if self._codec.name == "h264":  # it reports a whole missing frame at the debug level
-            self._codec.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
+        prepare_decoder(self._codec)
         self._every_frame_is_key = self._codec.codec.intra_only
         self._suspects = 0
         self._may_refresh = join_refresh and self._codec.name == "hevc"
@@ -70,7 +74,7 @@ class IntactDecoder:
         return None
 
     def _follow_refresh(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
-        self._refresh = self._refresh or Refresh(self._codec.extradata, lambda: self._said(_REFERENCE_LOST))
+        self._refresh = self._refresh or Refresh(self._codec.extradata, lambda: self._said(REFERENCE_LOST))
         try:
             pictures = self._refresh.decode(packet)
         except av.FFmpegError:
@@ -85,7 +89,7 @@ class IntactDecoder:
             pictures = self._codec.decode(packet)
         except av.FFmpegError:
             return None
-        torn = self._said(_PICTURE_CUT) or (not is_key and self._said(_REFERENCE_LOST))
+        torn = self._said(_PICTURE_CUT) or (not is_key and self._said(REFERENCE_LOST))
         return None if torn or any(picture.is_corrupt for picture in pictures) else pictures
 
     def _said(self, sign: re.Pattern[str]) -> bool:

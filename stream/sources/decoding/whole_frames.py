@@ -14,8 +14,7 @@ from typing import Any, TypeAlias
 import av
 
 from skyground.models.picture_files import SIZE_LIMIT, check_size
-from skyground.stream.sources.decoding.intact import listen_to_ffmpeg
-from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
+from skyground.stream.sources.decoding.intact import REFERENCE_LOST, listen_to_ffmpeg, prepare_decoder
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -24,7 +23,6 @@ _TORN = re.compile(
     r"^overread \d|^error (y=|dc|count|while decoding MB)|undecodable NALU: [12]?\d$|outside the valid range"
     r"|Error parsing NAL unit|CABAC_MAX_BIN|slice CRC mismatch|bytestream end mismatch"
 )
-_REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
 # So many zeros within a packet are a hole, which these decoders may take for picture. H.264 and H.265 escape their
 # zeros, and pad with them only before a start code.
 _MOST_ZEROS = {"h264": 256, "hevc": 256, "vp9": 1024, "libdav1d": 1024}
@@ -47,10 +45,7 @@ class WholeFrames:
         listen_to_ffmpeg()
         self._decoder = decoder
         self._note_damage = note_damage
-        decoder.thread_count = 1
-        decoder.options = dict(DECODER_OPTIONS)
-        if decoder.name == "h264":  # it reports a whole missing frame at the debug level
-            decoder.options["log_level_offset"] = str(av.logging.WARNING - av.logging.DEBUG)
+        prepare_decoder(decoder)
         self._sent: dict[int, Place] = {}  # by packet number, until their frames come out
         self._held: deque[Place] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
         self._spoilt: list[Place] = []  # from the damage to the next whole frame
@@ -127,7 +122,7 @@ class WholeFrames:
                 frames = self._decoder.decode(packet)
             except av.FFmpegError:
                 return None
-        torn = any(_TORN.search(said) or (not is_key and _REFERENCE_LOST.search(said)) for _, _, said in log)
+        torn = any(_TORN.search(said) or (not is_key and REFERENCE_LOST.search(said)) for _, _, said in log)
         return None if torn else frames
 
     def _hold(self, frames: list[av.VideoFrame]) -> bool:

@@ -63,7 +63,7 @@ def test_the_rate_falls_to_nothing_and_the_age_grows_when_frames_stop(view, grid
     for index in range(5):
         feed(view, grid(index, received_ns=time.time_ns() - 3 * 10**9))
     assert ask(view, "")["cameras"][0]["rate"] > 0
-    monkeypatch.setattr(view_module, "RATE_SECONDS", 0)
+    monkeypatch.setattr("skyground.stream.transport.health._RATE_SECONDS", 0)
     [camera] = ask(view, "")["cameras"]
     assert camera["rate"] == 0
     assert camera["age"] >= 3

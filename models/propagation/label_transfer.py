@@ -21,16 +21,16 @@ _RARITY = 0.05  # regression shrinks small classes; their odds are raised by the
 _NEAR, _FAR = 8, 20  # pixels: the reach of smoothing, and of the local colour model
 _COLOUR_TOLERANCE = 8.0  # summed over 8-bit Lab
 _SCENE_TRUST = 0.7  # the most weight that the encoder's own classes get
-_FLOOR = 0.01  # no class is ruled out by recall alone
+_FLOOR = 0.01  # no class is ruled out by label transfer alone
 
 
 @dataclass(frozen=True)
-class Recollection:
+class Transferred:
     probabilities: NDArray[np.float16]  # LxHxW
     planes: U8  # hxwxP principal components, for the forest
 
 
-class Recall:
+class LabelTransfer:
     def __init__(self, encodings: Sequence[Mapping[str, F32]], labels: Sequence[F32], planes: int) -> None:
         """Learns from the key frames' encoder outputs and `labels` (LxHxW shares, which sum to 0 where void)."""
         self._grid = encodings[0]["tokens"].shape[2:]
@@ -56,7 +56,7 @@ class Recall:
         self._mapping = _map_classes(scene.reshape(-1, scene.shape[2]), cells.reshape(-1, cells.shape[2]))
         self._weights = np.linalg.solve(gram, (cells - scene @ self._mapping).reshape(len(cells), -1))
 
-    def recollect(self, picture: U8, encoding: Mapping[str, F32]) -> Recollection:
+    def apply(self, picture: U8, encoding: Mapping[str, F32]) -> Transferred:
         rows, columns = self._grid
         directions = self._directions(encoding)
         cells = (self._kernel(directions) @ self._weights).reshape(rows * columns, _CELLS**2, -1)
@@ -65,7 +65,7 @@ class Recall:
         scores = cells.transpose(4, 0, 2, 1, 3).reshape(-1, rows * _CELLS, columns * _CELLS)
         scores = np.maximum([enlarge(plane, picture.shape) for plane in scores], _FLOOR)
         odds = _snap_to_colours(scores, picture) * self._lift
-        return Recollection((odds / odds.sum(0)).astype(np.float16), planes.reshape(rows, columns, self._planes))
+        return Transferred((odds / odds.sum(0)).astype(np.float16), planes.reshape(rows, columns, self._planes))
 
     def _directions(self, encoding: Mapping[str, F32]) -> F32:
         projected = (_features(encoding) - self._centre) @ self._axes
