@@ -21,6 +21,7 @@ from skyground import Labeler, Subscriber
 from skyground.errors import StreamError
 from skyground.stream.recording import Recording
 from skyground.stream.sources.recorded import open_recorded
+from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.publisher import DEFAULT_ENDPOINT
 from skyground.tools.cli import main
 from skyground.tools.running import labelling, outputs
@@ -33,7 +34,7 @@ PASSWORD = "hun@ter#2 /x"
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
     path = tmp_path_factory.mktemp("clip") / "clip.mkv"
-    path.write_bytes(encode(pictures()[:8]))
+    path.write_bytes(encode([frame.bgr for frame in RenderedDrive(160, 128, count=8)]))
     return path
 
 
@@ -108,7 +109,8 @@ def test_several_cameras_go_on_when_one_fails_and_no_password_shows(endpoint, st
     cv2.imwrite(tmp_path / "body.png", body)
     (tmp_path / "password").write_text(PASSWORD + "\n")
     view_port, metrics_port, absent = unused_port(), unused_port(), MjpegServer(None)
-    with MjpegServer(lambda number: pictures()[number % 30], PASSWORD) as server:
+    street = [frame.bgr for frame in RenderedDrive(160, 128, count=30)]  # `pictures` are too blurred to be labelled
+    with MjpegServer(lambda number: street[number % 30], PASSWORD) as server:
         login = server.url.replace("://", "://admin@")
         (tmp_path / "rig.toml").write_text(f"""
             [cameras]
