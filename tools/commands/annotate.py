@@ -54,5 +54,6 @@ def command(
         clip = stack.enter_context(closing(Clip(labelled, frames.count, folder.path, folder.names())))
         page = stack.enter_context(closing(AnnotationPage(source.resolve().name, clip, folder, port)))
         log.info("Annotate at %s\nEvery change is saved in %s as you make it. Ctrl-C ends.", page.url, folder.path)
-        stop.wait()
+        while not stop.wait(0.2):  # a signal that another thread takes would not wake an endless wait
+            pass
     typer.echo(f"Key masks in {folder.path}: {len(folder.names())}")
