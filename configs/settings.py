@@ -138,10 +138,6 @@ class Settings(Section):
     training: TrainingSettings = TrainingSettings()
     adapting: AdaptingSettings = AdaptingSettings()
 
-    def trained_with(self) -> dict[str, Any]:
-        """The tables that shape the features, and so belong with a model."""
-        return self.model_dump(mode="json", include={"picture", "flow", "segmenter", "hierarchy", "encoder"})
-
     def changed(self, changes: dict[str, Any], origin: object = "settings") -> "Settings":
         return validate(Settings, overlay(self.model_dump(), changes), origin)
 

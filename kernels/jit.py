@@ -26,7 +26,7 @@ class _CompileNotice(event.Listener):
     _told = False
 
     def on_start(self, happening: event.Event) -> None:
-        if not self._told and happening.data["dispatcher"].py_func.__module__.startswith("skyground."):
+        if not self._told and str(happening.data["dispatcher"].py_func.__module__).startswith("skyground."):
             self._told = True
             _log.info("Compiling for this machine, which takes about half a minute. Later starts skip this.")
 

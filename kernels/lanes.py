@@ -1,4 +1,4 @@
-"""Eight floats as one value, and a scan for set flags: vector code that numba's compiler does not find by itself.
+"""Eight floats as one value: vector code that numba does not find by itself. Plain loops sum moments six times slower.
 
 It is plain LLVM, so each CPU gets its own instructions and all get the same sums. The functions exist only in kernels.
 """
@@ -7,16 +7,11 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol
 
-import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from skyground.arrays import I32, U8
-from skyground.kernels.jit import inline, kernel
-
 LANES = 8
-FLAGS_AT_ONCE = 64
 
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
 _FLOATS, _INTEGERS, _BYTES = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), _INDEX, ir.IntType(8)))
@@ -130,44 +125,3 @@ def count_equal(builder: Any, eight: Any, value: Any) -> Any:
         vector = builder.insert_element(vector, builder.extract_value(eight, lane), _INDEX(lane))
     equal = builder.icmp_signed("==", vector, _everywhere(builder, _INTEGERS, value))
     return builder.uitofp(builder.ctpop(builder.bitcast(equal, ir.IntType(LANES))), ir.FloatType())
-
-
-@_instruction(types.uint64, types.uint8[::1], types.int64)
-def _as_bits(builder: Any, flags: Any, start: Any) -> Any:
-    block = ir.VectorType(ir.IntType(8), FLAGS_AT_ONCE)
-    loaded = builder.load(_address(builder, flags, start, block), align=1)
-    return builder.bitcast(builder.icmp_unsigned("!=", loaded, block(None)), _WORD)
-
-
-@_instruction(types.int64, types.uint64)
-def _lowest_bit(builder: Any, bits: Any) -> Any:
-    return builder.cttz(bits, cgutils.false_bit)
-
-
-@_instruction(types.int64, types.uint64)
-def _bit_count(builder: Any, bits: Any) -> Any:
-    return builder.ctpop(bits)
-
-
-@inline
-def clear_flags(count: int) -> U8:
-    """At least `count` zeros, in the whole blocks that `find_set` reads."""
-    return np.zeros(-(-count // FLAGS_AT_ONCE) * FLAGS_AT_ONCE, np.uint8)
-
-
-@kernel
-def find_set(flags: U8) -> I32:
-    """`np.flatnonzero`, for an array from `clear_flags`."""
-    found = np.empty(len(flags) + LANES, np.int32)
-    count = 0
-    for start in range(0, len(flags), FLAGS_AT_ONCE):
-        bits, at = _as_bits(flags, start), count
-        count += _bit_count(bits)
-        while True:  # eight at a time, needed or not: a branch on each bit costs more than the spare ones
-            for offset in range(LANES):
-                found[np.uint64(at + offset)] = start + _lowest_bit(bits)
-                bits &= bits - np.uint64(1)
-            at += LANES
-            if at >= count:
-                break
-    return found[:count].copy()

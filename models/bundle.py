@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,24 +13,28 @@ from typing import Any
 
 import treelite
 from pydantic import Field
+from pydantic_core import to_json
 
 from skyground.configs.loading import Section, validate
 from skyground.configs.settings import FeatureGroup, Settings, load_preset
 from skyground.errors import ModelError, OutputError
 from skyground.models.encoder import WEIGHTS, EncoderSpec
+from skyground.models.migration import from_format_1
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Trees
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 16 * 2**20  # bytes
 _CHECKPOINTS = ("main.tl", "sub_vertical.tl", "homogeneity.tl")
 
+# Treelite keeps its format within a major version, and Python 3.10 has only older releases than wrote the weights.
+warnings.filterwarnings("ignore", ".*originated from a newer Treelite", module="treelite")
+
 
 class _Manifest(Section):
     format: int
-    preset: str  # supplies the settings that are not in `trained_with`
-    trained_with: dict[str, Any]
+    settings: dict[str, Any]  # all but `runtime`, which belongs to the machine
     groups: tuple[FeatureGroup, ...]
     columns: tuple[str, ...]
     temperature: float = Field(gt=0)
@@ -39,7 +44,6 @@ class _Manifest(Section):
 
 @dataclass(frozen=True, eq=False)
 class Bundle:
-    preset: str
     settings: Settings
     trees: Trees
     encoder: EncoderSpec | None
@@ -59,14 +63,17 @@ def load_bundle(folder: Path) -> Bundle:
         if (folder / _MANIFEST).stat().st_size > _LARGEST_MANIFEST:
             raise ValueError(f"{_MANIFEST} is over {_LARGEST_MANIFEST} bytes")
         values = json.loads((folder / _MANIFEST).read_bytes())
-        if isinstance(values, dict) and values.get("format", FORMAT) != FORMAT:
-            raise ModelError(f"{folder} is a format {values['format']} bundle; this Skyground reads format {FORMAT}")
-        return _assemble(folder, validate(_Manifest, values, _MANIFEST))
+        digest = hashlib.sha256(to_json(values)).hexdigest()[:16]
+        found = values.get("format", FORMAT) if isinstance(values, dict) else FORMAT
+        if found not in (1, FORMAT):
+            raise ModelError(f"{folder} is a format {found} bundle; this Skyground reads formats 1 and {FORMAT}")
+        manifest = validate(_Manifest, from_format_1(values) if found == 1 else values, _MANIFEST)
+        return _assemble(folder, manifest, digest)
     except (OSError, ValueError, treelite.TreeliteError) as error:
         raise ModelError(f"the model bundle {folder} is damaged: {str(error).splitlines()[0]}") from error
 
 
-def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
+def _assemble(folder: Path, manifest: _Manifest, digest: str) -> Bundle:
     graphs = [path.as_posix() for path in manifest.encoder.files] if manifest.encoder else []
     for name in (*_CHECKPOINTS, *graphs):
         if not (folder / name).is_file():
@@ -81,11 +88,10 @@ def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
         treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in _CHECKPOINTS
     )
     return Bundle(
-        manifest.preset,
-        load_preset(manifest.preset).changed(manifest.trained_with, "trained_with"),
+        validate(Settings, manifest.settings, "settings"),
         Trees(manifest.groups, main, sub_vertical, homogeneity, manifest.temperature),
         _moved(manifest.encoder, folder.joinpath),
-        hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()[:16],
+        digest,
     )
 
 
@@ -123,8 +129,7 @@ def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
         names = [*_CHECKPOINTS, *(path.as_posix() for path in (encoder.files if encoder else []))]
         manifest = _Manifest(
             format=FORMAT,
-            preset=bundle.preset,
-            trained_with=bundle.settings.trained_with(),
+            settings=bundle.settings.model_dump(mode="json", exclude={"runtime"}),
             groups=trees.groups,
             columns=schema.columns(trees.groups),
             temperature=trees.temperature,

@@ -1,4 +1,4 @@
-"""BGR to 8-bit Lab, on OpenCV's scale. Polynomials stand in for its tables, which take 0.1 s to build at a start."""
+"""BGR to 8-bit Lab, on OpenCV's scale. OpenCV's own takes three times as long: 4% of a frame of `fast`."""
 
 import numpy as np
 from numpy import float32

@@ -69,16 +69,16 @@ def believe(inbox: F64, evidence: F32, top: int, left: int, width: int, beliefs:
         first, last = y * width, (y + 1) * width
         scale[:] = 0
         for label in range(classes):
-            heard, seen = inbox[label, first:last], evidence[label, top + y, left : left + width]
+            support, seen = inbox[label, first:last], evidence[label, top + y, left : left + width]
             for x in range(width):
-                scale[x] += heard[x] * seen[x]
+                scale[x] += support[x] * seen[x]
         for x in range(width):
             scale[x] = 1 / scale[x]
         for label in range(classes):
-            heard, seen = inbox[label, first:last], evidence[label, top + y, left : left + width]
+            support, seen = inbox[label, first:last], evidence[label, top + y, left : left + width]
             target = beliefs[label, first:last]
             for x in range(width):
-                target[x] = max(heard[x] * seen[x] * scale[x], _LEAST_BELIEF)
+                target[x] = max(support[x] * seen[x] * scale[x], _LEAST_BELIEF)
 
 
 @kernel

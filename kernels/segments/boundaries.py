@@ -10,7 +10,8 @@ import numpy as np
 
 from skyground.arrays import F32, I32, U8, U64, Bool
 from skyground.kernels.jit import inline, kernel
-from skyground.kernels.lanes import Lanes, clear_flags, count_equal, find_set, load, repeat, store, total, unpack
+from skyground.kernels.lanes import Lanes, count_equal, load, repeat, store, total, unpack
+from skyground.kernels.segments.runs import find_set
 
 COLOURS, CHANNELS = 3, 8
 AREA, ENERGY = CHANNELS, CHANNELS + 1
@@ -122,7 +123,7 @@ def variances(moments: F32, weights: F32) -> F32:
 def _near_boundaries(segments: I32) -> I32:
     """Flat positions of the pixels that touch another segment, and of some at the ends of rows that do not."""
     flat, width = segments.reshape(-1), segments.shape[1]
-    flags = clear_flags(len(flat))
+    flags = np.zeros(len(flat), np.uint8)
     for distance in (1, width):
         later = flat[distance:]
         for marks in (flags, flags[distance:]):

@@ -92,10 +92,10 @@ def advance_history(history: F32, new: I32, old: I32, areas: F32, posteriors: F3
 
 
 @kernel
-def running_means(history: F32, recent: int, conviction: F32) -> F32:
+def running_means(history: F32, recent: int, thresholds: F32) -> F32:
     """Each segment's mean posteriors. First it erases, in place, history that the `recent` frames contradict.
 
-    They do so when their likeliest class is not the window's, and its mean exceeds that class's `conviction`.
+    They do so when their likeliest class is not the window's, and its mean exceeds that class's threshold.
     """
     count, frames, classes = history.shape
     means = np.empty((count, classes), np.float32)
@@ -114,7 +114,7 @@ def running_means(history: F32, recent: int, conviction: F32) -> F32:
             recent_total += lately[label]
             challenger = label if lately[label] > lately[challenger] else challenger
             holder = label if running > means[segment, holder] else holder
-        contradicted = challenger != holder and lately[challenger] > conviction[challenger] * recent_total
+        contradicted = challenger != holder and lately[challenger] > thresholds[challenger] * recent_total
         for label in range(classes):
             means[segment, label] = lately[label] / recent_total if contradicted else means[segment, label] / total
         if contradicted:

@@ -5,11 +5,20 @@
 
 import numpy as np
 
-from skyground.arrays import F32, I32
+from skyground.arrays import F32, I32, U8
 from skyground.kernels.jit import kernel
-from skyground.kernels.lanes import clear_flags, find_set
 
 _STROKE = 16  # pixels painted at once: a fixed length is a few vector stores, and most runs are shorter
+
+
+@kernel
+def find_set(flags: U8) -> I32:
+    """`np.flatnonzero`, with no branch to mispredict."""
+    found, count = np.empty(len(flags), np.int32), 0
+    for index in range(len(flags)):
+        found[np.uint64(count)] = index
+        count += int(flags[index] != 0)
+    return found[:count].copy()
 
 
 @kernel
@@ -17,7 +26,7 @@ def find_runs(values: I32) -> tuple[I32, I32]:
     """The runs' ends and values."""
     height, width = values.shape
     flat = values.reshape(-1)
-    is_last = clear_flags(len(flat))
+    is_last = np.zeros(len(flat), np.uint8)
     for index in range(len(flat) - 1):
         is_last[index] = flat[index] != flat[index + 1]
     for y in range(height):

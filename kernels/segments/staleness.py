@@ -54,44 +54,44 @@ def sum_signs(segments: I32, count: int, signs: F32) -> F32:
 
 
 @kernel
-def mend(sums: F32, position_sums: F32, areas: F32, signs: F32) -> F32:
+def inpaint(sums: F32, position_sums: F32, areas: F32, signs: F32) -> F32:
     """Nx5 sums of posteriors, from the segments' Nx8 `sums` of channels and their `sum_signs`.
 
     A segment that the key frame did not show takes its classes from nearby ones of its colour that it did.
     """
     count, classes = len(areas), sums.shape[1] - COLOURS
     traits, posteriors = np.empty((len(_ALIKE), count), np.float32), np.empty((classes, count), np.float32)
-    doubts, voices = np.empty(count, np.float32), np.empty(count, np.float32)
+    doubts, reliabilities = np.empty(count, np.float32), np.empty(count, np.float32)
     for segment in range(count):
         area, points = areas[segment], max(signs[segment, 3], 1)
         squared = (signs[segment, 0] / points) ** 2
         doubts[segment] = max(squared / (squared + _HALF_DOUBT**2), signs[segment, 2] / points)
-        voices[segment] = np.sqrt(area) * (1 - doubts[segment])
+        reliabilities[segment] = np.sqrt(area) * (1 - doubts[segment])
         for trait in range(len(_ALIKE)):
             summed = sums[segment, trait] if trait < COLOURS else position_sums[segment, trait - COLOURS]
             traits[trait, segment] = summed / (area * _ALIKE[trait])
         for label in range(classes):
             posteriors[label, segment] = sums[segment, COLOURS + label] / (255 * area)
-    votes, mended = vote_by_likeness(traits, voices, posteriors), np.empty((count, classes), np.float32)
+    votes, inpainted = vote_by_likeness(traits, reliabilities, posteriors), np.empty((count, classes), np.float32)
     for segment in range(count):
-        heard = 0.0
+        support = 0.0
         for label in range(classes):
-            heard += votes[label, segment]
-        doubt = doubts[segment] if heard > 0 else 0  # there may be nobody to ask
+            support += votes[label, segment]
+        doubt = doubts[segment] if support > 0 else 0  # there may be nobody to ask
         for label in range(classes):
-            mended[segment, label] = areas[segment] * (
+            inpainted[segment, label] = areas[segment] * (
                 (1 - doubt) * posteriors[label, segment] + doubt * votes[label, segment]
             )
-    return mended
+    return inpainted
 
 
 @kernel
-def vote_by_likeness(traits: F32, voices: F32, posteriors: F32) -> F32:
-    """5xN: for each segment, the other segments' `posteriors` (5xN), weighted by `voices` and by likeness.
+def vote_by_likeness(traits: F32, reliabilities: F32, posteriors: F32) -> F32:
+    """5xN: for each segment, the other segments' `posteriors` (5xN), weighted by `reliabilities` and by likeness.
 
     Likeness is 1 / (1 + d^2)^2, for the distance d between two columns of `traits` (DxN).
     """
-    count = len(voices)
+    count = len(reliabilities)
     votes, totals = np.zeros(posteriors.shape, np.float32), np.full(count, 1e-12, np.float32)
     weights = np.empty(count, np.float32)
     for voter in range(count):
@@ -101,9 +101,9 @@ def vote_by_likeness(traits: F32, voices: F32, posteriors: F32) -> F32:
             own = traits[trait, voter]
             for segment in range(count):
                 weights[segment] += (traits[trait, segment] - own) ** 2
-        voice = voices[voter]
+        reliability = reliabilities[voter]
         for segment in range(count):
-            weights[segment] = voice / weights[segment] ** 2
+            weights[segment] = reliability / weights[segment] ** 2
         weights[voter] = 0
         for segment in range(count):
             totals[segment] += weights[segment]

@@ -41,11 +41,11 @@ class Classifier:
         self._main, self._sub_vertical, self._homogeneity = map(
             make, (trees.main, trees.sub_vertical, trees.homogeneity)
         )
-        self._groups, self._temperature = trees.groups, trees.temperature
+        self.groups, self._temperature = trees.groups, trees.temperature
 
     def class_margins(self, features: F32) -> tuple[F32, F32]:
         """The main and the sub-vertical classifier's logits, 3xR each."""
-        main, sub_vertical = starting_margins(features, self._groups)
+        main, sub_vertical = starting_margins(features, self.groups)
         return main + self._main.margins(features), sub_vertical + self._sub_vertical.margins(features)
 
     def score(self, features: F32) -> tuple[F32, F32]:

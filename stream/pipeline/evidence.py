@@ -5,6 +5,7 @@ next to no detail: real surfaces have faint texture, or sharp edges near by.
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -18,7 +19,10 @@ from skyground.models.classes import CLASS_COUNT, GROUND, SKY
 from skyground.models.scaling import fit_size, resize
 from skyground.stream.pipeline.flow import Flow
 from skyground.stream.pipeline.picture import Picture
-from skyground.stream.pipeline.segmenter import Segments
+
+if TYPE_CHECKING:
+    from skyground.stream.pipeline.scene import Scene
+    from skyground.stream.pipeline.segmenter import Segments
 
 # A cell's grade. DOUBTFUL is not to be called ground, PLAIN can only be sky, and HIDDEN can be nothing.
 SEEN, DOUBTFUL, PLAIN, HIDDEN = range(4)
@@ -38,6 +42,7 @@ _HALVES = (0.45, 0.9), (0.9, 0.45)  # of the picture; one so large with no sharp
 _HALF_DETAIL, _HALF_EDGE, _HALF_TEXTURE = 0.12, 18, 1.4
 _CAPTION_ROWS, _CAPTION_COLUMNS, _UPRIGHT = 4, 4, 0.55  # the most, the least, and its energy along x over the mean
 _SLIVER = 3  # cells; what is narrower, between blind ones, is blind too
+_BLIND_VOTE = 1e-3  # of a frame's usual weight in the window
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -48,6 +53,10 @@ class Blindness:
     def hides(self, posteriors: F32) -> Bool:
         """The segments whose likeliest class is barred."""
         return np.asarray(self.barred[np.arange(len(posteriors)), posteriors.argmax(axis=1)])
+
+    def discount(self, posteriors: F32) -> F32:
+        """What was guessed while blind must not outvote what is seen when the view returns."""
+        return np.where(self.hides(posteriors)[:, None], posteriors * np.float32(_BLIND_VOTE), posteriors)
 
 
 def grade_cells(picture: Picture, last: U8 | None = None) -> U8:
@@ -80,7 +89,8 @@ def grade_cells(picture: Picture, last: U8 | None = None) -> U8:
     return np.where(over_seen, grades, HIDDEN).astype(np.uint8)
 
 
-def judge_segments(picture: Picture, grades: U8, segments: Segments) -> Blindness:
+def judge_segments(segments: "Segments", scene: "Scene") -> Blindness:
+    picture, grades = scene.picture, scene.grades
     barred = np.zeros((len(segments), CLASS_COUNT), np.bool_)
     black = _black_patches(picture.half_grey)
     if black is None and not grades.any():

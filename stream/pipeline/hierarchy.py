@@ -9,8 +9,7 @@ import numpy as np
 from skyground.arrays import F32, I32
 from skyground.kernels.segments import pooling, region_graph
 from skyground.kernels.segments.runs import position_counts
-from skyground.stream.pipeline.flow import Flow
-from skyground.stream.pipeline.picture import Picture
+from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.segmenter import Segments
 
 HEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5)
@@ -28,12 +27,13 @@ _LAB_BINS = np.array(
 class Hierarchy(Mapping[float, I32]):
     """For each height, the region that each segment belongs to. A level is built when it is first asked for."""
 
-    def __init__(self, segments: Segments, picture: Picture, flow: Flow | None) -> None:
+    def __init__(self, segments: Segments, scene: Scene, scored: Sequence[float]) -> None:
         self.segments = segments
-        self._lab, self._flow = picture.half_lab, flow
+        self._lab, self._flow = scene.picture.half_lab, scene.flow
         self._levels: dict[int, tuple[I32, I32, int]] = {
             0: (np.arange(len(segments), dtype=np.int32), segments.edges, len(segments))
         }
+        self.regions = self._regions(scored)
 
     def __iter__(self) -> Iterator[float]:
         return iter(HEIGHTS)
@@ -46,7 +46,7 @@ class Hierarchy(Mapping[float, I32]):
             raise KeyError(height)
         return self._level(round(10 * height))[0]
 
-    def regions(self, heights: Sequence[float]) -> "Regions":
+    def _regions(self, heights: Sequence[float]) -> "Regions":
         """The regions of several levels, numbered one after another. Height 0 is the segments themselves."""
         members, total = np.empty((len(heights), len(self.segments)), np.int32), 0
         for row, height in zip(members, heights, strict=True):

@@ -1,8 +1,8 @@
 """Running the encoder on key frames, and carrying its view along the flow in between.
 
 A pass is spread over as many frames as the encoder has steps, at a fixed delay, so that no frame costs a whole pass
-and the output does not depend on timing. An alarm's is hurried. A first frame waits for all of it, and so does a slow
-camera's, which has the time, and would lose more by the delay.
+and the output does not depend on timing. An urgent one is hurried. A first frame waits for all of it, and so does a
+slow camera's, which has the time, and would lose more by the delay.
 """
 
 from concurrent.futures import Executor
@@ -21,7 +21,8 @@ from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.stream.pipeline.flow import Flow
 from skyground.stream.pipeline.picture import Picture
-from skyground.stream.pipeline.schedule import Schedule, Verdict
+from skyground.stream.pipeline.scene import Scene
+from skyground.stream.pipeline.schedule import Decision, Schedule
 from skyground.stream.pipeline.spread_pass import SpreadPass
 
 _HURRIED_PACE = 2  # steps a frame
@@ -64,6 +65,20 @@ class _Pending:
 
 
 class KeyFrames:
+    def __init__(self, encoder: Encoder | None, settings: Settings) -> None:
+        self._encoder, self._settings = encoder, settings
+        self._carrier: _Carrier | None = None
+
+    def advance(self, scene: Scene, helper: Executor | None = None) -> Scene:
+        """A `helper` of one thread runs the encoder between frames. It changes nothing but the time taken."""
+        if self._encoder is None:
+            return scene
+        if self._carrier is None or scene.flow is None:
+            self._carrier = _Carrier(self._encoder, self._settings)
+        return replace(scene, view=self._carrier.advance(scene.picture, None if scene.abrupt else scene.flow, helper))
+
+
+class _Carrier:
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self._encoder, self._pixels = encoder, settings.encoder.pixels
         self._first_pixels = settings.encoder.first_pixels
@@ -83,12 +98,12 @@ class KeyFrames:
 
         self._anchor = self._anchor.followed(flow)
         view = self._carry(self._anchor, picture.half_lab)
-        verdict = self._schedule.review(view.staleness[0], flow.seconds, busy=self._pending is not None)
+        decision = self._schedule.review(view.staleness[0], flow.seconds, busy=self._pending is not None)
         slow = min(flow.seconds, self._last_seconds) * self._slow_fps > 1  # one dropped frame is no slow camera
         self._last_seconds = flow.seconds
-        if verdict is not Verdict.WAIT:
+        if decision is not Decision.WAIT:
             work = self._encoder.begin(picture.original, self._pixels)
-            pace = len(work.steps) if slow else _HURRIED_PACE if verdict is Verdict.ALARM else 1
+            pace = len(work.steps) if slow else _HURRIED_PACE if decision is Decision.URGENT else 1
             self._drop_pending()
             self._pending = _Pending(SpreadPass(work, pace, helper), _Anchor(picture.half_lab), view)
         elif self._pending is not None:

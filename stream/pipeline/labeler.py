@@ -1,9 +1,11 @@
 """The labeler: frames in, results out."""
 
+import itertools
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 
 import cv2
@@ -18,12 +20,9 @@ from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
 from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.pipeline.look_ahead import run_ahead
-from skyground.stream.pipeline.observer import Observation, Observer
 from skyground.stream.pipeline.scene import Scene
-from skyground.stream.pipeline.window import Window
+from skyground.stream.pipeline.stages import Stages
 from skyground.stream.result import Result
-
-_BLIND_VOTE = 1e-3  # of a frame's usual weight in the window
 
 
 class Labeler:
@@ -31,7 +30,7 @@ class Labeler:
 
     `model` is a bundle, which brings the settings it was trained with and so takes the place of `preset`. `config` is a
     TOML file laid over those. From two `threads` up, the encoder works beside the caller. `threads` also limits
-    OpenCV's threads, for the whole process.
+    OpenCV's threads, for the whole process. `body_mask` is a picture that is white on the vehicle's own body.
 
     Calls from several threads take turns, and their frames make one history: give each camera a labeler of its own.
     """
@@ -53,21 +52,41 @@ class Labeler:
         self._helper = ThreadPoolExecutor(1, "encoder") if threads > 1 else None
         spare = max(threads - 1, 1)  # for a library, beside the caller's own thread
         cv2.setNumThreads(spare)
-        self._encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
+        self.encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
-        self._groups = bundle.trees.groups
         self._body = BodyMask(Path(body_mask)) if body_mask else None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._ahead: Generator[tuple[Frame, Scene], None, None] | None = None
         self._start()
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        with self._alone():
-            return self._conclude(self._observer.observe(bgr, stamp_ns, self._helper))
+        with self._exclusive() as stage:
+            picture = stage.picture(bgr, stamp_ns)
+            scene = stage.flow(picture)
+            scene = stage.encoder(scene, self._helper)
+            segments = stage.segmenter(scene)
+            hierarchy = stage.hierarchy(segments, scene)
+            features = stage.features(hierarchy.regions, scene)
+            posteriors = stage.trees(features, hierarchy.regions.members)
+            blindness = stage.evidence(segments, scene)
+            posteriors = stage.window(segments.overlaps, blindness.discount(posteriors))
+            result = Result(
+                index=next(self._indices),
+                stamp_ns=picture.stamp_ns,
+                width=bgr.shape[1],
+                height=bgr.shape[0],
+                segment_map=segments.map.astype(np.uint16),
+                segment_ids=segments.ids.copy(),
+                # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
+                segment_weights=np.rint(255 * posteriors * ~blindness.hides(posteriors)[:, None]).astype(np.uint8),
+                model=self.model_hash,
+                regions=hierarchy,
+            )
+            return self._body.hide(result) if self._body else result
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
-        """Each frame of a recorded source with the result that `update` would give it.
+        """Each frame of a recorded source with the result that `update` gives it.
 
         With two threads or more, flow and the encoder work some frames ahead of the other stages. So frames must not
         share a buffer. To stop early, or to make another call before the end, ends the run and forgets its history.
@@ -75,30 +94,32 @@ class Labeler:
         if self._helper is None:
             yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
             return
-        with self._alone():
-            observer = self._observer
+        with self._exclusive() as stage:
             scenes = self._ahead = run_ahead(
-                frames, lambda frame: observer.prepare(frame.bgr, frame.stamp_ns), observer.follow, observer.encode
+                frames, lambda frame: stage.picture.work(frame.bgr, frame.stamp_ns), stage.flow.work, stage.encoder.work
             )
         try:
             while True:
-                with self._turn:
+                with self._lock:
                     if self._ahead is not scenes:
                         raise InputError("another call on this labeler ended update_all; use one labeler for each")
                     if (step := next(scenes, None)) is None:
                         self._ahead = None
                         return
-                    result = self._conclude(observer.divide(step[1]))
-                yield step[0], result
+                    frame, scene = step
+                    stage.picture.done_ahead = [scene.picture]
+                    stage.flow.done_ahead, stage.encoder.done_ahead = [scene], [scene]
+                    result = self.update(frame.bgr, frame.stamp_ns)
+                yield frame, result
         finally:
-            with self._turn:
+            with self._lock:
                 if self._ahead is scenes:
                     self._stop_ahead()
 
     def reset(self) -> None:
         """Forgets all history: the next frame is labelled as a single picture."""
-        with self._alone():
-            self._observer.reset()
+        with self._exclusive() as stages:
+            stages.reset()
 
     def warm_up(self, regions: bool = False) -> None:
         """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.
@@ -108,58 +129,30 @@ class Labeler:
         tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
         tiles[:5, :5] = 0  # a black patch, for the kernels that only blindness needs
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
-        glance = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # the encoder needs no compiling
-        with self._alone():
-            body, self._body = self._body, None
-            self._observer = Observer(glance, self._groups, self._encoder)
+        with self._exclusive():
+            twin = copy(self)
+            twin._body = None  # it has another frame's shape
+            twin.settings = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # needs no compiling
+            twin._start()
             for index in range(3):  # the third is the first to chain two flows
-                result = self.update(picture, index * 10**8)
+                result = twin.update(picture, index * 10**8)
             if regions:
                 dict(result.regions)
-            self._body = body
             self._start()
 
-    def watch_stages(self, on_stage: Callable[[str], None]) -> None:
-        """`on_stage` is called with each stage's name as it ends."""
-        self._observer.on_stage = on_stage
-
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        with self._turn:
-            self._stop_ahead()
-            yield
+    def _exclusive(self) -> Iterator[Stages]:
+        with self._lock:
+            if not self.stages.picture.done_ahead:
+                self._stop_ahead()
+            yield self.stages
 
     def _stop_ahead(self) -> None:
         if self._ahead is not None:
             self._ahead.close()
             self._ahead = None
-            self._observer.reset()  # the early stages have seen frames that the later ones have not
-
-    def _conclude(self, seen: Observation) -> Result:
-        posteriors = self._classifier.posteriors(seen.features, seen.regions.members)
-        self._observer.on_stage("trees")
-        # What was guessed while blind must not outvote what is seen when the view returns.
-        posteriors[seen.blindness.hides(posteriors)] *= _BLIND_VOTE
-        posteriors = self._window.add(seen.segments.overlaps, posteriors)
-        self._observer.on_stage("window")
-        # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-        weights = np.rint(255 * posteriors * ~seen.blindness.hides(posteriors)[:, None]).astype(np.uint8)
-        picture = seen.scene.picture
-        self._frames += 1
-        result = Result(
-            index=self._frames - 1,
-            stamp_ns=picture.stamp_ns,
-            width=picture.original.shape[1],
-            height=picture.original.shape[0],
-            segment_map=seen.segments.map.astype(np.uint16),
-            segment_ids=seen.segments.ids.copy(),
-            segment_weights=weights,
-            model=self.model_hash,
-            regions=seen.hierarchy,
-        )
-        return self._body.hide(result) if self._body else result
+            self.stages.reset()  # the early stages have seen frames that the later ones have not
 
     def _start(self) -> None:
-        self._observer = Observer(self.settings, self._groups, self._encoder)
-        self._window = Window(self.settings.window)
-        self._frames = 0
+        self.stages = Stages(self.settings, self.encoder, self._classifier)
+        self._indices = itertools.count()

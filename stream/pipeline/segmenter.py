@@ -17,8 +17,7 @@ from skyground.kernels.segments.boundaries import AREA, CHANNELS, COLOURS
 from skyground.kernels.segments.lineage import find_ancestors, hand_on_ids, least_so_far, sum_overlaps
 from skyground.kernels.segments.pooling import add_upward
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_sums
-from skyground.stream.pipeline.flow import Flow
-from skyground.stream.pipeline.picture import Picture
+from skyground.stream.pipeline.scene import Scene
 
 _CHROMA_WEIGHT = 2.0  # a and b span far less of a byte than L does
 _SETTLED_SHARE = 0.5  # of the merge limit, for two segments that were apart in the last frame
@@ -37,7 +36,7 @@ class Overlaps:
 @dataclass(frozen=True, eq=False)
 class Segments:
     map: I32  # hxw row numbers
-    runs: tuple[I32, I32]  # the same map, as `kernels.runs` holds one
+    runs: tuple[I32, I32]  # the same map, as `kernels.segments.runs` holds one
     ids: I64  # N lasting ids
     areas: F32  # N, in pixels
     sums: F32  # Nx8, of Lab and of the encoder's posteriors, each from 0 to 255
@@ -85,9 +84,9 @@ class Segmenter:
         self._last: Segments | None = None
         self._usual_variances = np.empty(0, np.float32)  # the least that each segment has shown since it was built
 
-    def advance(self, picture: Picture, flow: Flow | None, view: U64 | None = None) -> Segments:
-        """`view` holds the encoder's posteriors on the flow grid, packed as `kernels.boundaries` has them."""
-        view = np.zeros(picture.half_grey.shape, np.uint64) if view is None else view
+    def advance(self, scene: Scene) -> Segments:
+        picture, flow = scene.picture, scene.flow
+        view = scene.view.channels if scene.view else np.zeros(picture.half_grey.shape, np.uint64)
         channels = boundaries.pack_channels(picture.lab, view)
         last = self._last if flow else None
         if last is None or flow is None:

@@ -14,12 +14,12 @@ class Window:
 
     def __init__(self, settings: WindowSettings) -> None:
         self._settings = settings
-        self._conviction = np.full(CLASS_COUNT, settings.conviction, np.float32)
-        self._conviction[OBJECT] = settings.object_conviction
+        self._thresholds = np.full(CLASS_COUNT, settings.conviction, np.float32)
+        self._thresholds[OBJECT] = settings.object_conviction
         self._history = np.zeros((0, settings.frames, CLASS_COUNT), np.float32)
 
-    def add(self, overlaps: Overlaps | None, posteriors: F32) -> F32:
+    def advance(self, overlaps: Overlaps | None, posteriors: F32) -> F32:
         """The window's Nx5 posteriors, given this frame's. With no overlaps, history starts again."""
         overlaps = overlaps or Overlaps(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
         self._history = advance_history(self._history, overlaps.new, overlaps.old, overlaps.areas, posteriors)
-        return running_means(self._history, self._settings.recent, self._conviction)
+        return running_means(self._history, self._settings.recent, self._thresholds)

@@ -4,7 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from skyground.kernels.lanes import count_equal, find_set, load, pack, repeat, store, total, unpack
+from skyground.kernels.lanes import count_equal, load, pack, repeat, store, total, unpack
+from skyground.kernels.segments.runs import find_set
 
 
 @numba.njit

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def edit_manifest(**changes):
         (lambda folder: (folder / "main.tl").unlink(), "main.tl is missing"),
         (lambda folder: (folder / "homogeneity.tl").write_bytes(b"x"), "homogeneity.tl does not match"),
         (lambda folder: (folder / "head.onnx").write_bytes(b""), "head.onnx does not match"),
-        (edit_manifest(format=2), "format 2 bundle"),
+        (edit_manifest(format=3), "format 3 bundle"),
         (edit_manifest(columns=["area"]), "columns"),
         (edit_manifest(temperature=0), "temperature"),
         (edit_manifest(encoder=None), "encoder"),
@@ -114,3 +115,11 @@ def test_a_config_saved_by_notepad_is_read(tmp_path):
 def test_bad_arguments_are_refused(arguments, cause):
     with pytest.raises(SettingsError, match=cause):
         Labeler(**arguments)
+
+
+def test_a_bundle_records_its_schedule_and_not_the_machine(tmp_path):
+    paper = open_model("paper", None)
+    tuned = {"key_frames": {"interval": 3}, "window": {"frames": 7}}
+    save_bundle(replace(paper, settings=paper.settings.changed(tuned | {"runtime": {"scorer": "tl2cgen"}})), tmp_path)
+    assert load_bundle(tmp_path).settings == paper.settings.changed(tuned)
+    assert json.loads((tmp_path / "manifest.json").read_text())["settings"]["key_frames"]["burst"] == 2

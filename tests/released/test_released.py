@@ -3,6 +3,7 @@
 The bundle, the recording and the message come from one run at 6085494. `labels.png` stacks that run's labels.
 """
 
+import json
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 
 from skyground import Labeler, Recording
+from skyground.configs.settings import Settings
+from skyground.models.migration import from_format_1
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.wire import decode_result
 
@@ -40,3 +43,13 @@ def test_a_bundle_of_format_1_labels_as_it_did(labels):
     results = [labeler.update(frame.bgr, frame.stamp_ns) for frame in RenderedDrive(160, 120, count=6, seed=1)]
     assert labeler.model_hash == MODEL
     assert (np.array([result.labels for result in results]) == labels).mean() > 0.96
+
+
+@pytest.mark.parametrize(("preset", "interval", "recent"), [("default", 12, 1), ("fast", 20, 1), ("paper", 12, 5)])
+def test_a_bundle_of_format_1_gets_every_setting_of_its_day(preset, interval, recent):
+    manifest = json.loads((HERE / "bundle-1/manifest.json").read_text()) | {"preset": preset}
+    settings = from_format_1(manifest)["settings"]
+    assert (settings["key_frames"]["interval"], settings["window"]["recent"]) == (interval, recent)
+    # A setting that is added later needs a value for these bundles too, or they would take the new default.
+    for table, names in Settings().model_dump(exclude={"runtime"}).items():
+        assert settings[table].keys() == names.keys()

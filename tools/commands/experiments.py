@@ -16,7 +16,7 @@ from skyground.tools import options
 from skyground.tools.evaluation.experiments import motion, sequence, stills
 from skyground.tools.evaluation.experiments.report import Report
 from skyground.tools.training.trees.clips import find_clips
-from skyground.tools.training.trees.recipe import sample
+from skyground.tools.training.trees.recipe import sample_rows
 from skyground.tools.training.trees.rows import join
 
 # Some fifty models are fitted, so each gets fewer trees and rows than the shipped one.
@@ -54,7 +54,7 @@ def _experiment(
         raise InputError("cross-validation by clip needs at least two clips")
     assert default.encoder is not None
     encoder = Encoder(default.encoder, threads)
-    pictures, watched = stills.watch_stills(folders, settings), motion.watch_clips(footage, settings, encoder)
+    pictures, sampled = stills.sample_stills(folders, settings), motion.sample_clips(footage, settings, encoder)
     report.section(
         "Experiments",
         "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "
@@ -67,9 +67,12 @@ def _experiment(
     )
     stills.class_shares(report, pictures)
     stills.cross_validate(report, pictures, settings, threads)
-    by_paper, by_default = labelled_video.watch(paper.settings, None), labelled_video.watch(default.settings, encoder)
+    by_paper, by_default = (
+        labelled_video.extract(paper.settings, None),
+        labelled_video.extract(default.settings, default.encoder),
+    )
     sequence.window_lengths(report, {"paper": (paper, by_paper), "default": (default, by_default)})
     sequence.stage_by_stage(report, default, by_default)
-    motion.feature_groups(report, watched, settings, threads)
-    rows = join(sample(pictures.sightings, settings, np.random.default_rng(0)))
-    motion.self_training_rounds(report, rows, watched, by_paper, settings, threads)
+    motion.feature_groups(report, sampled, settings, threads)
+    rows = join(sample_rows(pictures.samples, settings, np.random.default_rng(0)))
+    motion.self_training_rounds(report, rows, sampled, by_paper, settings, threads)

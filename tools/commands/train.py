@@ -21,7 +21,7 @@ from skyground.tools.training.readout import fit_readout
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 from skyground.tools.training.trees.recipe import train_trees
-from skyground.tools.training.trees.samples import Watcher
+from skyground.tools.training.trees.samples import FeatureExtractor
 
 _log = logging.getLogger(__name__)
 
@@ -74,9 +74,9 @@ def command(
             spec = _read_out(
                 EncoderSpec(steps=((encoder,),), mean=encoder_mean, std=encoder_std), fitting, settings, threads
             )
-        watcher = Watcher(settings, Encoder(spec, threads, settings.runtime.provider) if spec else None)
-        trees = train_trees(fitting, calibrating, unlabelled, watcher, threads)
-        save_bundle(Bundle(preset, settings, trees, spec), out, overwrite)
+        extractor = FeatureExtractor(settings, spec, threads)
+        trees = train_trees(fitting, calibrating, unlabelled, extractor, threads)
+        save_bundle(Bundle(settings, trees, spec), out, overwrite)
     _log.info("Wrote %s", out)
 
 

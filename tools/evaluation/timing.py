@@ -43,7 +43,7 @@ class Timing:
 def time_stages(labeler: Labeler, frames: Iterable[Frame]) -> Timing:
     """One frame at a time, as from a camera."""
     timing = Timing()
-    labeler.watch_stages(timing.lap)
+    labeler.stages.watch(timing.lap)
     for frame in frames:
         timing.lap("source")
         result = labeler.update(frame.bgr, frame.stamp_ns)
@@ -52,7 +52,7 @@ def time_stages(labeler: Labeler, frames: Iterable[Frame]) -> Timing:
         timing.sizes.append((width, height, len(result.segment_ids), len(encode_result(result))))
         timing.lap("message")
         timing.first_result_at = timing.first_result_at or time.perf_counter()
-    labeler.watch_stages(lambda stage: None)
+    labeler.stages.watch(lambda stage: None)
     if len(timing.sizes) < 2 * _SETTLING_FRAMES:
         raise InputError(f"timing needs at least {2 * _SETTLING_FRAMES} frames, and was given {len(timing.sizes)}")
     return timing

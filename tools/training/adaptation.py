@@ -25,10 +25,10 @@ from skyground.tools.evaluation.scoring import label_each, score
 from skyground.tools.propagation.plan import OpenSource, follow_plan, make_plan
 from skyground.tools.training.readout import fit_readout
 from skyground.tools.training.trees.boosting import extend_trees
-from skyground.tools.training.trees.clips import watch_footage
+from skyground.tools.training.trees.clips import sample_footage
 from skyground.tools.training.trees.recipe import still_rows
 from skyground.tools.training.trees.rows import join
-from skyground.tools.training.trees.samples import Watcher
+from skyground.tools.training.trees.samples import FeatureExtractor
 from skyground.tools.training.trees.self_training import CONFIDENT, self_train
 
 _LEAST_EXAMPLES = 3
@@ -44,7 +44,7 @@ class Example:
     is_key: bool = False  # too scarce to hold out
     predicted: U8 | None = None  # the starting model's labels, for a frame of a clip
 
-    def lesson(self) -> tuple[U8, U8]:
+    def targets(self) -> tuple[U8, U8]:
         """What is learnt. Where the labels leave it open the model keeps its view, or painted classes would spread."""
         bgr, labels = self.read()
         if self.predicted is None:
@@ -142,12 +142,12 @@ def adapt(bundle: Bundle, examples: Sequence[Example], clips: Sequence[Path], th
             settings.encoder.pixels,
             settings.adapting.penalty,
         )
-    watcher = Watcher(settings, Encoder(spec, threads, provider) if spec else None)
-    rows = join(list(still_rows(_with_mirrors(examples), watcher, rng)))
+    extractor = FeatureExtractor(settings, spec, threads)
+    rows = join(list(still_rows(_with_mirrors(examples), extractor, rng)))
     refit = partial(extend_trees, bundle.trees, settings=settings.training, threads=threads)
     trees = refit(rows)
     if clips:
-        footage = watch_footage(clips, watcher, rng)
+        footage = sample_footage(clips, extractor, rng)
         *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, settings.training)
     return replace(bundle, trees=trees, encoder=spec, digest="")
 
@@ -172,7 +172,7 @@ def _adapting(bundle: Bundle) -> Settings:
 
 def _with_mirrors(examples: Sequence[Example]) -> Iterator[tuple[U8, U8]]:
     for example in tqdm(examples, "Learning", unit="picture", disable=None):
-        bgr, labels = example.lesson()
+        bgr, labels = example.targets()
         yield bgr, labels
         yield np.ascontiguousarray(bgr[:, ::-1]), np.ascontiguousarray(labels[:, ::-1])
 

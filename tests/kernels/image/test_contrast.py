@@ -37,13 +37,13 @@ def test_doubtful_segments_take_the_vote_of_like_ones(rng):
     expected = (1 - doubts) * posteriors + doubts * (weights @ posteriors) / weights.sum(axis=1, keepdims=True)
     means = np.hstack([lab, 255 * posteriors]), centres, np.column_stack([mismatch, mismatch, unseen, np.ones(20)])
     sums, position_sums, signs = ((mean * areas[:, None]).astype(np.float32) for mean in means)
-    mended = staleness.mend(sums, position_sums, areas.astype(np.float32), signs)
-    np.testing.assert_allclose(mended / areas[:, None], expected, atol=1e-4)
+    inpainted = staleness.inpaint(sums, position_sums, areas.astype(np.float32), signs)
+    np.testing.assert_allclose(inpainted / areas[:, None], expected, atol=1e-4)
 
 
 def test_with_nobody_to_ask_a_segment_keeps_its_posteriors():
     sums, ones = np.array([[9, 9, 9, 0, 255, 0, 0, 0]] * 2, np.float32), np.ones((2, 4), np.float32)
-    assert staleness.mend(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
+    assert staleness.inpaint(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
 
 
 def test_cell_energies_are_mean_squared_second_differences(rng):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from support.stages import Probe
 
 from skyground.configs.settings import load_preset
-from skyground.models.encoder import Encoder
-from skyground.stream.pipeline.observer import Observer
+from skyground.models.encoder import SHIPPED_ENCODER
 
 SETTINGS = load_preset("default").changed(
     {"encoder": {"pixels": 6000}, "key_frames": {"interval": 4, "nominal_fps": 1}}
@@ -22,6 +22,6 @@ SETTINGS = load_preset("default").changed(
     ids=["spread over four frames", "whatever is dropped", "at once on a slow camera"],
 )
 def test_a_pass_is(frames, gaps_ms, ages):
-    observer = Observer(SETTINGS, ["encoder"], Encoder())
-    views = [observer.observe(frames[0].bgr, int(ms) * 10**6).scene.view for ms in np.cumsum([0, *gaps_ms])]
+    probe = Probe(SETTINGS, ["encoder"], SHIPPED_ENCODER)
+    views = [probe.update(frames[0].bgr, int(ms) * 10**6).scene.view for ms in np.cumsum([0, *gaps_ms])]
     assert [view.age_frames for view in views] == ages

@@ -1,7 +1,7 @@
 import numpy as np
 
 from skyground.configs.settings import KeyFrameSettings
-from skyground.stream.pipeline.schedule import Schedule, Verdict
+from skyground.stream.pipeline.schedule import Decision, Schedule
 
 SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14, nominal_fps=18)
 
@@ -9,7 +9,7 @@ SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty
 def key_frames(mismatches, fps=30, busy=False):
     schedule, keys = Schedule(SETTINGS), [0]
     for index, mismatch in enumerate(mismatches, 1):
-        if schedule.review(mismatch, 1 / fps, busy) is not Verdict.WAIT:
+        if schedule.review(mismatch, 1 / fps, busy) is not Decision.WAIT:
             keys.append(index)
     return keys[1:]
 

@@ -5,19 +5,19 @@ from itertools import pairwise
 import cv2
 import numpy as np
 import pytest
+from support.stages import Probe
 
 from skyground.configs.settings import load_preset
 from skyground.models.trees import schema
 from skyground.stream.pipeline.hierarchy import HEIGHTS
-from skyground.stream.pipeline.observer import Observer
 from skyground.stream.sources.rendered import RenderedDrive
 
 HAND_MADE = [group for group in schema.GROUPS if group != "encoder"]
 
 
 def observe(frames, groups=("lab",), preset="default", **changes):
-    observer = Observer(load_preset(preset).changed(changes), groups, None)
-    return [observer.observe(frame.bgr, frame.stamp_ns) for frame in frames]
+    probe = Probe(load_preset(preset).changed(changes), groups, None)
+    return [probe.update(frame.bgr, frame.stamp_ns) for frame in frames]
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +52,10 @@ def test_ids_follow_the_true_flow_and_never_return(seen, drive):
 
 def test_nine_in_ten_pixels_keep_their_id_on_a_still_camera():
     rng = np.random.default_rng(0)
-    observer, tracks = Observer(load_preset("default"), ["lab"], None), []
+    probe, tracks = Probe(load_preset("default"), ["lab"], None), []
     for frame in RenderedDrive(speed=0, count=12):
         noisy = np.clip(frame.bgr + rng.normal(0, 3, frame.bgr.shape), 0, 255).astype(np.uint8)
-        segments = observer.observe(noisy, frame.stamp_ns).segments
+        segments = probe.update(noisy, frame.stamp_ns).segments
         tracks.append(segments.ids[segments.map])
     assert min((before == now).mean() for before, now in pairwise(tracks)) > 0.9
 
@@ -103,7 +103,7 @@ def test_the_horizon_is_where_lines_meet():
     for x in range(-200, 600, 90):
         cv2.line(picture, (120, 80), (x, 239), (20, 20, 20), 2, cv2.LINE_AA)
     groups = ["location", "perspective"]
-    features = Observer(load_preset("paper"), groups, None).observe(picture, 0).features
+    features = Probe(load_preset("paper"), groups, None).update(picture, 0).features
     columns = dict(zip(schema.columns(groups), features, strict=True))
     np.testing.assert_allclose(columns["y_mean"] - columns["below_horizon_mean"], 80 / 240, atol=0.02)
 
@@ -112,9 +112,9 @@ def test_the_horizon_is_where_lines_meet():
 @pytest.mark.parametrize("steps", [[1] * 6, [2] * 6, [1, 1, 3, 1, 2, 1]], ids=["30 fps", "15 fps", "dropped frames"])
 def test_motion_is_a_rate_and_missing_history_is_nan(preset, steps):
     texture = cv2.resize(np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8), (360, 240))
-    observer = Observer(load_preset(preset), schema.MOTION_GROUPS, None)
+    probe = Probe(load_preset(preset), schema.MOTION_GROUPS, None)
     for seen_before, tick in enumerate(np.cumsum(steps)):
-        features = observer.observe(texture[:, 30 - tick : 350 - tick], int(tick * 1e9 / 30)).features
+        features = probe.update(texture[:, 30 - tick : 350 - tick], int(tick * 1e9 / 30)).features
         columns = dict(zip(schema.columns(schema.MOTION_GROUPS), features, strict=True))
         for lag in schema.LAGS:
             assert np.isnan([values for name, values in columns.items() if f"lag_{lag}" in name]).all() == (

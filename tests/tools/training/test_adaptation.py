@@ -49,7 +49,7 @@ def test_a_correction_that_the_keys_make_is_carried_to_other_frames():
 
 def test_the_model_keeps_its_view_where_the_labels_leave_it_open():
     labels, predicted = np.uint8([[SKY, UNKNOWN, VERTICAL, VERTICAL]]), np.uint8([[SOLID, OBJECT, POROUS, GROUND]])
-    assert Example(lambda: (None, labels), True, predicted).lesson()[1].tolist() == [[SKY, OBJECT, POROUS, VERTICAL]]
+    assert Example(lambda: (None, labels), True, predicted).targets()[1].tolist() == [[SKY, OBJECT, POROUS, VERTICAL]]
 
 
 def examples_of(images, labels, folder):
@@ -71,7 +71,7 @@ def test_a_key_keeps_its_void_and_its_vertical_and_few_frames_are_held(data, tmp
     examples = examples_of(data / "video" / "images", labels, tmp_path)
     assert [example.is_key for example in examples] == [True, False]
     np.testing.assert_array_equal(examples[0].read()[1], labels)
-    assert UNKNOWN not in examples[0].lesson()[1]
+    assert UNKNOWN not in examples[0].targets()[1]
 
 
 def test_keys_of_one_class_are_refused(data, tmp_path):

@@ -6,7 +6,9 @@ import shutil
 import numpy as np
 import pytest
 
+from skyground import Labeler
 from skyground.models.bundle import load_bundle
+from skyground.stream.pipeline.stages import Stage
 
 
 def succeeded(process):
@@ -119,10 +121,10 @@ def test_experiments_that_cannot_finish_leave_the_old_report(cli, data, tmp_path
     assert "two clips with runs of 8 frames" in process.stderr
 
 
-def test_bench_accounts_for_every_stage(cli):
+def test_bench_reports_the_stages_in_their_order(cli):
     report = succeeded(cli("bench", "--frames", 20, "--size", 160, 120))
-    stages = ("picture", "flow", "encoder", "segmenter", "hierarchy", "features", "trees", "window", "labels")
-    assert sum(figure(report, stage) for stage in stages) == pytest.approx(figure(report, "update and labels"), abs=0.1)
+    stages = [name for name, stage in vars(Labeler("paper").stages).items() if isinstance(stage, Stage)]
+    assert re.findall(r"^\| ([a-z_]+) +\|", report, re.MULTILINE) == ["source", *stages, "labels", "message"]
     assert "20 frames of 160x120" in report
 
 

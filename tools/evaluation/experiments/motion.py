@@ -18,45 +18,46 @@ from skyground.models.encoder import Encoder
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.tools.evaluation.experiments.report import FIGURES, FOLDS, Report, figures
-from skyground.tools.evaluation.experiments.sequence import HEADINGS, Viewing
+from skyground.tools.evaluation.experiments.sequence import HEADINGS, SampledVideo
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training.trees.boosting import fit_trees
-from skyground.tools.training.trees.clips import excerpts, fresh_counts, gather_footage
-from skyground.tools.training.trees.recipe import sample
+from skyground.tools.training.trees.clips import excerpts, gather_footage, teacher_counts
+from skyground.tools.training.trees.recipe import sample_rows
 from skyground.tools.training.trees.rows import Rows, join
-from skyground.tools.training.trees.samples import Sighting, Watcher
+from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 from skyground.tools.training.trees.self_training import self_train
 
 _LABEL_EVERY = 4  # frames
 _SHOWN_ROUNDS = (0, 1, 3, 5, 10)
 
 
-def watch_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> list[list[tuple[int, Sighting]]]:
+def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> list[list[tuple[int, FrameSample]]]:
     """For each clip, its frames with their places in their runs. Some are model-labelled, by the teacher."""
-    watcher, watched = Watcher(settings, None), []
+    extractor, sampled = FeatureExtractor(settings, None), []
     for clip in tqdm(clips, "Clips", unit="clip", disable=None):
         frames = []
-        for position, frame, seen in excerpts([clip], watcher):
-            truth = None
+        for position, frame, seen in excerpts([clip], extractor):
             if position > max(schema.LAGS) and position % _LABEL_EVERY == _LABEL_EVERY - 1:
-                likeliest = fresh_counts(frame, seen, teacher, settings.encoder.pixels).argmax(axis=1)
-                truth = np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.segments.areas[:, None]
-            frames.append((position, watcher.keep(seen, truth)))
+                likeliest = teacher_counts(frame, extractor, teacher, settings.encoder.pixels).argmax(axis=1)
+                seen = replace(seen, truth=np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.areas[:, None])
+            frames.append((position, seen))
         if any(seen.truth is not None for _, seen in frames):
-            watched.append(frames)
-    if len(watched) < 2:
+            sampled.append(frames)
+    if len(sampled) < 2:
         raise InputError("cross-validation needs two clips with runs of 8 frames; training.clip_frames makes two runs")
-    return watched
+    return sampled
 
 
-def feature_groups(report: Report, watched: list[list[tuple[int, Sighting]]], settings: Settings, threads: int) -> None:
+def feature_groups(
+    report: Report, sampled: list[list[tuple[int, FrameSample]]], settings: Settings, threads: int
+) -> None:
     every = settings.training.features
     appearance = tuple(group for group in every if group not in schema.MOTION_GROUPS)
     choices = {"Motion and appearance": every, "Appearance": appearance, "Motion": schema.MOTION_GROUPS}
     rng = np.random.default_rng(0)
-    clips = [[seen for _, seen in frames] for frames in watched]
-    rows = [sample((seen for seen in clip if seen.truth is not None), settings, rng) for clip in clips]
+    clips = [[seen for _, seen in frames] for frames in sampled]
+    rows = [sample_rows((seen for seen in clip if seen.truth is not None), settings, rng) for clip in clips]
     scores: dict[tuple[bool, str], Confusion] = defaultdict(Confusion)
     for fold in tqdm(range(min(FOLDS, len(clips))), "Folds", disable=None):
         others = join([part for index, parts in enumerate(rows) if index % FOLDS != fold for part in parts])
@@ -83,8 +84,8 @@ def feature_groups(report: Report, watched: list[list[tuple[int, Sighting]]], se
 
 
 def _now_and_at_birth(
-    clip: list[Sighting], classifier: Classifier, groups: tuple[FeatureGroup, ...], settings: Settings
-) -> Iterator[tuple[Sighting, F32, F32]]:
+    clip: list[FrameSample], classifier: Classifier, groups: tuple[FeatureGroup, ...], settings: Settings
+) -> Iterator[tuple[FrameSample, F32, F32]]:
     """Each frame's posteriors, and those that its segments had in the frame where they first appeared."""
     at_birth = np.empty((0, VERTICAL), np.float32)
     for seen in clip:
@@ -101,8 +102,8 @@ def _now_and_at_birth(
 def self_training_rounds(
     report: Report,
     stills: Rows,
-    watched: list[list[tuple[int, Sighting]]],
-    viewing: Viewing,
+    sampled: list[list[tuple[int, FrameSample]]],
+    video: SampledVideo,
     settings: Settings,
     threads: int,
 ) -> None:
@@ -110,12 +111,12 @@ def self_training_rounds(
     features = np.full((len(stills), len(schema.columns(groups))), np.nan, np.float32)
     features[:, schema.positions(stills.groups, groups)] = stills.features
     labelled = replace(stills, groups=groups, features=features)
-    footage = gather_footage((frame for frames in watched for frame in frames), settings, np.random.default_rng(0))
+    footage = gather_footage((frame for frames in sampled for frame in frames), settings, np.random.default_rng(0))
     first = fit_trees(labelled, settings.training, threads)
     refit = partial(fit_trees, settings=settings.training, threads=threads, homogeneity=first.homogeneity)
     rounds = [first, *self_train(first, labelled, footage.candidates, footage.predict, refit, settings.training)]
     rows = [
-        (number, *viewing.score(Classifier(trees), settings.window))
+        (number, *video.score(Classifier(trees), settings.window))
         for number, trees in enumerate(rounds)
         if number in _SHOWN_ROUNDS
     ]

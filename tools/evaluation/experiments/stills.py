@@ -18,33 +18,33 @@ from skyground.tools.evaluation.experiments.report import FIGURES, FOLDS, Report
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import confusion_tables, table
 from skyground.tools.training.trees.boosting import fit_trees
-from skyground.tools.training.trees.recipe import sample
+from skyground.tools.training.trees.recipe import sample_rows
 from skyground.tools.training.trees.rows import PURE_SHARE, join
-from skyground.tools.training.trees.samples import Sighting, Watcher
+from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 
 _QUARTERS = (1, 2, 3, 4)
 
 
 @dataclass(frozen=True)
 class Stills:
-    sightings: list[Sighting]
+    samples: list[FrameSample]
     folds: list[int]
 
 
-def watch_stills(folders: Sequence[Path], settings: Settings) -> Stills:
+def sample_stills(folders: Sequence[Path], settings: Settings) -> Stills:
     """A fold is a fifth of each folder in name order, so that the frames of one stretch of road stay together."""
     appearance = [group for group in settings.training.features if group not in MOTION_GROUPS]
-    watcher, stills = Watcher(settings.changed({"training": {"features": appearance}}), None), Stills([], [])
+    extractor, stills = FeatureExtractor(settings.changed({"training": {"features": appearance}}), None), Stills([], [])
     for folder in folders:
         pictures = labelled_pictures(folder)
         for position, picture in enumerate(tqdm(pictures, folder.name, unit="picture", disable=None)):
-            stills.sightings.append(watcher.still(*picture.read()))
+            stills.samples.append(extractor.still(*picture.read()))
             stills.folds.append(FOLDS * position // len(pictures))
     return stills
 
 
 def class_shares(report: Report, stills: Stills) -> None:
-    counts = np.concatenate([seen.truth for seen in stills.sightings if seen.truth is not None])[:, :VERTICAL]
+    counts = np.concatenate([seen.truth for seen in stills.samples if seen.truth is not None])[:, :VERTICAL]
     counts = counts[counts.any(axis=1)].astype(np.float64)
     labels = np.where(counts.max(axis=1) >= PURE_SHARE * counts.sum(axis=1), counts.argmax(axis=1), VERTICAL)
     rows = [
@@ -54,7 +54,7 @@ def class_shares(report: Report, stills: Stills) -> None:
     ]
     report.section(
         "Class shares (Tables 1 and 2)",
-        f'{len(stills.sightings)} pictures and {len(labels)} segments. A segment is "mix" unless one label covers 95% '
+        f'{len(stills.samples)} pictures and {len(labels)} segments. A segment is "mix" unless one label covers 95% '
         "of it. Vertical is solid, porous and object together.",
         table(("Share of", *CLASS_NAMES, "mix"), rows),
     )
@@ -62,7 +62,7 @@ def class_shares(report: Report, stills: Stills) -> None:
 
 def cross_validate(report: Report, stills: Stills, settings: Settings, threads: int) -> None:
     rng, labelling = np.random.default_rng(0), settings.hierarchy.levels
-    rows = sample(stills.sightings, settings, rng)
+    rows = sample_rows(stills.samples, settings, rng)
     level_sets = {*((height,) for height in HEIGHTS), *(HEIGHTS[:count] for count in range(1, 6)), labelling}
     scores: dict[tuple[int, tuple[float, ...]], Confusion] = defaultdict(Confusion)
     for fold in tqdm(range(FOLDS), "Folds", disable=None):
@@ -72,7 +72,7 @@ def cross_validate(report: Report, stills: Stills, settings: Settings, threads: 
             chosen = join([rows[index] for index in others[: len(others) * quarters // 4]])
             trees = fit_trees(chosen, settings.training, threads, homogeneity)
             classifier, homogeneity = Classifier(trees), trees.homogeneity
-            for seen in (seen for seen, own in zip(stills.sightings, stills.folds, strict=True) if own == fold):
+            for seen in (seen for seen, own in zip(stills.samples, stills.folds, strict=True) if own == fold):
                 for levels in level_sets if quarters == 4 else [labelling]:
                     part = seen.at(levels)
                     assert part.truth is not None

@@ -12,7 +12,7 @@ from skyground.models.training.augment import augment
 from skyground.tools.training.encoder.crowding import crowd, find_cutouts, patch
 from skyground.tools.training.encoder.network import PATCH
 
-Example = tuple[U8, U8]  # a BGR picture and its labels
+LabelledView = tuple[U8, U8]  # a BGR picture and its labels
 
 ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 2.4, 3.3)
 CROWDED_SHARE = 0.35
@@ -34,7 +34,7 @@ def to_rgb(bgr: Tensor) -> Tensor:
 class Pool:
     """Pictures from one source, and how often it is drawn from, relative to the others."""
 
-    examples: Sequence[Example]
+    examples: Sequence[LabelledView]
     weight: float
     gives_cutouts: bool = True
 
@@ -56,11 +56,11 @@ class Batches:
         pictures, labels = zip(*(self._view(size, rng) for _ in range(self._pictures)), strict=True)
         return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(labels))
 
-    def _draw(self, rng: np.random.Generator) -> Example:
+    def _draw(self, rng: np.random.Generator) -> LabelledView:
         examples = self._pools[rng.choice(len(self._pools), p=self._chances)].examples
         return examples[int(rng.integers(len(examples)))]
 
-    def _view(self, size: tuple[int, int], rng: np.random.Generator) -> Example:
+    def _view(self, size: tuple[int, int], rng: np.random.Generator) -> LabelledView:
         bgr, labels = self._draw(rng)
         if rng.random() < PATCHED_SHARE:
             bgr = patch(bgr, labels, self._draw(rng), rng)

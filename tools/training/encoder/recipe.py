@@ -20,7 +20,7 @@ from tqdm import tqdm, trange
 from skyground.arrays import U8
 from skyground.errors import ModelError
 from skyground.models.encoder import Encoder, EncoderSpec
-from skyground.tools.training.encoder.batches import Batches, Example, Pool, to_rgb
+from skyground.tools.training.encoder.batches import Batches, LabelledView, Pool, to_rgb
 from skyground.tools.training.encoder.export import STAGES, export
 from skyground.tools.training.encoder.loss import label_loss
 from skyground.tools.training.encoder.network import LOGIT_SCALE, Network, from_dinov2
@@ -81,7 +81,9 @@ class Encoded(NamedTuple):
 class Training:
     """Fits the decoder on the stills, lets it label the clips at a finer scale, and goes on with both."""
 
-    def __init__(self, recipe: Recipe, stills: Sequence[Sequence[Example]], clips: Mapping[str, Sequence[U8]]) -> None:
+    def __init__(
+        self, recipe: Recipe, stills: Sequence[Sequence[LabelledView]], clips: Mapping[str, Sequence[U8]]
+    ) -> None:
         torch.manual_seed(recipe.seed)
         self._recipe, self._clips = recipe, clips
         self._stills = [Pool(examples, (1 - recipe.clip_share) / len(stills)) for examples in stills]

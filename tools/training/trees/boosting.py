@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import treelite
+from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
 from skyground.arrays import F32
-from skyground.configs.settings import TrainingSettings
+from skyground.configs.settings import FeatureGroup, TrainingSettings
 from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT, SOLID, VERTICAL
+from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier, Trees, starting_margins
 from skyground.tools.training.trees.rows import Rows
 
@@ -21,6 +23,31 @@ def load_lightgbm() -> Any:
     with needs_extra("train"):
         import lightgbm
     return lightgbm
+
+
+def untrained_trees(groups: tuple[FeatureGroup, ...]) -> Trees:
+    """They add nothing to the starting margins."""
+
+    def empty(outputs: int) -> treelite.Model:
+        shape = Metadata(
+            len(schema.columns(groups)), "kMultiClf" if outputs > 1 else "kBinaryClf", False, 1, [outputs], (1, 1)
+        )
+        builder = ModelBuilder(
+            threshold_type="float64",
+            leaf_output_type="float64",
+            metadata=shape,
+            tree_annotation=TreeAnnotation(1, [0], [0]),
+            postprocessor=PostProcessorFunc("identity"),
+            base_scores=[0.0] * outputs,
+        )
+        builder.start_tree()
+        builder.start_node(0)
+        builder.leaf(0.0)
+        builder.end_node()
+        builder.end_tree()
+        return builder.commit()
+
+    return Trees(groups, empty(3), empty(3), empty(1))
 
 
 def fit_trees(rows: Rows, settings: TrainingSettings, threads: int, homogeneity: treelite.Model | None = None) -> Trees:

@@ -1,7 +1,7 @@
 """Learning from unlabelled clips: with the encoder as teacher, or by self-training."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,12 @@ from skyground.models.scaling import resize
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import LAGS
 from skyground.stream.frame import Frame
-from skyground.stream.pipeline.observer import Observation
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.training.trees.rows import Rows, draw, join
-from skyground.tools.training.trees.samples import Sighting, Watcher, replay
+from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample, replay
 
 _VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".ts", ".bag", ".mcap"}
-_SPANS = (1, 3)  # each clip is watched twice, taking every such frame: the second stands for a slow camera
+_SPANS = (1, 3)  # each clip is sampled twice, taking every such frame: the second stands for a slow camera
 _SAMPLE_EVERY = 3  # frames; shares no factor with the usual key-frame intervals, so every age is met
 
 
@@ -41,41 +40,45 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
     return clips
 
 
-def excerpts(clips: Sequence[Path], watcher: Watcher) -> Iterator[tuple[int, Frame, Observation]]:
-    """Runs of frames from each clip, as observed, with each one's position in its run."""
-    length = watcher.settings.training.clip_frames // len(_SPANS)
+def excerpts(clips: Sequence[Path], extractor: FeatureExtractor) -> Iterator[tuple[int, Frame, FrameSample]]:
+    """Runs of frames from each clip, with each one's position in its run."""
+    length = extractor.settings.training.clip_frames // len(_SPANS)
     for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
         for number, stride in enumerate(_SPANS):
             with open_recorded(clip) as source:
                 spare = max((source.count or 0) - stride * length, 0)
                 start = spare * (number + 1) / (len(_SPANS) + 1) / source.rate
                 step = stride if source.rate > 15 else 1
-            watcher.observer.reset()
+            extractor.labeler.reset()
             with open_recorded(clip, start=start, stride=step) as source:
                 for position, frame in zip(range(length), source, strict=False):
-                    yield position, frame, watcher.observer.observe(frame.bgr, frame.stamp_ns)
+                    yield position, frame, extractor.advance(frame.bgr, frame.stamp_ns)
 
 
-def taught_sightings(clips: Sequence[Path], watcher: Watcher, teacher: Encoder) -> Iterator[Sighting]:
+def pseudo_labelled_samples(
+    clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder
+) -> Iterator[FrameSample]:
     """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
-    for position, frame, seen in excerpts(clips, watcher):
-        if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not seen.unseen.all():
-            yield watcher.keep(seen, fresh_counts(frame, seen, teacher, watcher.settings.encoder.first_pixels))
+    for position, frame, seen in excerpts(clips, extractor):
+        if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not extractor.labeler.stages.evidence.output.barred.all():
+            yield replace(
+                seen, truth=teacher_counts(frame, extractor, teacher, extractor.settings.encoder.first_pixels)
+            )
 
 
-def fresh_counts(frame: Frame, seen: Observation, teacher: Encoder, pixels: int) -> F32:
+def teacher_counts(frame: Frame, extractor: FeatureExtractor, teacher: Encoder, pixels: int) -> F32:
     """Nx6: the teacher's posteriors, summed on each segment."""
     posteriors = teacher.posteriors(teacher.run(frame.bgr, pixels))
-    planes = resize(np.ascontiguousarray(posteriors.transpose(1, 2, 0)), seen.segments.map.shape[::-1])
-    return np.pad(sum_values(seen.segments.map, len(seen.segments), planes), ((0, 0), (0, 1)))
+    planes = resize(np.ascontiguousarray(posteriors.transpose(1, 2, 0)), extractor.segment_map.shape[::-1])
+    return np.pad(sum_values(extractor.segment_map, extractor.segment_map.max() + 1, planes), ((0, 0), (0, 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class Footage:
     """Unlabelled frames in order, and the regions among them that self-training may label."""
 
-    sightings: list[Sighting]
-    chosen: dict[int, tuple[Sighting, I64]]  # by position in `sightings`: the frame at every level, and its regions
+    samples: list[FrameSample]
+    chosen: dict[int, tuple[FrameSample, I64]]  # by position in `samples`: the frame at every level, and its regions
     candidates: Rows
     settings: Settings
 
@@ -83,31 +86,31 @@ class Footage:
         """The candidates' posteriors and homogeneity. The posteriors are the window's, so they know what one frame's
         appearance does not, and that is what the motion columns can learn from."""
         posteriors = []
-        for position, running in enumerate(replay(self.sightings, classifier, self.settings.window)):
+        for position, running in enumerate(replay(self.samples, classifier, self.settings.window)):
             if position in self.chosen:
-                sighting, regions = self.chosen[position]
-                sums = sighting.total(running * sighting.areas[:, None])[regions]
+                sample, regions = self.chosen[position]
+                sums = sample.total(running * sample.areas[:, None])[regions]
                 posteriors.append(sums / sums.sum(axis=1, keepdims=True))
         return np.concatenate(posteriors), classifier.score(self.candidates.features.T)[1]
 
 
-def watch_footage(clips: Sequence[Path], watcher: Watcher, rng: np.random.Generator) -> Footage:
-    frames = ((position, watcher.keep(seen)) for position, _, seen in excerpts(clips, watcher))
-    return gather_footage(frames, watcher.settings, rng)
+def sample_footage(clips: Sequence[Path], extractor: FeatureExtractor, rng: np.random.Generator) -> Footage:
+    frames = ((position, seen) for position, _, seen in excerpts(clips, extractor))
+    return gather_footage(frames, extractor.settings, rng)
 
 
-def gather_footage(frames: Iterable[tuple[int, Sighting]], settings: Settings, rng: np.random.Generator) -> Footage:
+def gather_footage(frames: Iterable[tuple[int, FrameSample]], settings: Settings, rng: np.random.Generator) -> Footage:
     """`frames` come with their positions in their runs. Candidates are drawn once every lag is reached."""
-    sightings: list[Sighting] = []
+    samples: list[FrameSample] = []
     chosen, candidates = {}, []
-    for position, sighting in frames:
+    for position, sample in frames:
         if position > max(LAGS) and position % _SAMPLE_EVERY == 0:
-            areas = sighting.total(sighting.areas[:, None])[:, 0]
+            areas = sample.total(sample.areas[:, None])[:, 0]
             regions, weights = draw(areas, 1.0, settings.training.rows_per_picture, rng)
-            chosen[len(sightings)] = sighting, regions
+            chosen[len(samples)] = sample, regions
             no_labels = np.zeros((len(regions), VERTICAL + 1), np.float32)
-            candidates.append(Rows(sighting.groups, sighting.features.T[regions], no_labels, weights))
-        sightings.append(sighting.at(settings.hierarchy.levels))
+            candidates.append(Rows(sample.groups, sample.features.T[regions], no_labels, weights))
+        samples.append(sample.at(settings.hierarchy.levels))
     if not candidates:
         raise InputError(f"the clips are too short to learn from: they need over {max(LAGS) + 1} frames in a row")
-    return Footage(sightings, chosen, join(candidates), settings)
+    return Footage(samples, chosen, join(candidates), settings)

@@ -1,4 +1,4 @@
-"""The recipe for a bundle's trees: fit on labelled pictures and taught clips, calibrate, then self-train."""
+"""The recipe for a bundle's trees: fit on labelled pictures and pseudo-labelled clips, calibrate, then self-train."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,75 +16,82 @@ from skyground.models.training.augment import augment
 from skyground.models.training.folders import LabelledPicture
 from skyground.models.trees.classifier import Classifier, Trees
 from skyground.tools.training.trees.boosting import fit_trees
-from skyground.tools.training.trees.clips import taught_sightings, watch_footage
+from skyground.tools.training.trees.clips import pseudo_labelled_samples, sample_footage
 from skyground.tools.training.trees.rows import Rows, join
-from skyground.tools.training.trees.samples import Sighting, Watcher
+from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 from skyground.tools.training.trees.self_training import self_train
 from skyground.tools.training.trees.temperature import fit_temperature
 
 _log = logging.getLogger(__name__)
 
-_BLANKED_SHARE = 0.15  # of taught rows lose their motion columns
+_BLANKED_SHARE = 0.15  # of pseudo-labelled rows lose their motion columns
 
 
 def train_trees(
     fitting: Sequence[LabelledPicture],
     calibrating: Sequence[LabelledPicture],
     clips: Sequence[Path],
-    watcher: Watcher,
+    extractor: FeatureExtractor,
     threads: int,
 ) -> Trees:
     """The `calibrating` pictures set the temperature of trees that have not seen them, and then join the rest."""
-    settings, rng = watcher.settings, np.random.default_rng(0)
+    settings, rng = extractor.settings, np.random.default_rng(0)
     training = settings.training
 
     def rows_of(pictures: Sequence[LabelledPicture]) -> list[Rows]:
         progress = tqdm(pictures, "Pictures", unit="picture", disable=None)
-        return list(still_rows((picture.read() for picture in progress), watcher, rng))
+        return list(still_rows((picture.read() for picture in progress), extractor, rng))
 
     rows = join(rows_of(fitting))
-    if clips and watcher.encoder:
-        rows = with_taught(
-            rows, sample(taught_sightings(clips, watcher, watcher.encoder), settings, rng), settings, rng
+    if clips and extractor.labeler.encoder:
+        rows = with_pseudo_labelled(
+            rows,
+            sample_rows(pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder), settings, rng),
+            settings,
+            rng,
         )
     _log.info("Fitting trees on %d regions", len(rows))
     trees = fit_trees(rows, training, threads)
     if calibrating:
-        temperature = calibrate(trees, [watcher.still(*picture.read()) for picture in calibrating], settings)
+        temperature = calibrate(trees, [extractor.still(*picture.read()) for picture in calibrating], settings)
         _log.info("Temperature %.3f, from %d held-out pictures; fitting again with them", temperature, len(calibrating))
         rows = join([rows, *rows_of(calibrating)])
         trees = replace(fit_trees(rows, training, threads), temperature=temperature)
     if clips and training.self_training_rounds:
-        footage = watch_footage(clips, watcher, rng)
+        footage = sample_footage(clips, extractor, rng)
         refit = partial(fit_trees, settings=training, threads=threads, homogeneity=trees.homogeneity)
         *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, training)
     return trees
 
 
-def still_rows(pictures: Iterable[tuple[U8, U8]], watcher: Watcher, rng: np.random.Generator) -> Iterator[Rows]:
+def still_rows(
+    pictures: Iterable[tuple[U8, U8]], extractor: FeatureExtractor, rng: np.random.Generator
+) -> Iterator[Rows]:
     """For each picture and its labels, rows from it and from its augmented copies."""
-    training = watcher.settings.training
+    training = extractor.settings.training
     for bgr, labels in pictures:
         copies = [(bgr, labels), *(augment(bgr, labels, rng) for _ in range(training.augmented_copies))]
-        yield join(sample((watcher.still(*copy) for copy in copies), watcher.settings, rng))
+        yield join(sample_rows((extractor.still(*copy) for copy in copies), extractor.settings, rng))
 
 
-def sample(sightings: Iterable[Sighting], settings: Settings, rng: np.random.Generator) -> list[Rows]:
+def sample_rows(samples: Iterable[FrameSample], settings: Settings, rng: np.random.Generator) -> list[Rows]:
     training = settings.training
-    return [sighting.at(training.levels).rows(training.rows_per_picture, rng) for sighting in sightings]
+    return [sample.at(training.levels).rows(training.rows_per_picture, rng) for sample in samples]
 
 
-def with_taught(labelled: Rows, taught: Sequence[Rows], settings: Settings, rng: np.random.Generator) -> Rows:
-    """Both sets, with the taught rows together weighing `clip_weight` times as much as the labelled."""
-    if not taught:
+def with_pseudo_labelled(
+    labelled: Rows, pseudo_labelled: Sequence[Rows], settings: Settings, rng: np.random.Generator
+) -> Rows:
+    """Both sets, with the pseudo-labelled rows together weighing `clip_weight` times as much as the labelled."""
+    if not pseudo_labelled:
         return labelled
-    rows = join(taught).without_motion(_BLANKED_SHARE, rng)
+    rows = join(pseudo_labelled).without_motion(_BLANKED_SHARE, rng)
     return join([labelled, rows.scaled(settings.training.clip_weight * labelled.weights.sum() / rows.weights.sum())])
 
 
-def calibrate(trees: Trees, sightings: Sequence[Sighting], settings: Settings) -> float:
+def calibrate(trees: Trees, samples: Sequence[FrameSample], settings: Settings) -> float:
     classifier = Classifier(replace(trees, temperature=1.0))
-    labelling = [sighting.at(settings.hierarchy.levels) for sighting in sightings]
+    labelling = [sample.at(settings.hierarchy.levels) for sample in samples]
     posteriors = np.concatenate([classifier.posteriors(seen.features, seen.members) for seen in labelling])
     counts = np.concatenate([seen.truth[:, :CLASS_COUNT] for seen in labelling if seen.truth is not None])
     return fit_temperature(posteriors, counts)

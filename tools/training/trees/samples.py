@@ -1,4 +1,4 @@
-"""What the observer saw in a frame, kept so that any trees and window can be tried on it without looking again."""
+"""A frame's features, kept so that any trees and window can be tried on it without looking again."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +9,15 @@ import numpy as np
 from skyground.arrays import F32, I32, U8
 from skyground.configs.settings import FeatureGroup, Settings, WindowSettings
 from skyground.kernels.segments.pooling import add_upward, count_bins
+from skyground.models.bundle import Bundle
 from skyground.models.classes import VERTICAL
-from skyground.models.encoder import Encoder
+from skyground.models.encoder import EncoderSpec
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
-from skyground.stream.pipeline.observer import Observation, Observer
+from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.pipeline.segmenter import Overlaps
 from skyground.stream.pipeline.window import Window
+from skyground.tools.training.trees.boosting import untrained_trees
 from skyground.tools.training.trees.rows import Rows, draw
 
 _LABEL_BINS = np.minimum(np.arange(256), VERTICAL + 1).astype(np.uint8)[None]  # the last holds unlabelled pixels
@@ -23,7 +25,7 @@ _LEAST_INTEREST = 0.1  # of a region that the encoder has right
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class FrameSample:
     groups: tuple[FeatureGroup, ...]
     levels: tuple[float, ...]
     features: F32  # columns x regions
@@ -36,14 +38,14 @@ class Sighting:
         """Sums on segments (NxD) added upward to the regions (RxD)."""
         return add_upward(np.ascontiguousarray(sums), self.members, self.features.shape[1])
 
-    def at(self, levels: Sequence[float]) -> "Sighting":
+    def at(self, levels: Sequence[float]) -> "FrameSample":
         """Only the regions of some of its levels."""
         chosen = self.members[[self.levels.index(level) for level in levels]]
         regions, members = np.unique(chosen, return_inverse=True)
         features = np.ascontiguousarray(self.features[:, regions])
         return replace(self, levels=tuple(levels), features=features, members=members.astype(np.int32))
 
-    def only(self, groups: tuple[FeatureGroup, ...]) -> "Sighting":
+    def only(self, groups: tuple[FeatureGroup, ...]) -> "FrameSample":
         return replace(self, groups=groups, features=self.features[schema.positions(groups, self.groups)])
 
     def rows(self, wanted: int, rng: np.random.Generator) -> Rows:
@@ -60,35 +62,41 @@ class Sighting:
         return Rows(self.groups, np.ascontiguousarray(self.features.T[chosen]), shares[chosen], weights)
 
 
-class Watcher:
-    """The labeler's own observer, set to describe every level that training or labelling needs."""
+class FeatureExtractor:
+    """A labeler whose trees know nothing yet, set to describe every level that training or labelling needs."""
 
-    def __init__(self, settings: Settings, encoder: Encoder | None) -> None:
-        self.settings, self.encoder = settings, encoder
+    def __init__(self, settings: Settings, encoder: EncoderSpec | None, threads: int = 1) -> None:
+        self.settings = settings
         self._levels = tuple(sorted({*settings.training.levels, *settings.hierarchy.levels}))
         every_level = settings.changed({"hierarchy": {"levels": self._levels}})
-        self.observer = Observer(every_level, settings.training.features, encoder)
+        bundle = Bundle(every_level, untrained_trees(settings.training.features), encoder)
+        self.labeler = Labeler(model=bundle, threads=threads)
 
-    def keep(self, seen: Observation, truth: F32 | None = None) -> Sighting:
-        segments, groups = seen.segments, self.settings.training.features
-        return Sighting(
-            groups, self._levels, seen.features, seen.regions.members, segments.areas, segments.overlaps, truth
+    def advance(self, bgr: U8, stamp_ns: int) -> FrameSample:
+        self.labeler.update(bgr, stamp_ns)
+        stages = self.labeler.stages
+        features, regions = stages.features.output, stages.hierarchy.output.regions
+        areas, overlaps = regions.segments.areas, regions.segments.overlaps
+        return FrameSample(self.settings.training.features, self._levels, features, regions.members, areas, overlaps)
+
+    @property
+    def segment_map(self) -> I32:
+        """Of the last frame."""
+        return self.labeler.stages.segmenter.output.map
+
+    def still(self, bgr: U8, labels: U8) -> FrameSample:
+        """Its true labels are counted at their own size."""
+        self.labeler.reset()
+        sample = self.advance(bgr, 0)
+        segments: I32 = np.asarray(
+            cv2.resize(self.segment_map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         )
-
-    def still(self, bgr: U8, labels: U8) -> Sighting:
-        self.observer.reset()
-        seen = self.observer.observe(bgr, 0)
-        return self.keep(seen, count_labels(seen, labels))
+        counts = count_bins(segments, len(sample.areas), labels[..., None], _LABEL_BINS)
+        return replace(sample, truth=counts[:, : VERTICAL + 1])
 
 
-def count_labels(seen: Observation, labels: U8) -> F32:
-    """Nx6: each segment's pixels by label, counted at the labels' own size."""
-    segments: I32 = np.asarray(cv2.resize(seen.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-    return count_bins(segments, len(seen.segments), labels[..., None], _LABEL_BINS)[:, : VERTICAL + 1]
-
-
-def replay(sightings: Iterable[Sighting], classifier: Classifier, settings: WindowSettings) -> Iterator[F32]:
+def replay(samples: Iterable[FrameSample], classifier: Classifier, settings: WindowSettings) -> Iterator[F32]:
     """The Nx5 posteriors that a labeler with these trees and this window would give."""
     window = Window(settings)
-    for sighting in sightings:
-        yield window.add(sighting.overlaps, classifier.posteriors(sighting.features, sighting.members))
+    for sample in samples:
+        yield window.advance(sample.overlaps, classifier.posteriors(sample.features, sample.members))

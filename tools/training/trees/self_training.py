@@ -36,8 +36,8 @@ def self_train(
     candidates = candidates.without_motion(_BLANKED_SHARE, np.random.default_rng(0))
     pool = np.full(len(candidates), _NO_LABEL)
     for round_number in range(1, settings.self_training_rounds + 1):
-        verdicts = confident_labels(*predict(Classifier(trees)))
-        pool = verdicts if round_number % _INTROSPECT_EVERY == 0 else np.where(pool == _NO_LABEL, verdicts, pool)
+        decisions = confident_labels(*predict(Classifier(trees)))
+        pool = decisions if round_number % _INTROSPECT_EVERY == 0 else np.where(pool == _NO_LABEL, decisions, pool)
         _log.info("Self-training round %d: %d of %d regions pooled", round_number, (pool >= 0).sum(), len(pool))
         pooled = replace(candidates, shares=np.eye(VERTICAL + 1, dtype=np.float32)[pool]).take(pool != _NO_LABEL)
         rows = join([labelled, pooled.scaled(settings.clip_weight * labelled.weights.sum() / candidates.weights.sum())])
