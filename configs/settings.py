@@ -10,6 +10,7 @@ from skyground.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
 LEAST_ENCODER_PIXELS = 56 * 56
+DEPLOYMENT_TABLES = ("scan", "runtime")  # these belong to the robot, so no bundle records them
 
 
 def _on_a_level(height: float) -> float:
@@ -91,6 +92,13 @@ class WindowSettings(Section):
     object_conviction: Share = 0.5
 
 
+class ScanSettings(Section):
+    """By default every kind blocks but those of the ground, and water does too."""
+
+    blocking: tuple[str, ...] = ()  # more kinds that do
+    passable: tuple[str, ...] = ()  # kinds that do not
+
+
 class RuntimeSettings(Section):
     scorer: Literal["bitmask", "tl2cgen"] = "bitmask"
     provider: str = "CPUExecutionProvider"
@@ -134,6 +142,7 @@ class Settings(Section):
     encoder: EncoderSettings = EncoderSettings()
     key_frames: KeyFrameSettings = KeyFrameSettings()
     window: WindowSettings = WindowSettings()
+    scan: ScanSettings = ScanSettings()
     runtime: RuntimeSettings = RuntimeSettings()
     training: TrainingSettings = TrainingSettings()
     adapting: AdaptingSettings = AdaptingSettings()

@@ -16,9 +16,10 @@ from pydantic import Field
 from pydantic_core import to_json
 
 from skyground.configs.loading import Section, validate
-from skyground.configs.settings import FeatureGroup, Settings, load_preset
+from skyground.configs.settings import DEPLOYMENT_TABLES, FeatureGroup, Settings, load_preset
 from skyground.errors import ModelError, OutputError
 from skyground.models.encoder import WEIGHTS, EncoderSpec
+from skyground.models.kinds import CLASSES_AS_KINDS, Kinds
 from skyground.models.migration import from_format_1
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Trees
@@ -34,7 +35,7 @@ warnings.filterwarnings("ignore", ".*originated from a newer Treelite", module="
 
 class _Manifest(Section):
     format: int
-    settings: dict[str, Any]  # all but `runtime`, which belongs to the machine
+    settings: dict[str, Any]  # all but the DEPLOYMENT_TABLES
     groups: tuple[FeatureGroup, ...]
     columns: tuple[str, ...]
     temperature: float = Field(gt=0)
@@ -48,6 +49,10 @@ class Bundle:
     trees: Trees
     encoder: EncoderSpec | None
     digest: str = ""  # of the manifest, and so of every file; empty until it has been saved
+
+    @property
+    def kinds(self) -> Kinds:
+        return self.encoder.kinds if self.encoder else CLASSES_AS_KINDS
 
 
 def open_model(preset: str, model: Path | str | None) -> Bundle:
@@ -129,7 +134,7 @@ def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
         names = [*_CHECKPOINTS, *(path.as_posix() for path in (encoder.files if encoder else []))]
         manifest = _Manifest(
             format=FORMAT,
-            settings=bundle.settings.model_dump(mode="json", exclude={"runtime"}),
+            settings=bundle.settings.model_dump(mode="json", exclude=set(DEPLOYMENT_TABLES)),
             groups=trees.groups,
             columns=schema.columns(trees.groups),
             temperature=trees.temperature,

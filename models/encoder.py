@@ -1,4 +1,4 @@
-"""The key-frame encoder: a chain of ONNX graphs, and a linear readout from their outputs to our classes."""
+"""The key-frame encoder: a chain of ONNX graphs, and a linear readout from their outputs to kinds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,22 +8,24 @@ from typing import Any
 import cv2
 import numpy as np
 import onnxruntime
+from pydantic import Field, model_validator
 
 from skyground.arrays import F32, U8
 from skyground.configs.loading import Section
 from skyground.errors import ModelError, SettingsError
 from skyground.models.classes import CLASS_COUNT
+from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS, SHIPPED_KINDS
 from skyground.models.scaling import fit_size, resize
 
 WEIGHTS = Path(__file__).with_name("weights")
 
 
 class Term(Section):
-    """One part of the readout: a 1xCxHxW output, or its softmax, times a Cx5 matrix."""
+    """One part of the readout: a 1xCxHxW output, or its softmax, times a CxK matrix or else as it is."""
 
     output: str
     softmax: bool = False
-    weights: tuple[tuple[float, float, float, float, float], ...]
+    weights: tuple[tuple[float, ...], ...] = ()
 
     def inputs(self, tensors: Mapping[str, F32]) -> F32:
         return softmax(tensors[self.output][0]) if self.softmax else tensors[self.output][0]
@@ -37,7 +39,16 @@ class EncoderSpec(Section):
     mean: tuple[float, float, float] = (0, 0, 0)  # the input is (rgb / 255 - mean) / std
     std: tuple[float, float, float] = (1, 1, 1)
     readout: tuple[Term, ...] = ()
-    bias: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
+    bias: tuple[float, ...] = ()
+    kinds: dict[str, int] = Field(default=dict(CLASSES_AS_KINDS), max_length=MOST_KINDS)  # each one's class
+
+    @model_validator(mode="after")
+    def _fits_its_kinds(self) -> "EncoderSpec":
+        if set(self.kinds.values()) != set(range(CLASS_COUNT)):
+            raise ValueError("every kind needs a class from 0 to 4, and every class a kind")
+        if any(row and len(row) > len(self.kinds) for term in self.readout for row in (self.bias, *term.weights)):
+            raise ValueError("the readout has more columns than there are kinds")
+        return self
 
     @property
     def files(self) -> list[Path]:
@@ -52,7 +63,8 @@ SHIPPED_ENCODER = EncoderSpec(
         (WEIGHTS / "encoder/backbone-4.onnx", WEIGHTS / "encoder/head.onnx"),
     ),
     multiple=14,
-    readout=(Term(output="logits", weights=tuple(map(tuple, np.eye(CLASS_COUNT)))),),
+    readout=(Term(output="logits"),),
+    kinds=dict(SHIPPED_KINDS),
 )
 
 
@@ -109,8 +121,11 @@ class Encoder:
             fixed if isinstance(fixed, int) else free
             for fixed, free in zip(self._input.shape[:1:-1], free_size, strict=True)
         )
+        return self.begin_sized(bgr, (width, height))
+
+    def begin_sized(self, bgr: U8, size: tuple[int, int]) -> Pass:
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
-        rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
+        rgb = np.ascontiguousarray(resize(bgr, size).transpose(2, 0, 1)[::-1], np.float32)
         return self.over(((rgb / 255 - mean) / std)[None])
 
     def over(self, picture: F32) -> Pass:
@@ -121,13 +136,26 @@ class Encoder:
         """Every output of every graph, by name."""
         return self.begin(bgr, pixels).finish()
 
+    def logits(self, tensors: Mapping[str, F32]) -> F32:
+        """Kxhxw, on the grid of the readout's first term. A term with fewer columns says nothing of the later kinds."""
+        logits = np.zeros((len(self.spec.kinds), *tensors[self.spec.readout[0].output].shape[2:]), np.float32)
+        for term, weights in self._readout:
+            # einsum and not matmul, which would start the BLAS library's own threads.
+            planes = np.einsum("chw,ck->khw", term.inputs(tensors), weights) if weights.size else term.inputs(tensors)
+            if planes.shape[1:] != logits.shape[1:]:
+                planes = np.array([cv2.resize(plane, logits.shape[:0:-1]) for plane in planes])
+            logits[: len(planes)] += planes
+        logits[: len(self.spec.bias)] += np.array(self.spec.bias, np.float32)[:, None, None]
+        return logits
+
+    def kind_posteriors(self, tensors: Mapping[str, F32]) -> F32:
+        """Kxhxw."""
+        return softmax(self.logits(tensors))
+
     def posteriors(self, tensors: Mapping[str, F32]) -> F32:
-        """5xhxw, on the grid of the readout's first term."""
-        # einsum and not matmul, which would start the BLAS library's own threads.
-        first, *others = (np.einsum("chw,ck->khw", term.inputs(tensors), weights) for term, weights in self._readout)
-        for other in others:
-            first += np.array([cv2.resize(plane, first.shape[:0:-1]) for plane in other])
-        return softmax(first + np.array(self.spec.bias, np.float32)[:, None, None])
+        """5xhxw."""
+        kinds, classes = self.kind_posteriors(tensors), np.array(list(self.spec.kinds.values()))
+        return np.array([kinds[classes == label].sum(axis=0) for label in range(CLASS_COUNT)])
 
 
 def softmax(logits: F32) -> F32:

@@ -4,19 +4,20 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from skyground.errors import InputError, OutputError
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.heartbeat import Heartbeat
 from skyground.stream.recording import RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
 from skyground.stream.sources.live.newest import Newest, paced
-from skyground.stream.sources.source import as_source
+from skyground.stream.sources.source import Source, as_source
 from skyground.stream.transport.publisher import Publisher
 from skyground.stream.transport.status import DEFAULT_CAMERA, Status
 
@@ -89,8 +90,9 @@ class Run:
             if source.live or realtime:
                 newest = Newest(source if source.live else paced(source, self.stop, _stamp), self.stop)
                 cleanup.callback(newest.close, _HANG_UP_SECONDS if source.live else None)
+            frames = _calibrating(newest or source, source, labeler)
             # Working ahead would hold each live result back.
-            results = self._label_each(newest, labeler) if newest else self._label_ahead(source, labeler)
+            results = self._label_each(frames, labeler) if newest else self._label_ahead(frames, labeler)
             for frame, result in cleanup.enter_context(closing(results)):
                 if self.stop.is_set():
                     break
@@ -162,6 +164,19 @@ class Run:
             self._publisher.publish_status(status, last=last)
         for listener in filter(None, self._listeners):
             listener(status)
+
+
+def _calibrating(frames: Iterable[Frame], source: Source, labeler: "Labeler") -> Iterator[Frame]:
+    """Completes the labeler's calibration from the source's, and turns it as the frames were turned.
+
+    A labeler that was given none gets one only from a source that knows both its lens and its mounting.
+    """
+    given, last = labeler.calibration, None
+    for frame in frames:
+        if last != (told := source.calibration, frame.transform):
+            last, whole = (told, frame.transform), (given or Calibration()).completed(told.lens, told.mounting)
+            labeler.calibration = whole.upright(frame.transform) if given or (told.lens and told.mounting) else None
+        yield frame
 
 
 def _stamp(item: Frame | Result) -> int:

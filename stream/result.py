@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skyground.arrays import F32, I32, I64, U8, U16
-from skyground.models.classes import CLASS_COUNT, UNKNOWN
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
 
 # What `stamp_ns` counts from: whatever the caller of `update` chose; the start of the file or stream;
 # a ROS header's clock; the Unix epoch; or the first picture of a folder, at a nominal rate.
@@ -34,6 +36,14 @@ class Result:
     segment_ids: I64  # N ids that follow a segment through time and are never used again
     segment_weights: U8  # Nx5, in proportion to the posteriors; all zero where there is no evidence
     model: str = ""  # the bundle's hash
+
+    kind_names: tuple[str, ...] = CLASS_NAMES  # the model's own
+    kind_classes: tuple[int, ...] = tuple(range(CLASS_COUNT))  # the class of each
+    # Nx2: the likeliest kind within the segment's class, and its share of that class from 0 to 255. None: the class.
+    segment_kind_weights: U8 | None = None
+    segment_moving_weights: U8 | None = None  # N, from 0 (still) to 255; None until there is history
+    things: tuple[Thing, ...] = ()
+    scan: Scan | None = None  # None without a calibration
 
     name: str = ""  # the stem of its mask: a picture's own stem, or the six-digit index
     clock: Clock = "caller"
@@ -70,6 +80,40 @@ class Result:
     def posteriors(self) -> F32:
         """HxWx5 at the frame's own size, summing to 1."""
         return self.paint(self.segment_posteriors)
+
+    @cached_property
+    def segment_kinds(self) -> U8:
+        """N indices into `kind_names`, or 255 where the label is unknown."""
+        if self.segment_kind_weights is None:
+            return self.segment_labels
+        return np.where(self.segment_labels == UNKNOWN, np.uint8(UNKNOWN), self.segment_kind_weights[:, 0])
+
+    @cached_property
+    def segment_kind_confidence(self) -> F32:
+        """N probabilities that the kind is right; 0 where the label is unknown."""
+        shares = 1 if self.segment_kind_weights is None else self.segment_kind_weights[:, 1] / np.float32(255)
+        return np.asarray(self.segment_posteriors.max(axis=1) * shares * (self.segment_labels != UNKNOWN), np.float32)
+
+    @cached_property
+    def segment_moving(self) -> F32:
+        """N probabilities of moving over the ground; NaN until there is history, and where the label is unknown."""
+        moving = np.nan if self.segment_moving_weights is None else self.segment_moving_weights / np.float32(255)
+        return np.where(self.segment_labels == UNKNOWN, np.nan, moving).astype(np.float32)
+
+    @cached_property
+    def kinds(self) -> U8:
+        """HxW."""
+        return self.paint(self.segment_kinds)
+
+    @cached_property
+    def kind_confidence(self) -> F32:
+        """HxW."""
+        return self.paint(self.segment_kind_confidence)
+
+    @cached_property
+    def moving(self) -> F32:
+        """HxW."""
+        return self.paint(self.segment_moving)
 
     def paint(self, values: NDArray[Any]) -> NDArray[Any]:
         """Spreads a value for each segment over the frame: `paint(segment_ids)` is a map of tracks."""

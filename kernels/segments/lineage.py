@@ -120,3 +120,16 @@ def running_means(history: F32, recent: int, thresholds: F32) -> F32:
         if contradicted:
             history[segment, recent:] = 0
     return means
+
+
+@kernel
+def inherit(values: F32, new: I32, old: I32, areas: F32, count: int) -> F32:
+    """For each of `count` new segments, the old segments' `values` (NxD) mixed by overlap."""
+    mixed, totals = np.zeros((count, values.shape[1]), np.float32), np.zeros(count, np.float32)
+    for overlap in range(len(new)):
+        totals[new[overlap]] += areas[overlap]
+    for overlap in range(len(new)):
+        heir, source, share = mixed[new[overlap]], values[old[overlap]], areas[overlap] / totals[new[overlap]]
+        for column in range(len(heir)):
+            heir[column] += share * source[column]
+    return mixed

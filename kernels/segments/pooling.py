@@ -21,6 +21,24 @@ def sum_values(segments: I32, count: int, values: F32 | U8) -> F32:
 
 
 @kernel
+def sum_pass(segments: I32, count: int, planes: F32, box: tuple[int, int, int, int], flow: F32) -> F32:
+    """NxK sums over the points of the flow grid that `flow` leads into `box`, which `planes` (Kxhxw) cover."""
+    left, top, right, bottom = box
+    kinds, rows, columns = planes.shape
+    sums = np.zeros((count, kinds), np.float32)
+    down, across = np.float32(rows / (bottom - top)), np.float32(columns / (right - left))
+    for y in range(flow.shape[0]):
+        for x in range(flow.shape[1]):
+            row = (np.float32(y - top + 0.5) + flow[y, x, 1]) * down
+            column = (np.float32(x - left + 0.5) + flow[y, x, 0]) * across
+            if 0 <= row < rows and 0 <= column < columns:
+                segment = np.uint32(segments[2 * y + x % 2, 2 * x + y % 2])  # staggered, to meet thin segments too
+                for kind in range(kinds):
+                    sums[segment, kind] += planes[kind, np.uint32(row), np.uint32(column)]
+    return sums
+
+
+@kernel
 def count_bins(segments: I32, count: int, values: U8, bins: U8) -> F32:
     """One histogram for all channels of `values` (HxWxC): value v of channel c counts in column `bins[c, v]`."""
     counts = np.zeros((count, bins.max() + 1), np.float32)

@@ -12,7 +12,7 @@ from skyground.kernels.segments.boundaries import AREA
 
 
 @inline
-def _root(parents: I32, node: int) -> int:
+def find_root(parents: I32, node: int) -> int:
     root = np.uint32(node)
     while np.uint32(parents[root]) != root:
         parents[root] = parents[np.uint32(parents[root])]
@@ -26,7 +26,7 @@ def _number_roots(parents: I32) -> tuple[I32, int]:
     numbers = np.full(len(parents), -1, np.int32)
     count = 0
     for node in range(len(parents)):
-        root = _root(parents, node)
+        root = find_root(parents, node)
         if numbers[root] < 0:
             numbers[root] = count
             count += 1
@@ -71,7 +71,7 @@ def connected_pieces(ends: I32, keys: I32, width: int) -> tuple[I32, I32, I32]:
             row_end += width
         while ends[run] > width:
             if keys[upper] == keys[run]:
-                old, new = _root(parents, upper), _root(parents, run)
+                old, new = find_root(parents, upper), find_root(parents, run)
                 parents[max(old, new)] = min(old, new)
             else:
                 touching[pairs, 0], touching[pairs, 1] = upper, run
@@ -139,7 +139,7 @@ def merge_pieces(
     while True:
         found = kept = 0
         for edge in range(len(edges)):
-            a, b = _root(parents, edges[edge, 0]), _root(parents, edges[edge, 1])
+            a, b = find_root(parents, edges[edge, 0]), find_root(parents, edges[edge, 1])
             edges[kept, 0], edges[kept, 1] = a, b
             kept += a != b
             if a != b and (changed[a] or changed[b]):
@@ -152,7 +152,7 @@ def merge_pieces(
         edges, changed[:] = edges[:kept], False
         waiting = np.zeros(len(moments), np.bool_)  # passed over in this round, so it must not settle for worse
         for pair in _cheapest_first(costs[:found]):
-            a, b = _root(parents, pairs[pair, 0]), _root(parents, pairs[pair, 1])
+            a, b = find_root(parents, pairs[pair, 0]), find_root(parents, pairs[pair, 1])
             if a == b:
                 continue
             cost = _merge_cost(moments, a, b, scales, size_cost, least_area)
@@ -211,7 +211,7 @@ def merge_nearest(distances: F32, edges: I32, count: int, target: int) -> tuple[
     for edge in _cheapest_first(distances):
         if count <= target:
             break
-        a, b = _root(parents, edges[edge, 0]), _root(parents, edges[edge, 1])
+        a, b = find_root(parents, edges[edge, 0]), find_root(parents, edges[edge, 1])
         if a != b:
             parents[b] = a
             count -= 1

@@ -5,13 +5,13 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.models.training import conditions, viewpoints
 
-CLEAN_SHARE = 0.3  # of views keep the picture's own light
+CLEAN_SHARE = 0.35  # of views keep the picture's own light
 # Each is applied with its own chance, in the order in which light meets it.
 CONDITIONS = (
     (conditions.dust, 0.2),
     (conditions.shadows, 0.2),
     (conditions.haze, 0.15),
-    (conditions.night, 0.1),
+    (conditions.night, 0.27),
     (conditions.wet_glass, 0.08),
     (conditions.blur, 0.15),
     (conditions.exposure, 0.85),
@@ -26,9 +26,13 @@ def augment(bgr: U8, labels: U8, rng: np.random.Generator, size: tuple[int, int]
 
     `size` is (width, height). Without it the view has about the picture's area, and a random shape.
     """
-    bgr, labels = viewpoints.random_view(bgr, labels, rng, size or viewpoints.random_size(labels.shape, rng))
+    bgr, labels = viewpoints.random_view(bgr, labels, labels, rng, size or viewpoints.random_size(labels.shape, rng))
+    return random_conditions(bgr, labels, rng), labels
+
+
+def random_conditions(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
     if rng.random() >= CLEAN_SHARE:
         for condition, chance in CONDITIONS:
             if rng.random() < chance:
                 bgr = condition(bgr, labels, rng)
-    return bgr, labels
+    return bgr

@@ -8,10 +8,11 @@ import numpy as np
 from cv2.typing import MatLike
 
 from skyground.arrays import F32, U8
-from skyground.models.classes import GROUND, OBJECT, SKY
+from skyground.models.classes import GROUND, OBJECT, POROUS, SKY
 from skyground.models.training.viewpoints import log_uniform
 
 GREY_WEIGHTS = np.array([0.114, 0.587, 0.299])  # blue, green, red
+_LAMP_COLOURS = ((40, 60, 255), (200, 240, 255), (255, 250, 245), (90, 190, 255))
 
 
 def _bytes(picture: MatLike) -> U8:
@@ -61,21 +62,40 @@ def haze(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
 
 
 def night(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
-    """A black sky, a pool of headlight, and lamps on the objects."""
+    """A dark sky, pools of headlight and street light, lamps that flare and shine on a wet road, and a dim sensor."""
     rows, columns = labels.shape
-    across = (np.linspace(0, 1, columns, dtype=np.float32) - rng.uniform(0.3, 0.7)) / rng.uniform(0.15, 0.45)
-    down = (np.linspace(0, 1, rows, dtype=np.float32) - rng.uniform(0.7, 0.95)) / rng.uniform(0.12, 0.3)
-    pool = np.outer(np.exp(-(down**2)), np.exp(-(across**2)))
-    gain = log_uniform(rng, 0.06, 0.4) * np.exp(0.4 * _clouds(labels, rng, 5, 4)) + rng.uniform(0.2, 0.9) * pool
-    dark = _scale(bgr, gain * (1 - rng.uniform(0.75, 1.0) * _soft_mask(labels, SKY, 5)))
-    lamps = np.zeros_like(bgr)
-    for _ in range(40):
+    across = (np.linspace(0, 1, columns, dtype=np.float32) - rng.uniform(0.3, 0.7)) / rng.uniform(0.15, 0.6)
+    down = (np.linspace(0, 1, rows, dtype=np.float32) - rng.uniform(0.7, 0.95)) / rng.uniform(0.12, 0.35)
+    gain = log_uniform(rng, 0.08, 0.6) * np.exp(rng.uniform(0.3, 0.7) * _clouds(labels, rng, 6, 4))
+    gain += rng.uniform(0.1, 0.8) * np.outer(np.exp(-(down**2)), np.exp(-(across**2)))
+    for label, least in ((POROUS, 0.25), (OBJECT, 0.4)):  # leaves and paintwork return little light
+        gain *= 1 - rng.uniform(0, 1 - least) * _soft_mask(labels, label)
+    gamma = np.rint(255 * np.linspace(0, 1, 256) ** rng.uniform(1, 1.5)).astype(np.uint8)
+    sodium = np.diag([rng.uniform(0.35, 1.1), rng.uniform(0.7, 1.0), 1.0])
+    tinted = _bytes(cv2.transform(cv2.LUT(bgr, gamma), sodium))
+    brightness = (tinted[..., 1] * gain)[labels != SKY]
+    exposure = log_uniform(rng, 16, 70) / (brightness.sum() / max(brightness.size, 1) + 1)  # the camera adapts
+    dark = _scale(tinted, gain * min(exposure, 3))
+    glow = np.full_like(bgr, np.clip(log_uniform(rng, 3, 55) * np.exp(rng.normal(0, 0.25, 3)), 0, 90))
+    glow = _scale(glow, np.linspace(0.6, 1.8, rows)[:, None] * (1 + 0.15 * _clouds(labels, rng, 3, 3)))
+    dark = _blend(dark, glow, rng.uniform(0.9, 1) * _soft_mask(labels, SKY, 5))
+    lit = _bytes(cv2.add(dark, _lamps(labels, rng)))
+    return noise(_bytes(cv2.blur(lit, (int(rng.choice([1, 1, 3])),) * 2)), labels, rng) if rng.random() < 0.6 else lit
+
+
+def _lamps(labels: U8, rng: np.random.Generator) -> U8:
+    rows, columns = labels.shape
+    lamps, sheen = (np.zeros((rows, columns, 3), np.uint8) for _ in range(2))
+    in_town = rng.uniform(0.03, 0.3)
+    for _ in range(labels.size // 900):
         x, y = int(rng.integers(columns)), int(rng.integers(rows))
-        if labels[y, x] == OBJECT or (labels[y, x] != GROUND and rng.random() < 0.1):
-            colour = (40, 60, 255) if rng.random() < 0.5 else (200, 240, 255)
-            cv2.circle(lamps, (x, y), int(rng.integers(1, 3 + columns // 150)), colour, -1)
-    sodium = np.diag([rng.uniform(0.5, 1.05), rng.uniform(0.8, 1.0), 1.0])
-    return _bytes(cv2.add(cv2.transform(dark, sodium), cv2.GaussianBlur(lamps, (7, 7), 0)))
+        if rng.random() < {OBJECT: 0.6, GROUND: 0, SKY: in_town / 3}.get(int(labels[y, x]), in_town):
+            colour, radius = _LAMP_COLOURS[rng.integers(len(_LAMP_COLOURS))], round(log_uniform(rng, 1, 4))
+            cv2.circle(lamps, (x, y), radius, colour, -1)
+            cv2.line(sheen, (x, y), (x, y + int(rng.integers(rows // 2 + 1))), colour, radius)
+    flare = cv2.blur(cv2.blur(lamps, (15, 15)), (15, 15))
+    wet = _scale(_bytes(cv2.blur(sheen, (9, 15))), rng.uniform(-0.5, 1.2) * _soft_mask(labels, GROUND))
+    return _bytes(cv2.add(cv2.addWeighted(cv2.blur(lamps, (3, 3)), 1.3, flare, rng.uniform(1, 7), 0), wet))
 
 
 def wet_glass(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
-from skyground.arrays import I32, Bool
+from skyground.arrays import I32, U8, Bool
 from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError, decode_picture
+from skyground.stream.pipeline.segmenter import Segments
 from skyground.stream.result import BODY_ID, Result
 
 _ASPECT_TOLERANCE = 0.03
@@ -35,6 +37,11 @@ class BodyMask:
             raise InputError(f"the body mask {path} is all one colour; paint the body white and the rest black")
         self._cells: Bool = np.zeros((0, 0), np.bool_)
 
+    def leave_out(self, weights: U8, segments: Segments) -> U8:
+        """Nx5 `weights`, with none for the segments that lie mostly on the body: a bonnet is not a thing."""
+        covered = np.bincount(segments.map[self._at(segments.map.shape)], minlength=len(segments))
+        return weights * (2 * covered < segments.areas)[:, None]
+
     def hide(self, result: Result) -> Result:
         """`result` with one more segment, which has no evidence and covers every cell that touches the body."""
         height, width = self._body.shape
@@ -43,17 +50,24 @@ class BodyMask:
                 f"the body mask {self._path} is {width}x{height}, which is not the shape of the "
                 f"{result.width}x{result.height} upright frame"
             )
-        if self._cells.shape != result.segment_map.shape:
-            size = result.segment_map.shape[::-1]
-            self._cells = cv2.resize(self._body.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0
-        weights = result.segment_weights
+        per_segment = ("segment_weights", "segment_kind_weights", "segment_moving_weights")
+        arrays: dict[str, Any] = {name: getattr(result, name) for name in per_segment}
+        arrays = {name: np.concatenate([rows, 0 * rows[:1]]) for name, rows in arrays.items() if rows is not None}
+        body = self._at(result.segment_map.shape)
         return replace(
             result,
-            segment_map=np.where(self._cells, np.uint16(len(weights)), result.segment_map),
+            segment_map=np.where(
+                self._at(result.segment_map.shape), np.uint16(len(result.segment_ids)), result.segment_map
+            ),
             segment_ids=np.append(result.segment_ids, BODY_ID),
-            segment_weights=np.vstack([weights, np.zeros_like(weights[:1])]),
             regions=_WithOneMore(result.regions),
+            **arrays,
         )
+
+    def _at(self, shape: tuple[int, ...]) -> Bool:
+        if self._cells.shape != shape:
+            self._cells = cv2.resize(self._body.astype(np.float32), shape[::-1], interpolation=cv2.INTER_AREA) > 0
+        return self._cells
 
 
 class _WithOneMore(Mapping[float, I32]):

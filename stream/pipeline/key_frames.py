@@ -11,38 +11,22 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8, U64
+from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings
 from skyground.kernels.image.warping import warp_words
-from skyground.kernels.segments.boundaries import CHANNELS, COLOURS
 from skyground.kernels.segments.staleness import compare_with_key
-from skyground.models.classes import OBJECT
+from skyground.models.classes import OBJECT, SKY
 from skyground.models.encoder import Encoder
-from skyground.models.scaling import resize
 from skyground.stream.pipeline.flow import Flow
 from skyground.stream.pipeline.picture import Picture
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.schedule import Decision, Schedule
 from skyground.stream.pipeline.spread_pass import SpreadPass
+from skyground.stream.pipeline.view import CarriedView, FreshPass, class_planes, pack
 
 _HURRIED_PACE = 2  # steps a frame
 _TRUSTED_MISMATCH = 30  # Lab levels; where the picture has changed more, the old view has no say in the new one
 _TRUSTED_OBJECT_MISMATCH = 12  # flow smears a moving object over the background, and the smear must not stay
-
-
-@dataclass(frozen=True, eq=False)
-class CarriedView:
-    """On the present frame's flow grid."""
-
-    channels: U64  # hxw, of eight bytes each: the key frame's Lab, and its posteriors
-    staleness: F32  # three planes: Lab mismatch, change in lightness, and 1 if outside the key frame
-    age_frames: int
-    age_seconds: float
-
-    @property
-    def posteriors(self) -> U8:
-        """hxwx5, from 0 to 255."""
-        return self.channels.view(np.uint8).reshape(*self.channels.shape, CHANNELS)[..., COLOURS:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +36,10 @@ class _Anchor:
     half_lab: U8
     flow: Flow | None = None
     age: int = 0
+
+    @property
+    def vectors(self) -> F32:
+        return self.flow.vectors if self.flow else np.zeros((*self.half_lab.shape[:2], 2), np.float32)
 
     def followed(self, step: Flow) -> "_Anchor":
         return _Anchor(self.half_lab, step.then(self.flow), self.age + 1)
@@ -122,30 +110,29 @@ class _Carrier:
     def _adopt(
         self, tensors: dict[str, F32], anchor: _Anchor, earlier: CarriedView | None, now: Picture
     ) -> CarriedView:
-        size = now.half_grey.shape[1], now.half_grey.shape[0]
-        posteriors = np.array([resize(plane, size) for plane in self._encoder.posteriors(tensors)])
+        size, kinds = now.grid_size, self._encoder.kind_posteriors(tensors)
+        planes = class_planes(kinds, self._encoder.spec.kinds, size)
         if earlier is not None:
-            posteriors = _favour_standing_labels(posteriors, earlier, self._memory)
-        channels = cv2.merge([anchor.half_lab, *np.rint(255 * posteriors).astype(np.uint8)])
-        self._channels, self._anchor = channels.view(np.uint64)[..., 0], anchor
+            planes = _favour_standing_labels(planes, earlier, self._memory)
+        self._channels, self._anchor = pack(anchor.half_lab, planes), anchor
         self._drop_pending()
-        return self._carry(anchor, now.half_lab)
+        return replace(self._carry(anchor, now.half_lab), fresh=(FreshPass(kinds, (0, 0, *size), anchor.vectors),))
 
     def _carry(self, anchor: _Anchor, half_lab: U8) -> CarriedView:
-        flow = anchor.flow or Flow(np.zeros((*half_lab.shape[:2], 2), np.float32), 0.0)
-        channels = warp_words(self._channels, flow.vectors)
-        return CarriedView(channels, compare_with_key(half_lab, channels, flow.vectors), anchor.age, flow.seconds)
+        channels, seconds = warp_words(self._channels, anchor.vectors), anchor.flow.seconds if anchor.flow else 0.0
+        return CarriedView(channels, compare_with_key(half_lab, channels, anchor.vectors), anchor.age, seconds)
 
 
-def _favour_standing_labels(posteriors: F32, earlier: CarriedView, memory: float) -> F32:
+def _favour_standing_labels(planes: F32, earlier: CarriedView, memory: float) -> F32:
     """Gives the old view's label a share of each point where the picture still matches.
 
     Two passes seldom put a boundary in quite the same place, and without this it would twitch at every key frame.
     """
     mismatch, _, outside = earlier.staleness
-    labels = earlier.posteriors.argmax(axis=2)
-    limits = np.where(labels == OBJECT, _TRUSTED_OBJECT_MISMATCH, _TRUSTED_MISMATCH)
+    posteriors = earlier.posteriors
+    standing = (posteriors == posteriors.max(axis=0)).astype(np.float32)
+    standing /= standing.sum(axis=0)
+    limits = np.where(standing[OBJECT], np.float32(_TRUSTED_OBJECT_MISMATCH), np.float32(_TRUSTED_MISMATCH))
     matching = np.clip(2 - 2 * np.asarray(cv2.blur(mismatch, (5, 5))) / limits, 0, 1)
-    trust = (memory * matching * (1 - outside)).astype(np.float32)
-    standing = labels == np.arange(len(posteriors))[:, None, None]
-    return np.asarray((1 - trust) * posteriors + trust * standing, np.float32)
+    standing[SKY] += np.maximum(earlier.planes[..., SKY] / np.float32(255) - posteriors[SKY], 0)  # its kind's tone
+    return np.asarray(planes + memory * matching * (1 - outside) * (standing.clip(0, 1) - planes), np.float32)

@@ -11,18 +11,23 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from skyground.arrays import U8
+from skyground.arrays import F32, U8
 from skyground.configs.settings import LEAST_ENCODER_PIXELS
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import Bundle, open_model
+from skyground.models.classes import CLASS_COUNT, OBJECT
 from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.calibration import Calibration, FieldOfView, load_calibration
+from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.pipeline.look_ahead import run_ahead
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.stages import Stages
 from skyground.stream.result import Result
+
+_ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=10))
 
 
 class Labeler:
@@ -31,6 +36,7 @@ class Labeler:
     `model` is a bundle, which brings the settings it was trained with and so takes the place of `preset`. `config` is a
     TOML file laid over those. From two `threads` up, the encoder works beside the caller. `threads` also limits
     OpenCV's threads, for the whole process. `body_mask` is a picture that is white on the vehicle's own body.
+    With a `calibration`, results have a scan and things have positions; the attribute may be set between frames.
 
     Calls from several threads take turns, and their frames make one history: give each camera a labeler of its own.
     """
@@ -43,12 +49,14 @@ class Labeler:
         config: Path | str | None = None,
         *,
         body_mask: Path | str | None = None,
+        calibration: Path | str | Calibration | None = None,
     ) -> None:
         if not isinstance(threads, int) or threads < 1:
             raise SettingsError(f"threads must be a whole number of at least 1, not {threads!r}")
         bundle = model if isinstance(model, Bundle) else open_model(preset, model)
         self.settings = bundle.settings.configured(config)
-        self.model_hash = bundle.digest
+        self.model_hash, self.kinds = bundle.digest, bundle.kinds
+        self.calibration = load_calibration(calibration) if isinstance(calibration, (Path, str)) else calibration
         self._helper = ThreadPoolExecutor(1, "encoder") if threads > 1 else None
         spare = max(threads - 1, 1)  # for a library, beside the caller's own thread
         cv2.setNumThreads(spare)
@@ -71,6 +79,12 @@ class Labeler:
             posteriors = stage.trees(features, hierarchy.regions.members)
             blindness = stage.evidence(segments, scene)
             posteriors = stage.window(segments.overlaps, blindness.discount(posteriors))
+            # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
+            weights = np.rint(255 * posteriors * ~blindness.hides(posteriors)[:, None]).astype(np.uint8)
+            kinds = stage.kinds(segments, scene, weights)
+            in_view = (self._body.leave_out(weights, segments) if self._body else weights).astype(np.float32) / 255
+            moving = stage.motion(picture, scene.flows, segments, in_view)
+            things, owners = stage.things(segments, in_view, kinds[:, 0], moving, scene.flow, (bgr.shape[1], len(bgr)))
             result = Result(
                 index=next(self._indices),
                 stamp_ns=picture.stamp_ns,
@@ -78,12 +92,16 @@ class Labeler:
                 height=bgr.shape[0],
                 segment_map=segments.map.astype(np.uint16),
                 segment_ids=segments.ids.copy(),
-                # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-                segment_weights=np.rint(255 * posteriors * ~blindness.hides(posteriors)[:, None]).astype(np.uint8),
+                segment_weights=weights,
+                kind_names=tuple(self.kinds),
+                kind_classes=tuple(self.kinds.values()),
+                segment_kind_weights=kinds,
+                segment_moving_weights=np.rint(255 * moving).astype(np.uint8) if scene.flows else None,
+                things=things,
                 model=self.model_hash,
                 regions=hierarchy,
             )
-            return self._body.hide(result) if self._body else result
+            return stage.scan(self._body.hide(result) if self._body else result, scene, owners, self.calibration)
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a recorded source with the result that `update` gives it.
@@ -131,9 +149,11 @@ class Labeler:
         picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
         with self._exclusive():
             twin = copy(self)
-            twin._body = None  # it has another frame's shape
+            twin._body, twin.calibration = None, _ANY_CAMERA  # the user's have another frame's shape
             twin.settings = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # needs no compiling
             twin._start()
+            window = twin.stages.window.work  # an object has kernels of its own, and the tiles may show none
+            twin.stages.window.work = lambda *given: _with_an_object(window(*given))
             for index in range(3):  # the third is the first to chain two flows
                 result = twin.update(picture, index * 10**8)
             if regions:
@@ -156,3 +176,8 @@ class Labeler:
     def _start(self) -> None:
         self.stages = Stages(self.settings, self.encoder, self._classifier)
         self._indices = itertools.count()
+
+
+def _with_an_object(posteriors: F32) -> F32:
+    posteriors[len(posteriors) // 2] = np.arange(CLASS_COUNT) == OBJECT
+    return posteriors

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from skyground.arrays import U8
 from skyground.configs.settings import FlowSettings
 from skyground.stream.pipeline import evidence
 from skyground.stream.pipeline.flow import Flow, FlowTracker
 from skyground.stream.pipeline.picture import Picture
-
-if TYPE_CHECKING:
-    from skyground.stream.pipeline.key_frames import CarriedView
+from skyground.stream.pipeline.view import CarriedView
 
 _LONGEST_GAP_NS = 10**9  # from here on, flow cannot be trusted to bridge two frames
 _SHORTEST_GAP_NS = 10**6  # stamps any closer are repeated, or are a counter, and tell no frame rate
@@ -27,14 +24,14 @@ class Scene:
     flow: Flow | None  # back to the last frame; None where history starts again
     flows: Mapping[int, Flow]  # by lag; one that the history does not reach is absent
     abrupt: bool  # too changed to carry the encoder's view into
-    view: "CarriedView | None" = None  # the encoder's, once it has been carried here
+    view: CarriedView | None = None  # the encoder's, once it has been carried here
 
 
 class SceneTracker:
     """It knows nothing of the encoder or of segments, and so can run ahead of them."""
 
-    def __init__(self, settings: FlowSettings, with_lags: bool) -> None:
-        self._settings, self._with_lags = settings, with_lags
+    def __init__(self, settings: FlowSettings) -> None:
+        self._settings = settings
         self.reset()
 
     def reset(self) -> None:
@@ -55,7 +52,7 @@ class SceneTracker:
             # A blur can clear with little change in level, and the encoder's view of it must not be carried on.
             abrupt |= bool(((last == evidence.HIDDEN) & (grades == evidence.SEEN)).mean() > _ABRUPT_SHARE)
         self._grades = grades
-        return Scene(picture, grades, flow, self._flow.lagged() if self._with_lags else {}, abrupt)
+        return Scene(picture, grades, flow, self._flow.lagged(), abrupt)
 
     def _follow(self, picture: Picture, blank: bool) -> tuple[Flow | None, bool]:
         """The flow back to the last frame, which is None after a break, and whether the change was abrupt."""

@@ -96,6 +96,9 @@ class Segmenter:
             moments = self._settle(carried, len(last), channels, float(self._settings.inertia))
             partition = self._rebuild(carried, self._outgrown(moments), channels)
         self._last = self._identify(partition, last)
+        if scene.view:  # the sky's channel also held the kinds' tones
+            sums = self._last.sums
+            sums[:, COLOURS] = np.maximum(255 * self._last.areas - sums[:, COLOURS + 1 :].sum(axis=1), 0)
         return self._last
 
     def _identify(self, partition: _Partition, last: Segments | None) -> Segments:

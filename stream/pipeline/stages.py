@@ -6,15 +6,19 @@ from typing import Generic, ParamSpec, TypeVar
 
 from skyground.configs.settings import Settings
 from skyground.models.encoder import Encoder
+from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.models.trees.classifier import Classifier
-from skyground.models.trees.schema import MOTION_GROUPS
 from skyground.stream.pipeline.evidence import judge_segments
 from skyground.stream.pipeline.features.describe import describe
 from skyground.stream.pipeline.hierarchy import Hierarchy
 from skyground.stream.pipeline.key_frames import KeyFrames
+from skyground.stream.pipeline.kinds import KindTracker
+from skyground.stream.pipeline.moving import Motion
 from skyground.stream.pipeline.picture import prepare
+from skyground.stream.pipeline.ranging import Ranging
 from skyground.stream.pipeline.scene import SceneTracker
 from skyground.stream.pipeline.segmenter import Segmenter
+from skyground.stream.pipeline.tracker import Tracker
 from skyground.stream.pipeline.window import Window
 
 Inputs = ParamSpec("Inputs")
@@ -39,7 +43,8 @@ class Stages:
     """They share no state, so each may be on a different frame. Each starts afresh on a frame that has no flow."""
 
     def __init__(self, settings: Settings, encoder: Encoder | None, classifier: Classifier) -> None:
-        tracker = SceneTracker(settings.flow, with_lags=bool(set(MOTION_GROUPS) & set(classifier.groups)))
+        tracker = SceneTracker(settings.flow)
+        kinds = encoder.spec.kinds if encoder else CLASSES_AS_KINDS
         self.reset = tracker.reset
 
         self.picture = Stage(partial(prepare, settings=settings.picture))
@@ -51,6 +56,10 @@ class Stages:
         self.trees = Stage(classifier.posteriors)
         self.evidence = Stage(judge_segments)
         self.window = Stage(Window(settings.window).advance)
+        self.kinds = Stage(KindTracker(kinds).advance)
+        self.motion = Stage(Motion().advance)
+        self.things = Stage(Tracker(tuple(kinds)).advance)
+        self.scan = Stage(Ranging(settings.scan, kinds).advance)
 
     def watch(self, on_end: Callable[[str], None]) -> None:
         """`on_end` is called with each stage's name as it ends."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol, runtime_checkable
 
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.timing import NOMINAL_RATE
 
 
@@ -17,6 +18,7 @@ class Source(Protocol):
     drops: int = 0  # frames lost so far
     reconnects: int = 0
     trouble: str = ""  # why no frames come; empty while they do
+    calibration: Calibration = Calibration()  # what the source itself tells of its lens and mounting, as stored
 
     @property
     def damage(self) -> str:

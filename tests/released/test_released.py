@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from skyground import Labeler, Recording
-from skyground.configs.settings import Settings
+from skyground.configs.settings import DEPLOYMENT_TABLES, Settings
 from skyground.models.migration import from_format_1
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.wire import decode_result
@@ -51,5 +51,5 @@ def test_a_bundle_of_format_1_gets_every_setting_of_its_day(preset, interval, re
     settings = from_format_1(manifest)["settings"]
     assert (settings["key_frames"]["interval"], settings["window"]["recent"]) == (interval, recent)
     # A setting that is added later needs a value for these bundles too, or they would take the new default.
-    for table, names in Settings().model_dump(exclude={"runtime"}).items():
+    for table, names in Settings().model_dump(exclude=set(DEPLOYMENT_TABLES)).items():
         assert settings[table].keys() == names.keys()

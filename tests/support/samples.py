@@ -81,6 +81,8 @@ class PlainLabeler:
             segment_weights=np.array([[0, 255 * bgr.any(), 0, 0, 0]], np.uint8),
         )
 
+    calibration = None
+
     def update_all(self, frames):
         return ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
 

@@ -1,4 +1,4 @@
-"""A drive down a rendered street, with exact labels and flow. It is for the demo and for tests, never for training."""
+"""A drive down a rendered street, with exact labels and flow. It serves the demo, tests and `train-motion`."""
 
 import itertools
 import math
@@ -9,23 +9,30 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, U8
 from skyground.errors import SettingsError
 from skyground.kernels.image.rasterise import rasterise
-from skyground.models.classes import SKY
+from skyground.models.classes import GROUND, SKY
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.lens import Lens
+from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.sources.rendered.street import LENGTH, Street
-from skyground.stream.sources.source import Source
 
 NEAR = 0.2  # metres; nothing closer is drawn
 BEHIND = 16.0  # metres; the longest thing has left the picture when its near end is this far back
 HAZE = 420.0  # metres
 CROSSING_DEPTH, CROSSING_SPEED = 7.0, 5.0
+HEADROOM = 1.6  # metres; what is higher is no obstacle
+LEVEL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # takes the street's axes to ahead, left and up
 
 
-class RenderedDrive(Source):
-    """A recorded source, whose frames can also be had by their index, in any order.
+class RenderedDrive:
+    """Iterates like a recorded source. Any frame can also be had by its index, in any order.
 
     `count=None` never ends. `speed` is in metres a second, and 0 gives a still camera. Without `traffic` every
     car stands still. At frame `car_enters_at` a near car first shows at the right edge, and crosses the picture.
+    The camera is mounted as a calibration file says, and its pitch swings by up to `bumps_deg` each way.
     """
+
+    partial = False
 
     def __init__(
         self,
@@ -38,11 +45,17 @@ class RenderedDrive(Source):
         speed: float = 8.0,
         traffic: bool = True,
         car_enters_at: int | None = None,
+        height_m: float = 1.6,
+        pitch_deg: float = 0.0,
+        roll_deg: float = 0.0,
+        bumps_deg: float = 0.0,
     ) -> None:
         if min(width, height) < 1 or not 0 < rate < math.inf:
             raise SettingsError(f"a rendered drive needs a positive size and rate, not {width}x{height} at {rate}")
         self.width, self.height, self.rate, self.count = width, height, rate, count
         self._speed = speed
+        self._mounting, self._bumps = Mounting(height_m=height_m, pitch_deg=pitch_deg, roll_deg=roll_deg), bumps_deg
+        self._tilted = any((pitch_deg, roll_deg, bumps_deg))
         focal = max(0.85 * width, height)
         self._lens = np.array([[focal, 0, (width - 1) / 2], [0, focal, 0.55 * height - 0.5], [0, 0, 1]])
 
@@ -80,15 +93,45 @@ class RenderedDrive(Source):
     def flow(self, index: int, lag: int = 1) -> F32:
         """HxWx2: add it to a pixel of frame `index` to find where that surface was `lag` frames before."""
         _, seen, nearness = self._draw(index)
-        shift = (self._displacements(index - lag) - self._displacements(index)) @ self._lens.T
+        earlier = self._lens @ self._turn(index - lag)
+        shift = (self._displacements(index - lag) - self._displacements(index)) @ earlier.T
         pixels = np.dstack(np.meshgrid(np.arange(self.width), np.arange(self.height), [1]))
-        before = pixels + shift[seen] * nearness[..., None]
+        turn = earlier @ np.linalg.inv(self._lens @ self._turn(index))
+        before = (pixels @ turn.T if self._bumps else pixels) + shift[seen] * nearness[..., None]
         flow: F32 = (before[..., :2] / before[..., 2:] - pixels[..., :2]).astype(np.float32)
         return flow
 
+    @property
+    def calibration(self) -> Calibration:
+        """Exact, but for the bumps."""
+        (fx, _, cx), (_, fy, cy), _ = self._lens.tolist()
+        return Calibration(Lens(width=self.width, height=self.height, fx=fx, fy=fy, cx=cx, cy=cy), self._mounting)
+
+    def bump(self, index: int) -> float:
+        """Degrees further down than the calibration says: a slow dive, as in braking, and a quick bounce."""
+        phase = 2 * math.pi * index / self.rate
+        return self._bumps * (0.6 * math.sin(phase / 5) + 0.4 * math.sin(1.3 * phase))
+
+    def ranges(self, index: int, bearings: F32) -> F32:
+        """Metres to the nearest obstacle that shows in the picture, around each evenly spaced bearing; else +inf."""
+        _, seen, nearness = self._draw(index)
+        rows, columns = np.nonzero((self._labels[seen] != GROUND) & ~self._backdrop[seen] & (nearness > 0))
+        points = np.array([columns, rows, np.ones(len(rows))]) / nearness[rows, columns]
+        ahead, left, up = LEVEL @ np.linalg.inv(self._lens @ self._turn(index)) @ points
+        bins = np.rint((np.arctan2(left, ahead) - bearings[0]) / (bearings[1] - bearings[0])).astype(int)
+        counted = (bins >= 0) & (bins < len(bearings)) & (up + self._mounting.height_m < HEADROOM)
+        ranges = np.full(len(bearings), np.inf, np.float32)
+        np.minimum.at(ranges, bins[counted], np.hypot(ahead, left)[counted].astype(np.float32))
+        return ranges
+
+    def _turn(self, index: int) -> F64:
+        """3x3: takes a direction in the street to the camera's optical frame."""
+        pitch = self._mounting.pitch_deg + self.bump(index)
+        return np.asarray(self._mounting.model_copy(update={"pitch_deg": pitch}).axes.T @ LEVEL)
+
     def _camera(self, index: int) -> F64:
         travelled = self._speed * index / self.rate
-        return np.array([1.2 + 0.3 * math.sin(travelled / 9), -1.6, travelled])
+        return np.array([1.2 + 0.3 * math.sin(travelled / 9), -self._mounting.height_m, travelled])
 
     def _displacements(self, index: int) -> F64:
         """Nx3: what takes each rectangle from its place in the street to its place before the camera."""
@@ -100,14 +143,18 @@ class RenderedDrive(Source):
         laps = np.nan_to_num((self._anchors + displacements[:, 2] + BEHIND) // LENGTH)
         corners = self._corners + displacements - laps[:, None] * (0, 0, LENGTH)
 
-        # Every rectangle lies along the axes, so clamping its depth is the same as clipping it.
-        outlines = corners[..., None] + self._sides @ [[0, 1, 0, 1], [0, 0, 1, 1]]  # Nx3x4
-        farthest = outlines[:, 2].max(axis=1)
+        turn = self._turn(index)
+        corners, sides = corners @ turn.T, turn @ self._sides
+
+        # For a level camera every rectangle lies along the axes, so clamping its depth is the same as clipping it.
+        outlines = corners[..., None] + sides @ [[0, 1, 0, 1], [0, 0, 1, 1]]  # Nx3x4
+        farthest, clipped = outlines[:, 2].max(axis=1), outlines[:, 2].min(axis=1) < NEAR
         outlines[:, 2] = np.maximum(outlines[:, 2], NEAR)
         pixels = (self._lens @ outlines)[:, :2] / outlines[:, 2:]
         boxes = np.hstack([pixels.min(axis=2), pixels.max(axis=2) + 1]).clip(0, (self.width, self.height) * 2)
+        boxes[clipped & self._tilted] = 0, 0, self.width, self.height
 
-        project = self._lens @ np.dstack([self._sides, corners])
+        project = self._lens @ np.dstack([sides, corners])
         shown = np.flatnonzero((farthest > NEAR) & (np.abs(np.linalg.det(project)) > 1e-6))  # not edge on
         shown = shown[np.argsort(farthest[shown], kind="stable")]
         bgr, seen, nearness = rasterise(

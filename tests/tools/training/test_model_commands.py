@@ -89,7 +89,7 @@ def test_adapting_to_a_clip_says_when_it_is_no_better(cli, data, tmp_path):
     report = succeeded(cli("adapt", data / "video" / "images", "--out", tmp_path / "mine", *options))
     assert "model-labelled" in report
     assert "no better" in report
-    assert load_bundle(tmp_path / "mine").preset == "paper"
+    assert load_bundle(tmp_path / "mine").encoder is None
 
 
 def test_experiments_write_every_table_and_plot(cli, data, tmp_path):

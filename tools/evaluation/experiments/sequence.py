@@ -83,7 +83,7 @@ class SampledVideo:
     def carried_labels(self) -> Iterator[U8]:
         for seen, truth in zip(self.scenes, self.video.truths, strict=True):
             assert seen.view is not None
-            yield cv2.resize(seen.view.posteriors, truth.shape[::-1]).argmax(axis=2).astype(np.uint8)
+            yield cv2.resize(np.dstack(list(seen.view.posteriors)), truth.shape[::-1]).argmax(axis=2).astype(np.uint8)
 
 
 def window_lengths(report: Report, videos: dict[str, tuple[Bundle, SampledVideo]]) -> None:

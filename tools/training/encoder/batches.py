@@ -1,4 +1,4 @@
-"""Seeded batches of augmented pictures. Every batch has one shape, and the shapes vary."""
+"""Seeded batches of augmented views. Every batch has one shape, and the shapes vary."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from skyground.arrays import U8
-from skyground.models.training.augment import augment
+from skyground.models.training.augment import random_conditions
+from skyground.models.training.viewpoints import log_uniform, random_view
 from skyground.tools.training.encoder.crowding import crowd, find_cutouts, patch
 from skyground.tools.training.encoder.network import PATCH
+from skyground.tools.training.encoder.obstacles import scatter
+from skyground.tools.training.encoder.targets import TargetPicture, labels_of
 
-LabelledView = tuple[U8, U8]  # a BGR picture and its labels
-
-ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 2.4, 3.3)
-CROWDED_SHARE = 0.35
-PATCHED_SHARE = 0.2
+ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 2.4, 3.3)
+CROP_ASPECTS = (1.0, 1.0, 1.5, 2.0, 3.0)
+CROP_TOKENS = (36, 49, 49, 64, 90, 130)
+KEY_FRAME_TOKENS = 260  # a crop shows the picture at one to two times this scale
+CROP_SHARE = 0.25  # of batches, which then hold twice the pictures
+CROWDED_SHARE, PATCHED_SHARE, SCATTERED_SHARE = 0.3, 0.1, 0.3
 
 
 def size_for(tokens: int, aspect: float) -> tuple[int, int]:
@@ -34,7 +37,7 @@ def to_rgb(bgr: Tensor) -> Tensor:
 class Pool:
     """Pictures from one source, and how often it is drawn from, relative to the others."""
 
-    examples: Sequence[LabelledView]
+    pictures: Sequence[TargetPicture]
     weight: float
     gives_cutouts: bool = True
 
@@ -42,28 +45,36 @@ class Pool:
 class Batches:
     """Batch i depends on the seed and i alone, whichever thread makes it."""
 
-    def __init__(self, pools: Sequence[Pool], count: int, pictures: int, tokens: Sequence[int], seed: int) -> None:
-        self._pools, self._count, self._pictures, self._tokens, self._seed = pools, count, pictures, tokens, seed
+    def __init__(self, pools: Sequence[Pool], pictures: int, tokens: Sequence[int], seed: int) -> None:
+        self._pools, self._pictures, self._tokens, self._seed = pools, pictures, tokens, seed
         self._chances = np.array([pool.weight for pool in pools]) / sum(pool.weight for pool in pools)
-        self._cutouts = list(find_cutouts(each for pool in pools if pool.gives_cutouts for each in pool.examples))
-
-    def __len__(self) -> int:
-        return self._count
+        self._cutouts = list(find_cutouts(each for pool in pools if pool.gives_cutouts for each in pool.pictures))
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        """NxHxWx3 BGR, and NxHxW sets of kinds."""
         rng = np.random.default_rng([self._seed, index])
-        size = size_for(rng.choice(self._tokens), rng.choice(ASPECTS))
-        pictures, labels = zip(*(self._view(size, rng) for _ in range(self._pictures)), strict=True)
-        return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(labels))
+        if rng.random() < CROP_SHARE:
+            tokens = min(rng.choice(CROP_TOKENS), max(self._tokens))
+            size = size_for(tokens, rng.choice(CROP_ASPECTS))
+            shares = [tokens / KEY_FRAME_TOKENS / log_uniform(rng, 1, 4) for _ in range(2 * self._pictures)]
+            views = [self._view(size, rng, share) for share in shares]
+        else:
+            size = size_for(rng.choice(self._tokens), rng.choice(ASPECTS))
+            views = [self._view(size, rng) for _ in range(self._pictures)]
+        pictures, sets = map(np.stack, zip(*views, strict=True))
+        return torch.from_numpy(pictures), torch.from_numpy(sets.astype(np.int16))
 
-    def _draw(self, rng: np.random.Generator) -> LabelledView:
-        examples = self._pools[rng.choice(len(self._pools), p=self._chances)].examples
-        return examples[int(rng.integers(len(examples)))]
+    def _draw(self, rng: np.random.Generator) -> TargetPicture:
+        pictures = self._pools[rng.choice(len(self._pools), p=self._chances)].pictures
+        return pictures[int(rng.integers(len(pictures)))]
 
-    def _view(self, size: tuple[int, int], rng: np.random.Generator) -> LabelledView:
-        bgr, labels = self._draw(rng)
+    def _view(self, size: tuple[int, int], rng: np.random.Generator, share: float | None = None) -> TargetPicture:
+        bgr, sets = self._draw(rng)
         if rng.random() < PATCHED_SHARE:
-            bgr = patch(bgr, labels, self._draw(rng), rng)
+            bgr = patch(bgr, sets, self._draw(rng), rng)
         if rng.random() < CROWDED_SHARE:
-            bgr, labels = crowd(bgr, labels, self._cutouts, rng)
-        return augment(bgr, labels, rng, size)
+            bgr, sets = crowd(bgr, sets, self._cutouts, rng)
+        bgr, sets = random_view(bgr, labels_of(sets), sets, rng, size, share)
+        if rng.random() < SCATTERED_SHARE:
+            scatter(bgr, sets, self._draw(rng)[0], self._cutouts, rng)
+        return random_conditions(bgr, labels_of(sets), rng), sets

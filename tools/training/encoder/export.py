@@ -134,12 +134,15 @@ def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
     edges = _layer(graph, sized, decoder.stem)
     detail = _layer(graph, edges, decoder.fine_detail)
     planes = _layer(graph, graph.add("Concat", "middle", "tokens", axis=1), decoder.gather)
-    planes = _conv(graph, graph.add("Add", planes, _layer(graph, planes, decoder.context)), decoder.unfold)
+    scene = _conv(graph, graph.add("GlobalAveragePool", planes), decoder.scene)
+    context = _layer(graph, graph.add("Add", planes, scene), decoder.context)
+    planes = _conv(graph, graph.add("Add", planes, context), decoder.unfold)
     planes = graph.add("DepthToSpace", planes, blocksize=2, mode="CRD")
     planes = _layer(graph, graph.add("Add", planes, _layer(graph, detail, decoder.coarse_detail)), decoder.coarse)
     planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thin)), detail), decoder.fine)
-    planes = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
-    graph.add("Identity", _conv(graph, _layer(graph, planes, decoder.finest), decoder.classify), output="logits")
+    finest = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
+    correction = _conv(graph, _layer(graph, finest, decoder.finest), decoder.classify)
+    graph.add("Add", correction, _doubled(graph, _conv(graph, planes, decoder.classify_coarsely)), output="logits")
 
 
 def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
@@ -181,5 +184,5 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
 
     graph = Graph()
     _decode(graph, _picture(graph, network), network.decoder)
-    logits: Shapes = {"logits": (1, "classes", "logit_rows", "logit_columns")}
+    logits: Shapes = {"logits": (1, "kinds", "logit_rows", "logit_columns")}
     graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, logits)

@@ -2,22 +2,43 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from skyground.models.classes import CLASS_COUNT
-from skyground.tools.training.encoder.network import resize
+from skyground.models.kinds import SHIPPED_KINDS
+from skyground.tools.training.encoder.targets import ANY, kind_set
 
-CLASS_WEIGHTS = (1.0, 1.0, 1.0, 1.0, 2.0)  # a missed object costs a robot more than a false one
+# A missed person costs a robot more than a false one, and rare kinds would otherwise be given up.
+_WEIGHTS = {"person": 2.5, "vehicle": 1.5, "other": 1.5, "pole": 1.6, "fence": 1.5, "pavement": 1.5}
+_SMALL_THING_WEIGHT = 2.5  # more, for an obstacle of a few pixels
+_POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of them would cost more than the net
+
+_BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
+_KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
+CLASS_OF_KIND = functional.one_hot(torch.tensor(list(SHIPPED_KINDS.values())), CLASS_COUNT).float()  # Kx5
 
 
-def label_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross entropy and soft IoU, over the pixels that have one of the five classes."""
-    truth = labels[:, None] == torch.arange(CLASS_COUNT)[:, None, None]
-    known = labels[:, None] < CLASS_COUNT
-    log_posteriors = resize(logits.contiguous(), labels.shape[1:]).log_softmax(1)
-    posteriors, pixels = log_posteriors.exp(), (0, 2, 3)
-    areas, class_weights = truth.sum(pixels), torch.tensor(CLASS_WEIGHTS)
-    entropy = -((log_posteriors * truth).sum(pixels) * class_weights).sum() / (areas * class_weights).sum().clamp(min=1)
-    overlap = (posteriors * truth).sum(pixels)
-    iou = (overlap + 1) / ((posteriors * known).sum(pixels) + areas - overlap + 1)
-    loss: Tensor = entropy + 0.5 * (1 - iou.mean())
-    return loss
+def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
+    """Minus the log of the summed posterior of the allowed kinds, and the soft IoU of kinds and of classes."""
+    lying = (sets == kind_set(["other"])).float()
+    crowding = functional.interpolate(functional.avg_pool2d(lying[:, None], 16, ceil_mode=True), sets.shape[1:])[:, 0]
+    small = (lying * (1 - 2 * crowding).clamp(min=0)).flatten()
+    points = torch.randint(sets.numel(), (min(_POINTS, sets.numel()),))
+    points = points[sets.flatten()[points] != ANY]
+    scores = logits.permute(0, 2, 3, 1).reshape(sets.numel(), -1).index_select(0, points).float().log_softmax(1)
+    allowed = scores.masked_fill(sets.flatten()[points, None] & _BITS == 0, -1e4)
+    posteriors, truth = scores.exp(), allowed.detach().softmax(1)  # within a set, the net's own choice stands
+    weights = truth @ _KIND_WEIGHTS * (1 + _SMALL_THING_WEIGHT * small[points])
+    entropy = -(weights * allowed.logsumexp(1)).sum() / weights.sum().clamp(min=1)
+    return (
+        entropy
+        + 0.5 * _iou_loss(posteriors, truth)
+        + 0.5 * _iou_loss(posteriors @ CLASS_OF_KIND, truth @ CLASS_OF_KIND)
+    )
+
+
+def _iou_loss(posteriors: Tensor, truth: Tensor) -> Tensor:
+    """Over the columns that the batch holds."""
+    overlap, areas = (posteriors * truth).sum(0), truth.sum(0)
+    present = areas / (areas + 10)
+    return (present * (1 - overlap / (posteriors.sum(0) + areas - overlap + 1))).sum() / present.sum().clamp(min=1)

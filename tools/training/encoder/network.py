@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skyground.models.classes import CLASS_COUNT
+from skyground.models.kinds import SHIPPED_KINDS
 
 PATCH = 14  # pixels a token, each way
 LOGIT_SCALE = 8  # logits a token, each way
@@ -59,25 +59,30 @@ class Decoder(nn.Module):
         self.stem = Layer(3, width // 2, stride=2)
         self.fine_detail = Layer(width // 2, width, stride=2)
         self.coarse_detail = Layer(width, 2 * width, stride=2)
-        self.gather = Layer(2 * token_width, 4 * width, kernel=1)
-        self.context = Layer(4 * width, 4 * width)
-        self.unfold = nn.Conv2d(4 * width, 8 * width, 1)
+        self.gather = Layer(2 * token_width, 6 * width, kernel=1)
+        self.scene = nn.Conv2d(6 * width, 6 * width, 1)
+        self.context = Layer(6 * width, 6 * width)
+        self.unfold = nn.Conv2d(6 * width, 8 * width, 1)
         self.coarse = Layer(2 * width, 2 * width)
         self.thin = nn.Conv2d(2 * width, width, 1)
         self.fine = Layer(width, width)
         self.thinnest = nn.Conv2d(width, width // 2, 1)
         self.finest = Layer(width // 2, width // 2)
-        self.classify = nn.Conv2d(width // 2, CLASS_COUNT, 1)
+        self.classify = nn.Conv2d(width // 2, len(SHIPPED_KINDS), 1)
+        self.classify_coarsely = nn.Conv2d(width, len(SHIPPED_KINDS), 1)
 
     def forward(self, picture: Tensor, middle: Tensor, last: Tensor) -> Tensor:
         rows, columns = last.shape[2:]
         edges = self.stem(resize(picture, (2 * LOGIT_SCALE * rows, 2 * LOGIT_SCALE * columns)))
         detail = self.fine_detail(edges)
         planes = self.gather(torch.cat([middle, last], 1))
-        planes = functional.pixel_shuffle(self.unfold(planes + self.context(planes)), 2)
+        context = self.context(planes + self.scene(planes.mean((2, 3), keepdim=True)))
+        planes = functional.pixel_shuffle(self.unfold(planes + context), 2)
         planes = self.thin(self.coarse(planes + self.coarse_detail(detail)))
-        planes = self.thinnest(self.fine(resize(planes, detail.shape[2:]) + detail))
-        logits: Tensor = self.classify(self.finest(resize(planes, edges.shape[2:]) + edges))
+        planes = self.fine(resize(planes, detail.shape[2:]) + detail)
+        # The finest planes are too few to tell every kind apart, so they only correct the coarser logits.
+        finest = self.finest(resize(self.thinnest(planes), edges.shape[2:]) + edges)
+        logits: Tensor = self.classify(finest) + resize(self.classify_coarsely(planes), edges.shape[2:])
         return logits
 
 

@@ -1,0 +1,1 @@
+"""Kernels that turn pixels into motion, things and metres."""

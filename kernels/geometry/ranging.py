@@ -1,0 +1,187 @@
+"""Walking out along each bearing to the first obstacle.
+
+A walk is the line of pixels that lie in one bearing's upright plane, from the nearest ground upward. An angle is a
+depression below the horizon, in radians. A nearness is its tangent: the camera's height over the range.
+"""
+
+import math
+
+import numpy as np
+
+from skyground.arrays import F32, F64, I32, I64, U8, U32, Bool
+from skyground.kernels.jit import inline, kernel
+
+CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a walk; a THING blocks, and may stand on legs
+_STEEPEST = 1.55
+_CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
+_LATEST_START = 3.0  # a walk whose first ground is this many times farther than most walks' has missed too much
+
+
+@inline
+def _edge(lab: U8, walk: U32, first: int, at: int, last: int) -> float:
+    """Where the colour changes most within two steps of `at`, in steps. A segment's edge is only good to a pixel."""
+    total = moment = 0.0
+    for step in range(max(at - 2, first + 1), min(at + 2, last)):
+        change = 0.0
+        for channel in range(3):
+            change += (float(lab[walk[step], channel]) - float(lab[walk[step - 1], channel])) ** 2
+        change += 200.0 * (step == at)  # with no edge to see, the segment's stands
+        total += change
+        moment += change * (step - 0.5)
+    return moment / total if total else at - 0.5
+
+
+@kernel
+def assign_roles(posteriors: F32, thing: int, blocks: Bool, unknown: Bool, body: Bool) -> U8:
+    """Of each segment. One that blocks is a THING if its likeliest class is `thing`."""
+    roles = np.full(len(blocks), CLEAR, np.uint8)
+    for row in range(len(roles)):
+        if body[row] or unknown[row]:
+            roles[row] = BODY if body[row] else UNKNOWN
+        elif blocks[row]:
+            roles[row] = THING if posteriors[row].argmax() == thing else BLOCKED
+    return roles
+
+
+@kernel
+def walk_out(walks: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, F64]:
+    """What ended each walk, and 4xW nearnesses: of its first ground, its end, its first thing, and its last step.
+
+    walks:  WxS indices into `segments` and `lab`, which are flattened
+    spans:  Wx2, the first step that is in the picture and the one after the last
+    angles: S, evenly spaced and falling, to which each walk's `tilts` is added
+
+    What a walk lacks is NaN. One that is ended at its first step has the same first two. One that leaves the picture
+    ends CLEAR.
+    """
+    ends, found = np.full(len(walks), BODY, np.uint8), np.full((4, len(walks)), np.nan)
+    pace = angles[0] - angles[1]
+    close_by = int((angles[0] - _CLOSE_BY) / pace)
+    for w in range(len(walks)):
+        walk, first, last = walks[w], int(spans[w, 0]), int(spans[w, 1])
+        found[3, w] = angles[max(last - 1, 0)]
+        while first < last and roles[segments[walk[first]]] == BODY:
+            first += 1
+        if first == last:
+            continue
+        at, strides_end = first, min(last, close_by) - 2
+        while at < strides_end and roles[segments[walk[np.uint64(at)]]] == CLEAR:
+            at += 2
+        at = max(at - 1, first)
+        while at < last and roles[segments[walk[np.uint64(at)]]] == CLEAR:
+            at += 1
+        ends[w] = roles[segments[walk[at]]] if at < last else CLEAR
+        found[0, w], found[1, w] = angles[first], angles[min(at, last - 1)]
+        for step in range(at, last, 2):
+            if roles[segments[walk[step]]] == THING:
+                found[2, w] = angles[step]
+                break
+        if first < at < last:
+            found[1, w] = angles[0] - pace * _edge(lab, walk, first, at, last)
+    for row in range(4):
+        for w in range(len(walks)):
+            angle = found[row, w] + tilts[w]
+            found[row, w] = math.tan(_STEEPEST if angle > _STEEPEST else angle)
+    return ends, found
+
+
+@kernel
+def close_gaps(nearness: F64, footed: Bool, things: F64, pace: float, span: float, clearance: float) -> F64:
+    """Joins the feet of a thing by straight lines, under its body: a car's wheels, or a person's legs.
+
+    nearness: W, of each walk's end; walks are `pace` radians apart
+    footed:   W, whether a thing ended it
+    things:   W, the nearness of the ground behind the lowest thing on it, or NaN
+    `span`, the most between two feet, and `clearance`, the most under a body, are in camera heights.
+    """
+    closed = nearness.copy()
+    for left in range(len(nearness)):
+        if not footed[left] or nearness[left] <= 0:
+            continue
+        near, right, steepest = 1 / nearness[left], left, -np.inf
+        for other in range(left + 1, len(nearness)):
+            apart = (other - left) * pace * near
+            if apart > span or not 1 - things[other] * near < clearance:
+                break
+            slope = (nearness[other] - nearness[left]) / (other - left)
+            joins = footed[other] and nearness[other] > 0 and slope > steepest
+            if joins and apart**2 + (1 / nearness[other] - near) ** 2 < span**2:
+                right, steepest = other, slope
+        for between in range(left + 1, right):
+            line = nearness[left] + steepest * (between - left)
+            if 1 - things[between] / line < clearance:
+                closed[between] = max(closed[between], line)
+    return closed
+
+
+@kernel
+def carry_overhangs(nearness: F64, footed: Bool, things: F64, pace: float, reach: float, clearance: float) -> F64:
+    """Carries an outer foot's range up to `reach` aside, under a bumper that a low camera sees far beneath.
+
+    The range must jump beside the foot, as it does not along a side that runs into the distance. See `close_gaps`.
+    """
+    carried = nearness.copy()
+    for foot in range(len(nearness)):
+        if not footed[foot] or nearness[foot] <= 0:
+            continue
+        steps = int(min(reach * nearness[foot], 0.5) / pace)
+        for side in (-1, 1):
+            beside = min(max(foot + side * max(steps // 5, 2), 0), len(nearness) - 1)
+            if nearness[beside] < 0.8 * nearness[foot]:
+                for other in range(foot + side, min(max(foot + side * (steps + 1), -1), len(nearness)), side):
+                    if not 1 - things[other] / nearness[foot] < clearance:
+                        break
+                    carried[other] = max(carried[other], nearness[foot])
+    return carried
+
+
+@kernel
+def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, group: int) -> tuple[F32, float, float]:
+    """A scan's ranges, each of `group` walks, and its least and greatest. `joined` takes the place of their ends.
+
+    It reaches no farther than the nearness `least`, nor than the middle half of the walks all do.
+    """
+    first, count = found[0], len(ends)
+    for w in range(count // 4, count - count // 4):
+        least = max(least, found[3, w])
+    ranges, in_view = np.full(count // group, np.nan, np.float32), first[first > least]
+    if not len(in_view):
+        return ranges, 0.0, height / least
+    nearest, latest = in_view.max(), max(least, np.median(in_view) / _LATEST_START)
+    for bearing in range(len(ranges)):
+        metres, unseen = math.inf, False
+        for w in range(bearing * group, (bearing + 1) * group):
+            at_once = first[w] == found[1, w] and ends[w] != CLEAR
+            cut_short = (ends[w] == CLEAR or ends[w] == BODY) and found[1, w] > least and joined[w] <= found[1, w]
+            if cut_short or not first[w] > latest or (at_once and ends[w] == UNKNOWN):
+                unseen = True
+            elif at_once:
+                metres = -math.inf
+            elif joined[w] > least:  # ground that is clear up to something unknown ends there too
+                metres = min(metres, height / min(joined[w], nearest))
+        if metres < math.inf or not unseen:
+            ranges[bearing] = metres
+    return ranges, height / nearest, height / least
+
+
+@kernel
+def find_foot(segments: I32, rows: I64, box: I64, directions: F32) -> tuple[float, float]:
+    """The middle bearing of the lower part, and the greatest angle, of the pixels of `rows` in `box`.
+
+    Where it has none, the whole box counts. `directions` is hxwx2: each pixel's bearing and angle, or NaN.
+    """
+    member = np.zeros(rows.max() + 2 if len(rows) else 1, np.bool_)
+    member[rows] = True
+    feet = np.full((box[2] - box[0], 2), -np.inf)  # of each column
+    for whole in (False, True):
+        for x in range(box[0], box[2]):
+            for y in range(box[3] - 1, box[1] - 1, -1):
+                if (whole or member[min(segments[y, x], len(member) - 1)]) and not math.isnan(directions[y, x, 1]):
+                    feet[x - box[0], 0], feet[x - box[0], 1] = directions[y, x, 0], directions[y, x, 1]
+                    break
+        lowest = feet[:, 1].max()
+        if lowest > -math.inf:
+            # Cars that overlap in the picture may be one thing, whose middle is then on open road.
+            bearings = feet[:, 0][feet[:, 1] >= lowest - 0.3 * abs(lowest)]
+            return (bearings.min() + bearings.max()) / 2, lowest
+    return math.nan, math.nan

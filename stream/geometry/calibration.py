@@ -1,0 +1,137 @@
+"""What turns pixels into metres, and the file that holds it."""
+
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import StrictFloat
+
+from skyground.arrays import F64
+from skyground.configs.loading import Section, read_toml, validate
+from skyground.errors import SettingsError
+from skyground.stream.geometry.camera_info import load_camera_info
+from skyground.stream.geometry.lens import DistortionModel, Lens, check_fov
+from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.result import IDENTITY, Transform
+
+_LEAST_DEPRESSION = math.radians(3)  # of the picture's lower edge, which is then 19 camera heights away
+_MOUNTING_KEYS = Mounting.model_fields.keys() - {"stored"}
+_LENS_KEYS = Lens.model_fields.keys() - {"stored"}
+
+
+class FieldOfView(Section):
+    """An ideal lens, for an upright frame of any shape."""
+
+    fov_deg: StrictFloat  # from the left edge to the right
+    distortion_model: DistortionModel = "plumb_bob"
+
+
+class _CameraInfoFile(Section):
+    camera_info: str
+    rectified: bool = False
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A whole calibration, for upright frames of one size."""
+
+    lens: Lens
+    mounting: Mounting
+
+    def pixels(self, ground: F64) -> F64:
+        """...x2 pixels of ...x2 points on the ground, in metres ahead and left. NaN where the lens does not reach."""
+        below = np.full((*ground.shape[:-1], 1), -self.mounting.height_m)
+        return self.lens.pixels(np.concatenate([ground, below], axis=-1) @ self.mounting.axes)
+
+    def rays(self, pixels: F64) -> F64:
+        """...x3 unit rays in the level frame."""
+        return self.lens.rays(pixels) @ self.mounting.axes.T
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Either half may be missing, until `completed` takes it from a bag or a topic."""
+
+    lens: Lens | FieldOfView | None = None
+    mounting: Mounting | None = None
+
+    def completed(self, lens: Lens | None = None, mounting: Mounting | None = None) -> "Calibration":
+        """What it has already stands."""
+        return Calibration(self.lens or lens, self.mounting or mounting)
+
+    def upright(self, transform: Transform) -> "Calibration":
+        """Turns what came from ROS, which describes the stored frame, as a frame with this `transform` was turned."""
+        lens = self.lens.upright(transform) if isinstance(self.lens, Lens) else self.lens
+        return replace(self, lens=lens, mounting=self.mounting and self.mounting.upright(transform))
+
+    def lens_for(self, width: int, height: int) -> Lens:
+        """For upright frames of this size."""
+        if self.lens is None:
+            raise SettingsError("the calibration has no lens, and no CameraInfo came; add fov_deg or camera_info to it")
+        if isinstance(self.lens, FieldOfView):
+            return Lens.from_fov(self.lens.fov_deg, width, height, self.lens.distortion_model)
+        self.lens.check_shape(width, height)
+        return self.lens.resized(width, height)
+
+    def camera(self, width: int, height: int) -> Camera:
+        """For upright frames of this size. It refuses another shape, a missing half, and a view with no ground."""
+        if self.mounting is None:
+            raise SettingsError("the calibration has no height_m and pitch_deg; `skyground calibrate` finds the pitch")
+        camera = Camera(self.lens_for(width, height), self.mounting.upright(IDENTITY))
+        middle = np.stack([np.full(64, camera.lens.cx), np.linspace(0, height - 1, 64)], axis=1)
+        if not (camera.rays(middle)[:, 2] < -math.sin(_LEAST_DEPRESSION)).any():
+            raise SettingsError(f"no ground is in view at pitch_deg = {self.mounting.pitch_deg:g}; down is positive")
+        return camera
+
+
+def load_calibration(path: Path | str) -> Calibration:
+    """The file's own numbers describe the upright frame. A `camera_info` that it names describes the stored one."""
+    path = Path(path)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return Calibration(load_camera_info(path))
+    values = read_toml(path)
+    known = _MOUNTING_KEYS | _LENS_KEYS | FieldOfView.model_fields.keys() | _CameraInfoFile.model_fields.keys()
+    if unknown := [name for name in values if name not in known]:
+        raise SettingsError(f"{path}: {unknown[0]!r} is no setting; a calibration has {', '.join(sorted(known))}")
+    if not values:
+        raise SettingsError(f"{path} is empty; `skyground calibrate` writes a calibration")
+    placed = {name: values.pop(name) for name in _MOUNTING_KEYS & values.keys()}
+    calibration = Calibration(_read_lens(values, path), validate(Mounting, placed, path) if placed else None)
+    if isinstance(lens := calibration.lens, Lens) and calibration.mounting and not lens.stored:
+        try:
+            calibration.camera(lens.width, lens.height)
+        except SettingsError as error:
+            raise SettingsError(f"{path}: {error}") from None
+    return calibration
+
+
+def _read_lens(values: dict[str, Any], path: Path) -> Lens | FieldOfView | None:
+    if len(ways := [name for name in ("fx", "fov_deg", "camera_info") if name in values]) > 1:
+        raise SettingsError(f"{path}: give either {ways[0]} or {ways[1]}, not both")
+    if "camera_info" in values:
+        named = validate(_CameraInfoFile, values, f"{path}, beside camera_info")
+        return load_camera_info(path.parent / Path(named.camera_info).expanduser(), named.rectified)
+    if "fov_deg" not in values:
+        return validate(Lens, values, path) if values else None
+    size = [values.pop(name) for name in ("width", "height") if name in values]
+    view = validate(FieldOfView, values, f"{path}, beside fov_deg")
+    check_fov(view.fov_deg, view.distortion_model)
+    if not size:
+        return view
+    if len(size) < 2 or not all(type(side) is int and side > 0 for side in size):
+        raise SettingsError(f"{path}: give both width and height, in whole pixels, or neither")
+    return Lens.from_fov(view.fov_deg, size[0], size[1], view.distortion_model)
+
+
+def as_toml(camera: Camera) -> str:
+    """The text of a file that `load_calibration` reads."""
+    values = camera.lens.model_dump(exclude_defaults=True) | camera.mounting.model_dump()
+    del values["stored"]
+    lines = [
+        f"{name} = {json.dumps(round(value, 3) if isinstance(value, float) else value)}"
+        for name, value in values.items()
+    ]
+    return "\n".join(["# For the upright frame. Pitch is positive down; roll, right side down.", *lines, ""])

@@ -1,0 +1,15 @@
+"""A thing in one frame. It needs no library, since subscribers hold it too."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Thing:
+    id: int  # lasts from frame to frame, and is never used again
+    kind: str
+    confidence: float  # that it is an object
+    moving: float  # the probability that it moves over the ground; NaN until there is history
+    box: tuple[
+        int, int, int, int
+    ]  # left, top, right, bottom, in the upright frame's pixels; the last two lie outside it
+    position: tuple[float, float] | None = None  # metres forward and left of the camera's foot

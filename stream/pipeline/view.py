@@ -1,0 +1,67 @@
+"""What the encoder has seen, as the later stages take it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, U8, U64
+from skyground.kernels.segments.boundaries import CHANNELS, COLOURS
+from skyground.models.classes import CLASS_COUNT, SKY
+from skyground.models.kinds import Kinds
+from skyground.models.scaling import resize
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom, on the flow grid
+
+_TONES = (0, 0.6, 0.3, 0.15, 0.45)  # of a class's kinds in turn; the first two lie furthest apart
+
+
+@dataclass(frozen=True, eq=False)
+class FreshPass:
+    """A pass that comes into use on this frame."""
+
+    kinds: F32  # Kxhxw posteriors
+    box: Box  # what they cover, in the frame that the encoder saw
+    flow: F32  # back to that frame
+
+
+@dataclass(frozen=True, eq=False)
+class CarriedView:
+    """On the present frame's flow grid."""
+
+    channels: U64  # hxw, of eight bytes each: the Lab that the encoder saw, and the five planes of `class_planes`
+    staleness: F32  # three planes: Lab mismatch, change in lightness, and 1 if outside the key frame
+    age_frames: int
+    age_seconds: float
+    fresh: tuple[FreshPass, ...] = ()
+
+    @property
+    def planes(self) -> U8:
+        """hxwx5, from 0 to 255."""
+        return self.channels.view(np.uint8).reshape(*self.channels.shape, CHANNELS)[..., COLOURS:]
+
+    @property
+    def posteriors(self) -> F32:
+        """5xhxw."""
+        posteriors = self.planes.transpose(2, 0, 1).astype(np.float32, order="C") / np.float32(255)
+        posteriors[SKY] = np.maximum(1 - posteriors[SKY + 1 :].sum(axis=0), 0)
+        return posteriors
+
+
+def class_planes(posteriors: F32, kinds: Kinds, size: tuple[int, int]) -> F32:
+    """5xhxw class posteriors of `size`, from those of `kinds`.
+
+    The sky's is what the others leave, so its plane also carries a tone for each kind. That is what parts the segments
+    of a road from those of its pavement, at no cost a frame.
+    """
+    planes, ranks = np.zeros((CLASS_COUNT, *posteriors.shape[1:]), np.float32), [0] * CLASS_COUNT
+    for posterior, label in zip(posteriors, kinds.values(), strict=True):
+        planes[label] += posterior
+        if label != SKY and (tone := _TONES[ranks[label] % len(_TONES)]):
+            planes[SKY] += np.float32(tone) * posterior
+        ranks[label] += 1
+    return np.array([resize(plane, size) for plane in planes])
+
+
+def pack(lab: U8, planes: F32) -> U64:
+    return np.asarray(cv2.merge([lab, *np.rint(255 * planes).astype(np.uint8)])).view(np.uint64)[..., 0]

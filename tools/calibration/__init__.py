@@ -1,0 +1,1 @@
+"""Finding how a camera is mounted from a short drive."""

@@ -1,0 +1,1 @@
+"""The recipe for the trees that tell what moves."""
