@@ -2,6 +2,7 @@
 
 import base64
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skyground.arrays import U8
+from skyground.models.kinds import kind_palette
 from skyground.stream.result import Result
 
 LONGEST_SIDE = 1280
@@ -21,6 +23,12 @@ def shown_size(width: int, height: int) -> tuple[int, int]:
 
 def pack(values: NDArray[Any], dtype: str) -> str:
     return base64.b64encode(zlib.compress(np.ascontiguousarray(values, dtype).data, 1)).decode()
+
+
+def describe_kinds(names: Sequence[str], classes: Sequence[int]) -> list[dict[str, Any]]:
+    """By kind id: the name, the class as `label`, and the RGB colour."""
+    colours = kind_palette(names).tolist()
+    return [{"name": name, "label": int(classes[kind]), "colour": colours[kind]} for kind, name in enumerate(names)]
 
 
 def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
@@ -38,6 +46,9 @@ def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
         "segments": pack(result.segment_map, "<u2"),
         "ids": pack(result.segment_ids, "<i8"),
         "weights": pack(result.segment_weights, "u1"),
+        "kinds": describe_kinds(result.kind_names, result.kind_classes),
+        "segmentKinds": pack(result.segment_kinds, "u1"),
+        "confidence": pack(result.segment_kind_confidence, "<f4"),
         "levels": [
             {"height": height, "regions": pack(regions, "<i4")} for height, regions in sorted(result.regions.items())
         ],

@@ -30,18 +30,21 @@ export function colourCells(cells, columns, colours, canvas = document.createEle
 
 export class Snapshot {
   static async decode(message) {
-    const [picture, segments, ids, weights, ...regions] = await Promise.all([
+    const [picture, segments, ids, weights, segmentKinds, confidence, ...regions] = await Promise.all([
       message.picture && createImageBitmap(fromBase64(message.picture)),
       unpack(message.segments, Uint16Array),
       unpack(message.ids, BigInt64Array),
       unpack(message.weights, Uint8Array),
+      unpack(message.segmentKinds, Uint8Array),
+      unpack(message.confidence, Float32Array),
       ...message.levels.map((level) => unpack(level.regions, Int32Array)),
     ]);
     const levels = [
       { name: "base", regions: Int32Array.from(ids.keys()) },
       ...message.levels.map((level, at) => ({ name: String(level.height), regions: regions[at] })),
     ];
-    return Object.assign(new Snapshot(), message, { picture, segments, ids, weights, levels, outlines: new Map() });
+    const arrays = { segments, ids, weights, segmentKinds, confidence };
+    return Object.assign(new Snapshot(), message, arrays, { picture, levels, outlines: new Map() });
   }
 
   /** The segment at a point given as fractions of the picture's sides, or null outside it. */
@@ -55,6 +58,11 @@ export class Snapshot {
     const weights = [...this.weights.subarray(segment * classes.length, (segment + 1) * classes.length)];
     const total = weights.reduce((sum, weight) => sum + weight);
     return total ? weights.map((weight) => weight / total) : null;
+  }
+
+  /** The segment's entry in `kinds`, as {name, label, colour}, or null where there is no evidence. */
+  kind(segment) {
+    return this.kinds[this.segmentKinds[segment]] ?? null;
   }
 
   regions(level) {
