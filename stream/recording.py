@@ -77,6 +77,7 @@ class Recording:
         try:
             self.model: str = opening["model"]
             self.settings: dict[str, Any] = json.loads(opening["settings"])
+            self.sources: dict[str, Any] = json.loads(opening.get("sources", "{}"))  # by camera, if not live
             self.notes: dict[str, Any] = json.loads(closing.get("notes", "{}"))  # what `batch` knows of the drive
             self._least_lag, self._most_lag = map(int, contents.lags.span or json.loads(closing.get("lags", "[0, 0]")))
         except (KeyError, ValueError, TypeError) as error:

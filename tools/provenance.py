@@ -1,0 +1,129 @@
+"""What a recording notes of each camera's source, and the way back to that source's pictures."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from skyground.errors import InputError
+from skyground.models.picture_files import list_pictures
+from skyground.stream.frame import Frame
+from skyground.stream.recording import Recording
+from skyground.stream.result import Result
+from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files
+from skyground.stream.sources.files.timestamps import find_timestamps
+from skyground.stream.sources.recorded import is_bag, open_recorded
+from skyground.stream.timing import NOMINAL_RATE
+
+_SAMPLES, _SAMPLE_BYTES = 64, 4096
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: Path
+    fingerprint: str
+    options: dict[str, Any]  # of `open_recorded`
+    by_dates: bool = False  # the fingerprint is of file dates, which is all that batches of 0.1 noted
+
+    def locate(self, places: Sequence[Path] = ()) -> Path:
+        """Where the source is, unchanged. A place is the source itself, or a folder that took over part of its path."""
+        tails = [Path(*self.path.parts[depth:]) for depth in range(1, len(self.path.parts) + 1)]
+        paths = [self.path, *(place / tail for place in places for tail in tails)]
+        fingerprint = date_fingerprint if self.by_dates else content_fingerprint
+        namesakes = []
+        for path in paths:
+            with suppress(OSError):
+                if path.exists() and fingerprint(path) == self.fingerprint:
+                    return path
+                if path.exists() and (path.name == self.path.name or path.is_file()):
+                    namesakes.append(path)
+        if not namesakes:
+            raise InputError(f"the source {self.path} is gone or cannot be read; say where it is now with --source")
+        doubt = ", or was copied without its name and date" * self.by_dates
+        if namesakes[-1] == self.path:
+            raise InputError(f"the source {self.path} has changed since it was labelled{doubt}; label it again")
+        raise InputError(f"{namesakes[-1]} is not the {self.path} that was labelled{doubt}")
+
+
+def source_note(path: Path, **options: Any) -> dict[str, Any]:
+    """What a recording keeps of a source that `open_recorded(path, **options)` reads."""
+    given = {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in options.items()}
+    return {"path": str(path.resolve()), "fingerprint": content_fingerprint(path), "options": given}
+
+
+def origin_of(recording: Recording, camera: str) -> Origin:
+    try:
+        if note := recording.sources.get(camera):
+            return Origin(Path(note["path"]), note["fingerprint"], dict(note["options"]))
+        if job := recording.notes.get("job"):
+            return Origin(Path(recording.notes["summary"]["drive"]), job["source"], job, by_dates=True)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{recording.path}: its note of the source is damaged") from error
+    raise InputError(f"{recording.path} names no source: its camera was live, or `run` of Skyground 0.1 recorded it")
+
+
+class Footage:
+    """The frames that one camera's results were made from. Going back reads the source again from its start."""
+
+    def __init__(self, recording: Recording, camera: str, places: Sequence[Path] = ()) -> None:
+        origin = origin_of(recording, camera)
+        self.path = origin.locate(places)
+        self._options = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
+        self._options["rotate"] = origin.options.get("rotate") or 0
+        if origin.options.get("timestamps"):  # results bring their own stamps, so that file may be gone
+            self._options["fps"] = NOMINAL_RATE
+        self._resources = ExitStack()
+        self._open()
+
+    def frame(self, result: Result) -> Frame:
+        if self._last and self._last.index > result.index:
+            self._open()
+        self._source.not_before = result.index
+        if not self._last or self._last.index < result.index:
+            self._last = next((frame for frame in self._frames if frame.index >= result.index), self._last)
+        frame = self._last
+        if not frame or (frame.index, *frame.bgr.shape[:2]) != (result.index, result.height, result.width):
+            raise InputError(f"{self.path} has no frame {result.index} like the one that was labelled; label it again")
+        return replace(frame, stamp_ns=result.stamp_ns, clock=result.clock)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> "Footage":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _open(self) -> None:
+        self.close()
+        self._source = self._resources.enter_context(open_recorded(self.path, **self._options))
+        self._frames: Iterator[Frame] = iter(self._source)
+        self._last: Frame | None = None
+
+
+def content_fingerprint(path: Path) -> str:
+    """Of every file's size and of samples of the bytes: quick for any drive, and the same after a move or a copy."""
+    files = [path] if not path.is_dir() else storage_files(path) if is_bag(path) else list_pictures(path)
+    sizes = [file.stat().st_size if file.is_file() else 0 for file in files]  # a pipe must not be read
+    digest = hashlib.sha256(repr(sizes).encode())
+    stored = [(file, size) for file, size in zip(files, sizes, strict=True) if size]
+    for sample in range(_SAMPLES if stored else 0):
+        number, part = divmod((2 * sample + 1) * len(stored), 2 * _SAMPLES)
+        file, size = stored[number]
+        with suppress(PermissionError), file.open("rb") as data:  # labelling passes over such a picture too
+            data.seek(max(size - _SAMPLE_BYTES, 0) * part // (2 * _SAMPLES))
+            digest.update(data.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:16]
+
+
+def date_fingerprint(path: Path) -> str:
+    """Of names, sizes and dates. It changes when any file is written, such as when an upload completes."""
+    files = [path]
+    if path.is_dir():
+        parts = storage_files(path) if is_ros2_folder(path) else list_pictures(path)
+        files = [*parts, *filter(None, [find_timestamps(path)])]
+    facts = [(file.name, file.stat().st_size, int(file.stat().st_mtime)) for file in files if file.exists()]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
