@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from skyground.arrays import U8, U16
 from skyground.errors import StreamError
-from skyground.models.classes import CLASS_COUNT
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Clock, Result
 from skyground.stream.transport.status import STATES, Status
 
@@ -28,6 +30,8 @@ WAIT_FOR_ME = b"wait-for-me\0"
 MAX_MESSAGE_BYTES = 8 << 20
 MAX_MAP_CELLS = 1 << 22
 MAX_SEGMENTS = 1 << 16
+MAX_KINDS = 255
+MAX_BEARINGS = 1 << 14
 MAX_FRAME_SIDE = 1 << 15
 MAX_FRAME_PIXELS = 1 << 27
 MAX_ENTRIES = 256  # in one msgpack array or map, and of arrays and maps in one message
@@ -43,6 +47,20 @@ _ARRAY_FIELDS = {
     **dict.fromkeys(("map_width", "map_height", "runs", "segments"), int),
     **dict.fromkeys(("run_lengths", "run_named", "run_segments", "segment_ids", "segment_weights"), bytes),
 }
+_OPTIONAL_FIELDS = {
+    **dict.fromkeys(("kind_names", "kind_classes"), tuple),
+    **dict.fromkeys(("segment_kinds", "segment_moving"), bytes),
+    **dict.fromkeys(("things", "scan"), dict),
+}
+# An array for each of these, rather than a map for each thing, keeps a message within `MAX_ENTRIES`.
+_THING_COLUMNS = {
+    "id": (int,),
+    "kind": (str,),
+    **dict.fromkeys(("confidence", "moving"), (float,)),
+    **dict.fromkeys(("left", "top", "right", "bottom"), (int,)),
+    **dict.fromkeys(("ahead_m", "left_m"), (float, type(None))),
+}
+_SCAN_FIELDS = {"count": int, "bearings": bytes, "ranges": bytes, "range_min": float, "range_max": float}
 _STATUS_FIELDS = {
     **dict.fromkeys(("camera", "state", "reason", "run_id"), str),
     **dict.fromkeys(("published_ns", "frames", "drops", "reconnects", "latency_ns"), int),
@@ -51,7 +69,11 @@ _STATUS_FIELDS = {
     "partial": bool,
 }
 # What the fields that were added within this version read as, when a message lacks them.
-_DEFAULTS = {"name": "", "partial": False, "sequence": -1}
+_DEFAULTS = {
+    **{"name": "", "partial": False, "sequence": -1},
+    **{"kind_names": CLASS_NAMES, "kind_classes": tuple(range(CLASS_COUNT))},
+    **{"segment_kinds": b"", "segment_moving": b"", "things": {}, "scan": {}},
+}
 
 
 def topic(prefix: bytes, camera: str) -> bytes:
@@ -66,6 +88,7 @@ def encode_result(result: Result, sequence: int | None = None) -> bytes:
     """
     steps = np.diff(result.segment_ids.astype("<i8"), prepend=0)
     zigzag = (steps << 1) ^ (steps >> 63)  # small steps of either sign leave the high bytes zero
+    tables = {"segment_kinds": result.segment_kind_weights, "segment_moving": result.segment_moving_weights}
     return _pack(
         {
             **{name: kind(getattr(result, name)) for name, kind in _RESULT_FIELDS.items()},
@@ -76,13 +99,18 @@ def encode_result(result: Result, sequence: int | None = None) -> bytes:
             "segments": len(steps),
             "segment_ids": _deflate_planes(zigzag),
             "segment_weights": _deflate_planes(result.segment_weights),
+            "kind_names": result.kind_names,
+            "kind_classes": [int(label) for label in result.kind_classes],
+            **{name: _deflate_planes(rows) for name, rows in tables.items() if rows is not None},
+            **({"things": _encode_things(result.things)} if result.things else {}),
+            **({"scan": _encode_scan(result.scan)} if result.scan else {}),
         }
     )
 
 
 def decode_result(payload: bytes) -> Result:
     """Raises StreamError on anything that is not a whole result, and checks each size before allocating it."""
-    fields = _unpack(payload, _RESULT_FIELDS | _ARRAY_FIELDS)
+    fields = _unpack(payload, _RESULT_FIELDS | _ARRAY_FIELDS | _OPTIONAL_FIELDS)
     _check_size("frame", fields["width"], fields["height"], MAX_FRAME_PIXELS)
     _check_size("segment map", fields["map_width"], fields["map_height"], MAX_MAP_CELLS)
     _require(0 < fields["segments"] <= MAX_SEGMENTS, f"the segment count is not between 1 and {MAX_SEGMENTS}")
@@ -92,11 +120,16 @@ def decode_result(payload: bytes) -> Result:
     finite = [isinstance(value, float) and math.isfinite(value) for value in fields["transform"]]
     _require(finite == [True] * 6, "the transform is not six finite floats")
     zigzag = _inflate_planes(fields, "segment_ids", fields["segments"], 8).view("<u8")
+    moving = _inflate_planes(fields, "segment_moving", fields["segments"], 1) if fields["segment_moving"] else None
     return Result(
         **{name: fields[name] for name in _RESULT_FIELDS},
         segment_map=_decode_map(fields),
         segment_ids=((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).cumsum(),
         segment_weights=_inflate_planes(fields, "segment_weights", fields["segments"], CLASS_COUNT),
+        **_decode_kinds(fields),
+        segment_moving_weights=None if moving is None else moving.ravel(),
+        things=_decode_things(fields) if fields["things"] else (),
+        scan=_decode_scan(fields["scan"]) if fields["scan"] else None,
     )
 
 
@@ -157,6 +190,68 @@ def _decode_map(fields: dict[str, Any]) -> U16:
     return segments.take(origin).repeat(lengths).reshape(height, width)
 
 
+def _decode_kinds(fields: dict[str, Any]) -> dict[str, Any]:
+    names, classes = fields["kind_names"], fields["kind_classes"]
+    texts = {name for name in names if type(name) is str and name}
+    _require(0 < len(texts) == len(names) <= MAX_KINDS, f"kind_names is not 1 to {MAX_KINDS} different names")
+    known = [type(label) is int and 0 <= label < CLASS_COUNT for label in classes]
+    _require(known == [True] * len(names), "kind_classes does not give a class for each kind")
+    rows = _inflate_planes(fields, "segment_kinds", fields["segments"], 2) if fields["segment_kinds"] else None
+    if rows is None:
+        _require(classes == _DEFAULTS["kind_classes"], "there are kinds, but no segment_kinds")
+    else:
+        _require(rows[:, 0].max() < len(names), "a segment has a kind that is not there")
+    return {"kind_names": names, "kind_classes": classes, "segment_kind_weights": rows}
+
+
+def _encode_things(things: tuple[Thing, ...]) -> dict[str, Any]:
+    rows = [
+        (int(thing.id), thing.kind, float(thing.confidence), float(thing.moving), *map(int, thing.box))
+        + (tuple(map(float, thing.position)) if thing.position else (None, None))
+        for thing in things
+    ]
+    return dict(zip(_THING_COLUMNS, zip(*rows, strict=True), strict=True))
+
+
+def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
+    columns = _typed(fields["things"], dict.fromkeys(_THING_COLUMNS, tuple), "things.")
+    for name, column in columns.items():
+        whole = len(column) == len(columns["id"]) and all(type(value) in _THING_COLUMNS[name] for value in column)
+        _require(whole, f"things.{name} does not hold a value of its type for each thing")
+    things = []
+    for number, kind, confidence, moving, left, top, right, bottom, *position in zip(*columns.values(), strict=True):
+        _require(kind in fields["kind_names"], "a thing has a kind that is not there")
+        _require(0 <= left < right <= MAX_FRAME_SIDE and 0 <= top < bottom <= MAX_FRAME_SIDE, "a box is empty or huge")
+        _require(math.isfinite(confidence) and not math.isinf(moving), "a thing's probability is not a number")
+        placed = all(metres is not None and math.isfinite(metres) for metres in position)
+        _require(placed or position == [None, None], "a thing's position is not two finite floats")
+        box = left, top, right, bottom
+        things.append(Thing(number, kind, confidence, moving, box, (position[0], position[1]) if placed else None))
+    return tuple(things)
+
+
+def _encode_scan(scan: Scan) -> dict[str, Any]:
+    return {
+        "count": len(scan.bearings),
+        "bearings": _deflate_planes(scan.bearings.astype("<f4")),
+        "ranges": _deflate_planes(scan.ranges.astype("<f4")),
+        "range_min": float(scan.range_min),
+        "range_max": float(scan.range_max),
+    }
+
+
+def _decode_scan(table: dict[str, Any]) -> Scan:
+    scan = _typed(table, _SCAN_FIELDS, "scan.")
+    _require(0 < scan["count"] <= MAX_BEARINGS, f"the scan's count is not between 1 and {MAX_BEARINGS}")
+    bearings, ranges = (
+        _inflate_planes(scan, name, scan["count"], 4).view("<f4")[:, 0] for name in ("bearings", "ranges")
+    )
+    _require(np.isfinite(bearings).all() and (bearings[1:] > bearings[:-1]).all(), "the scan's bearings do not rise")
+    near, far = scan["range_min"], scan["range_max"]
+    _require(0 <= near <= far and math.isfinite(near), "the scan's range_min is not between 0 and its range_max")
+    return Scan(bearings, ranges, near, far)
+
+
 def _deflate_planes(rows: NDArray[Any]) -> bytes:
     """Every row's first byte, then every second, and so on. Searching these for long matches gains nothing."""
     compressor = zlib.compressobj(strategy=zlib.Z_RLE)
@@ -184,7 +279,7 @@ def _pack(fields: dict[str, Any]) -> bytes:
     return payload
 
 
-def _unpack(payload: bytes, kinds: dict[str, type]) -> dict[str, Any]:
+def _unpack(payload: bytes, types: dict[str, type]) -> dict[str, Any]:
     """The named fields, each of its type. Others are passed over, so that fields can be added within a version."""
     if len(payload) > MAX_MESSAGE_BYTES:
         raise StreamError(f"a message of {len(payload)} bytes is over the limit of {MAX_MESSAGE_BYTES}")
@@ -205,10 +300,13 @@ def _unpack(payload: bytes, kinds: dict[str, type]) -> dict[str, Any]:
         raise StreamError(
             f"the message has wire version {fields['version']} and this Skyground reads version {VERSION}; upgrade it"
         )
-    fields = _DEFAULTS | fields
-    for name, kind in kinds.items():
-        _require(type(fields.get(name)) is kind, f"{name} is missing or of the wrong type")
-    return {name: fields[name] for name in kinds}
+    return _typed(_DEFAULTS | fields, types)
+
+
+def _typed(fields: dict[str, Any], types: dict[str, type], within: str = "") -> dict[str, Any]:
+    for name, kind in types.items():
+        _require(type(fields.get(name)) is kind, f"{within}{name} is missing or of the wrong type")
+    return {name: fields[name] for name in types}
 
 
 def _check_size(what: str, width: int, height: int, most_pixels: int) -> None:

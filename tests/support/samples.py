@@ -2,12 +2,16 @@
 
 import threading
 import time
+from dataclasses import replace
 from functools import cache
 
 import cv2
 import numpy as np
 
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 
 
@@ -18,6 +22,35 @@ def make_result(index=0, *, segments=40, shape=(24, 32), seed=None, **fields):
         segment_map=random.integers(0, segments, shape).astype(np.uint16),
         segment_ids=random.permutation(10 * segments)[:segments],
         segment_weights=random.integers(0, 256, (segments, 5)).astype(np.uint8),
+    )
+
+
+def full_result(index=0, *, kinds=SHIPPED_KINDS, things=3, **fields):
+    """`make_result` with kinds, motion, things and a scan. Every third thing has no history and no position."""
+    result, random = make_result(index, **fields), np.random.default_rng(index)
+    names, classes = tuple(kinds), np.array(list(kinds.values()))
+    chosen = [random.choice(np.flatnonzero(classes == label)) for label in result.segment_weights.argmax(axis=1)]
+    ranges = random.uniform(2, 30, 180).astype(np.float32)
+    ranges[:30] = np.repeat([np.nan, -np.inf, np.inf], 10)
+    objects = [name for name, label in kinds.items() if label == CLASSES_AS_KINDS["object"]]
+    return replace(
+        result,
+        kind_names=names,
+        kind_classes=tuple(kinds.values()),
+        segment_kind_weights=np.column_stack([chosen, random.integers(0, 256, len(chosen))]).astype(np.uint8),
+        segment_moving_weights=random.integers(0, 256, len(chosen)).astype(np.uint8),
+        things=tuple(
+            Thing(
+                7 + n,
+                objects[n % len(objects)],
+                0.9,
+                (0.8, 0.1, np.nan)[n % 3],
+                (n % 4 * 20 + 5, 30, n % 4 * 20 + 20, 60),
+                None if n % 3 == 2 else (4.1 + n, 1.3 - n),
+            )
+            for n in range(things)
+        ),
+        scan=Scan(np.radians(np.arange(-89.5, 90) / 2).astype(np.float32), ranges, 2.0, 30.0),
     )
 
 
@@ -82,6 +115,7 @@ class PlainLabeler:
         )
 
     calibration = None
+    kinds = CLASSES_AS_KINDS
 
     def update_all(self, frames):
         return ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)

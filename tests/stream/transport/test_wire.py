@@ -1,28 +1,42 @@
 import tracemalloc
 import zlib
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 
 import msgpack
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.samples import make_result, ragged_result
+from support.samples import frames, full_result, make_result, ragged_result
 
+from skyground import Labeler
 from skyground.errors import StreamError
+from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS
+from skyground.stream.geometry.calibration import Calibration, FieldOfView
+from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.pipeline.tracker import MOST_THINGS
 from skyground.stream.transport import wire
 from skyground.stream.transport.status import Status
 
 
 def assert_same(decoded, result):
     for field in fields(result):
-        assert np.array_equal(getattr(decoded, field.name), getattr(result, field.name)), field.name
-    assert np.array_equal(decoded.labels, result.labels)
-    assert np.array_equal(decoded.posteriors, result.posteriors)
+        if field.name not in ("things", "scan"):
+            assert np.array_equal(getattr(decoded, field.name), getattr(result, field.name)), field.name
+    for name in ("labels", "posteriors", "kinds", "kind_confidence", "moving"):
+        np.testing.assert_array_equal(getattr(decoded, name), getattr(result, name), strict=True)
+    assert repr(decoded.things) == repr(result.things)  # NaN equals nothing
+    np.testing.assert_equal(decoded.scan and astuple(decoded.scan), result.scan and astuple(result.scan))
 
 
 def changed(**changes):
     return msgpack.packb(msgpack.unpackb(wire.encode_result(make_result())) | changes)
+
+
+def changed_in_full(table="", **changes):
+    message = msgpack.unpackb(wire.encode_result(full_result()))
+    (message[table] if table else message).update(changes)
+    return msgpack.packb(message)
 
 
 @given(st.integers(1, 70), st.integers(1, 700), st.sampled_from([1, 2, 300, 65536]), st.integers(0, 99))
@@ -41,6 +55,26 @@ def test_every_field_comes_back():
         **{"frame_id": "cámara", "run_id": "r", "model": "m", "received_ns": 2**62, "published_ns": 5, "drops": 9},
     )
     assert_same(wire.decode_result(wire.encode_result(result)), result)
+
+
+def test_kinds_motion_things_and_the_scan_come_back():
+    assert_same(wire.decode_result(wire.encode_result(full_result())), full_result())
+
+
+def test_the_fullest_result_keeps_within_the_entries_that_every_reader_allows():
+    kinds = CLASSES_AS_KINDS | {f"縁石 {n}": n % 5 for n in range(MOST_KINDS - 5)}
+    result = full_result(kinds=kinds, things=MOST_THINGS)
+    assert wire.MAX_ENTRIES == 256
+    assert_same(wire.decode_result(wire.encode_result(result)), result)
+
+
+def test_a_labelers_results_come_back():
+    labeler = Labeler(calibration=Calibration(FieldOfView(fov_deg=70), Mounting(height_m=1.2, pitch_deg=12)))
+    for frame in frames(3):
+        result = replace(labeler.update(frame.bgr, frame.stamp_ns), regions={})
+        assert_same(wire.decode_result(wire.encode_result(result)), result)
+    assert result.scan
+    assert result.segment_moving_weights is not None
 
 
 def test_a_thousand_ragged_segments_fit_in_20_kb():
@@ -99,6 +133,25 @@ def test_fields_added_later_are_passed_over():
         (changed(segment_weights=zlib.compress(bytes(50_000_000))), "does not hold 200 bytes"),
         (changed(segment_ids=b"not zlib"), "damaged"),
         (wire.encode_result(replace(make_result(), segment_map=np.full((2, 2), 40, np.uint16))), "not there"),
+        (changed_in_full(kind_names=["sky"] * 13), "different names"),
+        (changed_in_full(kind_names=[{}]), "different names"),
+        (changed_in_full(kind_classes=[5] * 13), "a class for each"),
+        (changed_in_full(kind_names=["sky"], kind_classes=[0]), "a segment has a kind that is not there"),
+        (changed(kind_names=["sky"], kind_classes=[0]), "no segment_kinds"),
+        (changed_in_full(segment_kinds=zlib.compress(bytes(5_000_000))), "does not hold 80 bytes"),
+        (changed_in_full(segment_moving=7), "segment_moving is"),
+        (changed_in_full(things=[1]), "things is"),
+        (changed_in_full("things", top=[1, 2]), "things.top"),
+        (changed_in_full("things", id=[1, 2, "3"]), "things.id"),
+        (changed_in_full("things", kind=["person", "person", "dragon"]), "a thing has a kind"),
+        (changed_in_full("things", right=[2**40] * 3), "box"),
+        (changed_in_full("things", confidence=[float("nan")] * 3), "probability"),
+        (changed_in_full("things", ahead_m=[None] * 3), "position"),
+        (changed_in_full("scan", count=10**9), "scan's count"),
+        (changed_in_full("scan", count=179), "does not hold"),
+        (changed_in_full("scan", ranges=None), "scan.ranges"),
+        (changed_in_full("scan", bearings=zlib.compress(bytes(720))), "do not rise"),
+        (changed_in_full("scan", range_max=float("nan")), "range_max"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -115,10 +168,10 @@ def test_a_bad_message_is_a_clear_error_and_allocates_little(payload, cause):
 @settings(max_examples=300)
 @given(st.data())
 def test_a_changed_byte_gives_a_usable_result_or_our_error(data):
-    payload = bytearray(wire.encode_result(make_result(segments=3, shape=(4, 4))))
+    payload = bytearray(wire.encode_result(full_result(segments=3, shape=(4, 4))))
     payload[data.draw(st.integers(0, len(payload) - 1))] = data.draw(st.integers(0, 255))
     try:
         result = wire.decode_result(bytes(payload))
     except StreamError:
         return
-    assert result.labels.shape == (result.height, result.width)
+    assert result.labels.shape == result.kinds.shape == (result.height, result.width)
