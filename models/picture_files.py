@@ -1,11 +1,13 @@
 """The one loader of picture files, and their one order, for sources and labelled folders alike."""
 
 import io
+import logging
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +20,8 @@ from PIL import ExifTags, Image
 from skyground.arrays import U8
 from skyground.errors import InputError
 
+log = logging.getLogger(__name__)
+
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"}
 
 # As large as a result can describe. 16K video fits.
@@ -25,6 +29,8 @@ MAX_PIXELS, MAX_SIDE = 1 << 27, 1 << 15
 SIZE_LIMIT = f"the limit of {MAX_PIXELS:,} pixels and {MAX_SIDE:,} a side"
 
 _DECIMAL = re.compile(r"(?<!\d)(?<!\d\.)(\d+)\.(\d+)(?!\.?\d)")  # 12.5, but no part of 2024.12.5
+_DEPTH_SAMPLE = 16  # pictures
+_HOT_SHARE = 0.001  # of a picture's values
 
 
 class DamagedFrameError(InputError):
@@ -70,29 +76,34 @@ class Decoded(NamedTuple):
 class Depth:
     """Cameras put 10 or 12 bits at the bottom of 16, and no header says so.
 
-    A dark picture fits in fewer bits than a bright one, so the depth is the least that holds the whole source.
+    A dark picture fits in fewer bits than a bright one, so the depth is the least that holds a sample from all over
+    the source, but for hot and invalid pixels.
     """
 
-    def __init__(self, loaders: Callable[[], Iterable[Callable[[], Decoded]]]) -> None:
-        """`loaders` gives one for each picture of the source. It is called only if a picture has 16 bits."""
-        self._loaders = loaders
+    def __init__(self, loaders: Callable[[], Iterable[Callable[[], Decoded]]], count: int = 0) -> None:
+        """`loaders` gives one for each of the source's `count` pictures. It is called only if one has 16 bits."""
+        self._loaders, self._stride = loaders, count // _DEPTH_SAMPLE + 1
 
     def to_eight_bits(self, values: NDArray[Any]) -> U8:
-        return values if values.dtype == np.uint8 else np.asarray(values >> (self._bits - 8), np.uint8)
+        return values if values.dtype == np.uint8 else np.minimum(values >> (self._bits - 8), 255).astype(np.uint8)
 
     @cached_property
     def _bits(self) -> int:
-        peak = 0
-        for load in self._loaders():
+        bits = 10
+        for load in islice(self._loaders(), 0, None, self._stride):
             with suppress(InputError):  # it is reported when its turn comes
-                peak = max(peak, int(load().bgr.max()))
-            if peak >= 2**12:
-                return 16
-        return 10 if peak < 2**10 else 12
+                values = load().bgr
+                valid = values < 2**16 - 1
+                while bits < 16 and np.count_nonzero(valid & (values >= 2**bits)) > _HOT_SHARE * values.size:
+                    bits = 12 if bits == 10 else 16
+            if bits == 16:
+                return bits
+        log.warning("reading 16-bit pictures as %d bits, which is all that they use", bits)
+        return bits
 
 
 def depth_of(paths: Sequence[Path]) -> Depth:
-    return Depth(partial(_loaders, paths))
+    return Depth(partial(_loaders, paths), len(paths))
 
 
 def _loaders(paths: Sequence[Path]) -> Iterator[Callable[[], Decoded]]:
@@ -106,13 +117,28 @@ def is_picture(path: Path) -> bool:
 
 def list_pictures(folder: Path) -> list[Path]:
     """In natural order, 2.png before 10.png and 1.05.png before 1.1.png, without hidden and stray files."""
-    pictures = list(filter(is_picture, sorted(folder.iterdir())))
-    stems = {path.stem: path.stem for path in pictures}
-    padded = {stem: _DECIMAL.sub(lambda number: f"{number[1]}.{number[2]:0<24}", stem) for stem in stems}
-    # Where 1.1 and 1.10 both occur, what follows the dot is a count and not a fraction.
-    names = padded if len(set(padded.values())) == len(stems) else stems
     natural = natsort_keygen(alg=ns.IGNORECASE)
-    return sorted(pictures, key=lambda path: natural(names[path.stem]))
+    pictures = sorted(filter(is_picture, sorted(folder.iterdir())), key=lambda path: natural(path.stem))
+    series: dict[str, list[str]] = {}
+    for path in pictures:
+        if _DECIMAL.search(path.stem):
+            series.setdefault(re.sub(r"\d+", "0", path.stem), []).append(path.stem)
+    fractions: dict[str, str] = {}
+    for stems in series.values():
+        padded = {stem: _DECIMAL.sub(lambda number: f"{number[1]}.{number[2]:0<24}", stem) for stem in stems}
+        tails = [_DECIMAL.findall(stem)[-1][1] for stem in stems]
+        shortest = min(map(len, tails))
+        longer = [tail for tail in tails if len(tail) > shortest]
+        if any(tail.startswith("0") for tail in longer):  # as in .05 beside .1, which no count has
+            fractions |= padded
+        elif not any(tail.endswith("0") for tail in longer):  # as in .10 beside .9, which no fraction has
+            for one, other in pairwise(stems):
+                if natural(padded[one]) > natural(padded[other]):
+                    log.warning(
+                        "%s: taking %s before %s; if they are decimals, pad them with zeros", folder, one, other
+                    )
+                    break
+    return sorted(pictures, key=lambda path: natural(fractions.get(path.stem, path.stem)))
 
 
 def refuse_equal_stems(pictures: Iterable[Path]) -> None:

@@ -1,7 +1,6 @@
 """KITTI-style timestamps files: a line for each picture, with a date and time or a number."""
 
 import codecs
-import logging
 import re
 import statistics
 from datetime import datetime
@@ -13,15 +12,17 @@ from skyground.errors import InputError
 from skyground.stream.result import Clock
 from skyground.stream.timing import SECOND
 
-log = logging.getLogger(__name__)
-
 # `datetime` stops at microseconds, so the fraction is read apart.
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d)[ T]+(\d\d:\d\d:\d\d)(?:[.,](\d+))?\s*(Z|[+-]\d\d:?\d\d)?")
 _NUMBER = re.compile(r"\+?\d{1,20}(\.\d*)?([eE][+-]?\d{1,2})?")
 _CELL_MARKS = ' \t\xa0",;'  # a spreadsheet adds quotes and empty cells
 _UNITS = {"seconds": SECOND, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 _SHORT_UNITS = dict(zip(("s", "ms", "us", "ns"), _UNITS, strict=True))
-_UNIT_LINE = re.compile(rf"#?\s*(?:.*[\[(_])?({'|'.join([*_UNITS, *_SHORT_UNITS])})[\])]?")  # "# ms", "time [ms]"
+# "# ms" or "time [ms]", but no comment that only ends in a unit.
+_UNIT_LINE = re.compile(
+    rf"#?\s*(?:(?:t|time|(?:time ?)?stamp)s?\s*[\[(_])?({'|'.join([*_UNITS, *_SHORT_UNITS])})[\])]?"
+)
+_LONGEST_STEP = 5  # seconds; a longer one may as well be a fast camera's, in the next smaller unit
 _YEAR_2001, _YEAR_2100 = 10**9 * SECOND, 4_102_444_800 * SECOND  # a count between them is Unix time
 
 
@@ -69,19 +70,14 @@ def _read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 def _unit_of(times: list[Decimal], path: Path) -> str:
-    """The one in which the times are dates of this century, or else in which they step as a camera's do."""
+    """The one in which the times are dates of this century, or else seconds, if they then step as a camera's do."""
     steps = [later - earlier for earlier, later in pairwise(times) if later > earlier]
     step = statistics.median(steps) if steps else 0
     for unit, size in _UNITS.items():
-        if times and _YEAR_2001 <= times[0] * size < _YEAR_2100 and step * size <= 3600 * SECOND:
+        if times and _YEAR_2001 <= times[0] * size < _YEAR_2100 and step * size < _LONGEST_STEP * SECOND:
             return unit
-    if step < 5:
+    if step < _LONGEST_STEP:
         return "seconds"
-    if step % 30:  # whole half-minutes may well be a time-lapse
-        for unit, size in _UNITS.items():
-            if SECOND / 65 <= step * size <= 2 * SECOND:
-                log.warning("%s: reading its times as %s; a first line of '# seconds' says otherwise", path, unit)
-                return unit
     raise InputError(
         f"{path}: its times are {step:f} apart, in a unit that is not clear; "
         "add a first line that names it: '# seconds', '# ms', '# us' or '# ns'"

@@ -59,10 +59,36 @@ def test_exif_orientation_agrees_with_pillow(tmp_path, orientation, suffix):
 
 
 @pytest.mark.parametrize(
-    "stems", [["7.0", "7.05", "7.1", "7.15", "10.0"], ["take 1.1", "take 1.2", "take 1.10"], ["1.2.9", "1.2.10"]]
+    "stems",
+    [
+        "7.0 7.05 7.1 7.15 10.0",
+        "1.2.9 1.2.10",
+        "cam0.8 cam0.9 cam0.10 cam0.11",
+        "drive1.5 drive1.10 drive1.15",
+        "1700000000.50000000 1700000000.150000000",
+        "a0.05 a0.1 b0.9 b0.10",
+    ],
 )
-def test_a_dot_in_a_name_is_a_decimal_point_unless_it_cannot_be(tmp_path, stems):
-    assert [frame.name for frame in read(fill(tmp_path, [f"{stem}.png" for stem in stems]))[0]] == stems
+def test_a_dot_in_a_name_is_a_decimal_point_only_where_no_count_can_follow(tmp_path, caplog, stems):
+    frames, _ = read(fill(tmp_path, [f"{stem}.png" for stem in stems.split()]))
+    assert ([frame.name for frame in frames], caplog.text) == (stems.split(), "")
+
+
+def test_names_that_may_be_decimals_or_counts_keep_natural_order_and_say_so(tmp_path, caplog):
+    assert [frame.name for frame in read(fill(tmp_path, ["0.5.png", "0.25.png"]))[0]] == ["0.5", "0.25"]
+    assert "taking 0.5 before 0.25" in caplog.text
+
+
+def test_depth_comes_from_a_sample_and_not_from_hot_or_invalid_pixels(tmp_path, caplog, monkeypatch):
+    for number in range(60):
+        values = np.full((48, 64), 900 if number < 50 else 2048, np.uint16)
+        values[:4], values[9, 9] = 65535, 30_000
+        cv2.imwrite(str(tmp_path / f"{number}.png"), values)
+    decoded, decode = [], picture_files.decode_picture
+    monkeypatch.setattr(picture_files, "decode_picture", lambda data: decoded.append(1) or decode(data))
+    (frame,), _ = read(tmp_path, end=0.01)
+    assert frame.bgr[[0, 9, 20], 9, 0].tolist() == [255, 255, 56]
+    assert len(decoded) < 20 and "as 12 bits" in caplog.text
 
 
 @pytest.mark.parametrize(("brightest", "level"), [(1000, 225), (4000, 56), (60_000, 3)])
@@ -129,9 +155,8 @@ def test_kittis_layout_is_timed_to_the_nanosecond(tmp_path):
     ("text", "stamps"),
     [
         ('"0.5",\n0.75;;\n', [500_000_000, 750_000_000]),
-        ("0\n33\n67\n", [0, 33_000_000, 67_000_000]),
-        ("1700000000\n1700033333\n", [1700000000_000, 1700033333_000]),
-        ("0\n100000000\n", [0, 100_000_000]),
+        ("# us\n1700000000\n1700033333\n", [1700000000_000, 1700033333_000]),
+        ("# exposure of 5 (ms)\n0\n1\n", [0, 10**9]),
         ("1317042145964\n1317042145969\n", [1317042145_964000000, 1317042145_969000000]),
         ("1317042145964389\n", [1317042145_964389000]),
         ("1317042145964389445\n", [1317042145_964389445]),
@@ -154,6 +179,9 @@ def test_ways_to_write_times(tmp_path, text, stamps):
         ("0.1\n01/02/2024 10:00:00\n", "line 2: '01/02/2024 10:00:00'"),
         ("0.1\n1317042145964389445\n", "unit that is not clear"),
         ("0\n10\n", "'# seconds', '# ms'"),
+        ("0\n45\n", "unit that is not clear"),
+        ("0.0\n20.013\n", "unit that is not clear"),
+        ("1234567890\n1234567923\n", "unit that is not clear"),
         ("0\n60\n", "unit that is not clear"),
         ("# s\n0\n1317042145964389445\n", "read as seconds"),
         ("1.31704E+09\n1.31704E+09\n", "rounded"),
