@@ -9,14 +9,12 @@ import re
 
 import av
 
-from skyground.stream.sources.decoding.intra_refresh import Refresh
+from skyground.stream.sources.decoding.intra_refresh import PICTURE_CUT, REFERENCE_LOST, Refresh
 from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
 Log = list[tuple[int, str, str]]
 
 _PACKETS_LOST = re.compile(r"RTP: missed|bad cseq")
-REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
-_PICTURE_CUT = re.compile(r"^overread \d|^error y=|undecodable NALU: [12]?\d$")
 
 
 def listen_to_ffmpeg() -> None:
@@ -69,27 +67,18 @@ class IntactDecoder:
                 self._log.clear()
                 return pictures
         elif not suspect and self._may_refresh:
-            return self._follow_refresh(packet)
+            self._refresh = self._refresh or Refresh(self._codec.extradata)
+            self._log.clear()
+            return self._refresh.decode(packet)
         self.skip()
         return None
-
-    def _follow_refresh(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
-        self._refresh = self._refresh or Refresh(self._codec.extradata, lambda: self._said(REFERENCE_LOST))
-        try:
-            pictures = self._refresh.decode(packet)
-        except av.FFmpegError:
-            pictures = self._refresh = None
-        if self._said(_PICTURE_CUT):
-            pictures = self._refresh = None
-        self._log.clear()
-        return pictures
 
     def _try_to_decode(self, packet: "av.Packet[av.VideoStream]", is_key: bool) -> list[av.VideoFrame] | None:
         try:
             pictures = self._codec.decode(packet)
         except av.FFmpegError:
             return None
-        torn = self._said(_PICTURE_CUT) or (not is_key and self._said(REFERENCE_LOST))
+        torn = self._said(PICTURE_CUT) or (not is_key and self._said(REFERENCE_LOST))
         return None if torn or any(picture.is_corrupt for picture in pictures) else pictures
 
     def _said(self, sign: re.Pattern[str]) -> bool:

@@ -1,12 +1,15 @@
 """Joining H.265 that renews its picture strip by strip, and has no key frames to start from."""
 
-from collections.abc import Callable
+import re
+from contextlib import suppress
 
 import av
 import cv2
 
 from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
+REFERENCE_LOST = re.compile(r"Frame num gap|Could not find ref")
+PICTURE_CUT = re.compile(r"^overread \d|^error y=|undecodable NALU: [12]?\d$")
 _WHOLE_WITHIN = 10  # grey levels
 
 
@@ -16,9 +19,7 @@ class Refresh:
     So two decoders start from different made-up pasts. Once they agree, the picture no longer depends on the past.
     """
 
-    def __init__(self, extradata: bytes | None, missed_reference: Callable[[], bool]) -> None:
-        """`missed_reference` tells whether the packet just decoded needed a picture that never came."""
-        self._missed_reference = missed_reference
+    def __init__(self, extradata: bytes | None) -> None:
         self._extradata = extradata
         self._start()
 
@@ -29,8 +30,18 @@ class Refresh:
 
     def decode(self, packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame] | None:
         """None until the picture is whole."""
+        with av.logging.Capture() as log, suppress(av.FFmpegError):
+            pictures = self._follow(packet, log)
+            if not any(PICTURE_CUT.search(said) for _, _, said in log):
+                return pictures
+        self._start()
+        return None
+
+    def _follow(
+        self, packet: "av.Packet[av.VideoStream]", log: list[tuple[int, str, str]]
+    ) -> list[av.VideoFrame] | None:
         pictures = self._decoder.decode(packet)
-        if self._missed_reference():
+        if any(REFERENCE_LOST.search(said) for _, _, said in log):
             if self._twin is None:
                 self._start()
                 return None

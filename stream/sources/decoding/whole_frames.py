@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import av
 
 from skyground.models.picture_files import SIZE_LIMIT, check_size
-from skyground.stream.sources.decoding.intact import REFERENCE_LOST, listen_to_ffmpeg, prepare_decoder
+from skyground.stream.sources.decoding.intact import listen_to_ffmpeg, prepare_decoder
+from skyground.stream.sources.decoding.intra_refresh import REFERENCE_LOST, Refresh
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -25,7 +26,7 @@ _TORN = re.compile(
 )
 # So many zeros within a packet are a hole, which these decoders may take for picture. H.264 and H.265 escape their
 # zeros, and pad with them only before a start code.
-_MOST_ZEROS = {"h264": 256, "hevc": 256, "vp9": 1024, "libdav1d": 1024}
+_MOST_ZEROS = {"h264": 256, "hevc": 256, "vp9": 512, "libdav1d": 512}
 _PAST_ZEROS = re.compile(rb"[^\0]")
 _LONGEST_DELAY = 32  # packets; one that has given no frame by then holds none, like the second field of a pair
 
@@ -41,16 +42,20 @@ class Place:
 
 
 class WholeFrames:
-    def __init__(self, decoder: av.VideoCodecContext, note_damage: Callable[[str], None]) -> None:
+    def __init__(
+        self, decoder: av.VideoCodecContext, note_damage: Callable[[str], None], *, guessed_stamps: bool = False
+    ) -> None:
         listen_to_ffmpeg()
         self._decoder = decoder
         self._note_damage = note_damage
+        self._guessed_stamps = guessed_stamps  # as an AVI's are, from the packets that follow
         prepare_decoder(decoder)
         self._sent: dict[int, Place] = {}  # by packet number, until their frames come out
         self._held: deque[Place] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
         self._spoilt: list[Place] = []  # from the damage to the next whole frame
         self._started = False  # a recording may begin between two key frames, which is no damage
         self._waiting = True  # for a key frame
+        self._refresh: Refresh | None = None  # which serves while it waits
         self._damaged = False
         self._reordered = False  # whether the packets' stamps give an order of showing that is not their own
 
@@ -59,6 +64,7 @@ class WholeFrames:
         number, last_pts = 0, None
         for packet, following in pairwise(chain(packets, [av.Packet()])):
             if packet is None:
+                self._refresh, self._damaged = None, True
                 yield from self._give_up(number)
                 continue
             place = Place(number, packet.pts)
@@ -77,12 +83,16 @@ class WholeFrames:
     def _send(self, packet: Packet, place: Place, corrupt: bool) -> Iterator[Place]:
         is_key = packet.is_keyframe or self._decoder.codec.intra_only
         if self._waiting and (is_key or (not corrupt and self._stands_alone(packet))):
-            self._started, self._waiting, is_key = True, False, True
+            self._started, self._waiting, self._refresh, is_key = True, False, None, True
         if self._waiting:
-            if corrupt:
+            place.frame = self._refreshed(packet, corrupt)
+            self._started = self._started or corrupt or place.frame is not None
+            if self._started and place.frame is None:
                 self._note_damage("it is cut short or has a hole")
+                self._damaged = True
             if self._started and not packet.is_discard:
-                self._spoilt.append(place)
+                (self._held if place.frame else self._spoilt).append(place)
+                yield from self._release()
             return
         if not packet.is_discard:  # outside an MP4's edit list, and decoded only for the frames that lean on it
             self._sent[place.number] = place
@@ -95,6 +105,16 @@ class WholeFrames:
             yield from self._give_up(place.number if frames is None else place.number + 1)
         else:
             yield from self._release()
+
+    def _refreshed(self, packet: Packet, corrupt: bool) -> av.VideoFrame | None:
+        """Its frame, where intra refresh has made H.265 whole without a key frame."""
+        frames = None
+        if corrupt or self._decoder.name != "hevc" or self._reordered or self._decoder.has_b_frames:
+            self._refresh = None
+        else:
+            self._refresh = self._refresh or Refresh(self._decoder.extradata)
+            frames = self._refresh.decode(packet)
+        return next((frame for frame in frames or () if frame.pts == packet.pts), None)
 
     def _has_hole(self, packet: Packet, following: "Packet | None") -> bool:
         data = bytes(packet)
@@ -159,7 +179,7 @@ class WholeFrames:
         doubtful: deque[Place] = deque()
         for position, place in enumerate(self._held):
             # Of a frame that was kept back, only its stamp can tell which of the lost ones come before it.
-            if place.number >= first_bad or (position >= in_order and not self._reordered):
+            if place.number >= first_bad or (position >= in_order and (self._guessed_stamps or not self._reordered)):
                 place.frame = None
         while any(place.frame is None for place in self._held) or len(self._held) > in_order:
             doubtful.appendleft(self._held.pop())

@@ -1,7 +1,8 @@
 """Video files, through PyAV."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
 from functools import partial
@@ -14,6 +15,7 @@ from av.stream import Disposition
 
 from skyground.errors import InputError
 from skyground.models.picture_files import check_size
+from skyground.stream.sources.decoding.intact import listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, FrameConverter
 from skyground.stream.sources.decoding.whole_frames import Packet, WholeFrames
 from skyground.stream.sources.reader import Entry, Reader
@@ -25,6 +27,8 @@ Timed = tuple[int | None, av.VideoFrame | None]  # the file's own stamp, and the
 
 # FFmpeg will draw any text or binary file as terminal art.
 _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
+_PLAYLISTS = {"concat", "hls", "dash", "imf"}
+_BAD_ELEMENT = re.compile("EBML number|exceeds (containing|max length)")
 _FASTEST_RATE = 1000  # from here up, a stated rate is the container's tick and not the camera's
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 
@@ -33,7 +37,7 @@ class VideoFile(Reader):
     def __init__(self, path: Path, resources: ExitStack, *, track: int | None, fps: float | None) -> None:
         self.path = path
         self.clock = "media"
-        self._container = resources.enter_context(_open(path))
+        self._container, self._damaged_start = _open(path, resources)
         self._stream = _video_stream(self._container, track, path)
         decoder = self._stream.codec_context
         check_size(decoder.width, decoder.height)
@@ -48,6 +52,10 @@ class VideoFile(Reader):
         self._stated_rate = next((float(rate) for rate in stated if rate and rate < _FASTEST_RATE), NOMINAL_RATE)
         self.rate = fps or self._stated_rate
         self.count = self._stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
+        if self._damaged_start:
+            # FFmpeg read ahead to study the stream. Without that, it complains where the damage is.
+            self._container, self._damaged_start = _open(path, resources, probesize="32")
+            self._stream = self._container.streams.video[self._stream.container.streams.video.index(self._stream)]
 
     def __iter__(self) -> Iterator[Entry]:
         convert = FrameConverter()
@@ -58,9 +66,12 @@ class VideoFile(Reader):
         tick = None if self._bare else self._stream.time_base
         # MP4 and AVI list frames apart from their data. Elsewhere a hole takes them with it, and only time tells.
         listed = self._container.format.name.startswith(("mov", "avi"))
-        packets = _with_holes_flagged(self._packets()) if self._container.format.name == "mpegts" else self._packets()
-        last_ns = None
-        for place in WholeFrames(self._stream.codec_context, self.note_damage).decode(packets):
+        packets = self._packets()
+        if self._container.format.name == "mpegts":
+            packets = _with_holes_flagged(packets, self._follows_a_join)
+        last_ns = -round(SECOND / self._stated_rate) if self._damaged_start else None
+        is_avi = self._container.format.name == "avi"
+        for place in WholeFrames(self._stream.codec_context, self.note_damage, guessed_stamps=is_avi).decode(packets):
             stamp_ns = round(place.pts * tick * SECOND) if tick and place.pts is not None else None
             if place.after_damage and not listed and last_ns is not None and stamp_ns is not None:
                 yield from ((lost_ns, None) for lost_ns in missing_stamps(last_ns, stamp_ns, self._stated_rate))
@@ -71,6 +82,9 @@ class VideoFile(Reader):
         """With None where the file is damaged."""
         reached = None  # seconds; over all streams, because the stated duration is that of the longest
         packets = self._container.demux()
+        if self._damaged_start:
+            self.note_damage("it is cut short or has a hole")
+            yield None
         try:
             while True:
                 with av.logging.Capture() as said:
@@ -91,22 +105,38 @@ class VideoFile(Reader):
         if not self._bare and reached is not None and reached < stated - max(0.25, 3 / self._stated_rate):
             self.note_damage(f"it is cut short at {reached:.1f} of {stated:.1f} s")
 
+    def _follows_a_join(self, packet: Packet, later: Packet, distance: int) -> bool:
+        """Whether `later` begins another MPEG-TS file: its clock starts again, or runs on while its count does."""
+        step = (later.dts or 0) - (packet.dts or 0)
+        if not later.is_keyframe or step > (distance + 0.5) * (packet.duration or 0):
+            return False
+        with self.path.open("rb") as file:
+            file.seek(later.pos or 0)
+            header = file.read(8).partition(b"G")[2]  # after the sync byte
+        return step < 0 or (len(header) > 2 and header[2] % 16 == 0)
 
-def _open(path: Path) -> InputContainer:
+
+def _open(path: Path, resources: ExitStack, **options: str) -> tuple[InputContainer, bool]:
+    """Also whether it is Matroska with a hole in what was read, which nothing but FFmpeg's log shows."""
+    listen_to_ffmpeg()
     try:
-        # A file may be a playlist, which must not lead to the network.
-        container: InputContainer = av.open(
-            f"file:{path}",
-            options={**DECODER_OPTIONS, "threads": "1"},
-            # With `sortdts` an AVI is read by its index, so that a hole does not renumber the frames after it.
-            container_options={"protocol_whitelist": "file", "fflags": "+sortdts"},
-            **ANY_METADATA,
-        )
+        with av.logging.Capture() as said:
+            container: InputContainer = av.open(
+                f"file:{path}",
+                options={**DECODER_OPTIONS, "threads": "1"},
+                # A playlist must not lead to the network.
+                # With `sortdts` an AVI is read by its index, so that a hole does not renumber the frames after it.
+                container_options={"protocol_whitelist": "file", "fflags": "+sortdts", **options},
+                **ANY_METADATA,
+            )
     except av.FFmpegError as error:
         if isinstance(error, PermissionError):
             raise InputError(error.strerror) from error
         raise InputError("not a video, or one that was cut short before its index was written") from error
-    return container
+    resources.enter_context(container)
+    if container.format.name in _PLAYLISTS:  # an output could replace a file that it names
+        raise InputError("it is a playlist; name the videos themselves, or join them with `ffmpeg -i LIST -c copy`")
+    return container, any(name == "matroska,webm" and _BAD_ELEMENT.search(text) for _, name, text in said)
 
 
 def _video_stream(container: InputContainer, track: int | None, path: Path) -> av.VideoStream:
@@ -133,15 +163,16 @@ def _size(video: av.VideoStream) -> str:
     return "an unknown codec" if decoder is None else f"{decoder.width}x{decoder.height}"
 
 
-def _with_holes_flagged(packets: Iterable["Packet | None"]) -> Iterator["Packet | None"]:
+def _with_holes_flagged(
+    packets: Iterable["Packet | None"], follows_a_join: Callable[[Packet, Packet, int], bool]
+) -> Iterator["Packet | None"]:
     """MPEG-TS flags a break in its count of packets, up to a frame early. Where files were joined, it is no hole."""
     suspect = False
     for (packet, _), (second, third) in pairwise(pairwise(chain(packets, [None, None]))):
         if packet is not None:
-            joined = any(
-                later and later.is_keyframe and (later.dts or 0) < (packet.dts or 0) for later in (second, third)
+            broken = packet.is_corrupt and not any(
+                later and follows_a_join(packet, later, distance) for distance, later in enumerate((second, third), 1)
             )
-            broken = packet.is_corrupt and not joined
             packet.is_corrupt, suspect = broken or suspect, broken
         yield packet
 

@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 from support.media import numbered, read, write_video
+from support.samples import pictures
 
 X264 = "keyint=8:min-keyint=8:scenecut=0:b-adapt=0:"
 CODECS = {
@@ -53,3 +54,78 @@ def test_a_torn_first_frame_keeps_its_index_and_only_chosen_frames_are_drops(tmp
     clean = path.read_bytes()
     path.write_bytes(clean[:start] + bytes(300) + clean[start + 300 :])
     assert [(frame.index, frame.drops) for frame in read(path, stride=2)[0]] == [(8, 4), (10, 4)]
+
+
+@pytest.mark.parametrize("codec", ["h264", "h264 with B-frames", "h265", "vp9"])
+def test_a_hole_near_the_start_of_matroska(tmp_path, codec):
+    path = write_video(tmp_path / "a.mkv", numbered(24), **CODECS[codec])
+    (whole, _), clean = read(path), path.read_bytes()
+    first_cluster = clean.index(b"\x1f\x43\xb6\x75")
+    for start in range(first_cluster, first_cluster + 9000, 1500):
+        path.write_bytes(clean[:start] + bytes(4096) + clean[start + 4096 :])
+        frames, partial = read(path)
+        assert (partial, frames[-1].index) == (True, 23)
+        assert_only_whole_frames(frames, whole, 0)
+
+
+def test_a_torn_key_frame_that_is_no_longer_flagged_keeps_its_place(tmp_path):
+    path = write_video(tmp_path / "a.mkv", pictures(24), **CODECS["h264"])
+    clean = path.read_bytes()
+    start = clean.index(b"x264 - core")
+    path.write_bytes(clean[:start] + bytes(1024) + clean[start + 1024 :])
+    assert [frame.index for frame in read(path)[0]] == list(range(8, 24))
+
+
+def test_holes_in_an_avi_whose_order_of_showing_is_guessed(tmp_path):
+    path = write_video(tmp_path / "a.avi", pictures(30), codec="mpeg4", options={"bf": "2", "g": "15", "qmax": "4"})
+    (whole, _), clean = read(path), path.read_bytes()
+    with av.open(path) as container:
+        starts = [packet.pos + packet.size // 2 for packet in container.demux() if packet.size]
+    for start, end in zip(starts[4:7], starts[7:10], strict=True):
+        path.write_bytes(clean[:start] + bytes(end - start) + clean[end:])
+        for frame in read(path)[0]:
+            np.testing.assert_array_equal(frame.bgr, whole[frame.index].bgr)
+
+
+def test_a_hole_of_one_sector_in_vp9(tmp_path):
+    path = write_video(tmp_path / "a.mkv", numbered(12), **CODECS["vp9"])
+    with av.open(path) as container:
+        start = [packet.pos for packet in container.demux()][2] + 200
+    clean = path.read_bytes()
+    path.write_bytes(clean[:start] + bytes(512) + clean[start + 512 :])
+    assert [frame.index for frame in read(path)[0]] == [0, 1, 8, 9, 10, 11]
+
+
+def remuxed(source, path, numbers):
+    with av.open(source) as whole, av.open(path, "w") as part:
+        stream = part.add_stream_from_template(whole.streams.video[0])
+        for number, packet in enumerate(whole.demux()):
+            if number in numbers:
+                packet.stream = stream
+                part.mux(packet)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize(("second", "lost"), [(8, False), (16, True)])
+def test_segments_of_one_recording_join_without_a_hole_unless_one_is_missing(tmp_path, second, lost):
+    source = write_video(tmp_path / "a.mp4", numbered(24), **CODECS["h264"])
+    parts = [remuxed(source, tmp_path / "part.ts", numbers) for numbers in (range(8), range(second, 24))]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    frames, partial = read(tmp_path / "a.ts")
+    assert (partial, len(frames) < 24, frames[-1].index) == (lost, lost, 23)
+
+
+def test_intra_refresh_is_joined_in_the_middle_and_after_a_hole(tmp_path):
+    settings = "log-level=none:pools=none:keyint=10:intra-refresh=1:constrained-intra=1:temporal-mvp=0"
+    options = {"preset": "ultrafast", "tune": "zerolatency", "x265-params": settings}
+    source = write_video(tmp_path / "a.mkv", pictures(100), codec="libx265", options=options)
+    truth = {frame.stamp_ns: frame.bgr for frame in read(source)[0]}
+    clean = remuxed(source, tmp_path / "b.mkv", range(5, 100))
+    joined, partial = read(tmp_path / "b.mkv")
+    assert len(joined) > 60 and not partial
+    with av.open(tmp_path / "b.mkv") as container:
+        start = [packet.pos for packet in container.demux()][50] + 20
+    (tmp_path / "b.mkv").write_bytes(clean[:start] + bytes(300) + clean[start + 300 :])
+    mended, partial = read(tmp_path / "b.mkv")
+    assert (partial, mended[-1].index) == (True, joined[-1].index) and len(mended) < len(joined)
+    assert max(np.abs(frame.bgr.astype(int) - truth[frame.stamp_ns]).max() for frame in joined + mended) <= 32

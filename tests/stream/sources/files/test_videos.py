@@ -219,6 +219,20 @@ def test_unusable_sources_fail_on_opening_with_their_name_and_cause(tmp_path, na
         pass
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.ffconcat", "ffconcat version 1.0\nfile a.ts\n"),
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n#EXT-X-ENDLIST\n"),
+    ],
+)
+def test_a_playlist_is_refused_since_an_output_could_replace_what_it_names(tmp_path, name, text):
+    write_video(tmp_path / "a.ts", numbered(3))
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match="it is a playlist"):
+        read(tmp_path / name)
+
+
 def test_a_name_with_a_colon_is_a_file_and_not_a_protocol(tmp_path, monkeypatch):
     write_video(tmp_path / "a.mp4", [card()]).rename(tmp_path / "drive:12 %d é.mp4")
     monkeypatch.chdir(tmp_path)
