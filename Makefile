@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # What CI runs again with the oldest and the newest libraries: sources, sinks, the labeler and the wire.
 LIBRARY_TESTS := $(addprefix tests/, \
 	kernels/test_jit.py released stream/pipeline/test_labeler.py stream/sinks stream/sources/bags stream/sources/files \
-	stream/sources/live/test_address.py stream/sources/live/test_camera.py stream/test_recording.py stream/transport)
+	stream/sources/live stream/test_recording.py stream/transport)
 KERNEL_TESTS := $(addprefix tests/, \
 	kernels/image kernels/propagation kernels/segments kernels/trees kernels/test_lanes.py models/trees)
 

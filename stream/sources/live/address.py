@@ -24,9 +24,11 @@ _MAX_ADDRESS_LENGTH = 2048
 _SWITCH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _HTTP_OPTIONS = {
     "protocol_whitelist": "http,https,tcp,tls",  # TLS only after a redirect, which leaves the password behind
-    # No playlists: FFmpeg fetches their parts with the password, and without the TLS options.
-    "format_whitelist": "mpjpeg,mjpeg,jpeg_pipe,image2,mpegts,flv,live_flv,h264,hevc,mov,matroska,ogg,asf,avi",
     "http_proxy": "",  # or FFmpeg takes the environment's
+}
+# FFmpeg fetches a playlist's parts with the password, and without the TLS options.
+_NO_PLAYLISTS = {
+    "format_whitelist": "mpjpeg,mjpeg,jpeg_pipe,image2,mpegts,flv,live_flv,h264,hevc,mov,matroska,ogg,asf,avi"
 }
 _RTSP_OPTIONS = {
     "protocol_whitelist": "http,tcp,rtp,udp",  # no TLS: FFmpeg would take the password wherever a redirect leads
@@ -97,7 +99,8 @@ def parse_address(
     if kind == "http":
         authorities = trusted.file or ssl.get_default_verify_paths().cafile
         redirects = {"tls_verify": str(int(trusted.verify))} | ({"ca_file": str(authorities)} if authorities else {})
-        return Address(name, kind, urls, None, _HTTP_OPTIONS | redirects | options, trusted)
+        playlists = _NO_PLAYLISTS if login or scheme == "https" else {}
+        return Address(name, kind, urls, None, _HTTP_OPTIONS | playlists | redirects | options, trusted)
     if scheme == "rtsps" and (transport, options.get("rtsp_transport", "tcp")) != ("tcp", "tcp"):
         raise InputError(f"{name}: rtsps runs over TCP only; leave out the transport")
     rtsp_options = _RTSP_OPTIONS | {"rtsp_transport": transport}

@@ -19,8 +19,8 @@ from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
 from skyground.stream.sources.live.address import Address
 from skyground.stream.sources.live.arrivals import Arrival, Packet, on_arrival, read_ahead
-from skyground.stream.sources.live.freshness import Backlog, Congestion, Repeats
-from skyground.stream.sources.live.relay import REDIRECTED, Relay
+from skyground.stream.sources.live.freshness import Backlog, Congestion, Patience, Repeats
+from skyground.stream.sources.live.relay import REDIRECTED, Relay, needs_relay
 from skyground.stream.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 4.0
 _DEVICE_POLL_SECONDS = 0.004
 _LONGEST_QUEUE_SECONDS = 0.5  # that a packet with no stamp may wait for the decoder
+_WAITING = "waiting for a whole picture; have it send a key frame every second, or use constrained intra refresh"
 
 # FFmpeg would otherwise study the stream for a second before it gives the first frame.
 _QUICK_START = {"probesize": "32", "analyzeduration": "0"}
@@ -39,7 +40,7 @@ _QUICK_START = {"probesize": "32", "analyzeduration": "0"}
 _LOGGED_CAUSES = {
     "Protocol '.*' not on whitelist": REDIRECTED,
     "[Cc]ertificate": "it redirects to an address whose certificate is not trusted; give that address itself",
-    "Format not on whitelist": "it is a playlist or a page; give the address of the camera's MJPEG or RTSP stream",
+    "Format not on whitelist": "it is a page, or a playlist with a password or TLS; give the address of the stream",
 }
 
 
@@ -51,6 +52,10 @@ class LostError(InputError):
     """The camera cannot be reached, or has stopped sending."""
 
 
+class _QueuedError(Exception):
+    """Pictures may be queuing at the camera, and only a new connection would empty that queue."""
+
+
 class Connection(NamedTuple):
     container: InputContainer
     congestion: Congestion | None = None
@@ -60,9 +65,8 @@ class Connection(NamedTuple):
 def connect(address: Address, quickly: bool = True) -> Iterator[Connection]:
     """One attempt."""
     listen_to_ffmpeg()
-    proxied = address.urls[0].startswith("http:") and address.options.get("http_proxy")
     with ExitStack() as resources:
-        relay = resources.enter_context(Relay(address, OPEN_SECONDS)) if address.trust and not proxied else None
+        relay = resources.enter_context(Relay(address, OPEN_SECONDS)) if needs_relay(address) else None
         container = resources.enter_context(_open(address, relay, quickly))
         yield Connection(container, relay.congestion if relay and container.format.name.endswith("jpeg") else None)
 
@@ -72,7 +76,7 @@ def _open(address: Address, relay: Relay | None, quickly: bool) -> InputContaine
     options = {**(_QUICK_START if quickly else {}), **DECODER_OPTIONS, **address.options}
     timeout = (OPEN_SECONDS, SILENCE_SECONDS)
     if relay:
-        options["http_proxy"] = ""
+        options["http_proxy"] = "none"  # an empty one would not be handed on to a playlist's parts
     for url in map(relay.route, address.urls) if relay else address.urls:
         deadline = time.monotonic() + OPEN_SECONDS
         try:
@@ -137,15 +141,22 @@ class Camera(Source):
     trouble = "connecting"
     _index: int = 0
     _repeats: Repeats = field(default_factory=Repeats)
+    _patience: Patience = field(default_factory=Patience)
+    _queued: bool = False  # whether the last connection was ended for that
 
     def __iter__(self) -> Iterator[Frame]:
         pause = FIRST_RETRY_SECONDS
-        logged = ""
+        logged, warned = "", False
         while not self.stop.is_set():
             try:
                 for frame in self._one_connection():
                     self.trouble, logged, pause = "", "", FIRST_RETRY_SECONDS
                     yield frame
+            except _QueuedError:
+                if not warned:
+                    log.warning("%s: the network may be too slow for it; lower its size or rate", self.address.name)
+                self._queued = warned = True
+                continue
             except (LostError, RefusedError) as error:
                 # A camera that is booting can refuse a good password.
                 if isinstance(error, RefusedError) and not self._index:
@@ -160,7 +171,7 @@ class Camera(Source):
     def _one_connection(self) -> Iterator[Frame]:
         with connect(self.address) as connection, av.logging.Capture() as ffmpeg_log:
             self.reconnects += bool(self._index)
-            self.trouble = f"{self.address.name}: waiting for a whole picture; have it send a key frame every second"
+            self.trouble = f"{self.address.name}: {_WAITING}"
             try:
                 stream = video_stream(self.address, connection.container)
                 packets = self._packets(connection, stream)
@@ -177,13 +188,16 @@ class Camera(Source):
         kind, stamp_ns, fresh_at = self.address.kind, 0, time.monotonic()
         all_are_keys = stream.codec_context.codec.intra_only
         for picture, received_ns in self._pictures(stream, arrivals, ffmpeg_log):
-            upright = convert(picture)
-            if self._repeats.is_repeat(upright.bgr, is_key=picture.key_frame, all_are_keys=all_are_keys):
+            upright, now = convert(picture), time.monotonic()
+            if self._repeats.is_repeat(upright.bgr, now, is_key=picture.key_frame, all_are_keys=all_are_keys):
                 self.trouble = f"{self.address.name}: it repeats one picture"
-                if time.monotonic() - fresh_at > SILENCE_SECONDS:
+                if now - fresh_at > SILENCE_SECONDS:
                     raise LostError(self.trouble)
                 continue
-            fresh_at = time.monotonic()
+            fresh_at = now
+            if kind == "http":
+                self._patience.see(upright.bgr, now, reconnected=self._queued)
+                self._queued = False
             bgr, transform = orient(upright, turn)
             if kind == "http":  # MJPEG has no stamps; FFmpeg makes some up at 25 a second
                 stamp_ns = received_ns
@@ -217,7 +231,7 @@ class Camera(Source):
                 decoder.skip()
                 pictures, problem = None, "skipping frames that came late"
             else:
-                pictures, problem = decoder.decode(packet), "waiting for a whole picture"
+                pictures, problem = decoder.decode(packet), _WAITING
             if pictures is not None:
                 flowing = True
                 waited = time.monotonic() - arrived if self.address.kind == "http" else 0
@@ -236,8 +250,8 @@ class Camera(Source):
                     if self.stop.is_set():
                         break
                     self._check_silence(heard_at)  # at a time-out FFmpeg first hands over the frame it held back
-                    if congestion and congestion.behind:  # only a new connection empties the camera's queue
-                        raise LostError(f"{self.address.name}: the network is too slow for it; lower its size or rate")
+                    if congestion and congestion.busy_seconds > self._patience.seconds:
+                        raise _QueuedError
                     if packet.size:
                         yield packet
                     heard_at = time.monotonic()

@@ -1,13 +1,18 @@
 """A port on loopback through which FFmpeg reaches a camera, so that the connection is ours to check and watch."""
 
+import hashlib
 import http.client
+import re
 import selectors
 import socket
 import ssl
 import threading
 import time
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
+from urllib.request import parse_http_list
+
+import av
 
 from skyground.errors import InputError
 from skyground.stream.sources.live.address import Address
@@ -15,13 +20,22 @@ from skyground.stream.sources.live.freshness import Congestion
 
 REDIRECTED = "it redirects to another address, where the password must not follow; give that address itself"
 
-_PORTS = {"http": 80, "https": 443, "rtsps": 322}
+_PORTS = {"http": 80, "https": 443, "rtsp": 554, "rtsps": 322}
 _CHUNK_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
+_RTSP_REDIRECT = re.compile(rb"RTSP/\d\.\d\s+3")
+_REFUSES_REDIRECTS = (62, 12, 103)  # an older libavformat takes an RTSP password wherever it is sent
+
+
+def needs_relay(address: Address) -> bool:
+    camera = urlsplit(address.urls[0])
+    if camera.scheme == "rtsp":
+        return bool(camera.password) and av.library_versions["libavformat"] < _REFUSES_REDIRECTS
+    return bool(address.trust) and not (camera.scheme == "http" and address.options.get("http_proxy"))
 
 
 class Relay:
-    """Holds no password, and gives another program on this machine nothing that the camera's own port would not."""
+    """Gives another program on this machine nothing that the camera's own port would not."""
 
     def __init__(self, address: Address, timeout: float) -> None:
         self._address, self._timeout = address, timeout
@@ -77,7 +91,7 @@ class Relay:
         return link
 
     def _forward(self, near: socket.socket, far: socket.socket) -> None:
-        ours, theirs = (f"\r\nHost: {host}\r\n".encode() for host in (self._place, self._camera.netloc.split("@")[-1]))
+        tail = b""  # an answer may come in pieces
         with selectors.DefaultSelector() as selector:
             selector.register(near, selectors.EVENT_READ)
             selector.register(far, selectors.EVENT_READ)
@@ -86,17 +100,51 @@ class Relay:
                     if key.fileobj is near:
                         data = near.recv(_CHUNK_BYTES)
                         far.settimeout(self._timeout)
-                        far.sendall(data.replace(ours, theirs))
+                        far.sendall(self._readdress(data))
                     else:
                         far.setblocking(False)
                         try:
                             data = far.recv(_CHUNK_BYTES)
                         except ssl.SSLWantReadError:  # part of a record, or one that holds no data
                             continue
-                        if data.startswith(b"RTSP/1.0 3"):  # which may lead to a plain connection
+                        if _RTSP_REDIRECT.search(tail + data):
                             self.failure = InputError(REDIRECTED)
                             return
+                        tail = (tail + data[-32:])[-32:]
+                        if (
+                            self._address.options.get("rtsp_transport") == "udp"
+                        ):  # or FFmpeg answers its peer, the relay
+                            data = data.replace(
+                                b";server_port=", f";source={far.getpeername()[0]};server_port=".encode()
+                            )
                         self.congestion.see(data, time.monotonic())
                         near.sendall(data)
                     if not data:
                         return
+
+    def _readdress(self, request: bytes) -> bytes:
+        """So that it names the camera, and not the relay."""
+        host = self._camera.netloc.rpartition("@")[2]
+        text = request.decode("latin-1").replace(f"\r\nHost: {self._place}\r\n", f"\r\nHost: {host}\r\n")
+        ours, theirs = f"rtsp://{self._place}", f"{self._camera.scheme}://{host}"
+        if ours in text and (login := re.search(r"\nAuthorization: Digest (.*)\r", text)):
+            pairs = (item.partition("=") for item in parse_http_list(login[1]))
+            fields, method = {name: value.strip('"') for name, _, value in pairs}, text.partition(" ")[0]
+            for url in self._address.urls:  # only a proof made with the password is made anew
+                password, uri = unquote(urlsplit(url).password or "", "latin-1"), fields.get("uri", "")
+                old, new = (_proof(fields, password, method, one) for one in (uri, uri.replace(ours, theirs)))
+                text = text.replace(old, new)
+        return text.replace(ours, theirs).encode("latin-1")
+
+
+def _proof(fields: dict[str, str], password: str, method: str, uri: str) -> str:
+    """The `response` of Digest authentication (RFC 2617), which covers the address."""
+
+    def md5(*parts: str) -> str:
+        return hashlib.md5(":".join(parts).encode("latin-1"), usedforsecurity=False).hexdigest()
+
+    user, realm, nonce, cnonce = (fields.get(name, "") for name in ("username", "realm", "nonce", "cnonce"))
+    secret = md5(user, realm, password)
+    if fields.get("algorithm") == "MD5-sess":
+        secret = md5(secret, nonce, cnonce)
+    return md5(secret, nonce, *(fields[name] for name in ("nc", "cnonce", "qop") if name in fields), md5(method, uri))

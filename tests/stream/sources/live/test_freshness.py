@@ -4,6 +4,7 @@ import io
 import time
 
 import av
+import cv2
 import numpy as np
 import pytest
 from support.samples import pictures, which_picture
@@ -12,7 +13,7 @@ from support.watching import wait_for_more, watching
 
 from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import FrameConverter
-from skyground.stream.sources.live.freshness import Repeats
+from skyground.stream.sources.live.freshness import Congestion, Patience, Repeats
 
 CODINGS = [
     ("h264", {"crf": "28"}),
@@ -30,34 +31,64 @@ def quiet(count):
     return list(np.clip(pictures()[0] + noise, 0, 255).astype(np.uint8))
 
 
-def verdicts(scene, codec, options):
-    repeats = Repeats()
+def decoded(scene, codec, **options):
     with av.open(io.BytesIO(encode(scene, codec, **options))) as clip:
-        return [
-            repeats.is_repeat(frame.to_ndarray(format="bgr24"), is_key=frame.key_frame, all_are_keys=codec == "mjpeg")
-            for frame in clip.decode(video=0)
-        ]
+        return [(frame.to_ndarray(format="bgr24"), frame.key_frame) for frame in clip.decode(video=0)]
+
+
+def verdicts(scene, codec, options):
+    """At ten frames a second."""
+    repeats = Repeats()
+    return [
+        repeats.is_repeat(bgr, number / 10, is_key=is_key, all_are_keys=codec == "mjpeg")
+        for number, (bgr, is_key) in enumerate(decoded(scene, codec, **options))
+    ]
 
 
 @pytest.mark.parametrize(("codec", "options"), CODINGS)
 def test_a_frozen_picture_is_found_through_an_encoder_and_let_go_when_it_moves(codec, options):
-    found = verdicts(pictures()[:5] + [pictures()[5]] * 195 + pictures()[6:12], codec, options)
-    assert not any(found[:6]) and all(found[180:200]) and not any(found[200:])
+    found = verdicts(pictures()[:5] + [pictures()[5]] * 315 + pictures()[6:12], codec, options)
+    assert not any(found[:6]) and all(found[300:320]) and not any(found[320:])
 
 
 @pytest.mark.parametrize(("codec", "options"), CODINGS)
 def test_a_quiet_scene_is_not_frozen_even_after_a_freeze(codec, options):
-    assert not any(verdicts(quiet(100), codec, options))
-    assert not any(verdicts([pictures()[0]] * 60 + quiet(130), codec, options)[-10:])
+    assert not any(verdicts([pictures()[0]] * 100 + quiet(80), codec, options)[110:])
 
 
 @pytest.mark.parametrize("codec", ["h264", "mjpeg"])
 def test_black_and_a_clip_that_loops_are_not_frozen(codec):
-    assert not any(verdicts([np.zeros((128, 160, 3), np.uint8)] * 40 + pictures()[:10] * 6, codec, {}))
+    assert not any(verdicts([np.zeros((128, 160, 3), np.uint8)] * 80 + pictures()[:10] * 8, codec, {}))
+
+
+def captioned(bgr):
+    bgr[:32, :96] = 0
+    return cv2.putText(bgr, "Cam 1", (4, 24), 0, 0.8, (255, 255, 255), 2)
+
+
+def with_walker(number):
+    bgr = pictures()[0].copy()
+    bgr[70:86, 20 + number // 2 : 26 + number // 2] //= 2
+    return bgr
+
+
+WORKING = {
+    "dusk": lambda: [captioned(pictures()[0] // 24 + 10 + (bgr - pictures()[0]) % 2) for bgr in quiet(100)],
+    "night": lambda: [captioned(np.zeros((128, 160, 3), np.uint8))] * 100,
+    "transcoded": lambda: [bgr for bgr, _ in decoded(quiet(100), "h264", key_every=40, crf="28")],
+    "walker": lambda: [with_walker(number) for number in range(100)],
+    "clock": lambda: [cv2.putText(pictures()[0].copy(), f"{n // 10}", (5, 15), 0, 0.4, (255,) * 3) for n in range(100)],
+}
+
+
+@pytest.mark.parametrize("scene", WORKING)
+def test_a_working_camera_with_little_to_show_is_not_frozen(scene):
+    assert not any(verdicts(WORKING[scene](), "h264", {"crf": "28"}))
 
 
 def test_a_frozen_rtsp_camera_gives_nothing_even_after_connecting_again(program, tmp_path, monkeypatch):
     monkeypatch.setattr("skyground.stream.sources.live.camera.SILENCE_SECONDS", 1.0)
+    monkeypatch.setattr("skyground.stream.sources.live.freshness.FROZEN_SECONDS", 0.2)
     with (
         RtspServer(program("mediamtx"), tmp_path) as server,
         Feeder(server.url, encode([pictures()[0]] * 10)),
@@ -85,18 +116,36 @@ def test_mjpeg_that_is_decoded_too_slowly_is_skipped_and_keeps_its_time_of_arriv
         assert time.time_ns() - seen[-1].received_ns >= 0.2e9
 
 
-def test_mjpeg_that_queues_behind_a_slow_link_is_opened_again(caplog):
+def test_mjpeg_that_queues_behind_a_slow_link_is_opened_again_with_no_pause(caplog, monkeypatch):
+    monkeypatch.setattr("skyground.stream.sources.live.camera.FIRST_RETRY_SECONDS", 600)
     with (
         MjpegServer(lambda number: pictures()[number % 30], bytes_a_second=100_000) as server,
         watching(server.url) as (camera, _),
     ):
         wait_until(lambda: camera.reconnects)
-    assert "the network is too slow" in caplog.text
+    assert "the network may be too slow" in caplog.text
 
 
-def joined_late(parameters, lost=()):
+@pytest.mark.parametrize(("read_bytes", "busy"), [(10_000, False), (1000, True)], ids=["output buffer", "slow link"])
+def test_a_link_that_pauses_within_each_picture_is_not_busy(read_bytes, busy):
+    congestion, data = Congestion(), (b"\xff\xd8" + bytes(9996) + b"\xff\xd9") * 60
+    for start in range(500, len(data), read_bytes):
+        congestion.see(data[start : start + read_bytes], start / 200_000)
+    assert (congestion.busy_seconds > 1) == busy
+
+
+def test_patience_grows_while_a_new_connection_brings_nothing_fresher():
+    patience, found = Patience(), []
+    for start in (0, 20, 40, 60, 120):
+        for number in range(start, start + 20):
+            patience.see(np.full((64, 64, 3), number, np.uint8), number / 10, reconnected=number == start)
+        found.append(patience.seconds)
+    assert found == [1, 2, 4, 8, 1]
+
+
+def joined_late(parameters, lost=(), scene=None):
     """For each picture given, its number and its largest error."""
-    clip = encode(pictures(160), "hevc", key_every=15, **{"x265-params": parameters})
+    clip = encode(scene or pictures(160), "hevc", key_every=15, **{"x265-params": parameters})
     with av.open(io.BytesIO(clip)) as whole, av.open(io.BytesIO(clip)) as source, av.logging.Capture() as log:
         truth = [frame.to_ndarray().astype(int) for frame in whole.decode(video=0)]
         listen_to_ffmpeg()
@@ -115,8 +164,9 @@ def test_intra_refresh_is_joined_once_whole_and_again_after_a_loss():
     assert max(errors.values()) <= 16
 
 
-def test_a_refresh_that_never_makes_the_picture_whole_gives_nothing_garbled():
+def test_a_refresh_that_is_not_sealed_starts_only_where_it_makes_the_picture_whole():
     assert max(joined_late(REFRESH).values(), default=0) <= 16
+    assert max(joined_late(REFRESH, scene=quiet(160)).values()) <= 16
 
 
 def test_an_rtsp_camera_with_intra_refresh_starts(program, tmp_path):

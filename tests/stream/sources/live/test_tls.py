@@ -6,9 +6,13 @@ import socket
 import ssl
 import subprocess
 import threading
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support.media import write_video
 from support.samples import pictures, which_picture
 from support.servers import Feeder, MjpegServer, RtspServer, encode, make_certificate
 from support.watching import first_frame
@@ -88,9 +92,12 @@ def test_an_authority_vouches_only_for_the_address_in_the_certificate(certificat
     assert wrong.requests == []
 
 
-def test_rtsps_is_refused_and_then_trusted(certificates, program, tmp_path):
+@pytest.mark.parametrize("method", ["basic", "digest"])
+def test_rtsps_is_refused_and_then_trusted(certificates, program, tmp_path, method):
     with (
-        RtspServer(program("mediamtx"), tmp_path, password="secret", certificate=certificates["own"]) as server,
+        RtspServer(
+            program("mediamtx"), tmp_path, password="secret", method=method, certificate=certificates["own"]
+        ) as server,
         Feeder(server.url, encode(pictures())) as feeder,
     ):
         assert feeder.feeding.wait(30)
@@ -117,36 +124,61 @@ def test_a_redirect_within_a_trusted_camera_keeps_the_trust_and_the_password(cer
         assert shows_a_picture(server.url, trust=str(certificates["own"]))
 
 
-def answer_once(listener, answer):
-    with listener.accept()[0] as client:
-        client.recv(4096)
-        client.sendall(answer.encode())
+def answer_once(listener, answer, heard):
+    with listener.accept()[0] as client, suppress(OSError):
+        heard.append(client.recv(4096).decode())
+        for piece in (answer[:3], answer[3:]):
+            client.sendall(piece.encode())
+            time.sleep(0.05)
 
 
-@pytest.mark.parametrize(("first", "second"), [("rtsp", "rtsps"), ("rtsps", "rtsp")])
-def test_rtsp_takes_no_password_through_a_redirect_into_or_out_of_encryption(certificates, first, second):
+@pytest.mark.parametrize(("first", "second"), [("rtsp", "rtsps"), ("rtsps", "rtsp"), ("rtsp", "rtsp")])
+def test_rtsp_names_the_camera_and_takes_no_password_through_a_redirect(certificates, first, second):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificates["signed"], certificates["signed"].with_suffix(".key"))
-    listener, settings = socket.create_server(("127.0.0.1", 0)), {}
+    listener, settings, heard = socket.create_server(("127.0.0.1", 0)), {}, []
     if first == "rtsps":
         listener, settings = context.wrap_socket(listener, True), {"trust": str(certificates["authority"])}
     with listener, socket.create_server(("127.0.0.1", 0)) as target:
+        url = f"{first}://127.0.0.1:{listener.getsockname()[1]}/cam"
         answer = (
             f"RTSP/1.0 302 Moved\r\nCSeq: 1\r\nLocation: {second}://127.0.0.1:{target.getsockname()[1]}/cam\r\n\r\n"
         )
-        threading.Thread(target=answer_once, args=(listener, answer), daemon=True).start()
+        threading.Thread(target=answer_once, args=(listener, answer, heard), daemon=True).start()
         with pytest.raises(RefusedError, match="redirects"):
-            describe_camera(parse_address(login(f"{first}://127.0.0.1:{listener.getsockname()[1]}/cam"), **settings))
+            describe_camera(parse_address(login(url), **settings))
         assert not select.select([target], [], [], 0)[0]
+    assert heard[0].startswith(f"OPTIONS {url} ")
 
 
-def test_a_playlist_is_not_followed(certificates):
-    with serving(certificates["own"]) as target, socket.create_server(("127.0.0.1", 0)) as listener:
-        answer = f"HTTP/1.0 200 OK\r\n\r\n#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{target.url}.ts\n"
-        threading.Thread(target=answer_once, args=(listener, answer), daemon=True).start()
+def test_a_password_works_over_udp(program, tmp_path):
+    with (
+        RtspServer(program("mediamtx"), tmp_path, password="secret", udp=True) as server,
+        Feeder(server.url, encode(pictures())) as feeder,
+    ):
+        assert feeder.feeding.wait(30)
+        assert shows_a_picture(server.url, transport="udp")
+
+
+def test_a_playlist_is_followed_only_without_a_password_or_tls(certificates, tmp_path, monkeypatch):
+    write_video(tmp_path / "a.ts", pictures()[:10])
+    (tmp_path / "live.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with serving() as proxy, ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, ExitStack() as running:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        running.callback(server.shutdown)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        monkeypatch.delenv("no_proxy", raising=False)
+        url = f"http://127.0.0.1:{server.server_port}/live.m3u8"
+        assert describe_camera(parse_address(url))["size"] == "160x128"
+        assert proxy.requests == []
         with pytest.raises(InputError, match="playlist"):
-            describe_camera(parse_address(f"http://127.0.0.1:{listener.getsockname()[1]}/live.m3u8"))
-    assert target.requests == []
+            describe_camera(parse_address(login(url)))
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificates["own"], certificates["own"].with_suffix(".key"))
+        server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], True), ("127.0.0.1", 0))
+        with pytest.raises(InputError, match="playlist"):
+            describe_camera(parse_address(url.replace("http", "https"), trust=str(certificates["own"])))
 
 
 def test_a_proxy_is_used_only_when_the_camera_names_it(certificates, monkeypatch):
