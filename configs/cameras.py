@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -24,7 +24,15 @@ class CameraSettings(Section):
     transport: Literal["tcp", "udp"] = "tcp"
     rotate: Literal[0, 90, 180, 270] = 0  # clockwise degrees that make the picture upright
     body_mask: Path | None = None
+    calibration: Path | dict[str, Any] | None = None  # a file, or what one would hold
     options: dict[str, Option] = Field(default={}, repr=False)  # for FFmpeg's demuxer
+
+    @field_validator("calibration", mode="before")
+    @classmethod
+    def _file_or_table(cls, value: object) -> object:
+        if value is not None and not (value and isinstance(value, (str, Path, dict))):
+            raise ValueError("give a file's name, or a table of its settings")
+        return value
 
     @model_validator(mode="after")
     def _one_password(self) -> "CameraSettings":

@@ -14,6 +14,9 @@ Threads = Annotated[
 PasswordFile = Annotated[Path | None, typer.Option(help="The camera's password, in a file; or set SKYGROUND_PASSWORD.")]
 Trust = Annotated[str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or its file.")]
 BodyMask = Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")]
+Calibration = Annotated[
+    Path | None, typer.Option(help="The camera's lens and mounting, for metres; `skyground calibrate` writes one.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]
 

@@ -1,38 +1,38 @@
-"""Finds where the free ground ends in each column, as a planner would, and stops when it cannot see.
+"""Tells how far a robot may drive straight ahead, in metres, and stops when it cannot know.
 
-Usage: python planner.py tcp://127.0.0.1:5555
+Usage: skyground run SOURCE --calibration front.toml
+       python planner.py tcp://127.0.0.1:5555
 """
 
+import math
 import sys
+import time
 
 import numpy as np
 
 from skyground import Result, Subscriber
-from skyground.models.classes import GROUND, UNKNOWN
 
-LEAST_GROUND_POSTERIOR = 0.6
-PATIENCE_SECONDS = 0.3
-
-
-def lowest_obstacles(result: Result) -> np.ndarray:
-    """For each column, the row of the lowest pixel that is not surely ground; -1 if all of it is ground.
-
-    Unknown pixels have flat posteriors, so they count as obstacles. The vehicle's own body does not.
-    """
-    blocked = (result.segment_posteriors[:, GROUND] < LEAST_GROUND_POSTERIOR) & (result.segment_ids != -1)
-    upward = result.paint(blocked)[::-1]
-    return np.where(upward.any(axis=0), result.height - 1 - upward.argmax(axis=0), -1)
+HALF_WIDTH = 0.5  # metres: half the robot's width, and a margin
+STOPPING_DISTANCE = 1.0  # metres
+PATIENCE_SECONDS = 0.3  # on another machine than the publisher's, keep the two clocks in step
 
 
 def advice(result: Result) -> str:
-    """For the middle third of the picture."""
-    columns = np.arange(result.width // 3, 2 * result.width // 3 + 1)
-    rows = lowest_obstacles(result)[columns]
-    if (result.labels[rows, columns] == UNKNOWN)[rows >= 0].any():
+    """For the lane straight ahead of the camera. What lies nearer than the camera can see needs another sensor."""
+    if (scan := result.scan) is None:
+        return "stop: no calibration"
+    view = min(-scan.bearings[0], scan.bearings[-1], math.pi / 2)
+    near = max(scan.range_min, HALF_WIDTH / math.sin(view)) if view > 0 else math.inf  # the whole lane is in view
+    leaves = HALF_WIDTH / np.maximum(np.abs(np.sin(scan.bearings)), 1e-6)  # where each bearing leaves the lane
+    if near >= scan.range_max or np.isnan(scan.ranges[leaves >= near]).any():
         return "stop: the way ahead cannot be seen"
-    if not (result.labels[rows.max() + 1 :, columns] == GROUND).any():
+
+    ranges = np.maximum(scan.ranges, scan.range_min)  # -inf is blocked at the nearest ground in view
+    ends = np.minimum(ranges, scan.range_max) * np.cos(scan.bearings)
+    far = ends[np.minimum(ranges, scan.range_max) <= leaves].min(initial=scan.range_max)
+    if far <= max(near, STOPPING_DISTANCE):
         return "stop: no clear ground ahead"
-    return f"frame {result.index}: clear ahead up to row {rows.max()} of {result.height}"
+    return f"frame {result.index}: clear ahead from {near:.1f} to {far:.1f} m"
 
 
 def main(endpoint: str) -> None:
@@ -42,8 +42,10 @@ def main(endpoint: str) -> None:
             status = results.status
             if status.state != "ok":
                 print(f"stop: {status.reason or status.state}", flush=True)
+            elif result is None or time.time() - result.received_ns / 1e9 > PATIENCE_SECONDS:
+                print("stop: no fresh result", flush=True)
             else:
-                print("stop: no new result" if result is None else advice(result), flush=True)
+                print(advice(result), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 // A lossless subscriber to a run of one camera, written from docs/wire-format.md. For each result it prints
-// the index, the stamp, the last segment's lasting id, and the pixels of each class at the frame's own size.
+// a line of five parts, counting pixels at the frame's own size:
+//
+//   index, stamp, the last segment's lasting id, pixels of each class | pixels of each kind | pixels that move
+//   | things, as kind#id@ahead,left | the scan's least range, its unseen bearings, and its middle range
 //
 //   apt install g++ cppzmq-dev libmsgpack-cxx-dev zlib1g-dev
 //   g++ -std=c++17 -O2 -DMSGPACK_NO_BOOST subscriber.cpp -o subscriber -lzmq -lz
@@ -9,10 +12,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <iostream>
 #include <map>
 #include <msgpack.hpp>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -24,6 +30,7 @@ using Bytes = std::vector<uint8_t>;
 
 constexpr size_t kClasses = 5, kUnknown = kClasses;
 constexpr int64_t kMaxMessage = 8 << 20, kMaxSide = 1 << 15, kMaxCells = 1 << 22, kMaxSegments = 1 << 16;
+constexpr int64_t kMaxBearings = 1 << 14;
 
 void require(bool condition, const std::string& problem) {
   if (!condition) throw std::runtime_error(problem);
@@ -96,6 +103,55 @@ std::vector<size_t> segment_labels(const Fields& fields, size_t segments) {
   return labels;
 }
 
+// `areas` are in pixels, and 0 for segments whose label is unknown.
+void print_kinds(const Fields& fields, const std::vector<size_t>& labels, const std::vector<size_t>& areas) {
+  std::vector<std::string> names{"sky", "ground", "solid", "porous", "object"};
+  if (fields.count("kind_names")) fields.at("kind_names").convert(names);
+  Bytes kinds(labels.begin(), labels.end());
+  if (fields.count("segment_kinds")) kinds = inflated(fields, "segment_kinds", 2 * labels.size());
+  std::vector<size_t> pixels(names.size());
+  for (size_t segment = 0; segment < labels.size(); ++segment) {
+    if (areas[segment]) pixels.at(kinds[segment]) += areas[segment];
+  }
+  for (size_t kind = 0; kind < names.size(); ++kind) std::cout << ' ' << names[kind] << '=' << pixels[kind];
+}
+
+void print_moving(const Fields& fields, const std::vector<size_t>& areas) {
+  size_t pixels = 0;
+  if (fields.count("segment_moving")) {
+    const Bytes moving = inflated(fields, "segment_moving", areas.size());
+    for (size_t segment = 0; segment < areas.size(); ++segment) pixels += moving[segment] > 127 ? areas[segment] : 0;
+  }
+  std::cout << ' ' << pixels;
+}
+
+void print_things(const Fields& things) {
+  const auto ids = things.at("id").as<std::vector<int64_t>>();
+  const auto kinds = things.at("kind").as<std::vector<std::string>>();
+  const auto ahead = things.at("ahead_m").as<std::vector<std::optional<double>>>();
+  const auto left = things.at("left_m").as<std::vector<std::optional<double>>>();
+  for (size_t thing = 0; thing < ids.size(); ++thing) {
+    std::cout << ' ' << kinds.at(thing) << '#' << ids[thing];
+    if (ahead.at(thing)) std::cout << '@' << *ahead[thing] << ',' << left.at(thing).value();
+  }
+}
+
+void print_scan(const Fields& scan) {
+  const size_t bearings = count(scan, "count", kMaxBearings);
+  const Bytes planes = inflated(scan, "ranges", 4 * bearings);
+  std::vector<float> ranges(bearings);
+  float least = NAN;
+  size_t unseen = 0;  // never take these as clear
+  for (size_t bearing = 0; bearing < bearings; ++bearing) {
+    uint32_t bits = 0;
+    for (size_t plane = 0; plane < 4; ++plane) bits |= uint32_t{planes[plane * bearings + bearing]} << 8 * plane;
+    std::memcpy(&ranges[bearing], &bits, 4);
+    unseen += std::isnan(ranges[bearing]);
+    least = std::fmin(least, ranges[bearing]);
+  }
+  std::cout << ' ' << least << ' ' << unseen << ' ' << ranges[bearings / 2];
+}
+
 void print_result(const Fields& fields) {
   const size_t width = count(fields, "width", kMaxSide), height = count(fields, "height", kMaxSide);
   const size_t columns = count(fields, "map_width", kMaxSide), rows = count(fields, "map_height", kMaxSide);
@@ -103,14 +159,27 @@ void print_result(const Fields& fields) {
   const auto cells = segment_map(fields, columns, rows, segments);
   const auto labels = segment_labels(fields, segments);
 
-  std::array<size_t, kClasses + 1> pixels{};
+  std::vector<size_t> areas(segments);
   for (size_t y = 0; y < height; ++y) {
     const size_t row = (2 * y + 1) * rows / (2 * height);
-    for (size_t x = 0; x < width; ++x) ++pixels[labels[cells[row * columns + (2 * x + 1) * columns / (2 * width)]]];
+    for (size_t x = 0; x < width; ++x) ++areas[cells[row * columns + (2 * x + 1) * columns / (2 * width)]];
+  }
+  std::array<size_t, kClasses + 1> pixels{};
+  for (size_t segment = 0; segment < segments; ++segment) {
+    pixels[labels[segment]] += areas[segment];
+    if (labels[segment] == kUnknown) areas[segment] = 0;
   }
   std::cout << fields.at("index").as<int64_t>() << ' ' << fields.at("stamp_ns").as<int64_t>() << ' '
             << lasting_ids(fields, segments).back();
   for (const size_t total : pixels) std::cout << ' ' << total;
+  std::cout << " |";
+  print_kinds(fields, labels, areas);
+  std::cout << " |";
+  print_moving(fields, areas);
+  std::cout << " |";
+  if (fields.count("things")) print_things(fields.at("things").as<Fields>());
+  std::cout << " |";
+  if (fields.count("scan")) print_scan(fields.at("scan").as<Fields>());
   std::cout << std::endl;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.result import IDENTITY, Transform
 
 _LEAST_DEPRESSION = math.radians(3)  # of the picture's lower edge, which is then 19 camera heights away
+_NO_LENS = "the calibration has no lens, and no CameraInfo came; add fov_deg or camera_info to it"
+_NO_MOUNTING = "the calibration has no height_m and pitch_deg; `skyground calibrate` finds the pitch"
+_YAML = (".yaml", ".yml")
 _MOUNTING_KEYS = Mounting.model_fields.keys() - {"stored"}
 _LENS_KEYS = Lens.model_fields.keys() - {"stored"}
 
@@ -27,6 +31,10 @@ class FieldOfView(Section):
 
     fov_deg: StrictFloat  # from the left edge to the right
     distortion_model: DistortionModel = "plumb_bob"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.fov_deg:g} degrees wide"
 
 
 class _CameraInfoFile(Section):
@@ -58,7 +66,7 @@ class Calibration:
     lens: Lens | FieldOfView | None = None
     mounting: Mounting | None = None
 
-    def completed(self, lens: Lens | None = None, mounting: Mounting | None = None) -> "Calibration":
+    def completed(self, lens: Lens | FieldOfView | None = None, mounting: Mounting | None = None) -> "Calibration":
         """What it has already stands."""
         return Calibration(self.lens or lens, self.mounting or mounting)
 
@@ -67,10 +75,15 @@ class Calibration:
         lens = self.lens.upright(transform) if isinstance(self.lens, Lens) else self.lens
         return replace(self, lens=lens, mounting=self.mounting and self.mounting.upright(transform))
 
+    def check_whole(self) -> None:
+        """All that can be checked before a frame's size is known."""
+        if self.lens is None or self.mounting is None:
+            raise SettingsError(_NO_MOUNTING if self.lens else _NO_LENS)
+
     def lens_for(self, width: int, height: int) -> Lens:
         """For upright frames of this size."""
         if self.lens is None:
-            raise SettingsError("the calibration has no lens, and no CameraInfo came; add fov_deg or camera_info to it")
+            raise SettingsError(_NO_LENS)
         if isinstance(self.lens, FieldOfView):
             return Lens.from_fov(self.lens.fov_deg, width, height, self.lens.distortion_model)
         self.lens.check_shape(width, height)
@@ -79,7 +92,7 @@ class Calibration:
     def camera(self, width: int, height: int) -> Camera:
         """For upright frames of this size. It refuses another shape, a missing half, and a view with no ground."""
         if self.mounting is None:
-            raise SettingsError("the calibration has no height_m and pitch_deg; `skyground calibrate` finds the pitch")
+            raise SettingsError(_NO_MOUNTING)
         camera = Camera(self.lens_for(width, height), self.mounting.upright(IDENTITY))
         middle = np.stack([np.full(64, camera.lens.cx), np.linspace(0, height - 1, 64)], axis=1)
         if not (camera.rays(middle)[:, 2] < -math.sin(_LEAST_DEPRESSION)).any():
@@ -90,39 +103,55 @@ class Calibration:
 def load_calibration(path: Path | str) -> Calibration:
     """The file's own numbers describe the upright frame. A `camera_info` that it names describes the stored one."""
     path = Path(path)
-    if path.suffix.lower() in (".yaml", ".yml"):
+    if path.suffix.lower() in _YAML:
         return Calibration(load_camera_info(path))
-    values = read_toml(path)
+    return read_calibration(read_toml(path), path.parent, path)
+
+
+def calibration_files(setting: Path | Mapping[str, Any], folder: Path = Path()) -> list[Path]:
+    """What a calibration is read from: its file, unless it is a table of settings, and any `camera_info` it names."""
+    if isinstance(setting, Path):
+        path = folder / setting.expanduser()
+        return [path] if path.suffix.lower() in _YAML else [path, *calibration_files(read_toml(path), path.parent)]
+    named = setting.get("camera_info")
+    return [folder / Path(named).expanduser()] if isinstance(named, str) else []
+
+
+def read_calibration(table: Mapping[str, Any], folder: Path, origin: object) -> Calibration:
+    """From the settings that a file would hold. Paths count from `folder`, and errors name `origin`."""
+    values = dict(table)
     known = _MOUNTING_KEYS | _LENS_KEYS | FieldOfView.model_fields.keys() | _CameraInfoFile.model_fields.keys()
     if unknown := [name for name in values if name not in known]:
-        raise SettingsError(f"{path}: {unknown[0]!r} is no setting; a calibration has {', '.join(sorted(known))}")
+        raise SettingsError(f"{origin}: {unknown[0]!r} is no setting; a calibration has {', '.join(sorted(known))}")
     if not values:
-        raise SettingsError(f"{path} is empty; `skyground calibrate` writes a calibration")
+        raise SettingsError(f"{origin} is empty; `skyground calibrate` writes a calibration")
     placed = {name: values.pop(name) for name in _MOUNTING_KEYS & values.keys()}
-    calibration = Calibration(_read_lens(values, path), validate(Mounting, placed, path) if placed else None)
+    calibration = Calibration(
+        _read_lens(values, folder, origin), validate(Mounting, placed, origin) if placed else None
+    )
     if isinstance(lens := calibration.lens, Lens) and calibration.mounting and not lens.stored:
         try:
             calibration.camera(lens.width, lens.height)
         except SettingsError as error:
-            raise SettingsError(f"{path}: {error}") from None
+            raise SettingsError(f"{origin}: {error}") from None
     return calibration
 
 
-def _read_lens(values: dict[str, Any], path: Path) -> Lens | FieldOfView | None:
+def _read_lens(values: dict[str, Any], folder: Path, origin: object) -> Lens | FieldOfView | None:
     if len(ways := [name for name in ("fx", "fov_deg", "camera_info") if name in values]) > 1:
-        raise SettingsError(f"{path}: give either {ways[0]} or {ways[1]}, not both")
+        raise SettingsError(f"{origin}: give either {ways[0]} or {ways[1]}, not both")
     if "camera_info" in values:
-        named = validate(_CameraInfoFile, values, f"{path}, beside camera_info")
-        return load_camera_info(path.parent / Path(named.camera_info).expanduser(), named.rectified)
+        named = validate(_CameraInfoFile, values, f"{origin}, beside camera_info")
+        return load_camera_info(folder / Path(named.camera_info).expanduser(), named.rectified)
     if "fov_deg" not in values:
-        return validate(Lens, values, path) if values else None
+        return validate(Lens, values, origin) if values else None
     size = [values.pop(name) for name in ("width", "height") if name in values]
-    view = validate(FieldOfView, values, f"{path}, beside fov_deg")
+    view = validate(FieldOfView, values, f"{origin}, beside fov_deg")
     check_fov(view.fov_deg, view.distortion_model)
     if not size:
         return view
     if len(size) < 2 or not all(type(side) is int and side > 0 for side in size):
-        raise SettingsError(f"{path}: give both width and height, in whole pixels, or neither")
+        raise SettingsError(f"{origin}: give both width and height, in whole pixels, or neither")
     return Lens.from_fov(view.fov_deg, size[0], size[1], view.distortion_model)
 
 

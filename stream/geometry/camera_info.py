@@ -1,5 +1,6 @@
 """Intrinsics as ROS gives them. They describe the frame as the source stores it, before any --rotate."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,19 @@ from skyground.errors import SettingsError, needs_extra
 from skyground.stream.geometry.lens import Lens
 
 _MOST_BYTES = 100_000
+_RECTIFIED = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
+
+
+def info_topics(image_topic: str, raw: bool) -> list[str]:
+    """Where the images' CameraInfo may be, the nearest first. image_transport puts it beside the raw topic."""
+    parts = image_topic.strip("/").split("/")
+    transported = not raw and not parts[-1].startswith("image")  # as image_raw/compressed is
+    depths = range(min(2 + transported, len(parts) + 1))
+    return ["/".join(["", *parts[: len(parts) - depth], "camera_info"]) for depth in depths]
+
+
+def is_rectified(image_topic: str) -> bool:
+    return bool(_RECTIFIED.search(image_topic.lower()))
 
 
 def lens_from_message(message: Any, rectified: bool = False) -> Lens:

@@ -64,6 +64,11 @@ class Lens(Section):
     def fisheye(self) -> bool:
         return self.distortion_model in _FISHEYE
 
+    @property
+    def summary(self) -> str:
+        distortion = f"{self.distortion_model} distortion" if any(self.distortion) or self.fisheye else "no distortion"
+        return f"{self.width}x{self.height}, fx {self.fx:.1f}, {distortion}"
+
     def check_shape(self, width: int, height: int) -> None:
         def fits(across: int, down: int) -> bool:
             return abs(self.width * down / (self.height * across) - 1) <= _SHAPE_TOLERANCE

@@ -56,6 +56,12 @@ class Mounting(Section):
         return cls.from_down(-up, translation[2], origin, stored=True)
 
     @property
+    def summary(self) -> str:
+        return (
+            f"{self.height_m:.2f} m high, pitch {self.pitch_deg:.1f} and roll {round(self.roll_deg, 1) + 0:.1f} degrees"
+        )
+
+    @property
     def axes(self) -> F64:
         """3x3, whose rows are ahead, left and up in the optical frame: `axes @ ray` is that ray in the level frame."""
         pitch, roll = math.radians(self.pitch_deg), math.radians(self.roll_deg)

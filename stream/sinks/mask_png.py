@@ -23,8 +23,16 @@ def _chunk(kind: bytes, data: bytes) -> bytes:
 _MARK = _chunk(b"tEXt", b"Software\0Skyground")
 
 
-def encode_png(pixels: U8) -> bytes:
-    """Of HxW grey or HxWx4 BGRA. OpenCV can neither mark a file nor, before 4.12, choose its filter."""
+def _ending(legend: bytes) -> bytes:
+    note = _chunk(b"tEXt", b"Legend CRC-32\0%08x" % zlib.crc32(legend)) if legend else b""
+    return note + _chunk(b"IEND", b"")
+
+
+def encode_png(pixels: U8, legend: bytes = b"") -> bytes:
+    """Of HxW grey or HxWx4 BGRA. OpenCV can neither mark a file nor, before 4.12, choose its filter.
+
+    The file notes the checksum of the `legend` that goes with it, by which an edited legend is known.
+    """
     height, width = pixels.shape[:2]
     grey = pixels.ndim == 2
     rows = pixels if grey else pixels[..., [2, 1, 0, 3]].reshape(height, -1)
@@ -34,7 +42,16 @@ def encode_png(pixels: U8) -> bytes:
     compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
     header = _chunk(b"IHDR", _HEADER.pack(width, height, 8, _GREY if grey else _RGBA))
     data = _chunk(b"IDAT", compressor.compress(filtered.data) + compressor.flush())
-    return _SIGNATURE + header + _MARK + data + _chunk(b"IEND", b"")
+    return _SIGNATURE + header + _MARK + data + _ending(legend)
+
+
+def is_legend_of(legend: Path, mask: Path) -> bool:
+    """Whether the file is the one that Skyground wrote with `mask`, and is unchanged."""
+    try:
+        text = legend.read_bytes() if legend.is_file() and not legend.is_symlink() else b""
+        return bool(text) and mask.read_bytes().endswith(_ending(text))
+    except OSError:
+        return False
 
 
 def is_ours(path: Path) -> bool:

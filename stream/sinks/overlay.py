@@ -1,5 +1,6 @@
-"""A video of the frames, tinted by class."""
+"""A video of the frames, with their results drawn on them."""
 
+from collections import deque
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
@@ -14,10 +15,11 @@ from skyground.errors import OutputError
 from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
+from skyground.stream.sinks.drawing import TINT, draw_result, kinds_present
 from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import OVERLAY_FORMATS, Sink, writing
 
-_TINT = 0.45
+_KEY_MEMORY = 60  # frames for which a kind stays in the key, so that the key does not jump about
 _TICKS = 90_000  # a second
 _LONGEST_SIDE = 4096  # players refuse much more
 _LONGEST_PAUSE = 2.0  # seconds; a longer gap between stamps plays as one frame
@@ -42,7 +44,7 @@ _COLOURS = _class_colours()
 
 def blend(bgr: U8, labels: U8) -> U8:
     """`bgr` tinted with each pixel's class colour. Unknown pixels are dimmed."""
-    return np.asarray(cv2.addWeighted(bgr, 1 - _TINT, cv2.applyColorMap(labels, _COLOURS), _TINT, 0), np.uint8)
+    return np.asarray(cv2.addWeighted(bgr, 1 - TINT, cv2.applyColorMap(labels, _COLOURS), TINT, 0), np.uint8)
 
 
 class OverlayWriter(Sink):
@@ -59,10 +61,14 @@ class OverlayWriter(Sink):
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
         self._last_stamp_ns = 0
         self._seconds = 0.0
+        self._recent_kinds: deque[set[int]] = deque(maxlen=_KEY_MEMORY)
 
     def write(self, result: Result, frame: Frame | None) -> None:
-        picture: Any = blend(frame.bgr, result.labels) if frame else cv2.applyColorMap(result.labels, _COLOURS)
-        self.write_picture(picture, result.stamp_ns, frame.pixel_aspect if frame else _SQUARE)
+        bgr: Any = frame and frame.bgr
+        if frame and frame.pixel_aspect != _SQUARE:  # before drawing, or the text would be stretched
+            bgr = cv2.resize(bgr, (max(1, round(bgr.shape[1] * frame.pixel_aspect)), bgr.shape[0]))
+        self._recent_kinds.append(kinds_present(result))
+        self.write_picture(draw_result(bgr, result, listed=set().union(*self._recent_kinds)), result.stamp_ns)
 
     def write_picture(self, bgr: U8, stamp_ns: int, pixel_aspect: Fraction = _SQUARE) -> None:
         shape = max(1, round(bgr.shape[1] * pixel_aspect)), bgr.shape[0]  # width and height as it is shown

@@ -2,37 +2,42 @@
 
 import math
 from collections.abc import Iterable
-from typing import Protocol
 
 import cv2
 import numpy as np
 
 from skyground.arrays import F32, F64, I32, U8
 from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
+from skyground.stream.sinks.lettering import Colour, draw_text, text_size
 
 # BGR, apart in lightness as well as hue.
-UNSEEN, FREE, OBSTACLE = (26, 22, 20), (24, 72, 100), (255, 255, 255)
-STANDING, MOVING, _RING = (243, 200, 116), (130, 110, 255), (160, 160, 160)
+UNSEEN, FREE, OBSTACLE = (26, 22, 20), (24, 92, 130), (90, 70, 255)
+STANDING, MOVING, _RING = (255, 255, 255), (60, 235, 255), (110, 110, 110)
+_FIGURES = (190, 190, 190)
 
 _REACH = 25.0  # metres
 _RING_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)
 _SHIFT = 4  # bits of a pixel
 
 
-class Placed(Protocol):
-    @property
-    def id(self) -> int: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def moving(self) -> float: ...
-    @property
-    def position(self) -> tuple[float, float] | None: ...
+def is_moving(thing: Thing) -> bool:
+    return bool(thing.moving > 0.5)
 
 
-def draw_top_down(scan: Scan, things: Iterable[Placed], size: tuple[int, int], reach: float = _REACH) -> U8:
-    """BGR of `size`, width by height, that shows `reach` metres ahead. Only ground that was seen clear is filled."""
+def thing_colour(thing: Thing) -> Colour:
+    return MOVING if is_moving(thing) else STANDING
+
+
+def draw_top_down(scan: Scan, things: Iterable[Thing], size: tuple[int, int], reach: float | None = None) -> U8:
+    """BGR of `size`, width by height, that shows `reach` metres ahead, or what suits the scan.
+
+    Only ground that was seen clear is filled.
+    """
     width, height = size
+    reach = reach or min(max(1.1 * scan.range_max, 1), _REACH)
+    text = max(9, round(0.55 * height**0.58))  # pixels
+    dot = max(2, round(text / 3.5))
     picture = np.full((height, width, 3), UNSEEN, np.uint8)
     foot = np.array([(width - 1) / 2, 0.96 * (height - 1)])
     scale = max(foot[1], 1) / reach
@@ -52,21 +57,24 @@ def draw_top_down(scan: Scan, things: Iterable[Placed], size: tuple[int, int], r
         outline = np.vstack([outer[fan].reshape(-1, 2), inner[fan].reshape(-1, 2)[::-1]])
         cv2.fillPoly(picture, [outline], FREE, shift=_SHIFT)
 
-    step = next((step for step in _RING_STEPS if reach / step <= 5), reach / 5)
+    step = next((step for step in _RING_STEPS if reach / step <= max(3, min(height / text / 3, 5))), reach / 5)
     for metres in np.arange(step, reach, step).tolist():
         cv2.circle(picture, (round(foot[0]), round(foot[1])), round(metres * scale), _RING, 1, cv2.LINE_AA)
-        _write(picture, f"{metres:g} m", foot[0] + 3, foot[1] - metres * scale - 3, _RING)
-    cv2.polylines(picture, list(outer[scan.ranges <= far]), False, OBSTACLE, 2, shift=_SHIFT)
-    cv2.drawMarker(picture, (round(foot[0]), round(foot[1])), OBSTACLE, cv2.MARKER_TRIANGLE_UP, 7)
+    cv2.polylines(picture, list(outer[scan.ranges <= far]), False, OBSTACLE, dot, shift=_SHIFT)
+    for metres in np.arange(step, reach, step).tolist():
+        figure, radius = f"{metres:g} m", metres * scale
+        x = max(foot[0] - radius, 0) + text / 3  # at the ring's left end, clear of what lies ahead
+        y = foot[1] - math.sqrt(max(radius**2 - (foot[0] - x) ** 2, 0)) if radius > foot[0] else foot[1]
+        draw_text(picture, figure, x, y - text_size(figure, text)[1], text, _FIGURES)
+    camera = np.rint(foot + dot * np.array([(0, -1.6), (-1.2, 1), (1.2, 1)])).astype(np.int32)
+    cv2.fillPoly(picture, [camera], STANDING, cv2.LINE_AA)
 
+    named: list[tuple[float, float]] = []
     for thing in things:
         if thing.position is not None and math.hypot(*thing.position) <= reach + width / scale:
             x, y = foot - scale * np.array(thing.position[::-1])
-            colour = MOVING if thing.moving > 0.5 else STANDING
-            cv2.circle(picture, (round(x), round(y)), 4, colour, cv2.FILLED, cv2.LINE_AA)
-            _write(picture, f"{thing.kind} {thing.id}", x + 6, y + 4, colour)
+            cv2.circle(picture, (round(x), round(y)), dot, thing_colour(thing), cv2.FILLED, cv2.LINE_AA)
+            if all(abs(x - other_x) > 2 * text or abs(y - other_y) > text for other_x, other_y in named):
+                named.append((x, y))
+                draw_text(picture, str(thing.id), x + dot + 2, y - 0.7 * text, text, thing_colour(thing))
     return picture
-
-
-def _write(picture: U8, text: str, x: float, y: float, colour: tuple[int, int, int]) -> None:
-    cv2.putText(picture, text, (round(x), round(y)), cv2.FONT_HERSHEY_SIMPLEX, 0.35, colour, 1, cv2.LINE_AA)

@@ -1,11 +1,12 @@
 """What the readers of videos, picture folders and bags have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.result import Clock
 from skyground.stream.sources.decoding.pixels import Upright
 
@@ -28,6 +29,8 @@ class Reader(ABC):
     count: int | None  # as the source states it, which may be a little off
     pixel_aspect = Fraction(1)  # a stored pixel's width over its height
     damage = ""  # the first sign that frames are missing
+    calibration = Calibration()  # what the source tells of its lens and mounting, as stored
+    findings: Mapping[str, str] = {}  # for people: where its "lens" and "mounting" came from, or why there is none
 
     @abstractmethod
     def __iter__(self) -> Iterator[Entry]: ...

@@ -8,7 +8,9 @@ from pathlib import Path
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.recording import is_recording
+from skyground.stream.result import Transform
 from skyground.stream.selection import Selection
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
 from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
@@ -24,10 +26,15 @@ log = logging.getLogger(__name__)
 class RecordedSource(Source):
     """The chosen frames, once. Each keeps its index in the whole source."""
 
+    size: tuple[int, int]  # the upright width and height of the last frame read; at the start, of the first
+    transform: Transform  # likewise
+    not_before = 0  # frames with a lower index are passed over unconverted
+
     def __init__(self, reader: Reader, selection: Selection, rotate: int) -> None:
         self._reader = reader
         self.rate = reader.rate / selection.stride
         self.count = reader.count and selection.count(reader.count, reader.rate)
+        self.calibration, self.findings = reader.calibration, dict(reader.findings)
         self._frames = self._select(selection, rotate)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 
@@ -49,6 +56,7 @@ class RecordedSource(Source):
     def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
         reader = self._reader
         index, elapsed_ns, in_range, taken = -1, 0, 0, 0
+        view = None
         playhead = Playhead(reader.rate)
         for index, entry in enumerate(reader):
             elapsed_ns = playhead.advance(entry.stamp_ns)
@@ -57,13 +65,17 @@ class RecordedSource(Source):
             if not in_range and selection.is_early(elapsed_ns):
                 continue
             in_range += 1
-            if (in_range - 1) % selection.stride:
+            if (in_range - 1) % selection.stride or index < self.not_before:
                 continue
             picture = self._load(entry)
             if picture is None:
                 self.drops += 1
                 continue
             bgr, transform = orient(picture, TURNS[rotate])
+            if view != (bgr.shape, transform):
+                view = bgr.shape, transform
+                self.size, self.transform = (bgr.shape[1], bgr.shape[0]), transform
+                self._drop_what_does_not_fit(warn=taken > 0)
             taken += 1
             yield Frame(
                 bgr=bgr,
@@ -85,6 +97,24 @@ class RecordedSource(Source):
         if reader.damage:
             skipped = f" (frames skipped: {self.drops})" if self.drops else ""
             log.warning("%s is partial: %s%s", reader.path, reader.damage, skipped)
+
+    def _drop_what_does_not_fit(self, warn: bool) -> None:
+        """Nobody asked for the source's own calibration, so a wrong one costs the metres and not the labels."""
+        lens, mounting = self.calibration.lens, self.calibration.mounting
+        half = "lens"
+        try:
+            if lens:
+                Calibration(lens).upright(self.transform).lens_for(*self.size)
+            half = "mounting"
+            upright = self.calibration.upright(self.transform)
+            if lens and mounting:
+                upright.camera(*self.size)
+        except SettingsError as error:
+            self.findings[half] = f"not used: {error}"
+            self.calibration = Calibration(None, mounting) if half == "lens" else Calibration(lens)
+            if warn:
+                log.warning("%s: from here its %s is %s", self._reader.path, half, self.findings[half])
+            self._drop_what_does_not_fit(warn)
 
     def _load(self, entry: Entry) -> Upright | None:
         try:

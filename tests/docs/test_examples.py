@@ -1,16 +1,14 @@
 """The docs' examples work as they are."""
 
 import re
-import runpy
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support.samples import PlainLabeler, frames, make_result, ragged_result
+from support.samples import PlainLabeler, frames, full_result, make_result, ragged_result
 
 from skyground import Subscriber
 from skyground.configs.cameras import load_cameras
@@ -27,6 +25,7 @@ def test_the_cpp_subscriber_reads_what_python_reads(program, tmp_path):
     build = [program("g++"), "-std=c++17", "-Wall", "-Werror", "-DMSGPACK_NO_BOOST", EXAMPLES / "subscriber.cpp"]
     subprocess.run([*build, "-o", tmp_path / "subscriber", "-lzmq", "-lz"], check=True)
     results = [ragged_result(), make_result(8, segments=1, shape=(3, 600)), make_result(9, segments=700)]
+    results += [full_result(10), full_result(11, things=0)]
 
     with Publisher("tcp://127.0.0.1:*", wait_for=1, lossless=True) as publisher:
         client = subprocess.Popen([tmp_path / "subscriber", publisher.endpoint], stdout=subprocess.PIPE, text=True)
@@ -37,25 +36,26 @@ def test_the_cpp_subscriber_reads_what_python_reads(program, tmp_path):
     assert client.returncode == 0
     for line, result in zip(lines, results, strict=True):
         pixels = [np.count_nonzero(result.labels == label) for label in (0, 1, 2, 3, 4, 255)]
-        assert list(map(int, line.split())) == [result.index, result.stamp_ns, result.segment_ids[-1], *pixels]
+        head, kinds, moving, things, nearest = (part.strip() for part in line.split("|"))
+        assert list(map(int, head.split())) == [result.index, result.stamp_ns, result.segment_ids[-1], *pixels]
+        counts = [f"{name}={np.count_nonzero(result.kinds == kind)}" for kind, name in enumerate(result.kind_names)]
+        assert (kinds.split(), int(moving)) == (counts, np.count_nonzero(result.moving > 0.5))
+        places = [f"@{thing.position[0]:g},{thing.position[1]:g}" if thing.position else "" for thing in result.things]
+        assert things.split() == [f"{each.kind}#{each.id}{at}" for each, at in zip(result.things, places, strict=True)]
+        if result.scan:
+            ranges = result.scan.ranges
+            assert list(map(float, nearest.split())) == pytest.approx(
+                [np.nanmin(ranges), np.isnan(ranges).sum(), ranges[90]], 1e-5
+            )
 
 
-def test_the_planner_finds_the_lowest_pixel_that_is_not_ground():
-    ground, car, unknown, body = range(4)
-    result = replace(
-        make_result(width=4, height=3),
-        segment_map=np.array([[ground, car, unknown, car], [ground, car, ground, ground], [ground] * 3 + [body]]),
-        segment_ids=np.array([5, 6, 7, -1]),
-        segment_weights=np.array([[0, 255, 0, 0, 0], [0, 0, 0, 0, 255], [0] * 5, [0] * 5], np.uint8),
-    )
-    assert runpy.run_path(str(EXAMPLES / "planner.py"))["lowest_obstacles"](result).tolist() == [-1, 1, 0, 0]
-
-
-def test_the_planner_follows_a_run_to_its_end():
+def test_the_planner_follows_an_uncalibrated_run_to_its_end():
     with Publisher("tcp://127.0.0.1:*", wait_for=1, lossless=True) as publisher:
         planner = subprocess.Popen([sys.executable, EXAMPLES / "planner.py", publisher.endpoint], stdout=-1, text=True)
         label_stream(frames(15), PlainLabeler(0.03), publisher=publisher)
-    assert "clear ahead up to row -1 of 128" in planner.communicate(timeout=60)[0]
+    said = planner.communicate(timeout=60)[0]
+    assert said.startswith("stop: ")
+    assert "clear ahead" not in said
     assert planner.returncode == 0
 
 

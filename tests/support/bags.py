@@ -1,5 +1,6 @@
 """Bags written by `rosbags` and `mcap`, whose readers the product does not use."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 VIDEO, PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 RAW_IMAGE = "foxglove_msgs/msg/RawImage"
+INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
 FIRST_STAMP = 1_700_000_000_123_456_789
 LOG_DELAY = 987_654_321_000
 
@@ -31,6 +33,8 @@ def typestore(ros1):
     )
     for kind, text in {VIDEO: video, RAW_IMAGE: image, PACKET: packet}.items():
         store.register(get_types_from_msg(text, kind))
+    if TF not in store.types:
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
     return store
 
 
@@ -47,11 +51,35 @@ def compressed(data, format, kind=COMPRESSED):
     return kind, {"format": format, "data": data}
 
 
+def camera_info(width, height, focal, cy=None, k1=-0.1):
+    k = np.array([[focal, 0, (width - 1) / 2], [0, focal, cy or (height - 1) / 2], [0, 0, 1]]) * bool(focal)
+    p = np.column_stack([k * (0.9, 0.9, 1), np.zeros(3)])
+    matrices = {"d": np.array([k1, 0.0, 0, 0, 0]), "k": k.ravel(), "r": np.eye(3).ravel(), "p": p.ravel()}
+    size = {"width": width, "height": height, "binning_x": 0, "binning_y": 0}
+    return INFO, {**size, "distortion_model": "plumb_bob", **matrices}
+
+
+def transforms(*links):
+    """Each is a parent, a child, a quaternion and a height."""
+    return TF, {"links": links}
+
+
 def serialise(ros1, kind, fields, stamp_ns):
     store = typestore(ros1)
     time = store.types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
     header = store.types["std_msgs/msg/Header"](*[0] * ros1, time, "cam_optical")
     head = {"timestamp": time, "frame_id": "cam_optical"} if "foxglove" in kind else {"header": header}
+    if kind == INFO:
+        fields = {name.upper() if ros1 and len(name) == 1 else name: value for name, value in fields.items()}
+        fields["roi"] = store.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+    if kind == TF:
+        names = "TransformStamped", "Transform", "Vector3", "Quaternion"
+        stamped, transform, vector, quaternion = (store.types[f"geometry_msgs/msg/{name}"] for name in names)
+        links = [
+            stamped(replace(header, frame_id=parent), child, transform(vector(0, 0, z), quaternion(*turn)))
+            for parent, child, turn, z in fields["links"]
+        ]
+        head, fields = {}, {"transforms": links}
     return bytes((store.serialize_ros1 if ros1 else store.serialize_cdr)(store.types[kind](**head, **fields), kind))
 
 

@@ -50,10 +50,12 @@ def choose_lens(fov: float | None, fisheye: bool, camera_info: Path | None, cali
     return Calibration(load_calibration(calibration).lens if calibration else None)
 
 
-def calibrate(drive: Iterable[Frame], known: Calibration, height_m: float) -> Outcome:
+def calibrate(drive: Iterable[Frame], known: Calibration, height_m: float, finding: str = "") -> Outcome:
+    """`finding` is what a bag said of its lens."""
     validate(Mounting, {"height_m": height_m, "pitch_deg": 0}, "--height")
     if known.lens is None:
-        raise SettingsError("the lens is not known; give --fov DEGREES, --camera-info FILE or --calibration FILE")
+        why = f" ({finding})" if finding else ""
+        raise SettingsError(f"the lens is not known{why}; give --fov DEGREES, --camera-info FILE or --calibration FILE")
     frames = iter(drive)
     if (first := next(frames, None)) is None:
         raise InputError("the source has no frames there; check --start and --end")

@@ -14,7 +14,9 @@ def command(
     out: Annotated[Path, typer.Option(help="The file to write. The grid goes beside it, as NAME.grid.png.")],
     fov: Annotated[float | None, typer.Option(help="Degrees from the upright frame's left edge to its right.")] = None,
     fisheye: Annotated[bool, typer.Option("--fisheye", help="The lens that --fov describes is a fisheye.")] = False,
-    camera_info: Annotated[Path | None, typer.Option(help="A ROS camera_info YAML to take the lens from.")] = None,
+    camera_info: Annotated[
+        Path | None, typer.Option(help="A ROS camera_info YAML to take the lens from, if no bag tells it.")
+    ] = None,
     calibration: Annotated[Path | None, typer.Option(help="A calibration file to take the lens from.")] = None,
     topic: options.Topic = None,
     track: options.Track = None,
@@ -36,6 +38,6 @@ def command(
         claim_file(path, overwrite)
     end = (start or 0) + 30 if end is None else end
     with open_recorded(source, topic=topic, track=track, fps=fps, start=start, end=end, rotate=rotate) as drive:
-        outcome = calibrate(drive, known, height)
+        outcome = calibrate(drive, known.completed(drive.calibration.lens), height, drive.findings.get("lens", ""))
     save(outcome, out)
     typer.echo(report(outcome, out))

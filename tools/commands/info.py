@@ -13,6 +13,8 @@ def command(
     source: Annotated[str | None, typer.Argument(help="Anything that `run` takes.")] = None,
     topic: options.Topic = None,
     track: options.Track = None,
+    rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
+    calibration: options.Calibration = None,
     password_file: options.PasswordFile = None,
     trust: options.Trust = None,
     preset: options.Preset = "default",
@@ -25,8 +27,8 @@ def command(
 
     if context.args:  # never echoed: they may be the rest of a password
         raise SettingsError("info takes one source; quote one that has spaces")
-    access = {"password_file": password_file, "trust": trust}
-    given = {name: value for name, value in access.items() if value is not None}
+    camera = {"rotate": rotate, "calibration": calibration, "password_file": password_file, "trust": trust}
+    given = {name: value for name, value in camera.items() if value is not None}
     choice = Choice(topic=topic, track=track)
     facts = source_facts(source, choice, given) if source else installation_facts(preset, model, config)
     for name, value in facts:

@@ -32,7 +32,10 @@ def command(
     keys: Annotated[Path | None, typer.Option(help="Encrypt with the keys in this folder (`skyground keys`).")] = None,
     insecure: Annotated[bool, typer.Option("--insecure", help="Publish beyond this machine without keys.")] = False,
     masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] = None,
-    overlay: Annotated[Path | None, typer.Option(help="A video of the frames, tinted by class.")] = None,
+    kind_masks: Annotated[Path | None, typer.Option(help="The same for kind ids, with their legend.")] = None,
+    overlay: Annotated[
+        Path | None, typer.Option(help="A video of the frames, with kinds, things and the scan.")
+    ] = None,
     record: Annotated[Path | None, typer.Option(help="An MCAP file for the results.")] = None,
     record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record standard ROS 2 images.")] = False,
     overwrite: options.Overwrite = False,
@@ -46,10 +49,14 @@ def command(
     stride: options.Stride = 1,
     fps: options.Fps = None,
     timestamps: Annotated[Path | None, typer.Option(help="A file with a time for each picture of a folder.")] = None,
+    places: Annotated[
+        list[Path] | None, typer.Option("--source", help="Where a recording's source is now, if it has moved.")
+    ] = None,
     realtime: Annotated[bool, typer.Option("--realtime", help="Play a file at its own pace, as if live.")] = False,
     camera: Annotated[str | None, typer.Option(help="The camera's name in topics and results.")] = None,
     rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
     body_mask: options.BodyMask = None,
+    calibration: options.Calibration = None,
     transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
     password_file: options.PasswordFile = None,
     trust: options.Trust = None,
@@ -62,7 +69,7 @@ def command(
     """Label a camera or a recorded drive, and publish or store the results."""
     import skyground
     from skyground.stream.recording import is_recording
-    from skyground.tools.running.feeds import Choice, files_named, name_cameras, open_feed
+    from skyground.tools.running.feeds import Choice, files_named, name_cameras, open_feed, tell_of_calibration
     from skyground.tools.running.labelling import label_feeds
     from skyground.tools.running.outputs import Outputs
     from skyground.tools.running.republishing import republish
@@ -78,6 +85,7 @@ def command(
         keys=keys,
         insecure=insecure,
         masks=masks,
+        kind_masks=kind_masks,
         overlay=overlay,
         record=record,
         record_ros=record_ros,
@@ -86,14 +94,16 @@ def command(
         view_port=view_port,
         metrics_port=metrics_port,
     )
-    mounting = {"rotate": rotate, "body_mask": body_mask}
+    mounting = {"rotate": rotate, "body_mask": body_mask, "calibration": calibration}
     access = {"transport": transport, "password_file": password_file, "trust": trust}
     given = {name: value for name, value in (mounting | access).items() if value is not None}
 
     if "://" not in source and is_recording(source):
         if given or camera or model or config or preset != "default":
             raise SettingsError("a recording is not labelled again; leave out the camera and model options")
-        lines = republish(Path(source), choice, outputs, realtime, stop)
+        lines = republish(Path(source), choice, outputs, realtime, stop, places or ())
+    elif places:
+        raise SettingsError("--source goes with a recording, to say where its pictures are; leave it out")
     else:
         cameras, folder = name_cameras(source, camera, given)
         inputs = [timestamps, model, config, Path(source) if source.lower().endswith(".toml") else None]
@@ -105,6 +115,8 @@ def command(
                 open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)
                 for name, settings in cameras.items()
             ]
+            for feed in feeds:
+                tell_of_calibration(feed)
             new_labeler = partial(skyground.Labeler, preset=preset, threads=threads, model=model, config=config)
             lines = label_feeds(feeds, new_labeler, outputs, realtime, stop)
     typer.echo("\n".join(lines))

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import math
+from collections import Counter
 from pathlib import Path
 from time import monotonic, time_ns
 from typing import Annotated, Any
@@ -9,7 +11,10 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from skyground.arrays import U8
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
 from skyground.stream.transport.status import HEARTBEAT_SECONDS
@@ -20,6 +25,8 @@ from skyground.tools.signals import stop_on_signals
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 2.0  # before saying that nobody publishes
+_KINDS_A_LINE = 4
+_INFINITE_RANGES = {math.inf: "clear", -math.inf: "blocked"}
 
 
 def command(
@@ -56,19 +63,65 @@ def command(
             check_whole(results.statuses.values())
 
 
-def _shares(result: Result) -> dict[str, float]:
-    cells = np.bincount(result.segment_labels[result.segment_map].ravel(), minlength=UNKNOWN + 1)
-    names = {**dict(enumerate(CLASS_NAMES)), UNKNOWN: "unknown"}
-    return {name: round(float(cells[label] / cells.sum()), 4) for label, name in names.items()}
+def _shares(result: Result, ids: U8, names: tuple[str, ...]) -> dict[str, float]:
+    """Of the picture. `ids` holds each segment's place in `names`."""
+    cells = np.bincount(ids[result.segment_map].ravel(), minlength=UNKNOWN + 1)
+    listed = {**dict(enumerate(names)), UNKNOWN: "unknown"}
+    return {name: round(float(cells[place] / cells.sum()), 4) for place, name in listed.items()}
 
 
 def _describe(result: Result) -> dict[str, Any]:
     names = ("camera", "index", "stamp_ns", "clock", "width", "height", "received_ns", "published_ns", "drops")
     header = {name: getattr(result, name) for name in (*names, "run_id", "model", "frame_id", "name", "transform")}
-    return header | {"segments": len(result.segment_ids), "shares": _shares(result)}
+    return header | {
+        "segments": len(result.segment_ids),
+        "shares": _shares(result, result.segment_labels, CLASS_NAMES),
+        "kinds": _shares(result, result.segment_kinds, result.kind_names),
+        "things": [_describe_thing(thing) for thing in result.things],
+        "scan": result.scan and _describe_scan(result.scan),
+    }
+
+
+def _describe_thing(thing: Thing) -> dict[str, Any]:
+    return {
+        **{"id": thing.id, "kind": thing.kind, "confidence": _number(thing.confidence)},
+        **{"moving": _number(thing.moving), "box": thing.box},
+        "position": thing.position and [_number(metres) for metres in thing.position],
+    }
+
+
+def _describe_scan(scan: Scan) -> dict[str, Any]:
+    return {
+        "bearings": [round(bearing, 5) for bearing in scan.bearings.tolist()],
+        "ranges": [_INFINITE_RANGES.get(metres) or _number(metres) for metres in scan.ranges.tolist()],
+        "range_min": _number(scan.range_min),
+        "range_max": _number(scan.range_max),
+    }
+
+
+def _number(value: float) -> float | None:
+    """JSON has neither NaN nor infinity."""
+    return round(value, 3) if math.isfinite(value) else None
 
 
 def _line(result: Result) -> str:
-    shares = "  ".join(f"{name} {share:3.0%}" for name, share in _shares(result).items())
-    age_ms = (time_ns() - result.received_ns) / 1e6
-    return f"{result.camera}  frame {result.index}  {result.stamp_ns / 1e9:.3f} s  {shares}  age {age_ms:.0f} ms"
+    words = [result.camera, f"frame {result.index}", f"{result.stamp_ns / 1e9:.3f} s"]
+    words += [f"{name} {share:3.0%}" for name, share in _shares(result, result.segment_labels, CLASS_NAMES).items()]
+    words.append(f"age {(time_ns() - result.received_ns) / 1e6:.0f} ms")
+    kinds = Counter(_shares(result, result.segment_kinds, result.kind_names)).most_common()
+    finer = [f"{name} {share:.0%}" for name, share in kinds if share >= 0.01 and name not in (*CLASS_NAMES, "unknown")]
+    words += [", ".join(finer[:_KINDS_A_LINE])] if finer else []
+    if count := len(result.things):
+        words.append(f"{count} thing{'s' * (count > 1)} ({sum(thing.moving > 0.5 for thing in result.things)} moving)")
+    return "  ".join([*words, *([_nearest(result.scan)] if result.scan else [])])
+
+
+def _nearest(scan: Scan) -> str:
+    unseen = np.isnan(scan.ranges)
+    if unseen.all():
+        return "scan unseen"
+    metres = scan.ranges[~unseen].min()
+    nearest = {math.inf: f"beyond {scan.range_max:.0f}", -math.inf: f"under {scan.range_min:.1f}"}
+    return f"nearest {nearest.get(metres, f'{metres:.1f}')} m" + (
+        f", {unseen.mean():.0%} unseen" if unseen.any() else ""
+    )

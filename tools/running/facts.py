@@ -14,12 +14,14 @@ from llvmlite import binding as llvm
 
 import skyground
 from skyground.errors import SkygroundError
+from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sources.live.camera import describe_camera
+from skyground.stream.sources.recorded import RecordedSource
 from skyground.stream.sources.source import Source
 from skyground.stream.transport import wire
-from skyground.tools.running.feeds import Choice, camera_address, name_cameras, open_feed
+from skyground.tools.running.feeds import Choice, Feed, camera_address, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]
 
@@ -39,7 +41,9 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
     yield "cpu", f"{llvm.get_host_cpu_name()}, {os.cpu_count()} cores"
     yield "cpu features", " ".join(name for name in _FEATURES if features.get(name))
     yield "preset", preset
-    yield "model", skyground.Labeler(preset=preset, model=model, config=config).model_hash
+    labeler = skyground.Labeler(preset=preset, model=model, config=config)
+    yield "model", labeler.model_hash
+    yield "kinds", ", ".join(labeler.kinds)
 
 
 def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Facts:
@@ -61,6 +65,7 @@ def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Fa
                     yield from describe_camera(camera_address(settings, folder)).items()
                 else:
                     yield from _drive_facts(feed.path, feed.source)
+                yield from _calibration_facts(feed)
         except SkygroundError as error:
             failures.append(str(error))
     if failures:
@@ -78,6 +83,18 @@ def _drive_facts(path: Path | None, source: Source) -> Facts:
         yield "frame id", first.frame_id
 
 
+def _calibration_facts(feed: Feed) -> Facts:
+    given, told = feed.labeler_options["calibration"] or Calibration(), feed.source.calibration
+    findings = feed.source.findings if isinstance(feed.source, RecordedSource) else {}
+    for half in ("lens", "mounting"):
+        if own := getattr(given, half):
+            yield half, f"{own.summary}, from the calibration"
+        elif half in findings:
+            yield half, findings[half]
+    whole = given.completed(told.lens, told.mounting)
+    yield "metres", "yes" if whole.lens and whole.mounting else "no; see `skyground calibrate`"
+
+
 def _recording_facts(path: str) -> Facts:
     with Recording(path) as recording:
         yield "recording", f"{path}{' (partial)' if recording.partial else ''}"
@@ -85,6 +102,9 @@ def _recording_facts(path: str) -> Facts:
         yield "results", recording.count
         yield "rate", f"{recording.rate:.6g} a second"
         yield "model", recording.model
+        if first := next(iter(recording), None):
+            yield "kinds", ", ".join(first.kind_names)
+            yield "metres", "yes" if first.scan else "no"
 
 
 def _version(package: str) -> str | None:

@@ -1,5 +1,6 @@
 """From what the user named to sources of frames."""
 
+import logging
 import os
 import threading
 from collections.abc import Mapping
@@ -11,11 +12,15 @@ from typing import Any
 from skyground.configs.cameras import CameraSettings, check_names, load_cameras
 from skyground.configs.loading import validate
 from skyground.errors import SettingsError
+from skyground.stream.geometry.calibration import Calibration, calibration_files, load_calibration, read_calibration
 from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
 from skyground.stream.sources.live.camera import Camera
-from skyground.stream.sources.recorded import open_recorded
+from skyground.stream.sources.recorded import RecordedSource, open_recorded
 from skyground.stream.sources.source import Source
 from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.provenance import source_note
+
+log = logging.getLogger(__name__)
 
 PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
 
@@ -44,13 +49,16 @@ class Feed:
     source: Source
     path: Path | None  # of a recorded source
     labeler_options: dict[str, Any]  # this camera's own keywords for `Labeler`
+    note: dict[str, Any] | None = None  # by which a recording finds a recorded source again
 
 
 def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tuple[dict[str, CameraSettings], Path]:
     """The cameras by name, and the folder that their paths count from. `given` holds command-line settings."""
     if source.lower().endswith(".toml") and not is_live(source):
         if name or given:
-            raise SettingsError(f"set each camera's name, mounting, transport, password and trust in {source}")
+            raise SettingsError(
+                f"set each camera's name, mounting, calibration, transport, password and trust in {source}"
+            )
         return load_cameras(Path(source)), Path(source).parent
     name = name or DEFAULT_CAMERA
     check_names([name])
@@ -67,20 +75,67 @@ def open_feed(
     resources: ExitStack,
 ) -> Feed:
     """Paths count from `folder`. A live camera is not touched until its frames are asked for."""
-    options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser()}
+    origin, calibration = _given_calibration(name, camera, folder)
+    options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser(), "calibration": calibration}
     if is_live(camera.source):
         choice.refuse("a live camera")
+        check_calibration(calibration, origin, None)
         return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), None, options)
-    path = folder / camera.source
-    source = resources.enter_context(open_recorded(path, **asdict(choice), rotate=camera.rotate))
-    return Feed(name, source, path, options)
+    path, reading = folder / camera.source, asdict(choice) | {"rotate": camera.rotate}
+    source = resources.enter_context(open_recorded(path, **reading))
+    check_calibration(calibration, origin, source)
+    return Feed(name, source, path, options, source_note(path, **reading))
+
+
+def check_calibration(given: Calibration | None, origin: object, source: RecordedSource | None) -> None:
+    """Refuses what the first frame would, before any output is made. A live camera's size is not known yet."""
+    if given is None:
+        return
+    try:
+        if source is None:
+            given.check_whole()
+        else:
+            whole = given.completed(source.calibration.lens, source.calibration.mounting)
+            whole.upright(source.transform).camera(*source.size)
+    except SettingsError as error:
+        lacking = [half for half in ("mounting", "lens") if source and not getattr(whole, half)]
+        why = (
+            f" (the bag's {lacking[0]}: {source.findings[lacking[0]]})"
+            if lacking and source and source.findings
+            else ""
+        )
+        raise SettingsError(f"{origin}: {error}{why}") from None
+
+
+def tell_of_calibration(feed: Feed) -> None:
+    """Says what a run without a calibration makes of a bag's own."""
+    if isinstance(source := feed.source, RecordedSource) and not feed.labeler_options["calibration"]:
+        if lacking := [half for half in source.findings if not getattr(source.calibration, half)]:
+            log.info(
+                "%s gives no metres without --calibration. Its %s: %s",
+                feed.path,
+                lacking[0],
+                source.findings[lacking[0]],
+            )
+        elif source.findings:
+            log.info("%s is calibrated: %s", feed.path, "; ".join(source.findings.values()))
+
+
+def _given_calibration(name: str, camera: CameraSettings, folder: Path) -> tuple[object, Calibration | None]:
+    """With what to call it in errors."""
+    if isinstance(camera.calibration, Path):
+        path = folder / camera.calibration.expanduser()
+        return path, load_calibration(path)
+    origin = f"cameras.{name}.calibration"
+    return origin, read_calibration(camera.calibration, folder, origin) if camera.calibration else None
 
 
 def files_named(camera: CameraSettings, folder: Path) -> list[Path]:
     """What a camera's settings have the run read, besides its source."""
     names = [camera.body_mask, camera.password_file, camera.trust]
     names += [camera.options.get(option) for option in ("ca_file", "cert_file", "key_file")]
-    return [folder / Path(name).expanduser() for name in names if name]
+    files = [folder / Path(name).expanduser() for name in names if name]
+    return files + calibration_files(camera.calibration or {}, folder)
 
 
 def camera_address(camera: CameraSettings, folder: Path = Path()) -> Address:

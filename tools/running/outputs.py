@@ -12,7 +12,9 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from skyground.errors import SettingsError
+from skyground.models.picture_files import PICTURE_SUFFIXES
 from skyground.stream.loop import Run
+from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.recorder import Recorder
@@ -30,6 +32,7 @@ class Outputs:
     keys: Path | None = None
     insecure: bool = False
     masks: Path | None = None
+    kind_masks: Path | None = None
     overlay: Path | None = None
     record: Path | None = None
     record_ros: bool = False
@@ -46,7 +49,7 @@ class Outputs:
     @property
     def publishes(self) -> bool:
         asked_for = self.publish or self.wait_for or self.keys or self.insecure
-        return bool(asked_for or not (self.masks or self.overlay or self.record))
+        return bool(asked_for or not (self.masks or self.kind_masks or self.overlay or self.record))
 
     @property
     def shows(self) -> bool:
@@ -58,7 +61,13 @@ class Outputs:
 
     @contextmanager
     def start(
-        self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: threading.Event
+        self,
+        cameras: Sequence[str],
+        *,
+        lossless: bool,
+        count: int | None,
+        stop: threading.Event,
+        watchers: Sequence[Sink] = (),
     ) -> Iterator[Run]:
         """A run whose heartbeat is going, with the sinks that serve all its cameras."""
         paths = [path for camera in cameras for path in self._paths(camera, cameras)]
@@ -66,7 +75,7 @@ class Outputs:
             protect_source(source, self.record, *paths)
         with ExitStack() as resources:
             publisher = self._open_publisher(lossless, resources)
-            sinks = self._open_servers(resources)
+            sinks = [*watchers, *self._open_servers(resources)]
             resources.enter_context(logging_redirect_tqdm())
             bar = resources.enter_context(tqdm(total=count, unit=" frames", disable=None, leave=False))
             states = StateLog(live=not lossless)
@@ -87,20 +96,33 @@ class Outputs:
             resources.enter_context(recorder)
         sinks: dict[str, list[Sink]] = {camera: [recorder] if recorder else [] for camera in rates}
         for camera, rate in rates.items():
-            masks, overlay = self._paths(camera, rates)
-            if masks:
-                sinks[camera].append(resources.enter_context(MaskWriter(masks, self.overwrite)))
+            masks, kind_masks, overlay = self._paths(camera, rates)
+            for folder, kinds in ((masks, False), (kind_masks, True)):
+                if folder:
+                    writer = MaskWriter(folder, self.overwrite, names=self._picture_names(), kinds=kinds)
+                    sinks[camera].append(resources.enter_context(writer))
             if overlay:
                 sinks[camera].append(resources.enter_context(OverlayWriter(overlay, rate, self.overwrite)))
         return recorder, sinks
 
-    def _paths(self, camera: str, cameras: Collection[str]) -> tuple[Path | None, Path | None]:
-        """Of a camera's masks and its overlay. Each of several has its own."""
-        masks, overlay = self.masks, self.overlay
+    def _paths(self, camera: str, cameras: Collection[str]) -> tuple[Path | None, Path | None, Path | None]:
+        """Of a camera's masks, its kind masks and its overlay. Each of several has its own."""
+        masks, kind_masks, overlay = self.masks, self.kind_masks, self.overlay
         if len(cameras) > 1:
             masks = masks and masks / camera
+            kind_masks = kind_masks and kind_masks / camera
             overlay = overlay and overlay.parent / f"{overlay.stem}-{camera}{overlay.suffix}"
-        return masks, overlay
+        return masks, kind_masks, overlay
+
+    def _picture_names(self) -> Iterator[str]:
+        """Those that masks may take from the inputs."""
+        for path in self._inputs:
+            if is_recording(path):
+                with Recording(path) as recording:
+                    yield from (result.name for result in recording)
+            else:
+                files = path.iterdir() if path.is_dir() else [path]
+                yield from (file.stem for file in files if file.suffix.lower() in PICTURE_SUFFIXES)
 
     def _open_publisher(self, lossless: bool, resources: ExitStack) -> Publisher | None:
         if not self.publishes:
@@ -118,10 +140,6 @@ class Outputs:
 
     def _open_servers(self, resources: ExitStack) -> list[Sink]:
         sinks: list[Sink] = []
-        if self.shows:
-            from skyground.tools.pages.view import LiveView
-
-            sinks.append(resources.enter_context(LiveView(self.view_port)))
         if self.metrics_port is not None:
             from skyground.stream.sinks.metrics import Metrics
 

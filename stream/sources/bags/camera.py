@@ -10,6 +10,7 @@ from pathlib import Path
 from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError, Depth
 from skyground.stream.sources.bags.bag import Bag
+from skyground.stream.sources.bags.calibration import find_calibration
 from skyground.stream.sources.bags.images import RAW_ENCODINGS, decode_image
 from skyground.stream.sources.bags.messages import ImageMessage, holds_pictures, parse
 from skyground.stream.sources.bags.packets import decode_packets, video_decoder
@@ -32,6 +33,9 @@ class BagCamera(Reader):
         first = [(each.stamp_ns, each.log_ns) for each in islice(self._whole(self._topic), _FIRST_MESSAGES)]
         self._first_offset_ns = next((stamp_ns - log_ns for stamp_ns, log_ns in first if stamp_ns), 0)
         self.rate = typical_rate(stamp_ns or log_ns + self._first_offset_ns for stamp_ns, log_ns in first)
+        met = self.damage, self._hole
+        self.calibration, self.findings = find_calibration(self._bag, self._topic, next(self._whole(self._topic)))
+        self.damage, self._hole = met  # the search may have read further than the run will
         self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)))
 
     def __iter__(self) -> Iterator[Entry]:

@@ -1,4 +1,4 @@
-"""The kinds of message that hold a camera's pictures, brought to one shape."""
+"""The kinds of message that are read from bags. Those that hold pictures are brought to one shape."""
 
 import re
 import struct
@@ -31,6 +31,8 @@ _CAMERA_TYPES = {
     "ffmpeg_image_transport_msgs/FFMPEGPacket": "std_msgs/Header header\nint32 width\nint32 height\n"
     "string encoding\nuint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data",
 }
+CAMERA_INFO, TF_TYPES = "sensor_msgs/CameraInfo", ("tf2_msgs/TFMessage", "tf/tfMessage")
+_TYPES = {**_CAMERA_TYPES, CAMERA_INFO: "", **dict.fromkeys(TF_TYPES, "geometry_msgs/TransformStamped[] transforms")}
 # What a damaged message raises. Older releases of `rosbags` do not wrap their errors.
 _DAMAGE = (SerdeError, DecodeError, UnicodeDecodeError, AssertionError, IndexError, ValueError, struct.error)
 # image_transport's zstd topic: height, width, is_bigendian, step and the length of the encoding's name, which follows.
@@ -60,10 +62,24 @@ def holds_pictures(topic: Topic) -> bool:
     return bool(re.search("Image$|Video$|FFMPEGPacket$|^theora_image_transport", topic.type))
 
 
-def parse(stored: Stored) -> ImageMessage:
-    deserialize = _deserializer(stored.topic)
+def type_of(topic: Topic) -> str:
+    """The same in ROS 1, ROS 2 and protobuf."""
+    return topic.type.replace("/msg/", "/").replace("foxglove_msgs/", "foxglove/").replace(".", "/")
+
+
+def deserialize(stored: Stored) -> Any:
+    """A CameraInfo or TF message, or None if it is damaged."""
+    decode = _deserializer(stored.topic)
     try:
-        picture = _picture(deserialize(stored.data), stored)
+        return decode(stored.data)
+    except _DAMAGE:
+        return None
+
+
+def parse(stored: Stored) -> ImageMessage:
+    decode = _deserializer(stored.topic)
+    try:
+        picture = _picture(decode(stored.data), stored)
         return _zstd_picture(picture) if picture.format == "zstd" else picture
     except _DAMAGE as error:
         raise DamagedFrameError("a message is damaged") from error
@@ -98,8 +114,8 @@ def _picture(message: Any, stored: Stored) -> ImageMessage:
 
 @cache
 def _deserializer(topic: Topic) -> Callable[[bytes], Any]:
-    kind = topic.type.replace("/msg/", "/").replace("foxglove_msgs/", "foxglove/").replace(".", "/")
-    if kind not in _CAMERA_TYPES:
+    kind = type_of(topic)
+    if kind not in _TYPES:
         raise InputError(f"has the type {topic.type}, which cannot be decoded")
     try:
         if topic.encoding in ("ros1", "cdr"):
@@ -118,5 +134,5 @@ def _ros_deserializer(topic: Topic, kind: str) -> Callable[[bytes], Any]:
     store = get_typestore(Stores.ROS1_NOETIC if topic.encoding == "ros1" else Stores.ROS2_HUMBLE)
     if name not in store.types:
         # The bag's own definition comes first: FFMPEGPacket's fields have changed between releases.
-        store.register({name: get_types_from_msg(topic.definition.decode() or _CAMERA_TYPES[kind], name)[name]})
+        store.register({name: get_types_from_msg(topic.definition.decode() or _TYPES[kind], name)[name]})
     return partial(store.deserialize_ros1 if topic.encoding == "ros1" else store.deserialize_cdr, typename=name)

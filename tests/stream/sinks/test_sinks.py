@@ -12,6 +12,7 @@ from support.media import card, made_up_result, read
 from skyground.errors import OutputError
 from skyground.models.classes import PALETTE
 from skyground.stream.frame import Frame
+from skyground.stream.sinks.drawing import draw_result
 from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.overlay import OverlayWriter, blend
 from skyground.stream.sinks.recorder import Recorder
@@ -54,7 +55,7 @@ def test_an_overlay_holds_every_frame_at_its_time_through_size_changes(tmp_path,
             overlay.write(result, frame_for(result))
     frames, partial = read(path)
     assert ([frame.stamp_ns // 10**6 for frame in frames], partial) == ([0, 100, 400, 500, 600], False)
-    expected = blend(card(321, 241), results[0].labels)
+    expected = draw_result(card(321, 241), results[0])
     assert np.abs(frames[0].bgr[:241, :321].astype(int) - expected).mean() < 4
 
 
@@ -76,7 +77,7 @@ def test_an_overlay_of_pixels_that_are_not_square_keeps_its_shape(tmp_path):
     with av.open(tmp_path / "a.mp4") as container:
         assert (container.streams.video[0].sample_aspect_ratio or 1) == 1
         shown = next(container.decode(video=0)).to_ndarray(format="bgr24")
-    assert np.abs(shown.astype(int) - cv2.resize(blend(frame.bgr, result.labels), (320, 180))).mean() < 4
+    assert np.abs(shown.astype(int) - draw_result(cv2.resize(frame.bgr, (320, 180)), result)).mean() < 4
 
 
 def test_masks_of_a_recording_take_its_pictures_names_but_stay_in_their_folder(tmp_path):
@@ -103,15 +104,15 @@ def test_overwriting_masks_removes_the_earlier_runs_and_nobody_elses(tmp_path):
     marked = (tmp_path / "unmarked.png").read_bytes()
     (tmp_path / "unmarked.png").write_bytes(marked[:33] + marked[marked.index(b"IDAT") - 4 :])  # as 0.1 wrote them
     Image.fromarray(labels).save(tmp_path / "edited.png")
-    cv2.imwrite(str(tmp_path / "000002.png"), labels)
+    cv2.imwrite(str(tmp_path / "2.png"), labels)
     cv2.imwrite(str(tmp_path / "photo.PNG"), card())
     (tmp_path / "empty.png").touch()
-    theirs = {name: (tmp_path / name).read_bytes() for name in ("edited.png", "000002.png", "photo.PNG", "empty.png")}
+    theirs = {name: (tmp_path / name).read_bytes() for name in ("edited.png", "2.png", "photo.PNG", "empty.png")}
 
     with MaskWriter(tmp_path, overwrite=True) as masks:
         masks.write_labels("000000", labels)
         with pytest.raises(OutputError, match="another program"):
-            masks.write_labels("000002", labels)
+            masks.write_labels("2", labels)
     assert {path.name for path in tmp_path.iterdir()} == {"000000.png", *theirs}
     assert {name: (tmp_path / name).read_bytes() for name in theirs} == theirs
 

@@ -1,0 +1,132 @@
+"""A result drawn on its frame: kinds as a tint with a key, things as boxes, and the scan as a map."""
+
+import math
+from collections.abc import Collection
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from skyground.arrays import U8
+from skyground.models.classes import UNKNOWN
+from skyground.models.kinds import kind_palette
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
+from skyground.stream.result import Result
+from skyground.stream.sinks.lettering import WHITE, draw_text, text_size
+from skyground.stream.sinks.top_down import MOVING, UNSEEN, draw_top_down, is_moving, thing_colour
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+TINT = 0.45
+_LEAST_SHARE = 0.001  # of the picture, for a kind to be in the key
+_LEAST_TEXT = 11  # pixels
+_LEAST_LINES = 12  # of text that would fit a picture's shorter side, for it to have room for a key and a map
+
+
+def draw_result(
+    bgr: U8 | None, result: Result, *, key: bool = True, inset: bool = True, listed: Collection[int] = ()
+) -> U8:
+    """A new BGR picture. `bgr` is the upright frame at any size, or None for plain colours.
+
+    Text suits the size of `bgr`, so shrink a frame before drawing on it. The key holds the `listed` kinds too.
+    """
+    height, width = (result.height, result.width) if bgr is None else bgr.shape[:2]
+    cells = _colours(result.kind_names).take(result.segment_kinds, axis=0).take(result.segment_map, axis=0)
+    picture = np.asarray(cv2.resize(cells, (width, height)), np.uint8)
+    if bgr is not None:
+        cv2.addWeighted(bgr, 1 - TINT, picture, TINT, 0, dst=picture)
+
+    size = max(_LEAST_TEXT, round(0.25 * math.sqrt(width * height) ** 0.63))  # 12 at 360p, and 24 at 1080p
+    roomy = min(width, height) >= _LEAST_LINES * size
+    boxes = [_draw_box(picture, result, thing, size) for thing in result.things]
+    taken = []
+    if key and roomy:
+        taken.append(_draw_key(picture, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
+    if inset and roomy and result.scan:
+        taken.append(_draw_inset(picture, result.scan, result.things, size))
+    reach = result.scan.range_max if result.scan else math.inf
+    for thing, box in sorted(zip(result.things, boxes, strict=True), key=lambda pair: -pair[1][3]):  # nearest first
+        _draw_caption(picture, thing, caption(thing, reach), box, size, taken)
+    return picture
+
+
+def kinds_present(result: Result) -> set[int]:
+    """The ids of the kinds that cover enough to be seen, or are a thing's. 255 is unknown."""
+    cells = np.bincount(result.segment_kinds.take(result.segment_map[::2, ::2]).ravel())
+    covering = np.flatnonzero(cells >= _LEAST_SHARE * cells.sum()).tolist()
+    return {*covering, *(result.kind_names.index(thing.kind) for thing in result.things)}
+
+
+def caption(thing: Thing, reach: float) -> list[str]:
+    """What is known of a thing, the most telling first. Beyond the scan's `reach`, its distance is only a guess."""
+    metres = math.hypot(*thing.position) if thing.position else math.nan
+    distance = [f"{metres:.{int(metres < 9.95)}f} m"] if metres <= reach else []
+    motion = [] if math.isnan(thing.moving) else ["moving" if is_moving(thing) else "still"]
+    return [f"{thing.kind} {thing.id}", *distance, *motion]
+
+
+@lru_cache(maxsize=8)
+def _colours(names: tuple[str, ...]) -> U8:
+    return kind_palette(names)[:, ::-1].copy()
+
+
+def _draw_box(picture: U8, result: Result, thing: Thing, size: int) -> Box:
+    scales = (picture.shape[1] / result.width, picture.shape[0] / result.height) * 2
+    left, top, right, bottom = (round(edge * scale) for edge, scale in zip(thing.box, scales, strict=True))
+    thickness = max(1, round(size / 12)) + is_moving(thing)
+    cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), thing_colour(thing), thickness)
+    return left, top, right, bottom
+
+
+def _draw_caption(picture: U8, thing: Thing, words: list[str], box: Box, size: int, taken: list[Box]) -> None:
+    """Above its box or below it, with as many words as fit clear of what is `taken`."""
+    pad = size // 3
+    for text in [*(" · ".join(words[:count]) for count in range(len(words), 0, -1)), str(thing.id)]:
+        width, height = text_size(text, size)
+        width += 2 * pad
+        for x, y in ((box[0], box[1] - height), (box[2] - width, box[1] - height), (box[0], box[3])):
+            x, y = max(min(x, picture.shape[1] - width), 0), max(min(y, picture.shape[0] - height), 0)
+            if not any(
+                x < right and left < x + width and y < low and top < y + height for left, top, right, low in taken
+            ):
+                taken.append((x, y, x + width, y + height))
+                _darken(picture, taken[-1])
+                draw_text(picture, text, x + pad, y, size, MOVING if is_moving(thing) else WHITE)
+                return
+
+
+def _draw_key(picture: U8, names: tuple[str, ...], kinds: list[int], size: int) -> Box:
+    """A band along the bottom, of as many lines as it needs."""
+    (height, width), swatch, step = picture.shape[:2], round(0.9 * size), round(1.6 * size)
+    entries, x, line = [], size, 0
+    for kind in kinds:
+        name = "unknown" if kind == UNKNOWN else names[kind]
+        length = round(1.25 * size) + text_size(name, size)[0]
+        if x + length > width and x > size:
+            x, line = size, line + 1
+        entries.append((kind, name, x, line))
+        x += length + size
+    top = max(height - (line + 1) * step - size // 4, 0)
+    _darken(picture, (0, top, width, height))
+    for kind, name, x, line in entries:
+        y = top + line * step + size // 4
+        corners = (x, y + size // 5), (x + swatch, y + size // 5 + swatch)
+        cv2.rectangle(picture, *corners, _colours(names)[kind].tolist(), cv2.FILLED)
+        if kind == UNKNOWN:
+            cv2.rectangle(picture, *corners, WHITE)
+        draw_text(picture, name, x + 1.25 * size, y, size)
+    return 0, top, width, height
+
+
+def _draw_inset(picture: U8, scan: Scan, things: tuple[Thing, ...], size: int) -> Box:
+    """In the top right corner, which is mostly sky."""
+    height, margin = round(0.36 * min(picture.shape[:2])), size // 2
+    left, right, bottom = picture.shape[1] - margin - round(1.3 * height), picture.shape[1] - margin, margin + height
+    picture[margin:bottom, left:right] = draw_top_down(scan, things, (right - left, height))
+    return left, margin, right, bottom
+
+
+def _darken(picture: U8, box: Box) -> None:
+    under = picture[box[1] : box[3], box[0] : box[2]]
+    under[:] = cv2.addWeighted(under, 0.2, np.full_like(under, UNSEEN), 0.8, 0)
