@@ -1,7 +1,7 @@
 """What a recording notes of each camera's source, and the way back to that source's pictures."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,9 @@ from skyground.stream.frame import Frame
 from skyground.stream.recording import Recording
 from skyground.stream.result import Result
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files
+from skyground.stream.sources.decoding.pixels import TURNS, orient
 from skyground.stream.sources.files.timestamps import find_timestamps
+from skyground.stream.sources.files.video_seeking import SeekingVideo
 from skyground.stream.sources.recorded import is_bag, open_recorded
 from skyground.stream.timing import NOMINAL_RATE
 
@@ -26,6 +28,10 @@ class Origin:
     fingerprint: str
     options: dict[str, Any]  # of `open_recorded`
     by_dates: bool = False  # the fingerprint is of file dates, which is all that batches of 0.1 noted
+
+    @classmethod
+    def from_note(cls, note: Mapping[str, Any]) -> "Origin":
+        return cls(Path(note["path"]), note["fingerprint"], dict(note["options"]))
 
     def locate(self, places: Sequence[Path] = ()) -> Path:
         """Where the source is, unchanged. A place is the source itself, or a folder that took over part of its path."""
@@ -56,7 +62,7 @@ def source_note(path: Path, **options: Any) -> dict[str, Any]:
 def origin_of(recording: Recording, camera: str) -> Origin:
     try:
         if note := recording.sources.get(camera):
-            return Origin(Path(note["path"]), note["fingerprint"], dict(note["options"]))
+            return Origin.from_note(note)
         if job := recording.notes.get("job"):
             return Origin(Path(recording.notes["summary"]["drive"]), job["source"], job, by_dates=True)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -65,26 +71,28 @@ def origin_of(recording: Recording, camera: str) -> Origin:
 
 
 class Footage:
-    """The frames that one camera's results were made from. Going back reads the source again from its start."""
+    """The frames that one camera's results were made from, in any order.
 
-    def __init__(self, recording: Recording, camera: str, places: Sequence[Path] = ()) -> None:
-        origin = origin_of(recording, camera)
+    Most MP4 and Matroska files are read from the nearest key frame. Going back in another source starts it again.
+    """
+
+    def __init__(self, origin: Origin, places: Sequence[Path] = ()) -> None:
         self.path = origin.locate(places)
         self._options = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
         self._options["rotate"] = origin.options.get("rotate") or 0
         if origin.options.get("timestamps"):  # results bring their own stamps, so that file may be gone
             self._options["fps"] = NOMINAL_RATE
-        self._resources = ExitStack()
-        self._open()
+        with ExitStack() as resources:
+            self._reading = resources.enter_context(ExitStack())
+            self._start()
+            self._first, self._video = self._last, None
+            if self.path.is_file() and self._first.clock == "media":
+                self._video = SeekingVideo(self.path, resources, self._options["track"])
+            self._resources = resources.pop_all()
 
     def frame(self, result: Result) -> Frame:
-        if self._last and self._last.index > result.index:
-            self._open()
-        self._source.not_before = result.index
-        if not self._last or self._last.index < result.index:
-            self._last = next((frame for frame in self._frames if frame.index >= result.index), self._last)
-        frame = self._last
-        if not frame or (frame.index, *frame.bgr.shape[:2]) != (result.index, result.height, result.width):
+        frame = self._sought(result) or self._counted(result.index)
+        if (frame.index, *frame.bgr.shape[:2]) != (result.index, result.height, result.width):
             raise InputError(f"{self.path} has no frame {result.index} like the one that was labelled; label it again")
         return replace(frame, stamp_ns=result.stamp_ns, clock=result.clock)
 
@@ -97,11 +105,34 @@ class Footage:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open(self) -> None:
-        self.close()
-        self._source = self._resources.enter_context(open_recorded(self.path, **self._options))
+    def _sought(self, result: Result) -> Frame | None:
+        if not (picture := self._video and self._video.picture(result.index, result.stamp_ns)):
+            return None
+        bgr, transform = orient(picture, TURNS[self._options["rotate"]])
+        elapsed_ns = self._first.elapsed_ns + result.stamp_ns - self._first.stamp_ns
+        return replace(
+            self._first,
+            bgr=bgr,
+            transform=transform,
+            index=result.index,
+            name=f"{result.index:06d}",
+            elapsed_ns=elapsed_ns,
+        )
+
+    def _counted(self, index: int) -> Frame:
+        """That frame or, if it is lost, another."""
+        if self._last.index > index:
+            self._start()
+        self._source.not_before = index
+        if self._last.index < index:
+            self._last = next((frame for frame in self._frames if frame.index >= index), self._last)
+        return self._last
+
+    def _start(self) -> None:
+        self._reading.close()
+        self._source = self._reading.enter_context(open_recorded(self.path, **self._options))
         self._frames: Iterator[Frame] = iter(self._source)
-        self._last: Frame | None = None
+        self._last = next(self._frames)
 
 
 def content_fingerprint(path: Path) -> str:

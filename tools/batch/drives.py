@@ -12,7 +12,6 @@ from natsort import natsorted
 from skyground.stream.recording import is_recording
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files
 from skyground.stream.sources.files.pictures import list_pictures
-from skyground.stream.sources.files.timestamps import find_timestamps
 
 _VIDEO_NAME = re.compile(
     r"[^.].*\.(3gp|asf|av1|avi|dav|flv|h?26[45]|hevc|ivf|m2?ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mxf|ogv|ts|webm|wmv|y4m)",
@@ -29,15 +28,6 @@ class Drive:
         """The stem of its outputs. It depends on the path alone, so no choice of sources makes two collide."""
         readable = re.sub(r"[^\w-]+", "_", self.path.stem)[:48]
         return f"{readable}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:10]}"
-
-    def fingerprint(self) -> str:
-        """Changes when the drive does, such as when an upload that was under way completes."""
-        files = [self.path]
-        if self.path.is_dir():
-            parts = storage_files(self.path) if is_ros2_folder(self.path) else list_pictures(self.path)
-            files = [*parts, *filter(None, [find_timestamps(self.path)])]
-        facts = [(file.name, file.stat().st_size, int(file.stat().st_mtime)) for file in files if file.exists()]
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def find_drives(sources: Iterable[Path], out: Path) -> list[Drive]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import count, islice
@@ -13,19 +13,23 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from skyground.errors import InputError, ModelError, OutputError
+from skyground.stream.frame import Frame
 from skyground.stream.loop import label_stream
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import drafting, writing
 from skyground.stream.sources.recorded import RecordedSource, is_bag, open_recorded
+from skyground.stream.sources.source import Source
+from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.summary import DriveSummary
+from skyground.tools.finding.indexing import build_index
+from skyground.tools.provenance import date_fingerprint, source_note
 
 Row = dict[str, Any]  # of the table of drives
 
 _SAMPLE_FRAMES = 16  # long enough to hold key frames in about their usual share
-_CAMERA_FILES = ("body_mask",)  # the labeler's options whose files decide its results
 
 
 class Cost(NamedTuple):
@@ -33,6 +37,18 @@ class Cost(NamedTuple):
 
     seconds: float
     size: float  # bytes
+
+
+class _Opening(Source):
+    """A source's first few frames."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[Frame]:
+        for frame in islice(self._source, _SAMPLE_FRAMES):
+            self.calibration = self._source.calibration
+            yield frame
 
 
 @dataclass(frozen=True)
@@ -72,7 +88,7 @@ class Job:
         with TemporaryDirectory() as folder, self._open(drive) as source:
             path, began = Path(folder, "sample.mcap"), time.perf_counter()
             with Recorder(path, settings={}, model="", ros=self.ros) as recorder:
-                frames = label_stream(islice(source, _SAMPLE_FRAMES), labeler, sinks=[recorder]).frames
+                frames = label_stream(_Opening(source), labeler, sinks=[recorder]).frames
             return Cost((time.perf_counter() - began) / frames, path.stat().st_size / frames)
 
     def label(self, drive: Drive, progress: Callable[[int], None]) -> Row:
@@ -83,7 +99,9 @@ class Job:
         self.remove_drafts(drive)
         recording, table = (self.out / f".{drive.name}.{uuid.uuid4().hex[:8]}.part" for _ in range(2))
         with writing(path), drafting(path, recording), drafting(path.with_suffix(".csv"), table):
-            return self._label_into(drive, recording, table, progress)
+            row = self._label_into(drive, recording, table, progress)
+        build_index(path)
+        return row
 
     def remove_drafts(self, drive: Drive) -> None:
         """Those of a worker that was killed."""
@@ -97,9 +115,10 @@ class Job:
         with (
             self._open(drive) as source,
             Recorder(recording, settings=self.settings, model=self.model, ros=self.ros) as recorder,
-            table.open("x", newline="") as file,
+            table.open("x", encoding="utf-8", newline="") as file,
         ):
-            with DriveSummary(file) as summary:
+            recorder.sources = {DEFAULT_CAMERA: source_note(drive.path, **self._options_for(drive))}
+            with DriveSummary(file, labeler.kinds) as summary:
                 label_stream(source, labeler, sinks=[recorder, summary], progress=lambda: progress(next(done)))
             row = {
                 "drive": str(drive.path),
@@ -130,8 +149,10 @@ class Job:
 
     def _terms(self, drive: Drive) -> Any:
         """All that decides a recording besides the model and settings, as it reads back from one."""
-        terms = {"source": drive.fingerprint(), "ros": self.ros, **self._options_for(drive)}
-        for option in _CAMERA_FILES:
-            if path := self.labeler_options.get(option):  # left out otherwise, as from the terms of drives already done
-                terms[option] = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        terms = {"source": date_fingerprint(drive.path), "ros": self.ros, **self._options_for(drive)}
+        # These are left out unless they are given, as from the terms of drives already done.
+        if path := self.labeler_options.get("body_mask"):
+            terms["body_mask"] = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        if calibration := self.labeler_options.get("calibration"):
+            terms["calibration"] = [half and half.model_dump() for half in (calibration.lens, calibration.mounting)]
         return json.loads(json.dumps(terms))

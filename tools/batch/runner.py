@@ -19,6 +19,7 @@ from skyground.tools.batch import cluster
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.job import Cost, Job, Row
 from skyground.tools.batch.summary import failed_rows, is_drive_table, write_drive_table
+from skyground.tools.cells import counted
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +50,13 @@ class Batch:
         samples = cluster.run_each(client, self._job.sample, self.waiting[:slots])
         costs = [cost for _, cost in samples if isinstance(cost, Cost)]
         frames = sum(self._counts.values())
-        text = f"To label: {_counted(len(self.waiting), 'drive')}, {_counted(frames, 'frame')}"
+        text = f"To label: {counted(len(self.waiting), 'drive')}, {counted(frames, 'frame')}"
         if costs:
             seconds, size = map(statistics.mean, zip(*costs, strict=True))
             duration = timedelta(seconds=round(max(frames / slots, *self._counts.values()) * seconds))
             home = next(folder for folder in (self._job.out, *self._job.out.parents) if folder.exists())
             needed, free = frames * size, shutil.disk_usage(home).free
-            text += f"; about {duration} on {_counted(slots, 'worker')}"
+            text += f"; about {duration} on {counted(slots, 'worker')}"
             text += f", and {_bytes(needed)} of disk ({_bytes(free)} free)"
             text += ", which is more than there is" * (needed > free)
         if unknown := list(self._counts.values()).count(0):
@@ -96,7 +97,7 @@ class Batch:
         # The last word on each drive, by its path as the table spells it.
         rows = {row["drive"].encode(errors="backslashreplace"): row for row in [*others, *failed, *self.rows.values()]}
         if rows:
-            write_drive_table(self.table, (rows[drive] for drive in sorted(rows)))
+            write_drive_table(self.table, [rows[drive] for drive in sorted(rows)])
 
     def count(self, status: str) -> int:
         return sum(row["status"] == status for row in self.rows.values())
@@ -122,10 +123,6 @@ def _stored_rows(paths: Iterator[Path]) -> Iterator[Row]:
         with suppress(InputError), Recording(path) as recording:
             if "summary" in recording.notes:
                 yield recording.notes["summary"]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _bytes(size: float) -> str:

@@ -2,49 +2,57 @@
 
 import csv
 import heapq
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from skyground.arrays import F64
-from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
+from skyground.models.classes import CLASS_NAMES
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink, drafting, writing
 from skyground.stream.timing import SECOND
+from skyground.tools.cells import as_text
+from skyground.tools.finding.reading import Reading
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
 _MOMENTS = [f"least_certain_{rank}" for rank in (1, 2, 3)]
-_SECOND_COLUMNS = ["second", "first_frame", *_FIGURES]
-DRIVE_COLUMNS = ["drive", "status", "recording", "seconds", *_FIGURES, *_MOMENTS, "problem"]
+_OBSTACLES = ["moving", "things", "nearest_m"]
+_KIND = "kind_"  # before a kind's name, which then is never another column's, nor a formula
+_SECOND_COLUMNS = ["second", "first_frame", *_FIGURES, *_OBSTACLES]
+DRIVE_COLUMNS = ["drive", "status", "recording", "seconds", *_FIGURES, *_MOMENTS, "problem", *_OBSTACLES]
 
 
-@dataclass
 class _Totals:
-    frames: int = 0
-    shares: F64 = field(default_factory=lambda: np.zeros(CLASS_COUNT + 1))  # the last is unknown
-    confidence: float = 0.0
+    def __init__(self, kinds: Sequence[str]) -> None:
+        self.frames = 0
+        self._columns = [*_FIGURES[1:], "moving", *kinds]
+        self._sums = np.zeros(len(self._columns))
+        self._things: set[int] = set()
+        self._nearest = math.inf
 
-    def add(self, shares: F64, confidence: float) -> None:
+    def add(self, reading: Reading, result: Result) -> None:
         self.frames += 1
-        self.shares += shares
-        self.confidence += confidence
+        self._sums += [*reading.class_shares, reading.class_confidence, reading.moving, *reading.kind_shares]
+        self._things.update(thing.id for thing in result.things)
+        self._nearest = min(self._nearest, reading.metres)
 
     def figures(self) -> dict[str, float]:
-        means = np.append(self.shares, self.confidence) / self.frames
-        return dict(zip(_FIGURES, [self.frames, *means.round(4).tolist()], strict=True))
+        means = dict(zip(self._columns, (self._sums / self.frames).round(4).tolist(), strict=True))
+        nearest = {"nearest_m": round(self._nearest, 2)} if self._nearest < math.inf else {}
+        return {"frames": self.frames, **means, "things": len(self._things), **nearest}
 
 
 class DriveSummary(Sink):
     """Writes a row for each second of a drive as it goes, and sums up the whole."""
 
-    def __init__(self, file: TextIO) -> None:
-        self._table = csv.DictWriter(file, _SECOND_COLUMNS)
+    def __init__(self, file: TextIO, kinds: Iterable[str] = CLASS_NAMES) -> None:
+        self._kinds = [_KIND + name for name in kinds]
+        self._table = csv.DictWriter(file, [*_SECOND_COLUMNS, *self._kinds])
         self._table.writeheader()
-        self._whole, self._current = _Totals(), _Totals()
+        self._whole, self._current = _Totals(self._kinds), _Totals(self._kinds)
         self._second = self._first_frame = self._seconds = 0
         self._least_certain: list[tuple[float, int]] = []
 
@@ -55,12 +63,9 @@ class DriveSummary(Sink):
             self._end_second()
         if not self._current.frames:
             self._second, self._first_frame = second, result.index
-        areas = np.bincount(result.segment_map.ravel(), minlength=len(result.segment_ids)) / result.segment_map.size
-        classes = np.minimum(result.segment_labels, CLASS_COUNT)
-        shares = np.bincount(classes, areas, CLASS_COUNT + 1).astype(np.float64)
-        confidence = float(areas @ result.segment_posteriors.max(axis=1))
-        self._whole.add(shares, confidence)
-        self._current.add(shares, confidence)
+        reading = Reading(result)
+        self._whole.add(reading, result)
+        self._current.add(reading, result)
 
     def close(self) -> None:
         self._end_second()
@@ -79,19 +84,21 @@ class DriveSummary(Sink):
             candidates = [*self._least_certain, (figures["confidence"], self._second)]
             self._least_certain = heapq.nsmallest(len(_MOMENTS), candidates)
         self._seconds += 1
-        self._current = _Totals()
+        self._current = _Totals(self._kinds)
 
 
-def write_drive_table(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_drive_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A drive's cell is empty for a kind that its model lacks."""
+    columns = dict.fromkeys([*DRIVE_COLUMNS, *(column for row in rows for column in row)])
     with (
         writing(path),
         drafting(path, path.with_name(f".{path.name}.part")) as draft,
         # Without the byte-order mark, Excel garbles accents.
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
-        table = csv.DictWriter(file, DRIVE_COLUMNS)
+        table = csv.DictWriter(file, list(columns))
         table.writeheader()
-        table.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+        table.writerows({column: as_text(value) for column, value in row.items()} for row in rows)
 
 
 def failed_rows(path: Path) -> list[dict[str, str]]:
@@ -104,8 +111,3 @@ def failed_rows(path: Path) -> list[dict[str, str]]:
 def is_drive_table(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.read(22) == "drive,status,recording"
-
-
-def _as_text(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value

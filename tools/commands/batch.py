@@ -12,7 +12,9 @@ from skyground.tools import options
 
 
 def command(
-    sources: Annotated[list[Path], typer.Argument(help="Videos, picture folders, bags, and folders of them.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SOURCES...", help="Videos, picture folders, bags, and folders of them.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder for the recordings and tables.")],
     scheduler: Annotated[str | None, typer.Option(help="An existing Dask scheduler, such as tcp://host:8786.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,
@@ -26,6 +28,7 @@ def command(
     stride: Annotated[int, typer.Option(help="Label every Nth frame.")] = 1,
     rotate: Annotated[int, typer.Option(help="Turn frames clockwise by 90, 180 or 270 degrees.")] = 0,
     body_mask: options.BodyMask = None,
+    calibration: options.Calibration = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -34,6 +37,7 @@ def command(
     """Label many drives into one recording each. Run it again to do only what is missing."""
     with needs_extra("batch"):
         from skyground.tools.batch import cluster
+    from skyground.stream.geometry.calibration import load_calibration
     from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.reservation import reserve_folder
     from skyground.stream.sources.recorded import check_options
@@ -47,6 +51,8 @@ def command(
     files = {"model": model, "config": config, "body_mask": body_mask}
     labeler_options: dict[str, Any] = {"preset": preset, "threads": threads}
     labeler_options |= {option: path.resolve() for option, path in files.items() if path}
+    if calibration:  # read here, once, so that workers need neither it nor a file that it names
+        labeler_options["calibration"] = load_calibration(calibration)
     labeler = Labeler(**labeler_options)
     choice = {"topic": topic, "track": track, "fps": fps, "start": start, "end": end, "stride": stride}
     job = Job(

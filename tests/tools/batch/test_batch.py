@@ -20,6 +20,8 @@ from support.media import assert_same_results, cut, write_video
 
 from skyground import Labeler
 from skyground.errors import SkygroundError, StreamError
+from skyground.stream.geometry.calibration import Calibration, FieldOfView
+from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.recording import Recording
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sources.rendered import RenderedDrive
@@ -27,6 +29,7 @@ from skyground.tools.batch import cluster
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.job import Job
 from skyground.tools.batch.runner import Batch
+from skyground.tools.finding.index import stored_index
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +68,7 @@ def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     assert "of disk" in process.stdout
     rows = table(out)
     assert [rows[str(path)]["status"] for path in (first, second, short, bad)] == ["done", "done", "partial", "failed"]
-    assert (len(made), len(list(out.iterdir()))) == (3, 7)  # with a table each, and the summary
+    assert (len(made), len(list(out.iterdir()))) == (3, 10)  # with a table and an index each, and the summary
     with Recording(out / rows[str(short)]["recording"]) as recording:
         assert recording.partial
 
@@ -140,6 +143,22 @@ def test_a_body_mask_is_hidden_and_a_changed_one_labels_again(tmp_path, pictures
     assert not job.finished_row(drive)
 
 
+def test_a_calibration_gives_ranges_and_a_changed_one_labels_again(tmp_path, pictures):
+    drive, plain = Drive(write_video(tmp_path / "a.mkv", pictures[:3])), plain_job(tmp_path)
+
+    def mounted(height_m):
+        calibration = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=height_m, pitch_deg=5))
+        return replace(plain, labeler_options={"preset": "fast", "calibration": calibration})
+
+    assert mounted(1.5).sample(drive).size > 0
+    row = mounted(1.5).label(drive, lambda frames: None)
+    ranges = np.array([result.scan.ranges for result in results(plain.recording_path(drive))])
+    assert row["nearest_m"] == pytest.approx(max(np.nanmin(ranges), 0), abs=0.01)
+    assert mounted(1.5).finished_row(drive) and not mounted(1.6).finished_row(drive) and not plain.finished_row(drive)
+    (view,) = stored_index(plain.recording_path(drive)).views
+    assert view.has_metres and view.drive == str(drive.path)
+
+
 def test_no_output_is_a_source_or_joins_one(tmp_path):
     job, drive = plain_job(tmp_path), Drive(tmp_path / "a.mkv")
     (tmp_path / "metadata.yaml").touch()
@@ -181,7 +200,7 @@ def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start
         _, errors = batch.communicate(timeout=240)
 
     assert batch.returncode == 0, errors
-    assert sorted(path.suffix for path in out.iterdir()) == [".csv"] * 3 + [".mcap"] * 2
+    assert sorted(path.suffix for path in out.iterdir()) == [".csv"] * 3 + [".mcap"] * 2 + [".sqlite"] * 2
     one, other = map(results, out.glob("*.mcap"))
     assert [result.index for result in one] == list(range(60))
     assert_same_results(one, other)

@@ -7,10 +7,12 @@ from unittest.mock import Mock
 
 import numpy as np
 from support.media import made_up_result
+from support.samples import full_result
 
 from skyground.stream.sinks.recorder import Recorder
-from skyground.tools.batch.drives import Drive, find_drives
+from skyground.tools.batch.drives import find_drives
 from skyground.tools.batch.summary import DriveSummary, write_drive_table
+from skyground.tools.provenance import date_fingerprint
 
 
 def test_drives_are_found_once_among_everything_else(tmp_path):
@@ -33,7 +35,7 @@ def test_a_fingerprint_follows_a_folders_pictures_and_times_only(tmp_path):
     prints = []
     for name in ("1.png", "notes.txt", "2.png", "timestamps.txt"):
         (tmp_path / name).touch()
-        prints.append(Drive(tmp_path).fingerprint())
+        prints.append(date_fingerprint(tmp_path))
     assert prints[0] == prints[1] != prints[2] != prints[3]
 
 
@@ -64,3 +66,26 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
         rows = list(csv.DictReader(file))
     assert [row["drive"] for row in rows] == [f"'{name}" for name in names[:5]] + names[5:]
     assert rows[0]["least_certain_1"] == "-2"
+
+
+def test_kinds_motion_things_and_ranges_follow_the_released_columns(tmp_path):
+    kinds = {"sky": 0, "@road": 1, "frames": 1, "wall": 2, "bush": 3, "vélo": 4}
+    results = [full_result(index, kinds=kinds) for index in range(4)]
+    results = [replace(each, scan=replace(each.scan, ranges=np.abs(each.scan.ranges))) for each in results]
+    with DriveSummary(table := io.StringIO(), kinds) as summary:
+        for result in results:
+            summary.write(result, Mock(elapsed_ns=result.stamp_ns))
+    whole = summary.totals()
+    for kind, name in enumerate(kinds):
+        assert abs(whole[f"kind_{name}"] - np.mean([result.kinds == kind for result in results])) < 0.01
+    assert abs(whole["moving"] - np.mean([result.moving > 0.5 for result in results])) < 0.01
+    assert abs(whole["nearest_m"] - np.nanmin([result.scan.ranges for result in results])) < 0.01
+    assert (whole["frames"], whole["things"]) == (4, 3)
+    figures = "frames,sky,ground,solid,porous,object,unknown,confidence"
+    assert table.getvalue().startswith(f"second,first_frame,{figures},moving,things,nearest_m,kind_sky,kind_@road,")
+
+    write_drive_table(tmp_path / "a.csv", [{"drive": "released", "frames": 9}, {"drive": "new", **whole}])
+    header, released, _ = (tmp_path / "a.csv").read_text("utf-8-sig").splitlines()
+    assert header.startswith(f"drive,status,recording,seconds,{figures},least_certain_1,")
+    assert ",least_certain_3,problem,moving," in header and header.endswith("kind_vélo")
+    assert released.rstrip(",") == "released,,,,9"

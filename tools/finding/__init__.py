@@ -1,0 +1,1 @@
+"""`skyground find`: the moments that matter in many recordings, as a list, a contact sheet or frames to correct."""

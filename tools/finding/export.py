@@ -1,0 +1,110 @@
+"""A varied choice of the found frames, with the model's masks, for a person to correct."""
+
+import csv
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32
+from skyground.errors import InputError, OutputError
+from skyground.models.classes import UNKNOWN
+from skyground.models.kind_files import KINDS_FILE, declare, spelling
+from skyground.models.kinds import kind_palette, legend_text
+from skyground.stream.result import Result
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sinks.sink import writing
+from skyground.tools.cells import as_text, counted, printable
+from skyground.tools.finding.layouts import LAYOUTS
+from skyground.tools.finding.search import Answer, Moment
+from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_shots
+
+_CANDIDATES = 4  # for each frame that is wanted
+_GRID = (16, 12)
+_ALIKE = 3  # levels of colour, as a root mean square over the grid; a camera that stands still differs by less
+
+
+class Export:
+    """Its folder is reserved until `resources` close. Nothing is ever replaced: it may hold a person's corrections."""
+
+    def __init__(self, path: Path, layout: str, resources: ExitStack) -> None:
+        self._path, self._layout = path, LAYOUTS[layout]
+        self._folder = resources.enter_context(reserve_folder(path))
+        if any(not entry.name.startswith(".") for entry in self._folder.iterdir()):
+            raise OutputError(f"{path} is not empty, and may hold corrections; choose another folder")
+
+    def write(self, answer: Answer, count: int, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
+        candidates = answer.spread(_CANDIDATES * count, limit)
+        at_hand = [candidates[number] for number in sorted(locate_sources(candidates, places, problems))]
+        shots = _varied(read_shots(at_hand), count)
+        kinds = _all_kinds(shots)
+        rows: list[Sequence[object]] = []
+        with writing(self._path), TemporaryDirectory(".part", ".", self._folder) as name:
+            draft = Path(name)
+            layout = self._layout(draft, kinds)
+            for number, bgr in read_pictures(shots, places, problems):
+                moment, result = shots[number]
+                ids = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
+                ids[: len(result.kind_names)] = [
+                    [*kinds].index(spelling(kind, kinds) or kind) for kind in result.kind_names
+                ]
+                layout.add(stem := _stem(moment), bgr, result.paint(ids[result.segment_kinds]))
+                rows.append([stem, moment.view.drive, moment.view.camera, moment.second, moment.frame, result.model])
+            if not rows:
+                raise InputError(f"no frame can be exported: {'; also '.join(dict.fromkeys(problems))}")
+            layout.finish()
+            (draft / KINDS_FILE).write_text(legend_text(kinds), encoding="utf-8")
+            _write_table(draft / "frames.csv", rows)
+            for entry in list(draft.iterdir()):
+                entry.rename(self._folder / entry.name)
+        fewer = "; the other frames found are much like these" * (len(shots) < count)
+        return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}"
+
+
+def _varied(shots: Sequence[Shot], count: int) -> list[Shot]:
+    """The first, and then always the one least like any that was taken."""
+    layouts = np.array([_coarse(shot.result) for shot in shots])
+    distances = np.full(len(shots), np.inf)
+    taken: list[Shot] = []
+    while len(taken) < count and distances.max(initial=0) > _ALIKE:
+        taken.append(shots[farthest := int(distances.argmax())])
+        distances = np.minimum(distances, np.sqrt(np.square(layouts - layouts[farthest]).mean(axis=1)))
+    return taken
+
+
+def _coarse(result: Result) -> F32:
+    """Where its kinds lie, by their colours."""
+    colours = kind_palette(result.kind_names)[result.segment_kinds][result.segment_map]
+    return cv2.resize(colours, _GRID, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
+
+
+def _all_kinds(shots: Sequence[Shot]) -> dict[str, int]:
+    """Those of every model, by name. With one model, they keep its ids."""
+    kinds: dict[str, int] = {}
+    for moment, result in shots:
+        for name, label in zip(result.kind_names, result.kind_classes, strict=True):
+            try:
+                kinds = kinds if kinds.get(name) == label else declare(kinds, name, label, known={})
+            except InputError as error:
+                raise InputError(f"{moment.index.recording} cannot be exported with the rest: {error}") from error
+    return kinds
+
+
+def _stem(moment: Moment) -> str:
+    """The same in every export, so that exports can be put together."""
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(moment.view.drive).stem)[:48]
+    mark = hashlib.sha256(os.fsencode(f"{moment.index.recording}\0{moment.view.camera}")).hexdigest()[:8]
+    return f"{readable}-{mark}-{moment.frame:06d}"
+
+
+def _write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["name", "drive", "camera", "second", "frame", "model"])
+        table.writerows([as_text(printable(str(cell))) for cell in row] for row in rows)

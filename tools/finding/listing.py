@@ -1,0 +1,77 @@
+"""Finds as a table, CSV or JSON."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal
+
+from skyground.tools.cells import as_text, counted, printable
+from skyground.tools.finding.search import Answer, Find
+
+Format = Literal["table", "csv", "json"]
+
+_TABLE_ROWS = 30
+_FIGURES = {
+    "nearest_m": ("nearest", "{:.1f} m"),
+    "share": ("share", "{:.1%}"),
+    "blind": ("blind", "{:.0%}"),
+    "confidence": ("confidence", "{:.2f}"),
+}
+
+
+def listing(answer: Answer, form: Format, limit: int | None) -> str:
+    figure = answer.question.figure
+    if form == "table":
+        return _table(answer.finds(limit or _TABLE_ROWS), figure, len(answer))
+    columns = ["drive", "camera", "start", "end", "second", "frame", figure, "recording"]
+    text = cache(str if form == "json" else lambda name: as_text(printable(str(name))))
+    rows = (
+        (
+            text(at.view.drive),
+            text(at.view.camera),
+            start,
+            end,
+            at.second,
+            at.frame,
+            round(at.value, 4),
+            text(at.index.recording),
+        )
+        for start, end, at in answer.finds(limit)
+    )
+    if form == "json":
+        return json.dumps([dict(zip(columns, row, strict=True)) for row in rows]) + "\n"
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows([columns, *rows])
+    return file.getvalue()
+
+
+def conclusion(answer: Answer) -> str:
+    partial = {index.recording: index.partial for index, _ in answer.views}
+    searched = f"{counted(len(partial), 'recording')} ({clock(sum(view.seconds for _, view in answer.views))})"
+    lacking = sum(partial.values())
+    return f"{counted(len(answer), 'find')} in {searched}" + f"; frames are missing from {lacking}" * bool(lacking)
+
+
+def clock(seconds: int) -> str:
+    hours, minutes = divmod(seconds // 60, 60)
+    return f"{hours}:{minutes:02d}:{seconds % 60:02d}" if hours else f"{minutes}:{seconds % 60:02d}"
+
+
+def shown(figure: str, value: float) -> str:
+    return _FIGURES[figure][1].format(value)
+
+
+def _table(finds: Sequence[Find], figure: str, total: int) -> str:
+    from tabulate import tabulate
+
+    rows = []
+    for rank, (start, end, best) in enumerate(finds, 1):
+        drive = best.view.drive + f" ({best.view.camera})" * (len(best.index.views) > 1)
+        rows.append([rank, start, end, best.frame, shown(figure, best.value), printable(drive)])
+    if not rows:
+        return ""
+    headers = ["", "start s", "end s", "frame", _FIGURES[figure][0], "drive"]
+    table = tabulate(rows, headers, disable_numparse=True, colalign=["right"] * 5)
+    return table + f"\n... and {total - len(rows):,} more; see --limit" * (total > len(rows)) + "\n"

@@ -1,0 +1,101 @@
+"""The figures of one result that summaries and the index are made of."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skyground.arrays import F32, F64
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.stream.result import BODY_ID, Result
+
+LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment, unless it is a thing
+_MOVES = 0.5
+
+
+@dataclass(frozen=True)
+class Sighting:
+    share: float  # of the picture
+    confidence: float
+    metres: float = math.inf
+
+
+class Reading:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        cells = result.segment_map
+        self._areas = np.bincount(cells.ravel(), minlength=len(result.segment_ids)) / cells.size
+        self._known = result.segment_labels != UNKNOWN
+
+    @cached_property
+    def class_shares(self) -> F64:
+        """The last is unknown."""
+        classes = np.minimum(self._result.segment_labels, CLASS_COUNT)
+        return np.bincount(classes, self._areas, CLASS_COUNT + 1).astype(np.float64)
+
+    @cached_property
+    def kind_shares(self) -> F64:
+        return self._by_kind(np.ones(len(self._areas), np.float32))
+
+    @property
+    def class_confidence(self) -> float:
+        """Over the whole picture, with the flat posterior of unknown pixels."""
+        return float(self._areas @ self._result.segment_posteriors.max(axis=1))
+
+    @property
+    def kind_confidence(self) -> float:
+        """Over the pixels that are known; 1 if there are none, since nothing is in doubt."""
+        known = self._areas[self._known].sum()
+        return float(self._areas @ self._result.segment_kind_confidence / known) if known else 1.0
+
+    @property
+    def blind(self) -> float:
+        """The share that is unknown, not counting the vehicle's body."""
+        in_view = self._areas * (self._result.segment_ids != BODY_ID)
+        return float(in_view[~self._known].sum() / in_view.sum()) if in_view.any() else 1.0
+
+    @property
+    def moving(self) -> float:
+        """The share that moves."""
+        return float(self._areas[self._result.segment_moving > _MOVES].sum())
+
+    @property
+    def metres(self) -> float:
+        """The scan's nearest range: 0 if it is blocked nearer than it can see, and infinite if nothing is seen."""
+        ranges = self._result.scan.ranges if self._result.scan else np.empty(0)
+        return max(float(ranges[~np.isnan(ranges)].min(initial=math.inf)), 0.0)
+
+    def sightings(self) -> dict[tuple[str, bool], Sighting]:
+        """By the name of a kind or a class, and whether only its moving things count."""
+        result, sure = self._result, self._by_kind(self._result.segment_kind_confidence)
+        seen: dict[tuple[str, bool], list[Sighting]] = {}
+        for kind, name in enumerate(result.kind_names):
+            share, things = self.kind_shares[kind], [thing for thing in result.things if thing.kind == name]
+            if not (things or share >= LEAST_SHARE):
+                continue
+            confidence = sure[kind] / share if share else things[0].confidence
+            for only_moving in (False, True):
+                chosen = [thing for thing in things if thing.moving > _MOVES or not only_moving]
+                if only_moving and not chosen:
+                    continue
+                part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
+                metres = min((math.hypot(*thing.position) for thing in chosen if thing.position), default=math.inf)
+                for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
+                    sighting = Sighting(float(share * part if only_moving else share), float(confidence), metres)
+                    seen.setdefault((word, only_moving), []).append(sighting)
+        return {key: _together(parts) for key, parts in seen.items()}
+
+    def _by_kind(self, values: F32) -> F64:
+        kinds, weights = self._result.segment_kinds[self._known], (self._areas * values)[self._known]
+        return np.bincount(kinds, weights, len(self._result.kind_names)).astype(np.float64)
+
+
+def _area(box: tuple[int, int, int, int]) -> int:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _together(parts: list[Sighting]) -> Sighting:
+    share = sum(part.share for part in parts)
+    confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
+    return Sighting(share, confidence, min(part.metres for part in parts))
