@@ -58,6 +58,7 @@ class EncoderSettings(Section):
 
 class PropagationSettings(Section):
     pixels: int = Field(ge=64 * 64, le=1920 * 1080)
+    thin: float = Field(ge=0, le=16)
     second_round: bool
     open_span: int = Field(ge=1)
     memory_gb: float = Field(gt=0)

@@ -1,6 +1,6 @@
 """Reading key masks as people and labelling tools save them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,16 @@ class KeyMask:
         file = read_mask_file(self.path)
         codes = _object_on_ground(file) if self.binary else file.codes
         return np.array(self.ids, np.uint8)[np.searchsorted(np.unique(codes), codes)]
+
+
+@dataclass(frozen=True)
+class MadeKey(KeyMask):
+    """A key that is worked out from others. Its `ids` are those that may occur."""
+
+    make: Callable[[], U8]
+
+    def read(self) -> U8:
+        return self.make()
 
 
 @dataclass(frozen=True)

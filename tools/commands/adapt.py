@@ -1,5 +1,6 @@
 """`skyground adapt`: a bundle that knows your camera."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,9 @@ import typer
 
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
+from skyground.models.classes import CLASS_NAMES
 from skyground.models.encoder import WEIGHTS
+from skyground.models.kind_files import with_new_kinds
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
@@ -17,18 +20,26 @@ from skyground.tools import options
 from skyground.tools.evaluation.tables import table
 from skyground.tools.propagation.key_source import check_source
 from skyground.tools.signals import exit_on_sigterm
-from skyground.tools.training.adaptation import adapt, clip_examples, folder_examples, judge, split_examples
+from skyground.tools.training.adaptation import Adaptation
+from skyground.tools.training.examples import clip_lesson, folder_lesson
+from skyground.tools.training.exports import is_zip, open_labelled, unzipped
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
-
-_SHOWN = {"miou": "mIoU", "main_accuracy": "Main accuracy", "object_iou": "Object IoU"}
 
 
 @exit_on_sigterm()
 def command(
-    source: Annotated[Path, typer.Argument(help="A labelled folder, or with --keys a recorded source.")],
+    source: Annotated[
+        Path, typer.Argument(help="A labelled folder, or a CVAT or COCO export; with --keys, a recorded source.")
+    ],
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
+    new_kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."
+        ),
+    ] = None,
     clips: options.Clips = None,
     topic: options.Topic = None,
     track: options.Track = None,
@@ -43,11 +54,12 @@ def command(
     threads: options.Threads = 1,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Teach a model your camera from a few labelled frames, and write a bundle for --model."""
+    """Teach a model your camera and your own kinds from a few labelled frames, and write a bundle for --model."""
     bundle = open_model(preset, model)
     bundle = replace(bundle, settings=bundle.settings.configured(config))
+    known = with_new_kinds(bundle.kinds, new_kind or [])
     unlabelled = find_clips(clips or [])
-    if keys is None and source.is_file():
+    if keys is None and source.is_file() and not is_zip(source):
         raise InputError(f"{source} has no labels of its own; give its key masks with --keys")
     if keys is None and (topic or start or end or fps or rotate or stride > 1):
         raise SettingsError("--topic, --start, --end, --stride, --fps and --rotate apply only to a source with --keys")
@@ -59,21 +71,28 @@ def command(
         check_source(keys, source, topic=topic, track=track, rotate=rotate)
     for read in filter(None, (source, keys, model or WEIGHTS / preset, *(clips or []))):
         protect_source(read, out)
-    with reserve_folder(out):
+    with reserve_folder(out), ExitStack() as stack:
         check_destination(out, overwrite)
-        examples = clip_examples(open_source, keys, bundle, threads) if keys else folder_examples(source)
-        learning, held_out = split_examples(examples)
-        before = judge(bundle, held_out, threads)
-        after = judge(adapt(bundle, learning, unlabelled, threads), held_out, threads)
-        save_bundle(adapt(bundle, examples, unlabelled, threads), out, overwrite)
+        if keys:
+            lesson = clip_lesson(open_source, stack.enter_context(unzipped(keys)), bundle, known, threads)
+        else:
+            lesson = folder_lesson(stack.enter_context(open_labelled(source, known)), bundle)
+        learning, held_out = lesson.split()
+        adaptation = Adaptation(bundle, lesson, unlabelled, threads)
+        before, after = (adaptation.judge(each, held_out) for each in (bundle, adaptation.fit(learning)))
+        save_bundle(adaptation.fit(lesson.examples), out, overwrite)
 
-    truth = "propagated, model-labelled masks" if keys else "their labels"
-    print(f"A trial that held out {len(held_out)} of {len(examples)} frames, scored on those against {truth}:\n")
-    print(table(("Percent", "Before", "After"), [(name, before[key], after[key]) for key, name in _SHOWN.items()], 2))
+    truth, count = "propagated, model-labelled masks" if keys else "their labels", len(lesson.examples)
+    print(f"A trial that held out {len(held_out)} of {count} frames, scored on those against {truth}:\n")
+    print(table(("Percent", "Before", "After"), [(title, before[title], after[title]) for title in after], 2))
     if keys:
         print("\nThose masks are void where the keys say nothing, so the trial is blind there.")
-    print(f"\nWrote {out}, which learnt from all {len(examples)}.")
-    if not after["miou"] > before["miou"]:
+    print(f"\nWrote {out}, which learnt from all {count}.")
+    if new := [
+        f"{name} ({CLASS_NAMES[label]})" for name, label in lesson.sets.kinds.items() if name not in bundle.kinds
+    ]:
+        print(f"New kinds: {', '.join(new)}.")
+    elif not any(after[title] > before[title] for title in {"mIoU", "Kind accuracy"} & after.keys()):
         print(
             "The trial was no better than the model you began with. Keep that one, or label frames where it is wrong."
         )

@@ -9,19 +9,22 @@ from tqdm import tqdm
 
 from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES
-from skyground.models.training.folders import LabelledPicture, labelled_pictures
+from skyground.models.kind_files import with_new_kinds
+from skyground.models.kinds import CLASSES_AS_KINDS
+from skyground.models.training.folders import LabelledPicture
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools import options
-from skyground.tools.evaluation.metrics import Calibration, Confusion, flicker, source_map
+from skyground.tools.evaluation.metrics import Calibration, Confusion, KindConfusion, flicker, source_map
 from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.evaluation.scoring import label_each
 from skyground.tools.evaluation.tables import confusion_tables, table
 from skyground.tools.signals import exit_on_sigterm
+from skyground.tools.training.exports import open_labelled
 
 
 @exit_on_sigterm()
 def command(
-    folder: Annotated[Path, typer.Argument(help="A labelled folder, with images/ and labels/.")],
+    folder: Annotated[Path, typer.Argument(help="A labelled folder (images/, and labels/ or kinds/), or an export.")],
     fps: Annotated[
         float | None, typer.Option(min=1.01, help="Label it as a video at this rate, and report flicker.")
     ] = None,
@@ -31,6 +34,12 @@ def command(
     every: Annotated[int | None, typer.Option(min=2, help="With --propagation: every such mask is a key too.")] = None,
     outlier: Annotated[list[int] | None, typer.Option(help="With --propagation: a class to void in the keys.")] = None,
     plot: Annotated[Path | None, typer.Option(help="With --propagation: draw the density curves here.")] = None,
+    new_kind: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."
+        ),
+    ] = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -55,14 +64,19 @@ def command(
     elif every or outlier or plot:
         raise SettingsError("--every, --outlier and --plot need --propagation")
     else:
-        _report(labelled_pictures(folder), Labeler(preset, threads, model, config), fps)
+        labeler = Labeler(preset, threads, model, config)
+        with open_labelled(folder, with_new_kinds(labeler.kinds, new_kind or [])) as pictures:
+            _report(pictures, labeler, fps)
 
 
 def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
     confusion, calibration, flickers, kept_ids = Confusion(), Calibration(), [], []
-    last = None
+    last, listed = None, pictures[0].listed
+    kinds = KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
     read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))
-    for bgr, truth, result in label_each(labeler, read, fps):
+    for (bgr, truth, result), picture in zip(label_each(labeler, read, fps), pictures, strict=True):
+        if kinds:
+            kinds.add(result.kinds, picture.read_kinds(bgr))
         confusion.add(result.labels, truth)
         calibration.add(result.paint(result.segment_posteriors.max(axis=1)), result.labels, truth)
         if fps and last and last[0].shape == bgr.shape:
@@ -75,4 +89,9 @@ def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None
         figures |= {"flicker": float(np.mean(flickers)), "pixels_in_lasting_segments": float(np.mean(kept_ids))}
     print(confusion_tables(confusion), end="\n\n")
     print(table(("", *CLASS_NAMES), [("IoU", *confusion.iou)]), end="\n\n")
+    if kinds:
+        print(table(("Kind", "IoU", "Share of labels"), kinds.rows()), end="\n\n")
+        figures["kind_miou"] = kinds.miou
+    elif listed:
+        print("This model has no kinds, so only classes are scored.", end="\n\n")
     print(table(("Figure", "Percent"), [(name.replace("_", " "), value) for name, value in figures.items()], 2))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import cv2
+import numpy as np
 import typer
 from tqdm import tqdm
 
@@ -14,10 +15,11 @@ from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
 from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
+from skyground.models.training.kind_sets import KindSets
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
-from skyground.tools.training.readout import fit_readout
+from skyground.tools.training.readout import fit_readout, points_for, sample_points
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 from skyground.tools.training.trees.recipe import train_trees
@@ -34,7 +36,7 @@ Std = Annotated[Triple, typer.Option(metavar="R G B", min=1e-6, help="The std of
 
 
 def command(
-    folders: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/ and labels/.")],
+    folders: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/, and labels/ or kinds/.")],
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     clips: options.Clips = None,
     held_out_only: Annotated[
@@ -85,7 +87,9 @@ def _read_out(spec: EncoderSpec, pictures: Sequence[LabelledPicture], settings: 
     net = Encoder(spec, threads, settings.runtime.provider)
     inputs = [Term(output=net.outputs[0], softmax=softmax, weights=()) for softmax in (False, True)]
     spread = pictures[:: -(-len(pictures) // _READOUT_PICTURES)]
-    progress = tqdm(spread, "Readout", unit="picture", disable=None)
-    return fit_readout(
-        net, inputs, (picture.read() for picture in progress), len(spread), settings.encoder.pixels, _READOUT_PENALTY
-    )
+    sets, count, rng = KindSets(spec.kinds), points_for(len(spread)), np.random.default_rng(0)
+    read = (picture.read() for picture in tqdm(spread, "Readout", unit="picture", disable=None))
+    points = [
+        sample_points(net, inputs, bgr, sets.by_label[ids], settings.encoder.pixels, count, rng) for bgr, ids in read
+    ]
+    return fit_readout(spec, inputs, points, sets, _READOUT_PENALTY)

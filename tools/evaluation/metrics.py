@@ -8,10 +8,13 @@ import numpy as np
 
 from skyground.arrays import F32, F64, I64, U8
 from skyground.errors import InputError
-from skyground.models.classes import CLASS_COUNT, OBJECT, SOLID, UNKNOWN, VERTICAL
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, SOLID, UNKNOWN, VERTICAL
+from skyground.models.kind_files import KindList
+from skyground.models.kinds import Kinds
 
 _CONFIDENCE_BINS = 15
 _LEAST_SIDE = 32
+_LEAST_KIND_SHARE = 0.002  # of the labelled pixels; the IoU of a rarer kind is mostly chance
 
 
 @dataclass
@@ -62,6 +65,44 @@ class Confusion:
             "object_accuracy": float(_percent(objects[OBJECT], objects.sum())),
             "objects_called_sky_or_ground": float(_percent(objects[:SOLID].sum(), objects.sum())),
         }
+
+
+class KindConfusion:
+    """Where a label allows several kinds, any of them is right, and a wrong answer is charged to the first."""
+
+    def __init__(self, kinds: Kinds, listed: KindList) -> None:
+        """`kinds` are the model's. Those that only `listed` has count too, and are always missed."""
+        self.names = list(dict.fromkeys([*kinds, *(name for name in listed.kinds if name not in CLASS_NAMES)]))
+        self._allowed = np.zeros((256, len(self.names) + 1), bool)  # by id; the last column is for unknown
+        self._first = np.full(256, -1)
+        for number, names in listed.names.items():
+            places = [
+                self.names.index(kind)
+                for name in names
+                for kind in (
+                    [name] if name in self.names else [kind for kind in kinds if kinds[kind] == listed.kinds[name]]
+                )
+            ]
+            self._allowed[number, places], self._first[number] = True, [*places, -1][0]
+        self._counts = np.zeros((len(self.names), len(self.names) + 1))
+
+    def add(self, predicted: U8, ids: U8) -> None:
+        known = self._first[ids] >= 0
+        said, ids = np.minimum(predicted[known], len(self.names)), ids[known]
+        truth = np.where(self._allowed[ids, said], said, self._first[ids])
+        cells = truth * self._counts.shape[1] + said
+        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
+
+    def rows(self) -> list[tuple[str, float, float]]:
+        """The name, IoU and share of the labelled pixels, of each kind that some label names first."""
+        hits, true = np.diag(self._counts), self._counts.sum(axis=1)
+        iou, shares = _percent(hits, true + self._counts.sum(axis=0)[:-1] - hits), _percent(true, true.sum())
+        named = [place for place in range(len(self.names)) if place in self._first and true[place]]
+        return [(self.names[place], float(iou[place]), float(shares[place])) for place in named]
+
+    @property
+    def miou(self) -> float:
+        return _mean(np.array([iou for _, iou, share in self.rows() if share > 100 * _LEAST_KIND_SHARE]))
 
 
 @dataclass

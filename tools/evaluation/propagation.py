@@ -13,6 +13,7 @@ from skyground.arrays import F32, F64, U8, Bool
 from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.classes import UNKNOWN
+from skyground.models.kind_files import KINDS_FOLDER
 from skyground.models.propagation.key_masks import Keys, read_keys
 from skyground.models.propagation.span import Marginals
 from skyground.stream.sinks.sink import claim_file, protect_source, real_path, writing
@@ -115,16 +116,21 @@ def report_propagation(
     """
     if every is not None and every < 2:
         raise SettingsError(f"keys must be at least 2 masks apart, not {every}")
-    settings = load_settings(preset, config).model_copy(update={"second_round": True})
+    settings = load_settings(preset, config).model_copy(update={"second_round": True, "thin": 0})
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise SettingsError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
-        for pictures in (folder / "images", folder / "labels"):
+        for pictures in (folder / "images", folder / "labels", folder / KINDS_FOLDER):
             protect_source(pictures, plot, real_path(plot).parent)  # a new picture there would be read next time
         claim_file(plot, overwrite)
         with needs_extra("train"):
             import matplotlib  # noqa: F401
-    truths, open_source = read_keys(folder / "labels"), partial(open_recorded, folder / "images")
+    masks = (
+        folder / KINDS_FOLDER
+        if not (folder / "labels").is_dir() and (folder / KINDS_FOLDER).is_dir()
+        else folder / "labels"
+    )
+    truths, open_source = read_keys(masks), partial(open_recorded, folder / "images")
     with open_source() as frames:
         labelled = {position: frame.name for position, frame in enumerate(frames) if frame.name in truths}
     positions = list(labelled)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 
 import cv2
@@ -10,6 +10,8 @@ import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import SettingsError
+from skyground.models.classes import UNKNOWN
+from skyground.models.kinds import kind_palette
 
 _KEY_REACH = 10  # frames over which a key's help fades
 
@@ -51,6 +53,11 @@ def cut_out(bgr: U8, labels: U8, classes: Collection[int]) -> U8:
     """BGRA: opaque on `classes`, with an edge one pixel soft, and blank elsewhere."""
     alpha = cv2.GaussianBlur(np.isin(labels, list(classes)).astype(np.uint8) * 255, (3, 3), 0)
     return np.dstack([bgr * (alpha > 0)[..., None], alpha]).astype(np.uint8)
+
+
+def tint_kinds(bgr: U8, ids: U8, names: Mapping[int, str]) -> U8:
+    colours = kind_palette([names.get(number, "") for number in range(UNKNOWN)])[:, ::-1]
+    return np.asarray(cv2.addWeighted(bgr, 0.55, colours.take(ids, axis=0), 0.45, 0), np.uint8)
 
 
 def next_to_label(doubts: Sequence[float], keys: Collection[int]) -> int | None:

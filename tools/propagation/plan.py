@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import cv2
@@ -15,7 +15,8 @@ from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import PropagationSettings
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN
-from skyground.models.propagation.key_masks import Keys
+from skyground.models.propagation.key_masks import KeyMask, Keys, MadeKey
+from skyground.models.propagation.thin_things import ThinThings
 from skyground.models.propagation.video import Key, OnStage, Propagator, bytes_a_frame, working_size
 from skyground.models.scaling import resize
 from skyground.stream.frame import Frame
@@ -41,7 +42,9 @@ class Plan:
     classes: list[int]
     size: tuple[int, int]  # the working width and height
     indices: list[int]  # of the frames that are read, in the whole source
+    names: list[str]  # of those frames
     keys: dict[int, Key]  # by position among those frames
+    thin: ThinThings
     damage: str = ""  # why frames of the source were lost, if any were
 
 
@@ -59,7 +62,7 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
     names: list[str] = []
     indices: list[int] = []
     found: dict[int, Key] = {}
-    size = (0, 0)
+    size, thin = (0, 0), ThinThings(classes, settings.pixels, settings.thin)
     with open_source() as source:
         for position, frame in enumerate(source):
             size = size if position else working_size(frame.bgr.shape[1], frame.bgr.shape[0], settings)
@@ -72,9 +75,11 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
                 raise InputError(f"{keys[matches[0]].path} and {keys[matches[1]].path} name the same frame; remove one")
             for name in matches:
                 mask, (height, width) = keys[name], frame.bgr.shape[:2]
-                if (shape := mask.read().shape) != (height, width):
+                given = mask.read()
+                if (shape := given.shape) != (height, width):
                     raise InputError(f"{mask.path} is {shape[1]}x{shape[0]}, but its frame is {width}x{height}")
                 found[position] = Key(resize(frame.bgr, size), mask)
+                thin.learn(frame.bgr, given)
         damage = as_source(source).damage
     used = {key.mask.path for key in found.values()}
     if stray := next((mask for mask in keys.values() if mask.path not in used), None):
@@ -82,10 +87,9 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
         skipped = f", and the source is partial: {damage}" if damage else skipped
         read = f"the {len(names)} frames read run from {names[0]} to {names[-1]}{skipped}"
         raise InputError(f"{stray.path} names no frame; {read}")
-    _check_gaps(
-        sorted(found), names, int(settings.memory_gb * 1e9 / bytes_a_frame(size, len(classes), settings)), settings
-    )
-    return Plan(open_source, settings, classes, size, indices, found, damage)
+    most = settings.memory_gb * 1e9 / bytes_a_frame(size, len(classes) + bool(thin), settings)
+    _check_gaps(sorted(found), names, int(most), settings)
+    return Plan(open_source, settings, classes, size, indices, names, found, thin, damage)
 
 
 def follow_plan(plan: Plan, threads: int = 1, on_stage: OnStage | None = None) -> Generator[Propagated, None, None]:
@@ -97,10 +101,16 @@ def follow_plan(plan: Plan, threads: int = 1, on_stage: OnStage | None = None) -
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, cancel_futures=True)
         ahead, behind = (stack.enter_context(plan.open_source()) for _ in range(2))
-        propagator = Propagator(plan.keys, plan.classes, plan.settings, pool, on_stage)
+        keys, classes = plan.keys, plan.classes
+        if plan.thin:
+            keys = {position: replace(key, mask=_banded(key.mask, plan.thin)) for position, key in keys.items()}
+            classes = [*classes, plan.thin.band_id]
+        propagator = Propagator(keys, classes, plan.settings, pool, on_stage)
         every_marginals = propagator.run(resize(frame.bgr, plan.size) for frame in ahead)
         for position, (frame, marginals) in enumerate(zip(behind, every_marginals, strict=False)):
-            labels, confidence = decide(marginals, plan.classes, frame.bgr.shape[:2])
+            labels, confidence = decide(marginals[: len(plan.classes)], plan.classes, frame.bgr.shape[:2])
+            if plan.thin:
+                plan.thin.restore(frame.bgr, marginals[-1], labels, confidence)
             if position in plan.keys:
                 given = plan.keys[position].mask.read()
                 labels = np.where(given == UNKNOWN, labels, given)
@@ -116,6 +126,10 @@ def decide(marginals: F32, classes: list[int], shape: tuple[int, ...]) -> tuple[
         labels[enlarged > confidence] = label
         np.maximum(confidence, enlarged, out=confidence)
     return labels, confidence.clip(0, 1)
+
+
+def _banded(mask: KeyMask, thin: ThinThings) -> KeyMask:
+    return MadeKey(mask.path, mask.ids, False, lambda: thin.banded(mask.read()))
 
 
 def _by_index(keys: Keys) -> dict[int, list[str]]:

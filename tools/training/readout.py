@@ -1,87 +1,127 @@
-"""Fitting the encoder's linear readout: for a user's own net, or as a correction for a user's own camera."""
+"""Fitting the encoder's linear readout: for a user's own net, or as a correction that can add the user's own kinds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I64, U8
+from skyground.arrays import F32, F64, I64, U8, U64
 from skyground.errors import InputError, ModelError, needs_extra
-from skyground.models.classes import CLASS_COUNT, SOLID, UNKNOWN, VERTICAL
+from skyground.models.classes import OBJECT
 from skyground.models.encoder import Encoder, EncoderSpec, Term, softmax
+from skyground.models.training.kind_sets import KindSets
 
 _POINTS_A_PICTURE = 1500
-_MOST_POINTS = 150_000
-_HOLD = 0.3
-
-# The classes that each label allows.
-_ALLOWED = np.ones((256, CLASS_COUNT), np.float32)
-_ALLOWED[:CLASS_COUNT] = np.eye(CLASS_COUNT)
-_ALLOWED[VERTICAL, :SOLID] = 0
-
-
-def fit_readout(
-    encoder: Encoder, inputs: Sequence[Term], pictures: Iterable[tuple[U8, U8]], count: int, pixels: int, penalty: float
-) -> EncoderSpec:
-    """The encoder's spec with terms added for `inputs`, fitted by logistic regression to what its readout has wrong.
-
-    `count` is the number of `pictures`. `penalty` is on the squared weights of the standardised inputs: a higher one
-    stays closer to the old readout.
-    """
-    with needs_extra("train"):
-        from scipy.optimize import minimize
-    rng, points = np.random.default_rng(0), min(_POINTS_A_PICTURE, _MOST_POINTS // count + 1)
-    samples = [_sample(encoder, inputs, encoder.run(bgr, pixels), labels, points, rng) for bgr, labels in pictures]
-    labels = np.concatenate([sample[2] for sample in samples])
-    if (labels == UNKNOWN).all():
-        raise InputError("there is nothing to learn from: no pixel is labelled")
-    starts = np.hstack([sample[1] for sample in samples])
-    blocks = [np.hstack(block) for block in zip(*(sample[0] for sample in samples), strict=True)]
-    values, allowed = np.vstack(blocks), _ALLOWED[labels].T
-    # Unlabelled points are held, lightly, to the old posteriors, so that painting one class does not spread it.
-    held = np.where(labels == UNKNOWN, _HOLD * softmax(starts), 0).astype(np.float32) * bool(encoder.spec.readout)
-    centre, scale = values.mean(axis=1, keepdims=True), values.std(axis=1, keepdims=True) + 1e-3
-    design = np.vstack([(values - centre) / scale, np.ones((1, len(labels)), np.float32)])
-
-    def loss(flat: F64) -> tuple[float, F64]:
-        weights = flat.reshape(CLASS_COUNT, -1)
-        posteriors = softmax(starts + weights.astype(np.float32) @ design)
-        mass = (posteriors * allowed).sum(axis=0) + 1e-12
-        misfit = -(np.log(mass) + (held * np.log(posteriors + 1e-12)).sum(axis=0)).mean(dtype=np.float64)
-        errors = posteriors * (1 + held.sum(axis=0) - allowed / mass) - held
-        slope = errors @ design.T / len(labels) + penalty * weights
-        return float(misfit + penalty / 2 * (weights**2).sum()), slope.ravel()
-
-    fitted = minimize(loss, np.zeros(CLASS_COUNT * len(design)), jac=True, method="L-BFGS-B", options={"maxiter": 150})
-    standard = fitted.x.reshape(CLASS_COUNT, -1).T
-    weights = standard[:-1] / scale
-    bias = encoder.spec.bias + standard[-1] - (weights * centre).sum(axis=0)
-    parts = np.split(weights, np.cumsum([len(block) for block in blocks[:-1]], dtype=int))
-    terms = [
-        Term(output=term.output, softmax=term.softmax, weights=part.tolist())
-        for term, part in zip(inputs, parts, strict=True)
-    ]
-    return encoder.spec.model_copy(update={"readout": (*encoder.spec.readout, *terms), "bias": tuple(bias.tolist())})
+_MOST_POINTS = 100_000
+_HOLD = 0.6  # the weight of the old readout's view where the labels leave a choice; a label's is 1
+_RARE_SHARE = 0.03  # a kind with less of the pixels is weighed up, by the root of the shortfall
+_MOST_LIFT = 6.0
+_OBJECT_LIFT = 2.0  # a missed object costs a robot more than a false one
+_NEW_FREEDOM = 0.1  # of the penalty, for a kind that has everything to learn
+_NEW_START = -3.0  # a new kind's logit, against that of the kinds that it is painted over
 
 
-def _sample(
-    encoder: Encoder,
-    inputs: Sequence[Term],
-    tensors: Mapping[str, F32],
-    labels: U8,
-    points: int,
-    rng: np.random.Generator,
-) -> tuple[list[F32], F32, U8]:
-    """At random points: each input (CxP), the present log posteriors (5xP), and the labels (P)."""
+@dataclass(frozen=True, eq=False)
+class Points:
+    """P points of one picture."""
+
+    inputs: list[F32]  # CxP for each of the terms that are fitted
+    logits: F32  # KxP, by the readout as it is
+    sets: U64  # P
+    shares: F64  # P: how much of the picture each stands for
+
+
+def points_for(pictures: int) -> int:
+    return min(_POINTS_A_PICTURE, _MOST_POINTS // pictures + 1)
+
+
+def sample_points(
+    encoder: Encoder, inputs: Sequence[Term], bgr: U8, sets: U64, pixels: int, count: int, rng: np.random.Generator
+) -> Points:
+    """Each label gets points by the root of its area, at the labels' own size, so that a thin pole is not missed."""
+    tensors = encoder.run(bgr, pixels)
     for term in inputs:
         tensor = tensors[term.output]
         if tensor.ndim != 4 or tensor.dtype != np.float32:
             found = f"{tensor.dtype} of shape {tensor.shape}"
             raise ModelError(f"the net's output {term.output!r} must be float32 scores, 1xCxHxW, not {found}")
-    rows, columns = np.divmod(rng.integers(0, labels.size, points), labels.shape[1])
-    starts = np.zeros((CLASS_COUNT, len(rows)), np.float32)
-    if encoder.spec.readout:
-        starts = np.log(_at(encoder.posteriors(tensors), rows, columns, labels.shape) + 1e-9)
-    return [_at(term.inputs(tensors), rows, columns, labels.shape) for term in inputs], starts, labels[rows, columns]
+    values, areas = np.unique(sets, return_counts=True)
+    counts = np.ceil(count * areas**0.5 / (areas**0.5).sum()).astype(int)
+    chosen = [rng.choice(np.flatnonzero(sets == value), some) for value, some in zip(values, counts, strict=True)]
+    rows, columns = np.divmod(np.concatenate(chosen), sets.shape[1])
+    logits = encoder.logits(tensors) if encoder.spec.readout else np.zeros((len(encoder.spec.kinds), 1, 1), np.float32)
+    return Points(
+        [_at(term.inputs(tensors), rows, columns, sets.shape) for term in inputs],
+        _at(logits, rows, columns, sets.shape),
+        sets[rows, columns],
+        np.repeat(areas / counts / sets.size, counts),
+    )
+
+
+def fit_readout(
+    spec: EncoderSpec, inputs: Sequence[Term], pictures: Sequence[Points], sets: KindSets, penalty: float
+) -> EncoderSpec:
+    """`spec` with the kinds of `sets`, which begin with its own, and corrected by logistic regression on `inputs`.
+
+    `inputs` must include the terms of its readout. `penalty` is on the squared weights of the standardised inputs: a
+    higher one stays closer to the old readout.
+    """
+    with needs_extra("train"):
+        from scipy.optimize import minimize
+    labels = np.concatenate([each.sets for each in pictures])
+    allowed = sets.allowed(labels).astype(np.float32)
+    if allowed.all():
+        raise InputError("there is nothing to learn from: no pixel is labelled")
+    old, kinds = len(spec.kinds), len(sets.kinds)
+    logits = np.hstack([each.logits for each in pictures])
+    shares = np.concatenate([each.shares for each in pictures])
+    outright = allowed * (allowed.sum(axis=0) == 1)
+    painted = outright @ shares / shares.sum()
+    shares *= 1 + (np.sqrt(_RARE_SHARE / (painted + 1e-9)).clip(1, _MOST_LIFT) - 1) @ outright
+    shares[sets.labels(labels) == OBJECT] *= _OBJECT_LIFT
+    weights = (shares / shares.sum()).astype(np.float32)
+
+    # A new kind starts as a faint copy of those that it is painted over, so it has only to be told from them.
+    under = softmax(logits) @ (outright[old:] * weights).T + 1e-12
+    widening = np.hstack([np.eye(old), under / under.sum(axis=0)]).astype(np.float32)  # old x kinds
+    offsets = np.where(np.arange(kinds) < old, 0, _NEW_START).astype(np.float32)
+    starts = widening.T @ logits + offsets[:, None]
+
+    # Where a label leaves a choice, the old readout's is held to lightly, or what was painted would spread.
+    held = np.zeros_like(allowed)
+    if spec.readout:
+        held[:old] = softmax(np.where(allowed[:old], logits, -1e4)) * allowed[:old] * _HOLD * (allowed.sum(axis=0) > 1)
+
+    blocks = [np.hstack(block) for block in zip(*(each.inputs for each in pictures), strict=True)]
+    design = np.vstack([*blocks, np.ones((1, len(weights)), np.float32)])
+    centre, scale = design[:-1].mean(axis=1, keepdims=True), design[:-1].std(axis=1, keepdims=True) + 1e-3
+    design[:-1] -= centre
+    design[:-1] /= scale
+    penalties = penalty * np.where(np.arange(kinds) < old, 1, _NEW_FREEDOM)[:, None]
+    total = 1 + held.sum(axis=0)
+
+    def loss(flat: F64) -> tuple[float, F64]:
+        change = flat.reshape(kinds, -1)
+        posteriors = softmax(starts + change.astype(np.float32) @ design) + np.float32(1e-20)
+        mass = (posteriors * allowed).sum(axis=0)
+        misfit = -(weights * (np.log(mass) + (held * np.log(posteriors)).sum(axis=0))).sum(dtype=np.float64)
+        errors = (posteriors * (total - allowed / mass) - held) * weights
+        return float(misfit + (penalties * change**2).sum() / 2), (errors @ design.T + penalties * change).ravel()
+
+    fitted = minimize(loss, np.zeros(kinds * len(design)), jac=True, method="L-BFGS-B", options={"maxiter": 150})
+    standard = fitted.x.reshape(kinds, -1).T
+    change = standard[:-1] / scale
+    bias = np.pad(spec.bias, (0, old - len(spec.bias))) @ widening + offsets + standard[-1] - (change * centre).sum(0)
+    terms = []
+    for term, part in zip(
+        inputs, np.split(change, np.cumsum([len(block) for block in blocks[:-1]], dtype=int)), strict=True
+    ):
+        for earlier in spec.readout:
+            if (earlier.output, earlier.softmax) == (term.output, term.softmax):
+                matrix = np.array(earlier.weights) if earlier.weights else np.eye(len(part))
+                part += matrix @ widening[: matrix.shape[1]]
+        terms.append(Term(output=term.output, softmax=term.softmax, weights=part.tolist()))
+    return spec.model_copy(update={"readout": tuple(terms), "bias": tuple(bias.tolist()), "kinds": dict(sets.kinds)})
 
 
 def _at(planes: F32, rows: I64, columns: I64, shape: tuple[int, ...]) -> F32:
@@ -91,5 +131,6 @@ def _at(planes: F32, rows: I64, columns: I64, shape: tuple[int, ...]) -> F32:
         for at, cells, size in zip((rows, columns), planes.shape[1:], shape, strict=True)
     )
     (top, bottom), (left, right) = ((np.floor(at).astype(int), np.ceil(at).astype(int)) for at in (y, x))
-    upper, lower = (planes[:, row, left] * (1 - x + left) + planes[:, row, right] * (x - left) for row in (top, bottom))
-    return np.asarray(upper * (1 - y + top) + lower * (y - top), np.float32)
+    down, across = (y - top).astype(np.float32), (x - left).astype(np.float32)
+    upper, lower = (planes[:, row, left] * (1 - across) + planes[:, row, right] * across for row in (top, bottom))
+    return np.asarray(upper * (1 - down) + lower * down, np.float32)

@@ -15,6 +15,11 @@ _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of t
 
 _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
+# Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
+_BACKGROUND = kind_set(["road", "pavement", "building", "vegetation"])
+_LOG_ODDS = torch.tensor(
+    [0.04 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]
+).log()
 CLASS_OF_KIND = functional.one_hot(torch.tensor(list(SHIPPED_KINDS.values())), CLASS_COUNT).float()  # Kx5
 
 
@@ -26,7 +31,8 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     points = torch.randint(sets.numel(), (min(_POINTS, sets.numel()),))
     points = points[sets.flatten()[points] != ANY]
     scores = logits.permute(0, 2, 3, 1).reshape(sets.numel(), -1).index_select(0, points).float().log_softmax(1)
-    allowed = scores.masked_fill(sets.flatten()[points, None] & _BITS == 0, -1e4)
+    chosen = sets.flatten()[points, None]
+    allowed = scores.masked_fill(chosen & _BITS == 0, -1e4) + (chosen & _BACKGROUND != 0) * _LOG_ODDS
     posteriors, truth = scores.exp(), allowed.detach().softmax(1)  # within a set, the net's own choice stands
     weights = truth @ _KIND_WEIGHTS * (1 + _SMALL_THING_WEIGHT * small[points])
     entropy = -(weights * allowed.logsumexp(1)).sum() / weights.sum().clamp(min=1)

@@ -45,8 +45,8 @@ class Recipe:
     depth: int = 10
     position_grid: int = 19
     decoder_width: int = 32
-    on_stills: Round = Round(900, 2700, 4e-3)  # noqa: RUF009
-    on_clips: Round = Round(1900, 12_000, 3e-3)  # noqa: RUF009
+    on_stills: Round = Round(900, 2400, 4e-3)  # noqa: RUF009
+    on_clips: Round = Round(1400, 11_000, 3e-3)  # noqa: RUF009
     pictures: int = 8  # a batch
     tokens: tuple[int, ...] = (192, 260, 260, 260, 400)
     labelling_tokens: int = 560
@@ -70,6 +70,10 @@ class Recipe:
             for batches, steps, rate in (self.on_stills, self.on_clips)
         )
         return replace(self, on_stills=stills, on_clips=clips)
+
+
+def has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()  # every CPU with AMX has this too
 
 
 class Training:
