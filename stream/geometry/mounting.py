@@ -1,14 +1,12 @@
 """Where a camera sits over flat ground. The level frame has its origin at the camera's foot: x ahead, y left, z up."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from pydantic import StrictFloat, model_validator
 
 from skyground.arrays import F64
 from skyground.configs.loading import Section, validate
-from skyground.errors import SettingsError
 from skyground.stream.geometry.lens import turn_of
 from skyground.stream.result import Transform
 
@@ -40,20 +38,6 @@ class Mounting(Section):
         pitch, roll = math.atan2(down[2], math.hypot(down[0], down[1])), math.atan2(down[0], down[1])
         angles = {"pitch_deg": math.degrees(pitch), "roll_deg": math.degrees(roll)}
         return validate(cls, {"height_m": float(height_m), "stored": stored, **angles}, origin)
-
-    @classmethod
-    def from_tf(cls, rotation: Sequence[float], translation: Sequence[float]) -> "Mounting":
-        """From the pose of the optical frame in one that lies on the ground with z up, such as `base_footprint`.
-
-        `rotation` is a quaternion: x, y, z, w.
-        """
-        length = math.hypot(*rotation)
-        if not 0.9 < length < 1.1:
-            raise SettingsError(f"the camera's TF rotation is not a unit quaternion: {tuple(rotation)}")
-        x, y, z, w = np.divide(rotation, length)
-        up = np.array([2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)])
-        origin = "the camera's TF, which must lead from a frame on the ground to the optical frame (z forward)"
-        return cls.from_down(-up, translation[2], origin, stored=True)
 
     @property
     def summary(self) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from skyground.arrays import U8
 from skyground.errors import OutputError
+from skyground.models.kind_files import KINDS_FILE
 from skyground.models.kinds import legend_text
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
@@ -17,8 +18,6 @@ from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import Sink, drafting, writing
 
 log = logging.getLogger(__name__)
-
-_LEGEND = "kinds.txt"
 
 
 class MaskWriter(Sink):
@@ -44,7 +43,7 @@ class MaskWriter(Sink):
             for path in others:
                 if re.fullmatch(r"\d{6,}", path.stem) or path.stem.casefold() in coming:
                     raise self._not_ours(path)
-            legend = self._folder / _LEGEND
+            legend = self._folder / KINDS_FILE
             if self._earlier and is_legend_of(legend, self._earlier[0]):
                 self._earlier.append(legend)
             elif kinds and os.path.lexists(legend):
@@ -77,7 +76,7 @@ class MaskWriter(Sink):
                 self._earlier.pop().unlink(missing_ok=True)
         self._save(path, encode_png(labels, text))
         if self._kinds and not self._has_legend:
-            self._save(self._folder / _LEGEND, text)
+            self._save(self._folder / KINDS_FILE, text)
             self._has_legend = True
 
     def close(self) -> None:
@@ -89,6 +88,8 @@ class MaskWriter(Sink):
 
     def _not_ours(self, path: Path) -> OutputError:
         problem = (
-            "is not the legend of the masks there" if path.name == _LEGEND else "was made or edited by another program"
+            "is not the legend of the masks there"
+            if path.name == KINDS_FILE
+            else "was made or edited by another program"
         )
         return OutputError(f"{self._named / path.name} {problem}; move it, or choose another folder")

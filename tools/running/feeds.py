@@ -81,7 +81,8 @@ def open_feed(
         choice.refuse("a live camera")
         check_calibration(calibration, origin, None)
         return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), None, options)
-    path, reading = folder / camera.source, asdict(choice) | {"rotate": camera.rotate}
+    path = folder / camera.source
+    reading: dict[str, Any] = asdict(choice) | {"rotate": camera.rotate}
     source = resources.enter_context(open_recorded(path, **reading))
     check_calibration(calibration, origin, source)
     return Feed(name, source, path, options, source_note(path, **reading))
@@ -91,34 +92,29 @@ def check_calibration(given: Calibration | None, origin: object, source: Recorde
     """Refuses what the first frame would, before any output is made. A live camera's size is not known yet."""
     if given is None:
         return
+    whole = given.completed(source.calibration.lens, source.calibration.mounting) if source else given
     try:
-        if source is None:
-            given.check_whole()
-        else:
-            whole = given.completed(source.calibration.lens, source.calibration.mounting)
+        whole.check_whole()
+        if source:
             whole.upright(source.transform).camera(*source.size)
     except SettingsError as error:
-        lacking = [half for half in ("mounting", "lens") if source and not getattr(whole, half)]
-        why = (
-            f" (the bag's {lacking[0]}: {source.findings[lacking[0]]})"
-            if lacking and source and source.findings
-            else ""
-        )
-        raise SettingsError(f"{origin}: {error}{why}") from None
+        why = _lack(whole, source) if source else ""
+        raise SettingsError(f"{origin}: {error}" + (f". {why}" if why else "")) from None
 
 
 def tell_of_calibration(feed: Feed) -> None:
     """Says what a run without a calibration makes of a bag's own."""
     if isinstance(source := feed.source, RecordedSource) and not feed.labeler_options["calibration"]:
-        if lacking := [half for half in source.findings if not getattr(source.calibration, half)]:
-            log.info(
-                "%s gives no metres without --calibration. Its %s: %s",
-                feed.path,
-                lacking[0],
-                source.findings[lacking[0]],
-            )
+        if why := _lack(source.calibration, source):
+            log.info("%s gives no metres without --calibration. %s", feed.path, why)
         elif source.findings:
             log.info("%s is calibrated: %s", feed.path, "; ".join(source.findings.values()))
+
+
+def _lack(calibration: Calibration, source: RecordedSource) -> str:
+    """Why a bag did not supply the first half that is missing."""
+    missing = [half for half in source.findings if not getattr(calibration, half)]
+    return f"The bag's {missing[0]}: {source.findings[missing[0]]}" if missing else ""
 
 
 def _given_calibration(name: str, camera: CameraSettings, folder: Path) -> tuple[object, Calibration | None]:

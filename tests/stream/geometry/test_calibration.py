@@ -1,4 +1,3 @@
-import math
 from types import SimpleNamespace
 
 import cv2
@@ -10,7 +9,7 @@ from skyground.stream.geometry.calibration import Calibration, as_toml, load_cal
 from skyground.stream.geometry.camera_info import lens_from_message
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.sources.pixels import TURNS, Orientation, Upright, orient
+from skyground.stream.sources.decoding.pixels import TURNS, Orientation, Upright, orient
 
 LENS = {"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 330, "cy": 230}
 MOUNTING = {"height_m": 1.5, "pitch_deg": 5, "roll_deg": 2}
@@ -89,15 +88,6 @@ def test_what_ros_says_of_the_stored_frame_is_turned_and_scaled_with_it(orientat
     stored = lens.rays((pixels @ back[:, :2].T + back[:, 2] + 0.5) * 2 - 0.5) @ mounting.axes.T
     np.testing.assert_allclose(camera.rays(pixels)[:, 2], stored[:, 2], atol=1e-6)
     assert (camera.mounting.pitch_deg, camera.mounting.roll_deg) == pytest.approx((5, 2))
-
-
-def test_a_mounting_from_tf():
-    half = math.radians(10) / 2  # the usual optical frame, (-.5, .5, -.5, .5), pitched down by 10 degrees
-    plus, minus = (math.cos(half) + math.sin(half)) / 2, (math.cos(half) - math.sin(half)) / 2
-    mounting = Mounting.from_tf((-plus, plus, -minus, minus), (0.4, 0, 0.8))
-    assert (mounting.height_m, mounting.pitch_deg, mounting.roll_deg) == pytest.approx((0.8, 10, 0))
-    with pytest.raises(SettingsError, match="optical frame"):
-        Mounting.from_tf((0, 0, 0, 1), (0, 0, 1))
 
 
 @pytest.mark.parametrize("text", [YAML, ECHO])
