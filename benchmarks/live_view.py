@@ -23,7 +23,7 @@ def watch(url: str, watching: Event) -> None:
     opener = build_opener(ProxyHandler({}))
     while watching.wait():
         start = time.monotonic()
-        with opener.open(f"{url}api/live?camera=") as response:
+        with opener.open(f"{url}api/snapshot?camera=") as response:
             json.load(response)
         time.sleep(max(0, start + POLL_SECONDS - time.monotonic()))
 

@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from skyground.arrays import U8
 from skyground.stream.result import IDENTITY, Clock, Result, Transform
+
+if TYPE_CHECKING:
+    from skyground.stream.geometry.calibration import Calibration
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,6 +25,7 @@ class Frame:
     elapsed_ns: int = 0  # since a recorded source's first frame, as --start counts it
     log_time_ns: int | None = None  # when a bag recorded it, or a live frame arrived
     pixel_aspect: Fraction = Fraction(1)  # an upright pixel's width over its height
+    calibration: "Calibration | None" = None  # upright, as a run gave it to the labeler; or only the source's lens
 
     def annotate(self, result: Result) -> Result:
         """`result`, carrying this frame's place in its source."""

@@ -171,12 +171,13 @@ def _calibrating(frames: Iterable[Frame], source: Source, labeler: "Labeler") ->
 
     A labeler that was given none gets one only from a source that knows both its lens and its mounting.
     """
-    given, last = labeler.calibration, None
+    given, last, known = labeler.calibration, None, None
     for frame in frames:
         if last != (told := source.calibration, frame.transform):
             last, whole = (told, frame.transform), (given or Calibration()).completed(told.lens, told.mounting)
             labeler.calibration = whole.upright(frame.transform) if given or (told.lens and told.mounting) else None
-        yield frame
+            known = labeler.calibration or Calibration(told.lens).upright(frame.transform)
+        yield replace(frame, calibration=known)
 
 
 def _stamp(item: Frame | Result) -> int:

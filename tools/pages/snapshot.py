@@ -1,6 +1,7 @@
 """A labelled frame in the form that static/snapshot.js reads."""
 
 import base64
+import math
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from skyground.models.kinds import kind_palette
 from skyground.stream.result import Result
 
 LONGEST_SIDE = 1280
+_FARTHEST = 1000.0  # metres; well off the map
 
 
 def shown_size(width: int, height: int) -> tuple[int, int]:
@@ -52,4 +54,29 @@ def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
         "levels": [
             {"height": height, "regions": pack(regions, "<i4")} for height, regions in sorted(result.regions.items())
         ],
+    }
+
+
+def encode_scene(result: Result) -> dict[str, Any]:
+    """What moves, the things and the scan, as static/scene.js reads them. JSON has no NaN and no infinity."""
+    scan = result.scan
+    return {
+        "moving": pack(result.segment_moving, "<f4"),
+        "things": [
+            {
+                "id": int(thing.id),
+                "kind": thing.kind,
+                "moves": bool(thing.moving > 0.5),
+                "box": [int(side) for side in thing.box],
+                "position": np.array(thing.position).tolist() if math.isfinite(sum(thing.position or ())) else None,
+            }
+            for thing in result.things
+        ],
+        "scan": scan
+        and {
+            "bearings": pack(scan.bearings, "<f4"),
+            "ranges": pack(scan.ranges, "<f4"),
+            "near": min(float(scan.range_min), _FARTHEST),
+            "far": min(float(scan.range_max), _FARTHEST),
+        },
     }

@@ -1,47 +1,72 @@
-"""The live view. Labelling only leaves its newest result here; a picture is encoded when a browser asks for one."""
+"""The live view. Labelling only leaves its results here; a picture is encoded when a browser asks for one."""
 
 import logging
 import threading
 import time
+import uuid
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from flask import request
+from flask import Response, abort, jsonify, request
 
+from skyground.arrays import U8
+from skyground.errors import SkygroundError
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
+from skyground.stream.timing import SECOND
 from skyground.stream.transport.health import recent_rate
 from skyground.stream.transport.status import Status
+from skyground.tools.pages.audience import PATIENCE_SECONDS, Audience
+from skyground.tools.pages.projector import Pictures, Projector
+from skyground.tools.pages.reel import Reel
 from skyground.tools.pages.server import PageServer, create_app
-from skyground.tools.pages.snapshot import encode_snapshot
+from skyground.tools.pages.snapshot import encode_scene, encode_snapshot
 
 log = logging.getLogger(__name__)
 
 USUAL_PORT = 8765
 ENCODING_SHARE = 0.1  # of one core, however large the frames are and however many tabs are open
+SILENT_SECONDS = 2.0  # without a result, after which a camera that tells no status is stale
+FAREWELL_SECONDS = 1.2  # at most, for open tabs to hear how the run ended; a hidden one asks once a second
+_MOST_PROJECTORS = 4
+
+
+class _Shown(NamedTuple):
+    result: Result
+    frame: Frame | None
+    place: int  # in the camera's reel
+    tag: str  # tells it from every other, of any run
 
 
 @dataclass
 class _Camera:
-    state: str = "starting"
-    detail: str = ""
-    result: Result | None = None
-    frame: Frame | None = None
+    status: Status | None = None
+    newest: _Shown | None = None
     arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=256))  # monotonic seconds
+    reel: Reel | None = None
+    pictures: Callable[[], Pictures] | str = ""  # or why there are none
+    snapshot: dict[str, Any] | None = None  # the last that was made of `newest`
 
     def summary(self) -> dict[str, Any]:
-        status = {"state": self.state, "detail": self.detail}
-        if self.result is None:
-            return status
-        now = time.monotonic()
-        received_ns = self.result.received_ns
-        return status | {
-            "index": self.result.index,
-            "drops": self.result.drops,
+        summary = {"state": "starting", "detail": ""}
+        if self.status:
+            summary = {"state": self.status.state, "detail": self.status.reason}
+        if self.newest is None:
+            return summary
+        now, result = time.monotonic(), self.newest.result
+        if not self.status:
+            summary["state"] = "stale" if now - self.arrivals[-1] > SILENT_SECONDS else "ok"
+        return summary | {
+            "index": result.index,
+            "tag": self.newest.tag,
+            "place": self.newest.place,
+            "span": self.reel and self.reel.span,
+            "drops": result.drops,
             "rate": recent_rate(self.arrivals, now),
-            "age": max(0, time.time_ns() - received_ns) / 1e9 if received_ns else now - self.arrivals[-1],
+            "age": max(0, time.time_ns() - result.received_ns) / 1e9 if result.received_ns else now - self.arrivals[-1],
         }
 
 
@@ -49,51 +74,124 @@ class LiveView(Sink):
     """A page on loopback that shows each camera's newest result. Any thread may feed it."""
 
     def __init__(self, port: int | None = None) -> None:
+        self._id = uuid.uuid4().hex
         self._cameras: dict[str, _Camera] = {}
-        self._cameras_lock = threading.Lock()  # never held while encoding or sending
-        self._snapshots: dict[str, tuple[Result, dict[str, Any]]] = {}
-        self._snapshots_lock = threading.Lock()
+        self._projectors: dict[tuple[str, str], Projector] = {}  # by tab and camera, the last used last
+        self._lock = threading.Lock()  # for those two; never held while encoding or sending
+        self._encoding = threading.Lock()
         self._rest_until = 0.0
+        self._audience = Audience()
 
         app = create_app("view.html")
-        app.add_url_rule("/api/live", "live", self._answer)
+        app.add_url_rule("/api/live", "live", self._answer_live)
+        app.add_url_rule("/api/snapshot", "snapshot", self._answer_snapshot)
+        app.add_url_rule("/api/tab", "tab", self._hear_tab, methods=["POST"])
         self._server = PageServer(app, port, USUAL_PORT)
         self.url = self._server.url
         log.info("Live view: %s", self.url)
 
+    def add_reel(self, camera: str, reel: Reel, pictures: Callable[[], Pictures] | str) -> None:
+        """Lets tabs step and seek in a recorded source. `pictures` opens it again, or says why that cannot be done."""
+        with self._lock:
+            shown = self._cameras.setdefault(camera, _Camera())
+            shown.reel, shown.pictures = reel, pictures
+
     def write(self, result: Result, frame: Frame | None) -> None:
-        with self._cameras_lock:
-            camera = self._cameras.setdefault(result.camera, _Camera(state="ok"))
-            camera.result, camera.frame = result, frame
+        with self._lock:
+            camera = self._cameras.setdefault(result.camera, _Camera())
+        place = camera.reel.add(result, frame) if camera.reel else 0
+        with self._lock:
+            camera.newest = _Shown(result, frame, place, uuid.uuid4().hex)
             camera.arrivals.append(time.monotonic())
 
     def write_status(self, status: Status) -> None:
-        with self._cameras_lock:
-            shown = self._cameras.setdefault(status.camera, _Camera())
-            shown.state, shown.detail = status.state, status.reason
+        with self._lock:
+            self._cameras.setdefault(status.camera, _Camera()).status = status
 
-    def close(self) -> None:
+    def stay(self, stop: threading.Event) -> None:
+        """Waits until no tab is open or `stop` is set. With nothing to show, it does not wait."""
+        if not stop.is_set() and self._audience.expected and any(each.newest for each in self._cameras.values()):
+            failed = any(each.status and each.status.state == "failed" for each in self._cameras.values())
+            ending = "failed" if failed else "ended"
+            log.info("The run has %s. Its page stays while it is open: %s (Ctrl-C to leave)", ending, self.url)
+            while self._audience.expected and not stop.wait(0.2):
+                pass
+
+    def close(self, error: BaseException | None = None) -> None:
+        # Only our own messages are known to hold no password.
+        reason = str(error) if isinstance(error, SkygroundError) else type(error).__name__ if error else ""
+        with self._lock:
+            for name, camera in self._cameras.items():
+                if not (camera.status and camera.status.final):
+                    camera.status = Status(camera=name, state="failed" if error else "ended", reason=reason)
+        self._audience.wait_until_told(FAREWELL_SECONDS)
         self._server.close()
+        with self._lock:
+            for projector in self._projectors.values():
+                projector.close()
 
-    def _answer(self) -> dict[str, Any]:
-        """Every camera's figures, and the snapshot of the one named by `camera`, unless the page `has` it already."""
-        wanted = request.args.get("camera")
-        with self._cameras_lock:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.close(error if isinstance(error, Exception) else None)
+
+    def _answer_live(self) -> Response:
+        """Every camera's figures. It waits for nothing, so that silence means a hung process."""
+        with self._lock:
             cameras = [{"name": name} | camera.summary() for name, camera in sorted(self._cameras.items())]
-        snapshot = self._snapshot(wanted) if wanted is not None and wanted in self._cameras else None
-        is_new = snapshot and snapshot["tag"] != request.args.get("has")
-        return {"cameras": cameras, "snapshot": snapshot if is_new else None}
+        over = bool(cameras) and all(camera["state"] in ("ended", "failed") for camera in cameras)
+        tab, sign = request.args.get("tab", ""), request.args.get("is")
+        response = jsonify(run=self._id, cameras=cameras)
+        if sign == "visible":  # a forgotten tab asks too, and must not keep the process for ever
+            response.call_on_close(lambda: self._audience.hear(tab, "visible", told=over))
+        return response
 
-    def _snapshot(self, name: str) -> dict[str, Any] | None:
-        with self._snapshots_lock:
-            time.sleep(max(0, self._rest_until - time.monotonic()))
-            with self._cameras_lock:
-                result, frame = self._cameras[name].result, self._cameras[name].frame
-            if result is None:
-                return None
-            if name not in self._snapshots or self._snapshots[name][0] is not result:
-                start = time.thread_time()
-                snapshot = encode_snapshot(result, frame.bgr if frame else None) | {"tag": str(time.time_ns())}
-                self._snapshots[name] = result, snapshot
-                self._rest_until = time.monotonic() + (time.thread_time() - start) * (1 / ENCODING_SHARE - 1)
-            return self._snapshots[name][1]
+    def _hear_tab(self) -> dict[str, Any]:
+        if request.args["is"] not in PATIENCE_SECONDS:
+            abort(400, f"a tab is one of: {', '.join(PATIENCE_SECONDS)}")
+        self._audience.hear(request.args["tab"], request.args["is"])
+        return {}
+
+    def _answer_snapshot(self) -> dict[str, Any]:
+        """Of the `camera`'s newest result, unless the page `has` it; or of the one a `step` from a `place`."""
+        name, place = request.args["camera"], request.args.get("place", type=int)
+        camera = self._cameras.get(name) or abort(404, "this run has no such camera")
+        step = max(-1, min(request.args.get("step", 0, int), 1))
+        time.sleep(max(0, self._rest_until - time.monotonic()))  # first, so that what is sent is the newest
+        shown = camera.newest
+        if shown and camera.reel and place is not None:
+            place, read = camera.reel.find(place, step) or abort(404, "the recording is damaged there")
+            if place != shown.place:  # the newest has more: its picture and its hierarchy
+                shown = _Shown(read(), None, place, f"{self._id} {place}")
+        if shown is None or shown.tag == request.args.get("has"):
+            return {"snapshot": None}
+        if (made := camera.snapshot) and made["tag"] == shown.tag:
+            return {"snapshot": made}
+        snapshot = self._encode(shown, shown.frame.bgr if shown.frame else self._picture(name, shown, step))
+        if shown is camera.newest:
+            camera.snapshot = snapshot
+        return {"snapshot": snapshot}
+
+    def _picture(self, name: str, shown: _Shown, step: int) -> U8 | str | None:
+        """Or why there is none; or None if it is still being looked for."""
+        reel, pictures = self._cameras[name].reel, self._cameras[name].pictures
+        if not reel or isinstance(pictures, str):
+            return str(pictures)
+        key = request.args.get("tab", ""), name  # each tab has its own place in the source
+        with self._lock:
+            projector = self._projectors[key] = self._projectors.pop(key, None) or Projector(pictures)
+            if len(self._projectors) > _MOST_PROJECTORS:
+                self._projectors.pop(next(iter(self._projectors))).close()
+        start = shown.place - SECOND * (step < 0)
+        return projector.picture(shown.result, lambda: [read() for _, read in reel.between(start, shown.place)])
+
+    def _encode(self, shown: _Shown, picture: U8 | str | None) -> dict[str, Any]:
+        with self._encoding:
+            start = time.thread_time()
+            snapshot = encode_snapshot(shown.result, None if isinstance(picture, str) else picture)
+            snapshot |= encode_scene(shown.result)
+            spent = time.thread_time() - start
+            self._rest_until = max(self._rest_until, time.monotonic() - spent) + spent / ENCODING_SHARE
+        return snapshot | {
+            "tag": "" if picture is None else shown.tag,  # with no tag, the page asks again
+            "place": shown.place,
+            "noPicture": picture if isinstance(picture, str) else "",
+        }

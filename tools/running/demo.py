@@ -16,7 +16,10 @@ from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.sink import Sink
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
+from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.pages.reel import KeptReel
 from skyground.tools.pages.view import LiveView
+from skyground.tools.running.watching import staying
 from skyground.tools.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
@@ -38,17 +41,21 @@ def demonstrate(
     """Returns the closing summary."""
     filmed = max(1, round((seconds or USUAL_SECONDS) * RATE))
     overlay = overlay or _next_name(overwrite)
-    with ExitStack() as stack:
+    with ExitStack() as viewing, ExitStack() as stack:
         video = stack.enter_context(_Opening(OverlayWriter(overlay, RATE, overwrite), filmed))
         publisher = stack.enter_context(open_publisher(endpoint))
         log.info("Warming up")
         drive = RenderedDrive(WIDTH, HEIGHT, rate=RATE, count=None if view and seconds is None else filmed)
         drive.frame(0)
+        labeler.calibration = drive.calibration
         labeler.warm_up(regions=view)
 
         stop = stack.enter_context(stop_on_signals())
         log.info("To watch the stream: skyground subscribe %s", publisher.endpoint)
-        page = stack.enter_context(LiveView(view_port)) if view else None
+        page = viewing.enter_context(LiveView(view_port)) if view else None
+        if page:
+            page.add_reel(DEFAULT_CAMERA, KeptReel(RATE), lambda: _Redrawn(drive))
+            viewing.enter_context(staying(page, stop))
         progress = stack.enter_context(tqdm(total=drive.count, unit=" frames", disable=None, leave=False))
         status = label_stream(
             drive,
@@ -59,7 +66,9 @@ def demonstrate(
             progress=progress.update,
             stop=stop,
         )
-    return f"Labelled {status.frames} frames." + (f" The overlay video is {overlay}" if status.frames else "")
+    return f"Labelled {status.frames} frame{'s' * (status.frames != 1)}." + (
+        f" The overlay video is {overlay}" if status.frames else ""
+    )
 
 
 def open_publisher(endpoint: str | None) -> Publisher:
@@ -74,6 +83,17 @@ def open_publisher(endpoint: str | None) -> Publisher:
 def _next_name(overwrite: bool) -> Path:
     paths = (Path(f"skyground-demo{f'-{number}' if number > 1 else ''}.mp4") for number in itertools.count(1))
     return next(path for path in paths if overwrite or not path.exists())
+
+
+class _Redrawn:
+    def __init__(self, drive: RenderedDrive) -> None:
+        self._drive = drive
+
+    def frame(self, result: Result) -> Frame:
+        return self._drive.frame(result.index)
+
+    def close(self) -> None:
+        """There is nothing to close."""
 
 
 class _Opening(Sink):

@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
 from skyground.errors import SkygroundError
 from skyground.stream.loop import Run
+from skyground.stream.sinks.sink import Sink
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
@@ -38,14 +39,23 @@ def label_feeds(
     count = sum(feed.source.count or 0 for feed in feeds) if every_frame else None
     names = [feed.name for feed in feeds]
 
+    page: AbstractContextManager[Sink | None] = nullcontext()
+    if outputs.shows:
+        from skyground.tools.running.watching import view_of_feeds
+
+        page = view_of_feeds(feeds, outputs.view_port, stop)
+
     # The files close before subscribers hear of the end, and signals are caught until they have heard.
     with (
+        page as view,
         ExitStack() as signals,
-        outputs.start(names, lossless=every_frame, count=count, stop=stop) as run,
+        outputs.start(names, lossless=every_frame, count=count, stop=stop, watchers=[view] if view else []) as run,
         ExitStack() as files,
     ):
         settings, model = labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash
         recorder, sinks = outputs.open_files({feed.name: feed.source.rate for feed in feeds}, settings, model, files)
+        if recorder:
+            recorder.sources = {feed.name: feed.note for feed in feeds if feed.note}
         jobs = {
             feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], not every_frame)
             for feed, labeler in zip(feeds, labelers, strict=True)

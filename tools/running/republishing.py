@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,8 +18,13 @@ from skyground.tools.running.watchdog import watchdog
 from skyground.tools.signals import stop_on_signals
 
 
-def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop: threading.Event) -> list[str]:
-    """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest."""
+def republish(
+    path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop: threading.Event, places: Sequence[Path] = ()
+) -> list[str]:
+    """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest.
+
+    `places` are where the live view should look for a source that has moved.
+    """
     choice.refuse("a recording", "start", "end", "stride")
     outputs.protect(path)
     watched = (outputs.publishes or outputs.shows) and not outputs.wait_for
@@ -27,12 +33,19 @@ def republish(path: Path, choice: Choice, outputs: Outputs, realtime: bool, stop
         names = [name or DEFAULT_CAMERA for name in recording.cameras]
         check_names(names)
         each = Selection(choice.start, choice.end, choice.stride).count(recording.count // len(names), recording.rate)
+        views = []
+        if outputs.shows:
+            from skyground.tools.running.watching import view_of_recording
+
+            views.append(service.enter_context(view_of_recording(recording, places, outputs, stop)))
         with (
-            outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop) as run,
+            outputs.start(names, lossless=not realtime, count=each * len(names), stop=stop, watchers=views) as run,
             ExitStack() as files,
         ):
             rates = dict.fromkeys(names, recording.rate / choice.stride)
             recorder, sinks = outputs.open_files(rates, recording.settings, recording.model, files)
+            if recorder:
+                recorder.sources = recording.sources
             service.enter_context(watchdog(run.heartbeat))
             run.wait_for_subscribers()
             began = time.monotonic()

@@ -66,31 +66,37 @@ class Tab:
             self.page.keyboard.press(key)
 
     def wait_for_colour(self, x, y, rgb, canvas="#stage"):
-        read = """(canvas, [x, y]) => canvas.width && canvas.height
-            ? [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data.slice(0, 3)]
-            : [-9, -9, -9]"""
-        for _ in range(600):
-            seen = self[canvas].evaluate(read, [x, y])
-            if np.abs(np.subtract(seen, rgb)).max() <= 3:
-                return
-            self.page.wait_for_timeout(50)
-        pytest.fail(f"{canvas} shows {seen} at {x}, {y}, not {rgb}")
+        """One call that waits in the page: asking again and again keeps the browser's driver busy."""
+        wait = """async (canvas, [x, y, rgb]) => {
+            for (const end = performance.now() + 30000; ; await new Promise((go) => setTimeout(go, 100))) {
+                const pixel = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data;
+                if (canvas.width && rgb.every((part, at) => Math.abs(part - pixel[at]) <= 3)) return null;
+                if (performance.now() > end) return [...pixel.slice(0, 3)];
+            }
+        }"""
+        seen = self[canvas].evaluate(wait, [x, y, [float(part) for part in rgb]])
+        assert seen is None, f"{canvas} shows {seen} at {x}, {y}, not {rgb}"
 
 
 @pytest.fixture
 def open_tab(browser):
-    """`open_tab(url)` is a Tab. A script error, a blocked resource or a request to any other address fails the test."""
-    context, faults = browser.new_context(viewport={"width": 1100, "height": 760}), []
-    context.set_default_timeout(60_000)
+    """`open_tab(url)` is a Tab; keywords, as of a browser context, give it a device of its own.
 
-    def open_(url):
-        page = context.new_page()
+    A script error fails the test. So does a request to any other address, which the page's policy blocks.
+    """
+    contexts, faults = {}, []
+
+    def open_(url, **device):
+        if repr(device) not in contexts:
+            contexts[repr(device)] = browser.new_context(**{"viewport": {"width": 1100, "height": 760}} | device)
+        page = contexts[repr(device)].new_page()
+        page.set_default_timeout(60_000)
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(url.split("#")[0]) or faults.append(request.url))
         page.goto(url)
         return Tab(page)
 
     yield open_
-    context.close()
+    for context in contexts.values():
+        context.close()
     assert not faults

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 import time
 from dataclasses import replace
@@ -7,17 +8,25 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
+from support.samples import full_result
 
+from skyground.errors import InputError
 from skyground.models.classes import GROUND, OBJECT, PALETTE, SKY
+from skyground.models.kinds import kind_palette
+from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.transport.status import Status
 from skyground.tools.pages import view as view_module
+from skyground.tools.pages.reel import KeptReel
 from skyground.tools.pages.view import LiveView
 
 expect = pytest.importorskip("playwright.sync_api").expect
+NO_FIGURE = "\N{EN DASH}"
 
 
 @pytest.fixture
-def view():
+def view(monkeypatch):
+    monkeypatch.setattr(view_module, "SILENT_SECONDS", 600)
     with LiveView(port=0) as view:
         yield view
 
@@ -26,8 +35,8 @@ def feed(view, frame_and_result):
     view.write(frame_and_result[1], frame_and_result[0])
 
 
-def ask(view, query):
-    with build_opener(ProxyHandler({})).open(f"{view.url}api/live?{query}", timeout=60) as response:
+def ask(view, path):
+    with build_opener(ProxyHandler({})).open(f"{view.url}api/{path}", timeout=60) as response:
         return json.load(response)
 
 
@@ -46,7 +55,7 @@ def test_labelling_never_encodes_and_never_waits_for_a_browser(view, grid, monke
 
     monkeypatch.setattr(view_module, "encode_snapshot", stuck)
     feed(view, grid(0))
-    browser = threading.Thread(target=ask, args=(view, "camera="))
+    browser = threading.Thread(target=ask, args=(view, "snapshot?camera="))
     browser.start()
     assert encoding.wait(60)
     for index in range(1, 50):
@@ -54,19 +63,21 @@ def test_labelling_never_encodes_and_never_waits_for_a_browser(view, grid, monke
     assert browser.is_alive()
     release.set()
     browser.join()
-    tag = ask(view, "camera=")["snapshot"]["tag"]
-    assert ask(view, f"camera=&has={tag}")["snapshot"] is None
+    tag = ask(view, "snapshot?camera=")["snapshot"]["tag"]
+    assert ask(view, f"snapshot?camera=&has={tag}")["snapshot"] is None
     assert encoded == [0, 49]
 
 
 def test_the_rate_falls_to_nothing_and_the_age_grows_when_frames_stop(view, grid, monkeypatch):
     for index in range(5):
         feed(view, grid(index, received_ns=time.time_ns() - 3 * 10**9))
-    assert ask(view, "")["cameras"][0]["rate"] > 0
+    assert ask(view, "live")["cameras"][0]["rate"] > 0
     monkeypatch.setattr("skyground.stream.transport.health._RATE_SECONDS", 0)
-    [camera] = ask(view, "")["cameras"]
+    [camera] = ask(view, "live")["cameras"]
     assert camera["rate"] == 0
     assert camera["age"] >= 3
+    monkeypatch.setattr(view_module, "SILENT_SECONDS", 0)
+    assert (camera["state"], ask(view, "live")["cameras"][0]["state"]) == ("ok", "stale")
 
 
 def test_the_page_shows_the_overlay_the_maps_and_the_posteriors_under_the_pointer(view, grid, open_tab):
@@ -91,6 +102,9 @@ def test_the_page_shows_the_overlay_the_maps_and_the_posteriors_under_the_pointe
     tab.wait_for_colour(0.1, 0.1, 0.05 * PALETTE[OBJECT])
     tab.press("h")
     tab.wait_for_colour(0.9, 0.5, (100, 100, 100))
+    expect(tab["#overlay"]).not_to_be_checked()
+    expect(tab["#key"]).to_contain_text(re.compile("solid.*blocks the view.*porous.*gaps.*unknown"))
+    expect(tab["#layers button:visible"]).to_have_text(["Classes"])
 
 
 def test_outlines_follow_the_level(view, grid, open_tab):
@@ -115,8 +129,12 @@ def test_a_frozen_picture_stays_until_it_is_released(view, grid, open_tab):
     tab.wait_for_colour(0.1, 0.1, tinted(SKY))
     tab.press("Space")
     feed(view, grid(2, labels=[GROUND] * 12, drops=9))
-    expect(tab["#drops"]).to_have_text("9")
-    expect(tab["#index"]).to_have_text("1")
+    view.write_status(Status(camera="", state="stale", reason="unplugged"))
+    expect(tab["#notice"]).to_have_text("unplugged")
+    expect(tab["#state"]).to_have_text("frozen")
+    expect(tab[".figures dd"]).to_have_text(["1", NO_FIGURE, NO_FIGURE, NO_FIGURE])
+    expect(tab["#stage"]).not_to_have_class("old")
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
     tab.press("Space")
     tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
 
@@ -130,7 +148,9 @@ def test_cameras_are_kept_apart_and_their_names_stay_text(view, grid, open_tab):
     expect(tab["#cameras .name"]).to_have_text(["0 front", name])
     expect(tab["#cameras .state"]).to_have_text(["ok", "stale"])
     tab.wait_for_colour(0.1, 0.1, tinted(SKY))
-    tab["#cameras button"].last.click()
+    expect(tab["#alerts button"]).to_have_text([f"{name} is stale: <b>no frames</b>"])
+    assert name in tab.page.title()
+    tab["#alerts button"].click()
     tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
     expect(tab["#notice"]).to_have_text("<b>no frames</b>")
     expect(tab["#stage"]).to_have_class("old")
@@ -146,16 +166,137 @@ def test_a_result_with_no_picture_or_no_evidence_is_shown(view, grid, open_tab):
     tab.point(0.1, 0.1)
     expect(tab["#pointed"]).to_contain_text("unknown")
     tab.wait_for_colour(0.1, 0.1, (0, 0, 0))
+    tab.press("h", "]")
+    expect(tab["main :is(input, button):visible:enabled:not(#maps *, #layers *)"]).to_have_count(2)  # freeze, outlines
+    tab.wait_for_colour(0.9, 0.1, PALETTE[SKY])
 
 
-def test_the_page_says_when_the_process_is_gone_and_resumes_with_the_next(grid, open_tab):
+def test_the_page_keeps_its_picture_says_how_a_run_ended_and_resumes_with_the_next(grid, open_tab, monkeypatch):
+    monkeypatch.setattr(view_module, "FAREWELL_SECONDS", 60)
     with LiveView(port=0) as view:
         feed(view, grid(5))
         tab = open_tab(view.url)
         tab.wait_for_colour(0.1, 0.1, tinted(SKY))
-    expect(tab["#state"]).to_have_text("disconnected")
-    expect(tab["#stage"]).to_have_class("old")
-    with LiveView(port=urlsplit(view.url).port) as view:
+    expect(tab["#notice"]).to_contain_text(re.compile("has ended.*has exited", re.DOTALL))
+    expect(tab["#state"]).to_have_text("ended")
+    expect(tab["#stage"]).not_to_have_class("old")
+    tab.point(0.9, 0.5)
+    expect(tab["#posterior-object"]).to_have_text("80%")
+
+    with pytest.raises(InputError), LiveView(port=urlsplit(view.url).port) as view:
         feed(view, grid(5, labels=[GROUND] * 12))
         tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
-        expect(tab["#notice"]).to_be_hidden()
+        raise InputError("the disk is full")
+    expect(tab["#notice"]).to_contain_text("failed: the disk is full")
+    expect(tab["#state"]).to_have_text("failed")
+    expect(tab["#stage"]).not_to_have_class("old")
+
+
+def test_a_hung_process_is_not_shown_as_live_while_its_answer_is_awaited(view, grid, open_tab):
+    feed(view, grid())
+    tab = open_tab(view.url)
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+    tab.page.evaluate("() => void (AbortSignal.timeout = () => new AbortController().signal)")  # it never gives up
+    with view._lock:
+        expect(tab["#state"]).to_have_text("disconnected")
+        expect(tab["#stage"]).to_have_class("old")
+        expect(tab["#rate"]).to_have_text(NO_FIGURE)
+    expect(tab["#state"]).to_have_text("ok")
+
+
+def test_a_still_page_asks_for_nothing_but_status_and_draws_nothing(view, grid, open_tab):
+    feed(view, grid())
+    tab = open_tab(view.url)
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+    watch = """async () => {
+        const seen = [], sleep = () => new Promise((go) => setTimeout(go, 1000));
+        await sleep();
+        for (const name of ["fetch", "requestAnimationFrame"]) {
+            const real = window[name];
+            window[name] = (first, ...rest) => (seen.push(String(first).split("?")[0]), real(first, ...rest));
+        }
+        return sleep().then(() => seen);
+    }"""
+    seen = tab.page.evaluate(watch)
+    assert seen == ["api/live"] * len(seen)
+    assert len(seen) <= 5
+
+
+def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
+    names = ("sky", "road", "<i>kerb</i>", "wall", "hedge", "person")
+    kinds = np.column_stack([[0, 0, 0, 0, 3, 3, 4, 5, 1, 1, 2, 2], [255] * 11 + [128]]).astype(np.uint8)
+    bearings = np.radians(np.arange(-44.5, 45)).astype(np.float32)
+    frame, result = grid(
+        kind_names=names,
+        kind_classes=(0, 1, 1, 2, 3, 4),
+        segment_kind_weights=kinds,
+        segment_moving_weights=np.uint8(255) * (kinds[:, 0] == 5),
+        things=(
+            Thing(8, "person", 0.9, np.nan, (0, 50, 9, 70)),
+            Thing(7, "person", 0.9, 1.0, (120, 40, 160, 80), (4.0, -3.0)),
+        ),
+        scan=Scan(bearings, np.repeat(np.float32([5, np.nan, np.inf]), 30), 2.0),
+    )
+    view.write(result, frame)
+    tab = open_tab(view.url)
+    tab["#opacity"].fill("100")
+    tab.wait_for_colour(0.6, 0.9, kind_palette(names)[2])
+    expect(tab["#key .chips span"]).to_have_text(list(names[1:]))
+    tab.point(0.9, 0.9)
+    expect(tab["#pointed"]).to_contain_text("<i>kerb</i> 40% · moving 0%")
+    expect(tab["#things li"]).to_have_text(["person 7, moving5.0 m", "person 8"])
+    moving, clear, nothing = (255, 110, 130), (100, 72, 24), (0, 0, 0)
+    tab.wait_for_colour(0.752, 0.32, moving)  # the label above its box
+    tab.press("t")
+    tab.wait_for_colour(0.752, 0.32, PALETTE[SKY])
+
+    box = tab["#top-down"].bounding_box()
+    for forward, left, colour in [(4, -3, moving), (11, 6, clear), (11, -6, nothing), (12, 1, nothing)]:
+        scale = (box["height"] - 14) / 25
+        x, y = 0.5 - scale * left / box["width"], 1 - (10 + scale * forward) / box["height"]
+        tab.wait_for_colour(x, y, colour, "#top-down")
+
+    tab["#layers button:text('Motion')"].click()
+    tab.wait_for_colour(0.9, 0.5, moving)
+    tab["#layers button:text('Classes')"].click()
+    tab.wait_for_colour(0.6, 0.9, PALETTE[GROUND])
+
+
+def test_posteriors_are_read_by_keyboard(view, grid, open_tab):
+    feed(view, grid())
+    tab = open_tab(view.url)
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+    tab.press("Tab", *["ArrowRight"] * 7)
+    expect(tab["#posterior-object"]).to_have_text("80%")
+    tab.press(*["ArrowDown"] * 5)
+    expect(tab["#posterior-ground"]).to_have_text("80%")
+    tab.press("Tab", "Enter")
+    expect(tab["#state"]).to_have_text("frozen")
+
+
+@pytest.mark.parametrize(("width", "height"), [(360, 640), (640, 360)])
+def test_a_phone_reads_posteriors_by_touch_and_has_each_control_with_the_picture(view, grid, open_tab, width, height):
+    view.add_reel("front", KeptReel(10), "")
+    frame, result = grid(camera="front")
+    view.write(replace(result, scan=full_result().scan), frame)
+    view.write_status(Status(camera="rear" * 30, state="failed", reason="why" * 60))
+    tab = open_tab(view.url, viewport={"width": width, "height": height}, has_touch=True, is_mobile=True)
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+    box = tab["#stage"].bounding_box()
+    tab.page.touchscreen.tap(box["x"] + 0.9 * box["width"], box["y"] + 0.5 * box["height"])
+    tab["#freeze"].tap()
+    expect(tab["#state"]).to_have_text("paused")
+    expect(tab["#posterior-object"]).to_have_text("80%")
+    find_hidden = """() => {
+        const shows = (node) => {
+            const { left, top, width, height } = node.getBoundingClientRect();
+            return node.contains(document.elementFromPoint(left + width / 2, top + height / 2));
+        };
+        const controls = [...document.querySelectorAll("button, input")].filter((node) => node.checkVisibility());
+        return controls.filter((node) => {
+            node.scrollIntoView({ block: "end" });
+            return !(shows(node) && shows(document.getElementById("stage")));
+        }).map((node) => node.outerHTML);
+    }"""
+    assert tab.page.evaluate(find_hidden) == []
+    assert tab.page.evaluate("document.documentElement.scrollWidth") == width

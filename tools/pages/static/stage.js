@@ -1,4 +1,4 @@
-// The large picture, with its overlay, outlines and the region under the pointer, and the controls for them.
+// The live view's picture, with its overlay, outlines and the region under the pointer, and the controls for them.
 
 import { byId, element, press } from "./page.js";
 
@@ -6,31 +6,38 @@ export class Stage {
   canvas = byId("stage");
   snapshot = null;
   overlay = null; // a canvas of any size, stretched over the picture
-  stroke = null; // another, drawn on top of it
   level = 0;
   pointer = null; // {x, y} as fractions of the picture's sides
-  bare = false; // shows the picture alone
+  decorate = () => {}; // draws over the overlay, given the pen and the canvas's size in pixels
   ondraw = () => {};
+  #switch = byId("overlay");
   #drawRequested = false;
 
   constructor() {
     this.canvas.addEventListener("pointermove", (event) => this.#point(this.locate(event)));
     this.canvas.addEventListener("pointerdown", (event) => this.#point(this.locate(event)));
-    this.canvas.addEventListener("pointerleave", () => this.#point(null));
-    byId("opacity").oninput = byId("outlines").oninput = () => this.redraw();
+    // A finger hides what it points at, so its place stays when it lifts.
+    this.canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.#point(null));
+    for (const input of [byId("opacity"), byId("outlines"), this.#switch]) input.addEventListener("input", () => this.redraw());
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
   }
 
-  /** The shortcuts that both pages have. */
   keys = {
     "[": () => this.chooseLevel(this.level - 1),
     "]": () => this.chooseLevel(this.level + 1),
     o: () => byId("outlines").click(),
-    h: () => {
-      this.bare = !this.bare;
-      this.redraw();
-    },
+    h: () => this.#switch.click(),
   };
+
+  /** Whether the picture is shown alone. */
+  get bare() {
+    return !this.#switch.checked && !this.#switch.disabled;
+  }
+
+  set bare(value) {
+    this.#switch.checked = !value;
+    this.redraw();
+  }
 
   show(snapshot, overlay) {
     if (this.snapshot !== snapshot) this.snapshot?.picture?.close();
@@ -92,9 +99,8 @@ export class Stage {
     pen.imageSmoothingEnabled = false;
     pen.globalAlpha = snapshot.picture ? opacity / 100 : 1;
     pen.drawImage(this.overlay, 0, 0, width, height);
-    pen.globalAlpha = 0.85;
-    if (this.stroke) pen.drawImage(this.stroke, 0, 0, width, height);
 
+    pen.save();
     pen.scale(width / snapshot.columns, height / snapshot.rows);
     pen.strokeStyle = "white";
     pen.lineWidth = snapshot.columns / canvas.clientWidth;
@@ -106,5 +112,8 @@ export class Stage {
       Object.assign(pen, { globalAlpha: 1, lineWidth: 2 * pen.lineWidth, lineCap: "square" });
       pen.stroke(snapshot.borders(regions.map((region) => region === regions[segment])));
     }
+    pen.restore();
+    pen.globalAlpha = 1;
+    this.decorate(pen, width, height);
   }
 }

@@ -1,135 +1,187 @@
-import { ask, bindKeys, byId, classes, coloured, element, press, setText } from "./page.js";
-import { showNotice, showState, sleep, swatch } from "./page.js";
-import { Snapshot } from "./snapshot.js";
+import { Layers } from "./layers.js";
+import { ask, bindKeys, byId, element, press, setText, showNotice, showState } from "./page.js";
+import { Player } from "./player.js";
+import { drawBoxes, showScene } from "./scene.js";
 import { Stage } from "./stage.js";
 
-const POLL_MS = 66;
-const IDLE_MS = 250; // between polls, once no frame has come for a second
+const POLL_MS = 250;
 const RETRY_MS = 1000;
-const BLACK = [0, 0, 0];
-const NOT_LIVE = ["stale", "failed", "disconnected"];
+const SILENT_MS = 750; // without an answer, after which the process counts as hung
+const OVER = ["ended", "failed"];
+const DOWN = ["degraded", "stale", "failed"];
+const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
-// The three main classes, then the kinds of vertical. Each map is the sum of its classes' posteriors.
-const maps = classes.map((kind, label) => ({ ...kind, labels: [label] }));
-maps.splice(2, 0, { name: "vertical", colour: [232, 237, 244], labels: [2, 3, 4] });
-
+let tab = crypto.randomUUID();
+let run = null;
+let cameras = [];
+let listed = "";
+let alerted = "";
 const stage = new Stage();
-let names = []; // of the cameras
-let camera = null;
-let enlarged = null; // the index of the map shown in place of the labels
-let frozen = false;
-let shownAt = 0; // when the stage last changed
+const layers = new Layers(stage);
+const player = new Player(() => tab);
 
-for (const [at, map] of maps.entries()) {
-  map.canvas = element("canvas", {});
-  const onclick = () => enlarge(enlarged === at ? null : at);
-  const title = `The posterior of ${map.name}; click to enlarge`;
-  byId("maps").append(element("button", { onclick, title }, map.canvas, swatch(map.colour), map.name));
-}
-const readouts = classes.map(({ name, colour }) => {
-  const bar = coloured(element("span", { className: "bar" }), colour);
-  const figure = element("output", { id: `posterior-${name}`, ariaLive: "off" }, "–");
-  byId("posteriors").append(element("div", { className: "field" }, element("span", {}, name), bar, figure));
-  return { bar, figure };
-});
-
-function show(snapshot) {
-  shownAt = performance.now();
-  if (!snapshot) {
-    for (const { canvas } of maps) canvas.getContext("2d").clearRect(0, 0, canvas.width, canvas.height);
-    return stage.show(null, null);
-  }
-  const posteriors = Array.from(snapshot.ids, (_, segment) => snapshot.posteriors(segment));
-  for (const { labels, colour, canvas } of maps) {
-    const shares = posteriors.map((row) => (row ? labels.reduce((sum, label) => sum + row[label], 0) : 0));
-    snapshot.paint(shares.map((share) => colour.map((part) => Math.round(part * share))), canvas);
-  }
-  const labelColour = (row) => (row ? classes[row.indexOf(Math.max(...row))].colour : BLACK);
-  stage.show(snapshot, enlarged === null ? snapshot.paint(posteriors.map(labelColour)) : maps[enlarged].canvas);
-}
-
-function enlarge(map) {
-  enlarged = map;
-  press(byId("maps").children, map);
-  show(stage.snapshot);
-}
-
-function freeze(value) {
-  frozen = value;
-  byId("freeze").setAttribute("aria-pressed", frozen);
-}
-
-function watch(name) {
-  camera = name;
-  freeze(false);
-  show(null);
-  press(byId("cameras").children, names.indexOf(name));
-}
-
+player.onchange = render;
+player.onshow = (snapshot) => {
+  layers.show(snapshot);
+  showScene(snapshot);
+  if (!snapshot) return;
+  // With no picture, the labels are all there is. Only the labeler's newest result has a hierarchy.
+  byId("overlay").disabled = byId("opacity").disabled = !snapshot.picture;
+  byId("levels").hidden = byId("levels").children.length < 2;
+  [...byId("levels").children].forEach((button, level) => (button.disabled = level >= snapshot.levels.length));
+};
+stage.decorate = (pen, width) => byId("boxes").checked && drawBoxes(pen, width, stage.snapshot);
 stage.ondraw = () => {
-  const { snapshot, pointer, pointedSegment: segment } = stage;
-  const posteriors = segment === null ? null : snapshot.posteriors(segment);
-  readouts.forEach(({ bar, figure }, label) => {
-    bar.style.setProperty("--share", `${100 * (posteriors?.[label] ?? 0)}%`);
-    figure.value = posteriors ? `${Math.round(100 * posteriors[label])}%` : "–";
-  });
-  if (segment === null) return setText(byId("pointed"), "Point at the picture");
-  const pixel = `${Math.floor(pointer.x * snapshot.width)}, ${Math.floor(pointer.y * snapshot.height)}`;
-  setText(byId("pointed"), `Pixel ${pixel} · segment ${snapshot.ids[segment]}${posteriors ? "" : " · unknown"}`);
+  layers.readOut();
+  if (stage.pointedSegment === null) return;
+  const pen = stage.canvas.getContext("2d");
+  pen.beginPath();
+  pen.arc(stage.pointer.x * stage.canvas.width, stage.pointer.y * stage.canvas.height, 8 * devicePixelRatio, 0, 2 * Math.PI);
+  for (const [strokeStyle, width] of [["black", 4], ["white", 2]]) {
+    Object.assign(pen, { strokeStyle, lineWidth: width * devicePixelRatio });
+    pen.stroke();
+  }
 };
 
-function listCameras(cameras) {
+function watch(name) {
+  player.watch(cameras.find((camera) => camera.name === name) ?? null);
+}
+
+function showCameras() {
   const list = byId("cameras");
-  if (JSON.stringify(names) !== JSON.stringify(cameras.map(({ name }) => name))) {
-    names = cameras.map(({ name }) => name);
+  const names = cameras.map(({ name }) => name);
+  if (listed !== JSON.stringify(names)) {
+    listed = JSON.stringify(names);
     const row = (name) => [element("span", { className: "name" }, name || "camera"), element("span", { className: "state" })];
     list.replaceChildren(...names.map((name) => element("button", { title: name, onclick: () => watch(name) }, ...row(name))));
-    if (!names.includes(camera)) watch(names[0] ?? null);
-    press(list.children, names.indexOf(camera));
+    byId("camera-panel").hidden = names.length < 2;
   }
+  press(list.children, names.indexOf(player.camera?.name));
   cameras.forEach(({ state }, at) => showState(list.children[at].lastChild, state));
+
+  // The tab's title has room for one camera's trouble, and is all that shows of a hidden tab.
+  const says = ({ name, state }) => `${name || "camera"} ${state === "failed" ? "has" : "is"} ${state}`;
+  const worst = cameras.find(({ state }) => DOWN.includes(state) || state === "disconnected");
+  document.title = `${worst ? `⚠ ${says(worst)} · ` : ""}Skyground live view`;
+  const down = cameras.filter(({ name, state }) => name !== player.camera?.name && DOWN.includes(state));
+  const key = JSON.stringify(down.map(({ name, state }) => [name, state]));
+  if (alerted !== key) {
+    alerted = key;
+    byId("alerts").replaceChildren(...down.map(({ name }) => element("button", { onclick: () => watch(name) })));
+  }
+  down.forEach((camera, at) => {
+    const button = byId("alerts").children[at];
+    setText(button, `${says(camera)}${camera.detail && `: ${camera.detail}`}`);
+    button.dataset.state = camera.state;
+  });
 }
 
-function showFigures({ state = "starting", detail = "", index, rate, age, drops }) {
-  const texts = index === undefined ? {} : {
-    index: String(frozen && stage.snapshot ? stage.snapshot.index : index),
-    rate: `${rate.toFixed(1)} fps`,
-    age: age < 1 ? `${Math.round(1000 * age)} ms` : `${age.toFixed(1)} s`,
-    drops: String(drops),
+function notice({ state, detail, gone }, snapshot) {
+  const headline = {
+    disconnected: "Skyground is not answering. This page resumes when it does.",
+    ended: `The run has ended${detail ? `: ${detail}` : "."}`,
+    failed: `The run failed: ${detail}`,
+    stale: detail || "No new frames",
   };
-  for (const id of ["index", "rate", "age", "drops"]) setText(byId(id), texts[id] ?? "–");
-  showState(byId("state"), state);
-  // An old picture must never pass for a live one.
-  stage.canvas.classList.toggle("old", NOT_LIVE.includes(state));
-  const waiting = stage.snapshot ? "" : "Waiting for the first frame";
-  showNotice(detail || (NOT_LIVE.includes(state) ? "No new frames" : waiting), state);
+  return [
+    headline[state] ?? (detail || (snapshot ? "" : "Waiting for the first frame")),
+    gone && "Skyground has exited. This page resumes when it starts again.",
+    player.refusal,
+    snapshot?.noPicture && `No picture: ${snapshot.noPicture}`,
+    snapshot?.tag === "" && "Looking for this frame's picture…",
+  ].filter(Boolean).join("\n");
 }
 
-async function poll() {
-  const asked = camera;
-  const wanted = asked !== null && !document.hidden && !(frozen && stage.snapshot);
-  const query = new URLSearchParams(wanted ? { camera: asked, has: stage.snapshot?.tag ?? "" } : {});
-  const answer = await ask(`api/live?${query}`);
-  const snapshot = answer.snapshot && (await Snapshot.decode(answer.snapshot));
-  listCameras(answer.cameras);
-  if (snapshot && asked === camera && !(frozen && stage.snapshot)) show(snapshot);
-  showFigures(answer.cameras.find(({ name }) => name === camera) ?? {});
+function showTransport({ state, span, gone }, snapshot) {
+  const clock = (ns) => `${Math.floor(ns / 60e9)}:${(Math.floor((ns % 60e9) / 1e8) / 10).toFixed(1).padStart(4, "0")}`;
+  const cut = !snapshot || gone || state === "disconnected";
+  for (const id of ["back", "forward", "seek", "time", "newest"]) Object.assign(byId(id), { hidden: !span, disabled: cut });
+  byId("freeze").disabled = span ? cut : !snapshot || (player.mode === "following" && player.held);
+  setText(byId("freeze"), span ? (player.held ? "Play" : "Pause") : player.mode === "held" ? "Resume" : "Freeze");
+  if (!span || !snapshot) return;
+  byId("newest").disabled ||= player.mode === "following";
+  Object.assign(byId("seek"), { min: span[0], max: Math.max(span[1], snapshot.place), ariaValueText: clock(snapshot.place) });
+  if (!player.seeking) byId("seek").value = snapshot.place;
+  setText(byId("time"), `${clock(snapshot.place)} / ${clock(Math.max(span[1], snapshot.place))}`);
 }
 
-byId("freeze").onclick = () => freeze(!frozen);
-bindKeys({ ...stage.keys, " ": () => freeze(!frozen), escape: () => enlarge(null) });
+function render() {
+  const { snapshot, mode } = player;
+  const camera = player.camera ?? { state: "starting", detail: "" };
+  const { state, rate, age, drops, span } = camera;
+  // An old picture must never pass for a live one: it has no live figures, and is grey unless the user chose it.
+  const live = mode === "following" && rate !== undefined && !OVER.includes(state) && state !== "disconnected";
+  setText(byId("index"), String(snapshot?.index ?? "–"));
+  setText(byId("rate"), live ? `${rate.toFixed(1)} fps` : "–");
+  setText(byId("age"), !live ? "–" : age < 1 ? `${Math.round(1000 * age)} ms` : `${age.toFixed(1)} s`);
+  setText(byId("drops"), String(mode === "following" ? (drops ?? "–") : "–"));
+  showState(byId("state"), { following: state, held: span ? "paused" : "frozen", playing: "replay" }[mode]);
+  stage.canvas.classList.toggle("old", mode === "following" && ["stale", "disconnected"].includes(state));
+  byId("readout").ariaLive = player.held ? "polite" : "off";
+  showNotice(notice(camera, snapshot), state);
+  showTransport(camera, snapshot);
+  showCameras();
+}
+
+function hear(answer) {
+  cameras = answer.cameras;
+  const same = cameras.find(({ name }) => name === player.camera?.name);
+  if (same && run === answer.run) player.camera = same;
+  else watch((same ?? cameras[0])?.name);
+  run = answer.run;
+  render();
+}
+
+/** A run that said how it ended has not failed to answer. */
+function hearNothing(refused) {
+  const silent = (camera) => (OVER.includes(camera.state) ? { ...camera, gone: camera.gone || refused } : { ...camera, state: "disconnected" });
+  cameras = cameras.map(silent);
+  player.camera = silent(player.camera ?? {});
+  render();
+}
+
+function arrow(key, { shiftKey }) {
+  const [x, y] = ARROWS[key];
+  if (document.activeElement !== stage.canvas) return x ? player.step(x) : scrollBy(0, 40 * y);
+  const move = (from, by) => Math.max(0, Math.min(from + by * (shiftKey ? 0.005 : 0.04), 0.999));
+  stage.pointer = { x: move(stage.pointer?.x ?? 0.5, x), y: move(stage.pointer?.y ?? 0.5, y) };
+  stage.redraw();
+}
+
+byId("freeze").onclick = () => player.toggle();
+byId("back").onclick = () => player.step(-1);
+byId("forward").onclick = () => player.step(1);
+byId("newest").onclick = () => player.follow();
+byId("seek").oninput = () => player.seek(byId("seek").valueAsNumber);
+byId("boxes").oninput = () => stage.redraw();
+stage.canvas.onfocus = () => {
+  stage.pointer ??= { x: 0.5, y: 0.5 };
+  stage.redraw();
+};
+new ResizeObserver(() => requestAnimationFrame(() => showScene(player.snapshot))).observe(byId("top-down"));
+bindKeys({
+  ...stage.keys,
+  ...Object.fromEntries(Object.keys(ARROWS).map((key) => [key, (event) => arrow(key, event)])),
+  " ": () => byId("freeze").click(),
+  t: () => byId("boxes").click(),
+  p: () => stage.canvas.focus(),
+  escape: () => (document.activeElement === stage.canvas ? stage.canvas.blur() : layers.enlarge(null)),
+});
+
+// A run of a recorded source keeps its page while a tab is open.
+let wake = () => {};
+const tell = (sign) => navigator.sendBeacon(`api/tab?${new URLSearchParams({ tab, is: sign })}`);
+addEventListener("pagehide", () => tell("gone"));
+addEventListener("pageshow", ({ persisted }) => persisted && (tab = crypto.randomUUID()));
+document.addEventListener("visibilitychange", () => (document.hidden ? tell("hidden") : wake()));
 
 for (;;) {
-  const start = performance.now();
-  try {
-    await poll();
-  } catch {
-    listCameras(names.map((name) => ({ name, state: "disconnected" })));
-    showFigures({ state: "disconnected", detail: "Skyground is not answering. This page resumes when it does." });
-    await sleep(RETRY_MS);
-  }
-  // On a busy machine a poll can outlast its period. Resting as long again leaves the labeler its core.
-  const taken = performance.now() - start;
-  const period = document.hidden ? RETRY_MS : start - shownAt > RETRY_MS ? IDLE_MS : POLL_MS;
-  await sleep(Math.max(period - taken, Math.min(taken, RETRY_MS)));
+  let pause = document.hidden ? RETRY_MS : POLL_MS;
+  const alarm = setTimeout(hearNothing, SILENT_MS, false);
+  const answer = await ask(`api/live?${new URLSearchParams({ tab, is: document.visibilityState })}`).catch((error) => error);
+  clearTimeout(alarm);
+  if (answer instanceof Error) hearNothing(answer.name !== "TimeoutError");
+  else hear(answer);
+  if (answer instanceof Error || (cameras.length && cameras.every(({ state }) => OVER.includes(state)))) pause = RETRY_MS;
+  await new Promise((resolve) => setTimeout((wake = resolve), pause));
 }

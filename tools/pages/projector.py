@@ -1,0 +1,73 @@
+"""Reads a drive's pictures again for one tab, in a thread of its own: a far seek in a video can take minutes."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Protocol
+
+import cv2
+
+from skyground.arrays import U8
+from skyground.errors import SkygroundError
+from skyground.stream.frame import Frame
+from skyground.stream.result import Result
+from skyground.tools.pages.snapshot import shown_size
+
+KEPT_PICTURES = 30
+PATIENCE_SECONDS = 0.5  # after which the labels are shown alone, and the picture follows
+
+
+class Pictures(Protocol):
+    def frame(self, result: Result) -> Frame: ...
+
+    def close(self) -> None: ...
+
+
+class Projector:
+    def __init__(self, open_pictures: Callable[[], Pictures]) -> None:
+        self._open = open_pictures
+        self._found: dict[int, U8 | str] = {}  # by frame index: the picture, or why there is none
+        self._wanted: list[Result] = []
+        self._closed = False
+        self._changed = threading.Condition()
+        threading.Thread(target=self._work, name="projector", daemon=True).start()
+
+    def picture(self, result: Result, earlier: Callable[[], Sequence[Result]] = tuple) -> U8 | str | None:
+        """None until it is found. The `earlier` ones are kept on the way, so that not every step back is a seek."""
+        with self._changed:
+            if result.index not in self._found:
+                if result.index not in (each.index for each in self._wanted[-1:]):
+                    self._wanted = [*earlier()[1 - KEPT_PICTURES :], result]
+                    self._changed.notify_all()
+                self._changed.wait_for(lambda: result.index in self._found, PATIENCE_SECONDS)
+            return self._found.get(result.index)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _work(self) -> None:
+        with ExitStack() as resources:
+            pictures = None
+            while result := self._next():
+                found: U8 | str
+                try:
+                    if not pictures:
+                        pictures = self._open()
+                        resources.callback(pictures.close)
+                    found = cv2.resize(pictures.frame(result).bgr, shown_size(result.width, result.height))
+                except (SkygroundError, OSError) as error:
+                    found = str(error)
+                with self._changed:
+                    self._wanted = [each for each in self._wanted if each.index != result.index]
+                    self._found.pop(result.index, None)
+                    self._found[result.index] = found
+                    if len(self._found) > KEPT_PICTURES:
+                        del self._found[next(iter(self._found))]
+                    self._changed.notify_all()
+
+    def _next(self) -> Result | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._wanted or self._closed)
+            return None if self._closed else self._wanted[0]

@@ -1,0 +1,68 @@
+"""The live view of a run, and where it finds the pictures of a recorded source."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from skyground.errors import InputError
+from skyground.stream.recording import Recording
+from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.pages.reel import KeptReel, RecordedReel
+from skyground.tools.pages.view import LiveView
+from skyground.tools.provenance import Footage, Origin, origin_of
+from skyground.tools.running.feeds import Feed
+from skyground.tools.running.outputs import Outputs
+from skyground.tools.signals import stop_on_signals
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def staying(view: LiveView, stop: threading.Event) -> Iterator[None]:
+    """Enter it before the outputs, so that they are whole and subscribers have heard the end when the page stays."""
+    try:
+        yield
+    except Exception:
+        _stay(view, stop)
+        raise
+    _stay(view, stop)
+
+
+def _stay(view: LiveView, stop: threading.Event) -> None:
+    with stop_on_signals(stop):
+        view.stay(stop)
+
+
+@contextmanager
+def view_of_feeds(feeds: Sequence[Feed], port: int | None, stop: threading.Event) -> Iterator[LiveView]:
+    with LiveView(port) as view, ExitStack() as resources:
+        for feed in feeds:
+            if feed.path and feed.note:
+                rereadable = feed.path.is_file() or feed.path.is_dir()  # a second reader of a pipe would rob the run
+                pictures = partial(Footage, Origin.from_note(feed.note)) if rereadable else "a pipe is read only once"
+                view.add_reel(feed.name, KeptReel(feed.source.rate), pictures)
+        if not any(feed.source.live for feed in feeds):  # a service that has lost its camera must be free to restart
+            resources.enter_context(staying(view, stop))
+        yield view
+
+
+@contextmanager
+def view_of_recording(
+    recording: Recording, places: Sequence[Path], outputs: Outputs, stop: threading.Event
+) -> Iterator[LiveView]:
+    with ExitStack() as reels, LiveView(outputs.view_port) as view:
+        for camera in recording.cameras:
+            name, reel = camera or DEFAULT_CAMERA, RecordedReel(recording.path, camera)
+            reels.enter_context(reel)
+            try:
+                origin = origin_of(recording, camera)
+                outputs.protect(origin.locate(places))
+                view.add_reel(name, reel, partial(Footage, origin, places))
+            except InputError as error:
+                log.warning("The view shows labels and no pictures: %s", error)
+                view.add_reel(name, reel, str(error))
+        with staying(view, stop):
+            yield view
