@@ -18,7 +18,7 @@ from skyground.stream.mcap_file import Lags
 from skyground.stream.recording import CLOSING, FORMAT_VERSION, OPENING, RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import empty, reserve_file
-from skyground.stream.sinks.ros.messages import topic_prefix
+from skyground.stream.sinks.ros.names import topic_prefix
 from skyground.stream.sinks.sink import Sink, writing
 from skyground.stream.timing import SECOND
 from skyground.stream.transport.wire import encode_result
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
 _SYNC_PERIOD = 0.5  # seconds
 
-_Serialise = Callable[[Result, bytes], dict[int, bytes]]  # from a result and its payload to messages by channel
+_Serialise = Callable[[Result, Frame | None, bytes], dict[int, bytes]]  # with the payload; gives messages by channel
 
 
 class Recorder(Sink):
@@ -50,6 +50,7 @@ class Recorder(Sink):
             self._ros_channels = ros_channels.RosChannels
         self.partial = False
         self.notes: dict[str, Any] = {}  # stored on closing
+        self.sources: dict[str, Any] = {}  # each camera's note of its source; set before the first result
         self._path = path
         self._opening = {
             "format": str(FORMAT_VERSION),
@@ -85,7 +86,7 @@ class Recorder(Sink):
                 self._cameras[result.camera] = self._add_camera(result.camera)
             log_time = max(self._log_clock.time(result, frame), 0)
             self._lags.add(log_time, max(result.stamp_ns, 0))
-            for channel, data in self._cameras[result.camera](result, payload).items():
+            for channel, data in self._cameras[result.camera](result, frame, payload).items():
                 self._writer.add_message(channel, log_time, data, max(result.stamp_ns, 0), result.index % 2**32)
 
     def close(self) -> None:
@@ -112,7 +113,7 @@ class Recorder(Sink):
         empty(self._file)
         self._writer = Writer(self._file, chunk_size=_CHUNK_BYTES)
         self._writer.start(profile="ros2" if self._ros_channels else "")
-        self._writer.add_metadata(OPENING, self._opening)
+        self._writer.add_metadata(OPENING, {**self._opening, "sources": json.dumps(self.sources)})
         self._end_chunk()
         self._syncer.start()
 
@@ -124,7 +125,7 @@ class Recorder(Sink):
         if self._ros_channels:
             return self._ros_channels(self._writer, prefix, camera).serialise
         channel = self._writer.register_channel(f"{prefix}/result", "msgpack", 0, {"camera": camera})
-        return lambda result, payload: {channel: payload}
+        return lambda result, frame, payload: {channel: payload}
 
     def _end_chunk(self) -> None:
         self._writer.flush()

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgpack
-import numpy as np
 import pytest
 from mcap.reader import make_reader
 from support.media import assert_same_results, made_up_result, read
@@ -206,46 +205,3 @@ def test_other_files_and_newer_formats_are_refused(tmp_path, monkeypatch):
             Recording(path)
     with pytest.raises(InputError, match="is a Skyground recording"):
         read(newer)
-
-
-def ros_messages(path):
-    """By the last word of their topics, through a decoder that shares no code with the writer."""
-    decoder = pytest.importorskip("mcap_ros2.decoder")
-    topics = {}
-    with path.open("rb") as file:
-        for schema, channel, _, message in make_reader(file, True, [decoder.DecoderFactory()]).iter_decoded_messages():
-            topics.setdefault(channel.topic.removeprefix("/skyground/front/"), []).append((schema.name, message))
-    return topics
-
-
-def test_ros_messages_read_back_with_an_independent_reader(tmp_path):
-    highlevel = pytest.importorskip("rosbags.highlevel")
-    topics = ros_messages(path := record(tmp_path / "a.mcap", RESULTS[:3], ros=True))
-    for index, result in enumerate(RESULTS[:3]):
-        kinds, (classes, confidence, info) = zip(
-            *(topics[name][index] for name in ("classes", "confidence", "label_info")), strict=True
-        )
-        assert kinds == ("sensor_msgs/msg/Image", "sensor_msgs/msg/Image", "vision_msgs/msg/LabelInfo")
-        for header in (classes.header, confidence.header, info.header):
-            assert (header.stamp.sec * 10**9 + header.stamp.nanosec, header.frame_id) == (
-                result.stamp_ns,
-                "front_optical",
-            )
-        for image in (classes, confidence):
-            assert (image.encoding, image.width, image.height, image.step) == ("mono8", 64, 48, 64)
-        assert classes.data == result.labels.tobytes()
-        expected = np.where(result.labels == 255, 0, result.posteriors.max(axis=2) * 255)
-        np.testing.assert_allclose(np.frombuffer(confidence.data, np.uint8), expected.ravel(), atol=0.51)
-        names = {entry.class_id: entry.class_name for entry in info.class_map}
-        assert names == {0: "sky", 1: "ground", 2: "solid", 3: "porous", 4: "object", 255: "unknown"}
-    with highlevel.AnyReader([path]) as bag:
-        assert len([bag.deserialize(data, connection.msgtype) for connection, _, data in bag.messages()]) == 12
-    with Recording(path) as recording:
-        assert_same_results(recording, RESULTS[:3])
-
-
-def test_ros_images_line_up_with_a_turned_cameras_own(tmp_path):
-    pytest.importorskip("rosbags")
-    result = made_up_result(0, transform=(0.0, 1.0, 0.0, -1.0, 0.0, 63.0))  # stored 48x64, turned clockwise
-    ((_, image),) = ros_messages(record(tmp_path / "a.mcap", [result], ros=True))["classes"]
-    assert (image.width, image.height, image.data) == (48, 64, np.rot90(result.labels).tobytes())

@@ -1,15 +1,12 @@
 """A camera's ROS 2 messages, written to the channels of an MCAP file."""
 
-from functools import cache
-
-import numpy as np
 from mcap.writer import Writer
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
 
+from skyground.stream.frame import Frame
 from skyground.stream.recording import CDR_ENVELOPE, CDR_MARK
 from skyground.stream.result import Result
-from skyground.stream.sinks.ros.messages import LABEL_INFO, LATCHED, TOPICS, VISION_CLASS, build_messages
+from skyground.stream.sinks.ros.messages import Messages, Topic
+from skyground.stream.sinks.ros.types import typestore
 
 # Keep the last one, reliable, transient local.
 _LATCHED_QOS = (
@@ -18,37 +15,25 @@ _LATCHED_QOS = (
 )
 
 
-@cache
-def _typestore() -> Typestore:
-    store = get_typestore(Stores.ROS2_HUMBLE)
-    store.register(
-        get_types_from_msg("uint16 class_id\nstring class_name", VISION_CLASS)
-        | get_types_from_msg(
-            "std_msgs/Header header\nvision_msgs/VisionClass[] class_map\nfloat32 threshold", LABEL_INFO
-        )
-    )
-    return store
-
-
 class RosChannels:
     def __init__(self, writer: Writer, prefix: str, camera: str) -> None:
-        self._writer = writer
-        self._store = _typestore()
+        self._writer, self._prefix = writer, prefix
+        self._messages = Messages()
         # ROS refuses a bag of mixed encodings, so here the result itself travels inside a ROS message.
         self._result = self._register(f"{prefix}/result", "std_msgs/msg/UInt8MultiArray", camera=camera)
-        self._channels = {
-            topic: self._register(f"{prefix}/{topic}", kind, _LATCHED_QOS if topic in LATCHED else "")
-            for topic, kind in TOPICS.items()
-        }
+        self._channels: dict[Topic, int] = {}  # of the topics that have had a message
 
-    def serialise(self, result: Result, payload: bytes) -> dict[int, bytes]:
+    def serialise(self, result: Result, frame: Frame | None, payload: bytes) -> dict[int, bytes]:
         """The result's messages, by channel."""
         data = {self._result: CDR_ENVELOPE.pack(CDR_MARK, len(payload)) + payload}
-        for topic, message in build_messages(result, self._store.types.__getitem__, np.ravel).items():
-            data[self._channels[topic]] = bytes(self._store.serialize_cdr(message, TOPICS[topic]))
+        for topic, message in self._messages.of(result, frame.calibration if frame else None):
+            if topic not in self._channels:
+                qos = _LATCHED_QOS if topic.latched else ""
+                self._channels[topic] = self._register(topic.under(self._prefix), topic.type, qos)
+            data[self._channels[topic]] = message
         return data
 
     def _register(self, topic: str, kind: str, qos: str = "", **metadata: str) -> int:
-        definition, _ = self._store.generate_msgdef(kind, ros_version=2)
+        definition, _ = typestore().generate_msgdef(kind, ros_version=2)
         schema = self._writer.register_schema(kind, "ros2msg", definition.encode())
         return self._writer.register_channel(topic, "cdr", schema, {"offered_qos_profiles": qos, **metadata})

@@ -1,67 +1,232 @@
-"""A result as standard ROS 2 messages, for Foxglove and Nav2's segmentation layer. It needs no ROS library."""
+"""A camera's results as standard ROS 2 messages, for recordings and the node alike. docs/ros.md lists them."""
 
-import re
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from skyground.arrays import U8
+from skyground.arrays import F32, F64, U8
+from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.calibration import Calibration, Camera
+from skyground.stream.geometry.lens import Lens, turn_of
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
+from skyground.stream.sinks.ros import ground
+from skyground.stream.sinks.ros.names import ros_name
+from skyground.stream.sinks.ros.types import new, serialise
 from skyground.stream.timing import SECOND
 
-IMAGE = "sensor_msgs/msg/Image"
-LABEL_INFO = "vision_msgs/msg/LabelInfo"
-VISION_CLASS = "vision_msgs/msg/VisionClass"
 
-TOPICS = {"label_info": LABEL_INFO, "classes": IMAGE, "confidence": IMAGE}  # each one's type, under a camera's prefix
-LATCHED = {"label_info"}  # so that a layer that starts late still gets the class names
+class _Builder:
+    """One result's messages. Each is None where the result or the calibration lacks what it needs."""
 
+    def __init__(self, result: Result, calibration: Calibration | None) -> None:
+        self.result, self._calibration = result, calibration or Calibration()
+        # A ROS camera's images go back the way up that they came, so that they line up with its own.
+        self._transform = result.transform if result.clock == "ros" else IDENTITY
+        self._size = (result.width, result.height) if self._transform[0] else (result.height, result.width)
+        frame_id = result.frame_id or f"{ros_name(result.camera)}_optical"
+        stamp = new("builtin_interfaces/Time", *divmod(result.stamp_ns, SECOND))
+        self._optical, self._level = (new("std_msgs/Header", stamp, name) for name in (frame_id, f"{frame_id}_scan"))
 
-def topic_prefix(camera: str) -> str:
-    """ROS allows only letters, digits and underscores in a topic, and no digit first."""
-    return "/skyground/" + re.sub(r"\W|^(?=\d)", "_", camera or "camera", flags=re.ASCII)
+    def label_info(self, of_kinds: bool) -> Any:
+        names = [*enumerate(self.result.kind_names if of_kinds else CLASS_NAMES), (UNKNOWN, "unknown")]
+        class_map = [new("vision_msgs/VisionClass", *entry) for entry in names]
+        return new("vision_msgs/LabelInfo", self._optical, class_map, threshold=0.0)
 
+    def ids(self, of_kinds: bool) -> Any:
+        return self._image(self.result.kinds if of_kinds else self.result.labels)
 
-def build_messages(result: Result, message_type: Callable[[str], Any], as_data: Callable[[U8], Any]) -> dict[str, Any]:
-    """A message for each of TOPICS.
+    def confidence(self, of_kinds: bool) -> Any:
+        result = self.result
+        shares = result.segment_kind_confidence if of_kinds else result.segment_posteriors.max(axis=1)
+        return self._image(result.paint(np.rint(255 * shares * (result.segment_labels != UNKNOWN)).astype(np.uint8)))
 
-    `message_type` gives a class by its ROS name, and `as_data` makes a `uint8[]` field of an image's pixels. For
-    rclpy they are `rosidl_runtime_py.utilities.get_message` and `np.ndarray.tobytes`.
-    """
-    sec, nanosec = divmod(result.stamp_ns, SECOND)
-    stamp = message_type("builtin_interfaces/msg/Time")(sec=sec, nanosec=nanosec)
-    header = message_type("std_msgs/msg/Header")(stamp=stamp, frame_id=result.frame_id)
+    def camera_info(self) -> Any:
+        """All zeros is ROS's way to say that the lens is not known."""
+        k, model, d = np.zeros((3, 3)), "", np.zeros(0)
+        if self._lens:
+            a, b, _, c, e, _ = self._transform
+            lens = self._lens.model_copy(update={"stored": True}).upright((a, c, 0, b, e, 0))  # the turn, undone
+            k, d = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]]), np.r_[lens.distortion, [0] * 8]
+            model, count = ("rational_polynomial", 8) if d[5:].any() else ("plumb_bob", 5)
+            model, d = ("equidistant", d[:4]) if lens.fisheye else (model, d[:count])
+        matrices = {"d": d, "k": k.ravel(), "r": np.eye(3).ravel(), "p": np.c_[k, np.zeros(3)].ravel()}
+        whole = {"binning_x": 0, "binning_y": 0, "roi": new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)}
+        return new("sensor_msgs/CameraInfo", self._optical, *self._size[::-1], model, **matrices, **whole)
 
-    def image(upright: U8) -> Any:
-        pixels = _as_stored(upright, result)
-        height, width = pixels.shape
-        return message_type(IMAGE)(
-            header=header,
-            height=height,
-            width=width,
-            encoding="mono8",
-            is_bigendian=0,
-            step=width,
-            data=as_data(pixels),
+    def tf(self) -> Any:
+        """A frame that the source names has its parent already. Else the user gives the scan's frame one."""
+        if not self._camera:
+            return None
+        parent, child, offset = self._level, self._optical, np.array([0, 0, self._camera.mounting.height_m])
+        axes = self._camera.mounting.axes
+        axes[:, :2] = axes[:, :2] @ turn_of(self._transform)
+        if self.result.frame_id:
+            parent, child, axes, offset = child, parent, axes.T, -axes.T @ offset
+        pose = new("geometry_msgs/Transform", new("geometry_msgs/Vector3", *offset), _quaternion(axes))
+        return new("tf2_msgs/TFMessage", [new("geometry_msgs/TransformStamped", parent, child.frame_id, pose)])
+
+    def scan(self) -> Any:
+        if not (scan := self.result.scan):
+            return None
+        return new(
+            "sensor_msgs/LaserScan",
+            header=self._level,
+            angle_min=float(scan.bearings[0]),
+            angle_max=float(scan.bearings[-1]),
+            angle_increment=ground.bearing_step(scan),
+            time_increment=0.0,
+            scan_time=0.0,
+            range_min=scan.range_min,
+            range_max=scan.range_max,
+            ranges=np.asarray(scan.ranges, np.float32),
+            intensities=np.zeros(0, np.float32),
         )
 
-    names = [*enumerate(CLASS_NAMES), (UNKNOWN, "unknown")]
-    class_map = [message_type(VISION_CLASS)(class_id=label, class_name=name) for label, name in names]
-    confidence = np.where(result.segment_labels == UNKNOWN, 0, result.segment_posteriors.max(axis=1))
-    return {
-        "label_info": message_type(LABEL_INFO)(header=header, class_map=class_map, threshold=0.0),
-        "classes": image(result.labels),
-        "confidence": image(result.paint(np.rint(confidence * 255).astype(np.uint8))),
-    }
+    def obstacles(self) -> Any:
+        return self.result.scan and self._cloud(ground.obstacles(self.result.scan)[None], dense=True)
+
+    def points(self) -> Any:
+        if not (self.result.scan and self._camera):
+            return None
+        return self._cloud(self._as_stored(ground.cloud(self.result, self.result.scan, self._camera)), dense=False)
+
+    def grid(self) -> Any:
+        if not self.result.scan:
+            return None
+        corner = _pose(0.0, -ground.CELL * ground.CELLS / 2)
+        info = new("nav_msgs/MapMetaData", self._level.stamp, ground.CELL, ground.CELLS, ground.CELLS, corner)
+        cells = ground.occupancy(self.result, self.result.scan, self._camera)
+        return new("nav_msgs/OccupancyGrid", self._level, info, cells.ravel())
+
+    def things(self) -> Any:
+        detections = []
+        for thing in self.result.things:
+            # ROS counts a box from the picture's corner, and a transform from the middle of its first pixel.
+            corners = np.c_[np.reshape(thing.box, (2, 2)) - 0.5, (1, 1)] @ np.reshape(self._transform, (2, 3)).T + 0.5
+            middle = new("vision_msgs/Pose2D", new("vision_msgs/Point2D", *corners.mean(axis=0)), 0.0)
+            box = new("vision_msgs/BoundingBox2D", middle, *np.ptp(corners, axis=0))
+            detections.append(new("vision_msgs/Detection2D", self._optical, _guess(thing), box, str(thing.id)))
+        return new("vision_msgs/Detection2DArray", self._optical, detections)
+
+    def things_3d(self) -> Any:
+        """Each box is the thing's near side, which faces the camera and has no depth."""
+        if not self.result.scan:
+            return None
+        detections = []
+        for thing in self.result.things:
+            if thing.position:
+                (left, top, right, bottom), (x, y), lens = thing.box, thing.position, self._lens
+                width, height = ((right - left) * x / lens.fx, (bottom - top) * x / lens.fy) if lens else (0.0, 0.0)
+                size = new("geometry_msgs/Vector3", 0.0, abs(width), abs(height))
+                box = new("vision_msgs/BoundingBox3D", _pose(x, y, size.z / 2), size)
+                detections.append(new("vision_msgs/Detection3D", self._level, _guess(thing, x, y), box, str(thing.id)))
+        return new("vision_msgs/Detection3DArray", self._level, detections)
+
+    @cached_property
+    def _lens(self) -> Lens | None:
+        with suppress(SettingsError):  # none, or a source's own that does not fit its pictures
+            return self._calibration.lens_for(self.result.width, self.result.height)
+        return None
+
+    @cached_property
+    def _camera(self) -> Camera | None:
+        mounting = self._calibration.mounting
+        return Camera(self._lens, mounting) if self._lens and mounting else None
+
+    def _image(self, upright: U8) -> Any:
+        width, height = self._size
+        return new(
+            "sensor_msgs/Image", self._optical, height, width, "mono8", 0, width, self._as_stored(upright).ravel()
+        )
+
+    def _cloud(self, points: F32, dense: bool) -> Any:
+        height, width, _ = points.shape
+        fields = [new("sensor_msgs/PointField", name, 4 * axis, datatype=7, count=1) for axis, name in enumerate("xyz")]
+        layout = {"fields": fields, "is_bigendian": False, "point_step": 12, "row_step": 12 * width, "is_dense": dense}
+        return new("sensor_msgs/PointCloud2", self._level, height, width, data=points.ravel().view(np.uint8), **layout)
+
+    def _as_stored(self, upright: NDArray[Any]) -> NDArray[Any]:
+        if self._transform == IDENTITY:
+            return upright
+        a, b, _, d, e, _ = self._transform
+        turned, across, down = (upright, a, e) if a else (upright.swapaxes(0, 1), b, d)
+        return turned[:: int(np.sign(down)), :: int(np.sign(across))]
 
 
-def _as_stored(upright: U8, result: Result) -> U8:
-    """Undoes --rotate for a bag, so that the pixels line up with the camera's own images and point cloud."""
-    if result.clock != "ros" or result.transform == IDENTITY:
-        return upright
-    size = (result.width, result.height) if result.transform[0] else (result.height, result.width)
-    matrix = np.reshape(result.transform, (2, 3))
-    return np.asarray(cv2.warpAffine(upright, matrix, size, flags=cv2.INTER_NEAREST), np.uint8)
+def _quaternion(rotation: F64) -> Any:
+    turn = cv2.Rodrigues(np.ascontiguousarray(rotation))[0].ravel()
+    angle = math.hypot(*turn)
+    return new("geometry_msgs/Quaternion", *(turn * np.sinc(angle / math.tau) / 2), math.cos(angle / 2))
+
+
+def _pose(x: float, y: float, z: float = 0.0) -> Any:
+    unturned = new("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
+    return new("geometry_msgs/Pose", new("geometry_msgs/Point", x, y, z), unturned)
+
+
+def _guess(thing: Thing, x: float = 0.0, y: float = 0.0) -> list[Any]:
+    kind = new("vision_msgs/ObjectHypothesis", thing.kind, thing.confidence)
+    pose = new("geometry_msgs/PoseWithCovariance", _pose(x, y), np.zeros(36))
+    return [new("vision_msgs/ObjectHypothesisWithPose", kind, pose)]
+
+
+class Topic(NamedTuple):
+    name: str  # under the camera's prefix, unless it starts with a slash
+    type: str
+    build: Callable[[_Builder], Any]
+    latched: bool = False  # sent only when it changes, and kept for those who join late
+
+    def under(self, prefix: str) -> str:
+        return self.name if self.name.startswith("/") else f"{prefix}/{self.name}"
+
+
+# In the order of sending: what explains the others, then what a planner waits for, and the largest last.
+TOPICS = (
+    Topic("label_info", "vision_msgs/msg/LabelInfo", partial(_Builder.label_info, of_kinds=False), latched=True),
+    Topic("kind_label_info", "vision_msgs/msg/LabelInfo", partial(_Builder.label_info, of_kinds=True), latched=True),
+    Topic("/tf_static", "tf2_msgs/msg/TFMessage", _Builder.tf, latched=True),
+    Topic("scan", "sensor_msgs/msg/LaserScan", _Builder.scan),
+    Topic("obstacles", "sensor_msgs/msg/PointCloud2", _Builder.obstacles),
+    Topic("things", "vision_msgs/msg/Detection2DArray", _Builder.things),
+    Topic("things_3d", "vision_msgs/msg/Detection3DArray", _Builder.things_3d),
+    Topic("grid", "nav_msgs/msg/OccupancyGrid", _Builder.grid),
+    Topic("camera_info", "sensor_msgs/msg/CameraInfo", _Builder.camera_info),
+    Topic("classes", "sensor_msgs/msg/Image", partial(_Builder.ids, of_kinds=False)),
+    Topic("confidence", "sensor_msgs/msg/Image", partial(_Builder.confidence, of_kinds=False)),
+    Topic("kinds", "sensor_msgs/msg/Image", partial(_Builder.ids, of_kinds=True)),
+    Topic("kind_confidence", "sensor_msgs/msg/Image", partial(_Builder.confidence, of_kinds=True)),
+    Topic("points", "sensor_msgs/msg/PointCloud2", _Builder.points),
+)
+
+
+class Messages:
+    """Those of one camera."""
+
+    def __init__(self) -> None:
+        self._setting: object = None  # all that the latched messages depend on
+        self._latched: dict[Topic, object] = {}  # what each last said
+
+    def of(
+        self, result: Result, calibration: Calibration | None, wanted: Callable[[Topic], bool] = bool
+    ) -> Iterator[tuple[Topic, bytes]]:
+        """In CDR. `calibration` is for the upright frame. A message that is not `wanted` is never built."""
+        builder = _Builder(result, calibration)
+        setting = result.kind_names, result.frame_id, result.transform, calibration
+        changed, self._setting = setting != self._setting, setting
+        for topic in TOPICS:
+            if not (changed if topic.latched else wanted(topic)) or (message := topic.build(builder)) is None:
+                continue
+            if topic.latched:
+                said = getattr(message, "class_map", setting)  # the names outlast a change of calibration
+                if said == self._latched.get(topic):
+                    continue
+                self._latched[topic] = said
+            yield topic, serialise(message)

@@ -1,0 +1,12 @@
+"""Cameras' names in ROS."""
+
+import re
+
+
+def ros_name(camera: str) -> str:
+    """ROS allows only letters, digits and underscores in a name, and no digit first."""
+    return re.sub(r"\W|^(?=\d)", "_", camera or "camera", flags=re.ASCII)
+
+
+def topic_prefix(camera: str) -> str:
+    return f"/skyground/{ros_name(camera)}"

@@ -1,0 +1,48 @@
+"""`skyground ros`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from skyground.errors import SettingsError, needs_extra
+from skyground.tools import options
+
+
+def command(
+    context: typer.Context,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE] [--ros-args ...]", help="Any source that `run` takes, in place of a topic."),
+    ] = None,
+    topic: Annotated[str | None, typer.Option(help="The images' topic, live or in a bag; `image` by default.")] = None,
+    calibration: options.Calibration = None,
+    camera: Annotated[str | None, typer.Option(help="The camera's name in the topics that are published.")] = None,
+    frame_id: Annotated[str | None, typer.Option(help="The camera's optical frame in TF.")] = None,
+    rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
+    body_mask: options.BodyMask = None,
+    track: options.Track = None,
+    fps: options.Fps = None,
+    transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
+    password_file: options.PasswordFile = None,
+    trust: options.Trust = None,
+    preset: options.Preset = "default",
+    model: options.Model = None,
+    config: options.Config = None,
+    threads: options.Threads = 2,
+) -> None:
+    """Be a ROS 2 node: label a camera's topic, and publish scans, clouds and images.
+
+    SOURCE and each option are also parameters, such as `source` and `body_mask`.
+    """
+    from skyground.tools.ros.installation import check_ros
+
+    words = [*(words or ()), "--ros-args"]
+    sources, ros_arguments = words[: words.index("--ros-args")], words[words.index("--ros-args") :]
+    if len(sources) > 1 or any(word.startswith("-") for word in sources):  # never echoed: one may hold a password
+        raise SettingsError("ros takes one source, the options that --help lists, and then --ros-args with ROS's own")
+    check_ros()
+    with needs_extra("ros"):
+        from skyground.tools.ros.node import run_node
+
+    defaults = {name: value for name, value in context.params.items() if name != "words"}
+    typer.echo("\n".join(run_node({"source": "".join(sources), **defaults}, ros_arguments)))
