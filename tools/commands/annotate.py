@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -30,7 +31,7 @@ def command(
     config: options.Config = None,
     threads: options.Threads = 1,
 ) -> None:
-    """Correct the model's labels in a browser, and save them as key masks."""
+    """Correct the model's labels in a browser, add kinds of your own, and save key masks."""
     from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.sink import protect_source
     from skyground.stream.sources.recorded import open_recorded
@@ -39,19 +40,26 @@ def command(
     from skyground.tools.pages.key_folder import open_key_folder
     from skyground.tools.signals import stop_on_signals
 
+    open_frames = partial(
+        open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
+    )
     with ExitStack() as stack:
-        frames = stack.enter_context(
-            open_recorded(source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate)
-        )
+        frames = stack.enter_context(open_frames())
         labeler = Labeler(preset=preset, threads=threads, model=model, config=config)
         protect_source(source, keys)
-        folder = stack.enter_context(open_key_folder(keys, source, topic=topic, track=track, rotate=rotate))
+        folder = stack.enter_context(
+            open_key_folder(keys, source, labeler.kinds, topic=topic, track=track, rotate=rotate)
+        )
+        if folder.names():
+            with open_frames() as unlabelled:
+                folder.check_sizes(unlabelled)
         log.info("Warming up")
         labeler.warm_up(regions=True)
 
         stop = stack.enter_context(stop_on_signals())
         labelled = ((frame, frame.annotate(labeler.update(frame.bgr, frame.stamp_ns))) for frame in frames)
-        clip = stack.enter_context(closing(Clip(labelled, frames.count, folder.path, folder.names())))
+        clip = Clip(labelled, frames.count, folder.path, folder.names(), lambda: frames.damage)
+        stack.callback(clip.close)
         page = stack.enter_context(closing(AnnotationPage(source.resolve().name, clip, folder, port)))
         log.info("Annotate at %s\nEvery change is saved in %s as you make it. Ctrl-C ends.", page.url, folder.path)
         while not stop.wait(0.2):  # a signal that another thread takes would not wake an endless wait

@@ -5,16 +5,20 @@ import threading
 from collections import defaultdict
 from typing import Any, Literal
 
-import cv2
-from flask import abort, request
-from pydantic import StrictInt
+import numpy as np
+from flask import Response, abort, request
+from pydantic import Field, StrictInt
 
 from skyground.configs.loading import Section, validate
-from skyground.tools.pages.annotation import MIX, Annotation
+from skyground.models.classes import CLASS_COUNT
+from skyground.tools.pages.annotation import Annotation
 from skyground.tools.pages.clip import Clip
+from skyground.tools.pages.doubt import doubt_curve, next_to_correct, segment_doubt
 from skyground.tools.pages.key_folder import KeyFolder
+from skyground.tools.pages.key_legend import KeyLegend
+from skyground.tools.pages.marks import Mark, Segments
 from skyground.tools.pages.server import PageServer, create_app
-from skyground.tools.pages.snapshot import pack, shown_size
+from skyground.tools.pages.snapshot import describe_kinds, pack
 
 USUAL_PORT = 8766
 PATIENCE = 0.3  # seconds to wait for a frame before answering with the progress so far
@@ -24,9 +28,15 @@ class _Edit(Section):
     run: str
     action: Literal["paint", "remove", "undo", "redo"]
     position: StrictInt = 0
-    label: StrictInt = MIX
-    segments: tuple[StrictInt, ...] = ()
+    kind: str | None = None  # None is mix
+    mark: Mark = Segments()
     revision: str = ""  # of the folder, when the tab's frame was fetched
+
+
+class _NewKind(Section):
+    run: str
+    name: str
+    label: StrictInt = Field(ge=0, lt=CLASS_COUNT)
 
 
 class AnnotationPage:
@@ -38,8 +48,10 @@ class AnnotationPage:
         self._run = secrets.token_hex(8)  # a tab left open from an earlier run holds other segments
 
         app = create_app("annotate.html")
-        app.add_url_rule("/api/clip", "clip", self._overview)
+        app.add_url_rule("/api/clip", "clip", self._news)
         app.add_url_rule("/api/frames/<int:position>", "frame", self._frame)
+        app.add_url_rule("/api/pictures/<int:position>", "picture", self._picture)
+        app.add_url_rule("/api/kinds", "kinds", self._add_kind, methods=["POST"])
         app.add_url_rule("/api/edit", "edit", self._edit, methods=["POST"])
         self._server = PageServer(app, port, USUAL_PORT)
         self.url = self._server.url
@@ -57,56 +69,87 @@ class AnnotationPage:
     def _annotation(self) -> Annotation:
         return self._annotations[self._tab]
 
-    def _overview(self) -> dict[str, Any]:
-        return {
-            "run": self._run,
-            "revision": self._folder.revision(),
-            "title": self._title,
-            "folder": str(self._folder.path),
-            "count": self._clip.count,
-            "ready": len(self._clip.names),
-            "problem": self._clip.problem,
-            "keys": self._annotation.keys(),
-            "canUndo": bool(self._annotation.done),
-            "canRedo": bool(self._annotation.undone),
-        }
+    def _news(self) -> dict[str, Any]:
+        with self._lock:
+            return self._overview(self._folder.revision(), self._folder.legend())
 
     def _frame(self, position: int) -> dict[str, Any]:
         if not self._clip.wait_for(position, PATIENCE):
-            return {"clip": self._overview(), "frame": None}
+            return {"clip": self._news(), "frame": None}
         with self._lock:
-            return self._describe(position)
+            revision = self._folder.revision()  # first, so that the labels are never older than it
+            legend, stored = self._folder.legend(), self._clip[position]
+            frame = {
+                "name": stored.name,
+                "snapshot": stored.snapshot,
+                "labels": pack(self._annotation.labels(position, legend), "u1"),
+                "doubt": pack(np.rint(255 * segment_doubt(stored.result)), "u1"),
+            }
+            return {"clip": self._overview(revision, legend), "frame": frame}
+
+    def _picture(self, position: int) -> Response:
+        return Response(self._clip[position].jpeg, mimetype="image/jpeg")
 
     def _edit(self) -> dict[str, Any]:
         edit = validate(_Edit, request.get_json(), "the edit")
-        position = edit.position
+        position: int | None = edit.position
         with self._lock:
-            if not self._run or edit.run != self._run:
-                abort(409, "Skyground was restarted; try again")
+            self._check_run(edit.run)
             match edit.action:
                 case "paint":
-                    self._annotation.paint(position, edit.segments, edit.label)
+                    self._annotation.paint(edit.position, edit.mark, edit.kind)
                 case "remove":
                     revision = self._folder.revision()
                     if edit.revision != revision and self._last_edit != (self._tab, revision):
                         abort(409, "another tab or program has just changed the masks; look again")
-                    self._annotation.remove(position)
+                    self._annotation.remove(edit.position)
                 case "undo":
                     position = self._annotation.undo()
                 case "redo":
                     position = self._annotation.redo()
-            self._last_edit = (self._tab, self._folder.revision())
+            if position is not None:
+                self._last_edit = (self._tab, self._folder.revision())
             return {"position": position}
 
-    def _describe(self, position: int) -> dict[str, Any]:
-        overview = self._overview()  # first, so that the labels are never older than its revision
-        stored = self._clip[position]
-        size = shown_size(stored.result.width, stored.result.height)
-        labels = cv2.resize(self._annotation.labels(position), size, interpolation=cv2.INTER_NEAREST_EXACT)
-        frame = {
-            "name": stored.name,
-            "snapshot": stored.snapshot,
-            "labels": pack(labels, "u1"),
-            "labelColumns": size[0],
+    def _add_kind(self) -> dict[str, Any]:
+        kind = validate(_NewKind, request.get_json(), "the kind")
+        with self._lock:
+            self._check_run(kind.run)
+            legend = self._folder.legend()
+            name = legend.add(" ".join(kind.name.split()), kind.label)
+            self._folder.save_legend(legend)
+        return {"name": name, "clip": self._news()}
+
+    def _check_run(self, run: str) -> None:
+        if not self._run or run != self._run:
+            abort(409, "Skyground was restarted; try again")
+
+    def _overview(self, revision: str, legend: KeyLegend) -> dict[str, Any]:
+        ready, keys = len(self._clip.names), self._annotation.keys()
+        doubts = self._clip.doubts[:ready]
+        kinds = describe_kinds(tuple(legend.kinds), tuple(legend.kinds.values()))
+        return {
+            "run": self._run,
+            "revision": revision,
+            "title": self._title,
+            "folder": str(self._folder.path),
+            "count": self._clip.count,
+            "ready": ready,
+            "problem": self._clip.problem,
+            "warnings": self._warnings(),
+            "kinds": [{**kind, "any": legend.is_any(kind["name"])} for kind in kinds],
+            "keys": keys,
+            "doubts": doubt_curve(doubts),
+            "next": next_to_correct(doubts, keys),
+            "canUndo": bool(self._annotation.done),
+            "canRedo": bool(self._annotation.undone),
         }
-        return {"clip": overview, "frame": frame}
+
+    def _warnings(self) -> list[str]:
+        warnings = []
+        if damage := self._clip.damage():
+            warnings.append(f"The source is damaged, and frames that cannot be read are left out: {damage}")
+        if outside := sorted(self._clip.missing() & self._folder.names()):
+            more = f" and {len(outside) - 5} more" if len(outside) > 5 else ""
+            warnings.append(f"Keys outside the chosen frames are kept, but not shown: {', '.join(outside[:5])}{more}")
+        return warnings

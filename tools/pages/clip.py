@@ -3,12 +3,12 @@
 import logging
 import tempfile
 import threading
-import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import msgpack
 
 from skyground.errors import InputError, SkygroundError
@@ -16,12 +16,14 @@ from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
 from skyground.stream.transport.wire import decode_result, encode_result
+from skyground.tools.pages.doubt import frame_doubt
 from skyground.tools.pages.snapshot import encode_snapshot
 
 log = logging.getLogger(__name__)
 
 MOST_FRAMES = 20_000
 TOO_LONG = f"a clip may have at most {MOST_FRAMES} frames; choose a part with --start, --end or --stride"
+JPEG_QUALITY = 90
 LOOK_AHEAD = 300  # frames labelled beyond the farthest that was asked for
 
 
@@ -29,7 +31,8 @@ LOOK_AHEAD = 300  # frames labelled beyond the farthest that was asked for
 class ClipFrame:
     name: str
     result: Result
-    snapshot: dict[str, Any]
+    snapshot: dict[str, Any]  # without its picture
+    jpeg: bytes  # at the frame's own size
 
 
 class Clip:
@@ -40,16 +43,24 @@ class Clip:
     """
 
     def __init__(
-        self, labelled: Iterable[tuple[Frame, Result]], count: int | None, folder: Path, awaited: Collection[str]
+        self,
+        labelled: Iterable[tuple[Frame, Result]],
+        count: int | None,
+        folder: Path,
+        awaited: Collection[str],
+        damage: Callable[[], str] = str,
     ) -> None:
         if (count or 0) > MOST_FRAMES:
             raise InputError(TOO_LONG)
         self.names: list[str] = []  # of the frames that are ready
+        self.doubts: list[float] = []  # of each
+        self.damage = damage  # gives the source's first sign that frames are missing
         self.finished = False
         self.problem = ""  # why labelling stopped short
         self._expected = count or 0
         self._folder = folder
         self._awaited = set(awaited)
+        self._passed: set[str] = set()
         self._offsets = [0]
         self._farthest = 0
         self._closed = False
@@ -63,6 +74,11 @@ class Clip:
     def count(self) -> int:
         """Exact once labelling has finished."""
         return len(self.names) if self.finished else max(self._expected, len(self.names) + 1)
+
+    def missing(self) -> set[str]:
+        """The awaited names that no frame of the clip has, as far as is known yet."""
+        with self._changed:
+            return self._passed | (self._awaited if self.finished and not self.problem else set())
 
     def wait_for(self, position: int, timeout: float) -> bool:
         """Asks for the frame at `position`, and says whether it is ready."""
@@ -78,8 +94,8 @@ class Clip:
                 raise InputError(f"frame {position} of the clip is not labelled")
             self._scratch.seek(self._offsets[position])
             record = self._scratch.read(self._offsets[position + 1] - self._offsets[position])
-        result, snapshot = msgpack.unpackb(zlib.decompress(record))
-        return ClipFrame(self.names[position], decode_result(result), snapshot)
+        result, snapshot, jpeg = msgpack.unpackb(record)
+        return ClipFrame(self.names[position], decode_result(result), snapshot, jpeg)
 
     def close(self) -> None:
         with self._changed:
@@ -93,10 +109,10 @@ class Clip:
             for frame, result in labelled:
                 if len(self.names) == MOST_FRAMES:
                     raise InputError(TOO_LONG)
-                snapshot = encode_snapshot(result, frame.bgr)
-                record = zlib.compress(msgpack.packb([encode_result(result), snapshot]), 1)
+                jpeg = cv2.imencode(".jpg", frame.bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
+                record = msgpack.packb([encode_result(result), encode_snapshot(result, None), jpeg])
                 with self._changed:
-                    self._append(frame.name, record)
+                    self._append(frame, record, frame_doubt(result))
                     self._changed.notify_all()
                     self._changed.wait_for(self._has_work)
                     if self._closed:
@@ -112,11 +128,15 @@ class Clip:
     def _has_work(self) -> bool:
         return self._closed or bool(self._awaited) or len(self.names) <= self._farthest + LOOK_AHEAD
 
-    def _append(self, name: str, record: bytes) -> None:
+    def _append(self, frame: Frame, record: bytes, doubt: float) -> None:
         with writing(self._folder):
             self._scratch.seek(self._offsets[-1])
             self._scratch.write(record)
             self._scratch.flush()
         self._offsets.append(self._offsets[-1] + len(record))
-        self.names.append(name)
-        self._awaited.discard(name)
+        self.doubts.append(doubt)
+        self.names.append(frame.name)
+        self._awaited.discard(frame.name)
+        if frame.name == f"{frame.index:06d}":  # such names come in order, so there is no need to wait for the end
+            self._passed |= {name for name in self._awaited if name.isdecimal() and int(name) < frame.index}
+            self._awaited -= self._passed

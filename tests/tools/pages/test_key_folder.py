@@ -1,12 +1,19 @@
-"""A folder of key masks belongs to one source, and to one process at a time."""
+"""A folder of key masks belongs to one source, and to one process at a time. A key's two masks always agree."""
 
+import itertools
 import os
+import pathlib
 
 import numpy as np
 import pytest
+from PIL import Image
+from support.annotating import KINDS, masks
 
 from skyground.errors import InputError, OutputError
-from skyground.tools.pages.key_folder import encode_mask, open_key_folder
+from skyground.models.classes import GROUND, OBJECT, SOLID
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS, legend_text
+from skyground.stream.frame import Frame
+from skyground.tools.pages.key_folder import KeyFolder, encode_mask, open_key_folder
 
 MASK = encode_mask(np.uint8([[0, 1]]))
 
@@ -91,3 +98,150 @@ def test_a_folder_that_notes_only_a_path_opens(visit, tmp_path):
 def test_a_folder_in_use_is_refused(visit, tmp_path):
     with open_key_folder(tmp_path / "keys", tmp_path / "one.mp4"), pytest.raises(OutputError, match="keys"):
         visit("one.mp4")
+
+
+@pytest.fixture
+def keys(tmp_path):
+    (tmp_path / "keys").mkdir()
+    return tmp_path / "keys"
+
+
+def save(folder, *names, key="a"):
+    """A key of one row, with these kinds."""
+    legend = folder.legend()
+    folder.store(key, *folder.encode(np.uint8([[legend.label(name) for name in names]]), legend))
+
+
+def kinds_in(folder, key="a"):
+    legend = folder.legend()
+    labels = folder.read(key, legend)
+    return None if labels is None else [dict(enumerate(legend.kinds)).get(label, label) for label in labels[0]]
+
+
+def add(folder, name, label):
+    legend = folder.legend()
+    name = legend.add(name, label)
+    folder.save_legend(legend)
+    return name
+
+
+def row(path):
+    return np.array(Image.open(path))[0].tolist()
+
+
+def test_a_new_folder_has_the_model_s_ids_and_the_classes_beside_them(keys):
+    save(KeyFolder(keys), "pavement", "person", "ground")
+    assert (keys / "kinds.txt").read_text() == legend_text(SHIPPED_KINDS)
+    assert (row(keys / "a.png"), row(keys / "kinds/a.png")) == ([GROUND, OBJECT, GROUND], [2, 10, 255])
+
+
+@pytest.mark.parametrize("other", [CLASSES_AS_KINDS, SHIPPED_KINDS, {"cone": OBJECT, "kerb": GROUND, **KINDS}])
+def test_ids_keep_their_names_with_another_model(keys, other):
+    first = KeyFolder(keys, KINDS)
+    add(first, "kerb", GROUND)
+    save(first, "kerb", "pole", "pavement")
+    before, legend = masks(keys), (keys / "kinds.txt").read_text()
+    second = KeyFolder(keys, other)
+    save(second, *other, key="b")
+    assert before.items() <= masks(keys).items()
+    assert (keys / "kinds.txt").read_text().startswith(legend)
+    for folder in (first, second):
+        assert (kinds_in(folder), kinds_in(folder, "b")) == (["kerb", "pole", "pavement"], list(other))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_legend_typed_by_hand_keeps_its_ids_and_comments(keys, encoding):
+    (keys / "kinds.txt").write_bytes("# ours\r\n0 void\r\n7 Bordstein ground\r\n40 Pavement".encode(encoding))
+    (keys / "kinds").mkdir()
+    (keys / "kinds/a.png").write_bytes(encode_mask(np.uint8([[0, 7, 40]])))
+    folder = KeyFolder(keys, KINDS)
+    assert kinds_in(folder) == [255, "Bordstein", "pavement"]
+    save(folder, "Bordstein", "pavement", "sky")
+    assert row(keys / "kinds/a.png") == [7, 40, 41]
+    assert (keys / "kinds.txt").read_text().startswith("# ours\n0 void\n7 Bordstein ground\n40 Pavement\n41 sky sky\n")
+
+
+def test_a_new_kind_is_added_once_and_never_changes_class(keys):
+    folder = KeyFolder(keys, KINDS)
+    assert [add(folder, name, SOLID) for name in ("lamp post", "Lamp Post", "solid")] == ["lamp post"] * 2 + ["solid"]
+    for name, cause in [("lamp post", "kind of solid"), ("water", "kind of ground"), ("a|b", "cannot"), ("", "cannot")]:
+        with pytest.raises(InputError, match=cause):
+            add(folder, name, OBJECT)
+    assert (keys / "kinds.txt").read_text() == legend_text({**KINDS, "lamp post": SOLID})
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("a.png", encode_mask(np.uint8([[0, 0]])), "disagree"),
+        ("kinds/a.png", encode_mask(np.uint8([[0, 99]])), "the id 99"),
+        ("kinds/a.png", encode_mask(np.uint8([[0]])), "1x1 and its frame is 2x1"),
+        ("kinds.txt", b"0 sky\n1 road|trail", "one kind to an id"),
+        ("kinds.txt", b"0 sky\n1 kerb", "needs a class"),
+    ],
+)
+def test_a_folder_that_is_at_odds_with_itself_is_refused(keys, file, content, cause):
+    save(KeyFolder(keys), "sky", "road")
+    (keys / file).write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        KeyFolder(keys)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(None, "both"), ("both", "both"), ("classes", "both"), ("both", "classes"), ("both", None), ("kinds", "both")],
+)
+def test_a_kill_at_any_step_leaves_masks_that_agree(tmp_path, monkeypatch, before, after):
+    def files(which, label, kind):
+        classes, kinds = encode_mask(np.uint8([[label, 5]])), encode_mask(np.uint8([[kind, 255]]))
+        return (classes if which in ("both", "classes") else None, kinds if which in ("both", "kinds") else None)
+
+    def mortal(call):
+        def act(*arguments, **options):
+            if next(steps) >= last:
+                raise Killed
+            return call(*arguments, **options)
+
+        return act
+
+    old, new = files(before, GROUND, 2), files(after, OBJECT, 10)
+    for last in itertools.count():
+        keys, steps, killed = tmp_path / f"keys-{last}", itertools.count(), False
+        keys.mkdir()
+        (keys / "kinds.txt").write_text(legend_text(SHIPPED_KINDS))
+        folder = KeyFolder(keys)
+        folder.store("a", *old)
+        with monkeypatch.context() as patch:
+            for name in ("replace", "unlink"):
+                patch.setattr(pathlib.Path, name, mortal(getattr(pathlib.Path, name)))
+            try:
+                folder.store("a", *new)
+            except Killed:
+                killed = True
+        whole = [old, new, (old[0], None), (new[0], None)] if "classes" in (before, after) or not after else [old, new]
+        left = folder.load("a")
+        assert left in [*whole, (None, old[1]), (None, new[1])]
+        assert left != (None, None) or None in (before, after)
+        assert KeyFolder(keys).load("a") in whole
+        if not killed:
+            assert (last > 1, left) == (True, new)
+            break
+
+
+def test_masks_are_checked_against_their_own_frames_which_may_vary_in_size(keys):
+    def frames(*widths):
+        for index, width in enumerate(widths):
+            yield Frame(
+                bgr=np.zeros((1, width, 3), np.uint8), index=index, stamp_ns=0, clock="media", name="zab"[index]
+            )
+        pytest.fail("it read further than it had to")
+
+    save(KeyFolder(keys), "sky", "road")
+    KeyFolder(keys).check_sizes(frames(2))
+    KeyFolder(keys).check_sizes(frames(3, 2))
+    with pytest.raises(InputError, match=r"a\.png is 2x1 and its frame is 3x1"):
+        KeyFolder(keys).check_sizes(frames(3, 3))

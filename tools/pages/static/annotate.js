@@ -1,19 +1,13 @@
 import { Brush } from "./brush.js";
-import { Refusal, ask, bindKeys, byId, classes, element, press, setText } from "./page.js";
-import { showNotice, showState, sleep, swatch } from "./page.js";
-import { Snapshot, UNKNOWN, colourCells, unpack } from "./snapshot.js";
-import { Stage } from "./stage.js";
+import { Easel } from "./easel.js";
+import { followKeys, followPointers } from "./gestures.js";
+import { KindPicker, byLabel } from "./kind_picker.js";
+import { Refusal, ask, bindKeys, byId, element, setText, showNotice, showState, sleep } from "./page.js";
+import { Snapshot, unpack } from "./snapshot.js";
 
 const PLAY_MS = 50;
 const CHECK_MS = 1000;
-const VERTICAL = 5; // of unknown kind; found only in masks made elsewhere
-
-const choices = [
-  ...classes.map((kind, label) => ({ ...kind, label })),
-  { name: "mix", colour: [255, 255, 255], label: UNKNOWN },
-];
-const colours = Array.from({ length: 256 }, (_, id) => choices.find(({ label }) => label === id)?.colour);
-colours[VERTICAL] = [128, 128, 128];
+const REMARK_MS = 4000;
 
 // Undo belongs to a tab. One that closes or reloads leaves its name for the next to open.
 const tab = localStorage.getItem("tab") ?? crypto.randomUUID();
@@ -22,11 +16,9 @@ takeName();
 addEventListener("pageshow", takeName);
 addEventListener("pagehide", () => localStorage.setItem("tab", tab));
 
-const stage = new Stage();
-let choice = choices[0];
 let clip = null; // the server's latest overview
 let wanted = Math.max(0, Number.parseInt(location.hash.slice(1)) || 0); // the position to show
-let shown = null; // {position, run, revision} of the frame on the stage
+let shown = null; // {position, run, revision} of the frame on the easel
 let outdated = true; // whether that frame must be fetched again
 let playing = false;
 let edits = Promise.resolve(); // they reach the server one at a time, in order
@@ -35,30 +27,57 @@ let reverting = 0; // those of them that are undo or redo, and so will move to t
 let moves = 0; // counts the user's choices of a frame, so that a late answer never overrules a newer one
 let stays = 0; // counts the times that a move was called off
 let failure = ""; // why an edit was lost; it stays up until the next is made
+let remark = { text: "", until: 0 }; // something that is no fault
 let wake = () => {};
 
+const easel = new Easel();
+const picker = new KindPicker(async (kind) => {
+  const answer = await post("kinds", { ...kind, run: clip.run });
+  showClip(answer.clip);
+  wake();
+  return answer.name;
+});
 const brush = new Brush(
-  stage,
+  easel,
   () => {
-    stay(); // the stroke is meant for the frame that can be seen
-    return shown && { ...shown, ...choice };
+    stay(); // the mark is meant for the frame that can be seen
+    return shown && labelsAreSeen() ? { ...shown, colour: picker.chosen.colour, kind: picker.chosen.name } : null;
   },
-  ({ position, run, label, segments }) => edit({ action: "paint", position, run, label, segments: [...segments] }),
+  ({ position, run, kind, mark }) => {
+    easel.toggle("labels", true); // they may have been hidden since the mark began
+    edit({ action: "paint", position, run, kind, mark });
+  },
 );
 
-function choose(index) {
-  choice = choices[index];
-  press(byId("classes").children, index);
+function post(path, message) {
+  const body = JSON.stringify(message);
+  // With keepalive, a request that has begun outlives the tab.
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body, keepalive: body.length < 60_000 };
+  return ask(`api/${path}?tab=${tab}`, options);
+}
+
+function say(text) {
+  remark = { text, until: performance.now() + REMARK_MS };
+  wake();
+}
+
+/** Nothing is saved that the user cannot see. */
+function labelsAreSeen() {
+  if (easel.shows.labels) return true;
+  easel.toggle("labels", true);
+  say("The labels were hidden, so nothing was changed. Here they are again.");
+  return false;
 }
 
 function play(value) {
-  playing = value;
+  playing = value && !brush.draft;
   byId("play").setAttribute("aria-pressed", playing);
   wake();
 }
 
 function go(position) {
-  if (!clip || position === undefined || brush.active) return;
+  if (!clip || typeof position !== "number") return;
+  if (brush.draft) return say("Finish what you are drawing first, or cancel it with Esc.");
   wanted = Math.max(0, Math.min(position, clip.count - 1));
   moves++;
   play(false);
@@ -73,20 +92,18 @@ function stay() {
 
 function edit(change) {
   if (!shown) return;
-  const body = JSON.stringify({ ...shown, ...change });
-  const headers = { "Content-Type": "application/json" };
-  const keepalive = body.length < 60_000;
+  const message = { ...shown, ...change };
   const reverts = change.action === "undo" || change.action === "redo";
   const movesBefore = moves;
-  failure = "";
+  failure = remark.text = "";
   unsaved++;
   reverting += reverts;
   showProgress();
   edits = edits.then(async () => {
     try {
-      // With keepalive, a request that has begun outlives the tab.
-      const { position } = await ask(`api/edit?tab=${tab}`, { method: "POST", headers, body, keepalive });
-      if (reverts && moves === movesBefore) {
+      const { position } = await post("edit", message);
+      if (position === null) say(`Nothing more to ${change.action}.`);
+      else if (reverts && moves === movesBefore && !brush.draft) {
         wanted = position;
         play(false);
       }
@@ -103,27 +120,53 @@ function edit(change) {
 /** While the page is between two frames, the user may mean either, so neither is changed. */
 function editFrame(change) {
   if (playing) stay();
+  if (!labelsAreSeen()) return;
   if (shown?.position === wanted && !reverting) return edit(change);
   failure = "Nothing was changed, since the page was moving to another frame. Try again.";
   showProgress();
 }
 
-const undo = () => (clip?.canUndo || unsaved) && edit({ action: "undo" });
-const redo = () => (clip?.canRedo || unsaved) && edit({ action: "redo" });
-const keep = () => editFrame({ action: "paint", segments: [] });
-const remove = () => editFrame({ action: "remove" });
+const undo = () => (brush.draft ? brush.retract() : edit({ action: "undo" }));
+const redo = () => brush.draft || edit({ action: "redo" });
+const keep = () => (brush.draft ? brush.complete() : editFrame({ action: "paint" }));
+const remove = () => (brush.draft ? brush.retract() : editFrame({ action: "remove" }));
 
 function showProgress(trouble = "", state = "failed") {
   const busy = unsaved > 0 && "saving";
   showState(byId("state"), trouble ? state : busy || (failure ? "failed" : "saved"));
   const waiting = clip && wanted >= clip.ready ? `Labelling frame ${clip.ready + 1} of ${wanted + 1}` : "";
-  const problem = trouble || failure || (wanted >= clip?.count - 1 && clip.problem);
-  showNotice(problem || waiting, problem ? "failed" : "");
+  const problem = trouble || failure;
+  showNotice(problem || (performance.now() < remark.until && remark.text) || waiting, problem ? "failed" : "");
+}
+
+/** Names what is under the pen. */
+function showEasel() {
+  const { frame, viewport } = easel;
+  const segment = frame && brush.point && easel.segmentAt(brush.point);
+  let text = "";
+  if (typeof segment === "number") {
+    const [x, y] = brush.point.map(Math.floor);
+    const guess = frame.snapshot.kind(segment);
+    const model = guess ? `${guess.name} ${Math.round(100 * frame.snapshot.confidence[segment])}%` : "unknown";
+    text = `${x}, ${y} · ${frame.kinds[frame.labels[y * frame.snapshot.width + x]].title} · model: ${model}`;
+  }
+  setText(byId("under"), text);
+  setText(byId("zoom-fit"), `${Number(viewport.zoom.toPrecision(2))}×`);
+  brush.showControls();
+}
+
+/** The model's doubt along the timeline, as far as it has labelled, and the frame that it suggests. */
+function showDoubt({ doubts, ready, count, next }) {
+  const steps = doubts.map((doubt, at) => `V${1 - doubt}H${at + 1}`);
+  byId("curve").setAttribute("viewBox", `0 0 ${(doubts.length * count) / ready || 1} 1`);
+  byId("curve").lastChild.setAttribute("d", `M0 1${steps.join("")}V1`);
+  byId("next").disabled = next === null;
+  setText(byId("next").firstChild, next === null ? "No frame to suggest" : `Correct frame ${next + 1} next`);
 }
 
 function showClip(overview) {
   if (String(overview.keys) !== String(clip?.keys) || overview.count !== clip.count) {
-    const mark = (key) => element("button", { title: `Key frame ${key + 1}`, onclick: () => go(key) });
+    const mark = (key) => element("button", { title: `Key frame ${key + 1}`, tabIndex: -1, onclick: () => go(key) });
     byId("marks").replaceChildren(...overview.keys.map(mark));
     const place = (key, at) => byId("marks").children[at].style.setProperty("--at", key / (overview.count - 1 || 1));
     overview.keys.forEach(place);
@@ -138,8 +181,19 @@ function showClip(overview) {
   byId("remove").hidden = !isKey;
   byId("undo").disabled = !clip.canUndo;
   byId("redo").disabled = !clip.canRedo;
+  const warnings = [clip.problem, ...clip.warnings].filter(Boolean).join("\n");
+  setText(byId("warnings"), warnings);
+  byId("warnings").hidden = !warnings;
+  picker.show(clip.kinds);
+  showDoubt(clip);
   setText(byId("title"), clip.title);
   setText(byId("saved"), `${clip.keys.length || "None"} saved in ${clip.folder}`);
+}
+
+async function fetchPicture(position, run) {
+  if (shown?.position === position && shown.run === run) return easel.frame.picture;
+  const response = await fetch(`api/pictures/${position}`, { signal: AbortSignal.timeout(10_000) });
+  return createImageBitmap(await response.blob());
 }
 
 async function fetchFrame(position) {
@@ -147,13 +201,18 @@ async function fetchFrame(position) {
   const staysBefore = stays;
   const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}`);
   if (frame) {
-    const [snapshot, labels] = await Promise.all([Snapshot.decode(frame.snapshot), unpack(frame.labels, Uint8Array)]);
+    const [snapshot, picture, labels, doubt] = await Promise.all([
+      Snapshot.decode(frame.snapshot),
+      fetchPicture(position, overview.run),
+      unpack(frame.labels, Uint8Array),
+      unpack(frame.doubt, Uint8Array),
+    ]);
     if (stays !== staysBefore && position !== wanted) {
       outdated = true;
       return;
     }
-    if (!brush.active && !unsaved && !outdated) stage.stroke = null;
-    stage.show(snapshot, colourCells(labels, frame.labelColumns, colours));
+    if (!unsaved && !outdated) brush.sent = [];
+    easel.show({ snapshot, picture, labels, doubt, kinds: byLabel(overview.kinds) });
     shown = { position, run: overview.run, revision: overview.revision };
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);
@@ -171,23 +230,34 @@ async function refresh() {
   return clip.count && (outdated || shown?.position !== wanted) ? 0 : CHECK_MS;
 }
 
-for (const [index, { name, colour }] of choices.entries()) {
-  const parts = [swatch(colour), element("span", { className: "name" }, name), element("kbd", {}, index + 1)];
-  byId("classes").append(element("button", { onclick: () => choose(index) }, ...parts));
-}
-choose(0);
+easel.decorate = (pen) => brush.draw(pen, shown.position);
+easel.ondraw = showEasel;
+followPointers(easel, brush);
 
 const step = (frames) => (event) => go(wanted + frames * (event.shiftKey ? 10 : 1));
 const clicks = { undo, redo, keep, remove, back: step(-1), forward: step(1), play: () => play(!playing) };
+clicks.next = () => go(clip?.next);
 for (const [id, action] of Object.entries(clicks)) byId(id).onclick = action;
 byId("position").oninput = (event) => go(event.target.valueAsNumber);
 addEventListener("focus", () => wake());
 addEventListener("visibilitychange", () => wake());
-addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+addEventListener("beforeunload", (event) => (unsaved || brush.draft?.points.length > 1) && event.preventDefault());
 bindKeys({
-  ...stage.keys,
-  ...Object.fromEntries(choices.map((_, index) => [index + 1, () => choose(index)])),
-  m: () => choose(choices.length - 1),
+  ...picker.keys,
+  ...followKeys(easel, brush),
+  b: () => brush.choose("brush"),
+  g: () => brush.choose("polygon"),
+  f: () => brush.choose("segments"),
+  v: () => brush.choose("move"),
+  "[": () => brush.resize(-1),
+  "]": () => brush.resize(1),
+  h: () => easel.toggle("labels"),
+  o: () => easel.toggle("outlines"),
+  u: () => easel.toggle("doubt"),
+  c: clicks.next,
+  ",": () => go(wanted - 1),
+  ".": () => go(wanted + 1),
+  backspace: () => brush.retract(),
   arrowleft: clicks.back,
   arrowright: clicks.forward,
   home: () => go(0),
@@ -214,7 +284,8 @@ for (;;) {
     rest = await refresh();
   } catch (error) {
     outdated = true;
-    if (!brush.active) brush.cancel();
+    if (!unsaved) brush.sent = [];
+    easel.redraw();
     if (error instanceof Refusal) showProgress(error.message);
     else showProgress("Skyground is not answering, so changes cannot be saved. Earlier ones are safe.", "disconnected");
   }

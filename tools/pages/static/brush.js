@@ -1,50 +1,230 @@
-// Turns a click or a drag on the stage into the set of segments that it crossed.
+// The tools that make marks: the brush, the polygon and whole segments. marks.py says which pixels a mark covers.
+
+import { byId, element, press, setText } from "./page.js";
+
+const WIDTHS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256]; // in the frame's pixels
+const MOST_POINTS = 20_000;
+const CLOSE = 8; // screen pixels from the first corner within which a click ends the polygon
+const KEY_HINTS = {
+  brush: "Arrows move the pen (Shift: far). Space lowers and lifts it. Esc leaves.",
+  polygon: "Arrows move the pen (Shift: far). Space adds a corner, Enter fills.",
+  move: "W, A, S and D move the picture.",
+};
+const HINTS = {
+  brush: "Drag to paint. Scroll or pinch to zoom.",
+  polygon: "Click each corner, then the first or last again.",
+  segments: "Click or drag to paint whole segments.",
+  move: "Drag to move the picture.",
+};
+
+const distance = ([x0, y0], [x1, y1]) => Math.hypot(x1 - x0, y1 - y0);
+
+function trace(points) {
+  const path = new Path2D();
+  for (const point of [points[0], ...points]) path.lineTo(...point);
+  return path;
+}
 
 export class Brush {
-  #stage;
-  #stroke = null;
+  tool = "brush";
+  point = null; // where the pen is, or null when it is away
+  draft = null; // the mark being made, with what `begin` gave it
+  sent = []; // finished ones, drawn until the labels hold them
+  #easel;
+  #begin;
+  #finish;
 
-  /** `begin()` gives the stroke's {colour, ...} or null to refuse it; `finish` gets that with its `segments`. */
-  constructor(stage, begin, finish) {
-    this.#stage = stage;
-    const { canvas } = stage;
-    canvas.addEventListener("pointerdown", (event) => {
-      const settings = event.button === 0 && event.isPrimary && begin();
-      if (!settings) return;
-      canvas.setPointerCapture(event.pointerId);
-      this.#stroke = { ...settings, snapshot: stage.snapshot, segments: new Set(), at: stage.locate(event) };
-      this.#extend(this.#stroke.at);
-    });
-    canvas.addEventListener("pointermove", (event) => event.isPrimary && this.#stroke && this.#extend(stage.locate(event)));
-    canvas.addEventListener("pointerup", () => {
-      const stroke = this.#stroke;
-      this.#stroke = null;
-      if (stroke?.segments.size) finish(stroke);
-    });
-    canvas.addEventListener("pointercancel", () => this.cancel());
+  /** `begin()` gives a mark's {colour, ...} or null to refuse it; `finish` gets that with the `mark` for the server. */
+  constructor(easel, begin, finish) {
+    [this.#easel, this.#begin, this.#finish] = [easel, begin, finish];
+    for (const button of byId("tools").children) button.onclick = () => this.choose(button.value);
+    Object.assign(byId("width"), { max: WIDTHS.length - 1, oninput: () => easel.redraw() });
+    byId("fill").onclick = () => this.complete();
+    byId("retract").onclick = () => this.retract();
+    byId("drop").onclick = () => this.cancel();
+    this.choose(this.tool);
   }
 
-  get active() {
-    return this.#stroke !== null;
+  get width() {
+    return WIDTHS[byId("width").value];
+  }
+
+  choose(tool) {
+    if (tool === "move") this.interrupt(); // a polygon waits while the picture is moved
+    else if (tool !== this.draft?.tool) this.complete();
+    this.tool = this.#easel.room.dataset.tool = tool;
+    for (const button of byId("tools").children) button.setAttribute("aria-pressed", button.value === tool);
+    for (const options of byId("options").children) options.hidden = options.dataset.tool !== tool;
+    this.#easel.toggle("outlines", tool === "segments");
+  }
+
+  /** Makes the tool finer or coarser. */
+  resize(step) {
+    const easel = this.#easel;
+    if (this.tool === "segments") easel.level = Math.max(0, Math.min(easel.level + step, byId("levels").children.length - 1));
+    else byId("width").stepUp(step);
+    easel.redraw();
+  }
+
+  /** Says whether a mark is under way. A polygon's corner is placed on lifting, so that a pinch adds none. */
+  lower(point) {
+    const { tool, width } = this;
+    if (tool === "move") return false;
+    if (!this.draft) {
+      const settings = this.#begin();
+      this.draft = settings && { ...settings, tool, width, points: [], segments: new Set() };
+    }
+    this.point = point;
+    this.move(point);
+    return Boolean(this.draft);
+  }
+
+  move(point) {
+    const { draft, point: from } = this;
+    this.point = point;
+    if (point && draft?.tool === "brush") this.#add(point);
+    if (point && draft?.tool === "segments") this.#sweep(from ?? point, point);
+    this.#easel.redraw();
+  }
+
+  lift() {
+    const { draft, point } = this;
+    if (draft?.tool !== "polygon") return this.complete();
+    const { points } = draft;
+    const before = points.length;
+    this.#add(point); // even beside the first corner, where the last one of a thin thing is
+    const closes = points.length === before || distance(point, points[0]) * this.#easel.viewport.scale < CLOSE;
+    if (closes && before > 2) this.complete();
+    this.#easel.redraw();
+  }
+
+  complete() {
+    const { draft } = this;
+    this.cancel();
+    if (!draft) return;
+    const { tool, points, width, segments } = draft;
+    const marks = {
+      brush: points.length && { tool, points, width },
+      polygon: points.length > 2 && { tool, points },
+      segments: segments.size && { tool, segments: [...segments] },
+    };
+    if (!marks[tool] || !this.#touchesFrame(draft)) return;
+    this.sent.push(draft);
+    this.#finish({ ...draft, mark: marks[tool] });
+  }
+
+  /** Takes back a polygon's last corner. */
+  retract() {
+    if (this.draft?.tool === "polygon" && this.draft.points.length > 1) this.draft.points.pop();
+    else this.draft = null;
+    this.#easel.redraw();
+  }
+
+  /** For a touch that turns out to be a pinch: a stroke goes, and a polygon's corners stay. */
+  interrupt() {
+    if (this.draft?.tool !== "polygon" || !this.draft.points.length) this.cancel();
   }
 
   cancel() {
-    this.#stroke = this.#stage.stroke = null;
-    this.#stage.redraw();
+    this.draft = null;
+    this.#easel.redraw();
   }
 
-  /** A quick drag reports few points, so every cell between two of them is visited. */
-  #extend(to) {
-    const { snapshot, segments, colour, at: from } = this.#stroke;
-    const steps = Math.ceil(2 * Math.hypot((to.x - from.x) * snapshot.columns, (to.y - from.y) * snapshot.rows)) || 1;
-    for (let step = 1; step <= steps; step++) {
-      const share = step / steps;
-      const segment = snapshot.segmentAt({ x: from.x + share * (to.x - from.x), y: from.y + share * (to.y - from.y) });
-      if (segment === null || segments.has(segment)) continue;
-      for (const member of snapshot.members(segment, this.#stage.level)) segments.add(member);
+  draw(pen, position) {
+    const easel = this.#easel;
+    Object.assign(pen, { lineCap: "round", lineJoin: "round" });
+    for (const mark of [...this.sent, this.draft]) if (mark?.position === position) this.#drawMark(pen, mark);
+    if (!this.point || this.tool === "move") return;
+    const segment = easel.segmentAt(this.point);
+    if (this.tool === "segments" && segment !== null) {
+      const regions = easel.frame.snapshot.regions(easel.level);
+      easel.outline(pen, easel.frame.snapshot.borders(regions.map((region) => region === regions[segment])), 2, 1);
     }
-    this.#stroke.at = to;
-    this.#stage.stroke = snapshot.paint(Array.from(snapshot.ids, (_, segment) => (segments.has(segment) ? colour : null)));
-    this.#stage.redraw();
+    const [x, y] = this.#snap(this.point, this.draft ?? this);
+    const ring = new Path2D();
+    const radius = this.tool === "brush" ? (this.draft ?? this).width / 2 : 0;
+    const dot = 1 / easel.viewport.scale;
+    ring.arc(x, y, radius, 0, 2 * Math.PI);
+    for (const [dx, dy] of easel.canvas.matches(":focus") ? [[1, 0], [-1, 0], [0, 1], [0, -1]] : []) {
+      ring.moveTo(x + dx * (radius + 3 * dot), y + dy * (radius + 3 * dot));
+      ring.lineTo(x + dx * (radius + 14 * dot), y + dy * (radius + 14 * dot));
+    }
+    this.#line(pen, ring);
+  }
+
+  showControls() {
+    const { canvas, frame, level } = this.#easel;
+    const levels = byId("levels");
+    // A frame with no evidence has no hierarchy; the buttons stay as they were.
+    if (frame?.snapshot.levels.length > levels.children.length) {
+      const button = ({ name }, at) => element("button", { onclick: () => this.resize(at - this.#easel.level) }, name);
+      levels.replaceChildren(...frame.snapshot.levels.map(button));
+    }
+    press(levels.children, level);
+    byId("width-value").value = byId("width").ariaValueText = `${this.width} px`;
+    byId("fill").disabled = !(this.draft?.points.length > 2);
+    byId("retract").disabled = byId("drop").disabled = !this.draft;
+    setText(byId("hint"), canvas.matches(":focus") ? (KEY_HINTS[this.tool] ?? KEY_HINTS.brush) : HINTS[this.tool]);
+  }
+
+  /** An odd brush sits on a pixel's centre and an even one on a corner, so that it is exactly as wide as it says. */
+  #snap(point, { tool, width }) {
+    if (tool !== "brush") return point.map((at) => Math.round(at * 100) / 100);
+    return point.map((at) => (width % 2 ? Math.floor(at) + 0.5 : Math.round(at)));
+  }
+
+  #add(point) {
+    const { points } = this.draft;
+    const snapped = this.#snap(point, this.draft);
+    if (String(snapped) !== String(points.at(-1)) && points.length < MOST_POINTS) points.push(snapped);
+  }
+
+  /** A quick drag reports few points, so every pixel between two of them is visited. */
+  #sweep(from, to) {
+    const { draft } = this;
+    const { frame, level } = this.#easel;
+    const before = draft.segments.size;
+    const steps = Math.ceil(distance(from, to)) || 1;
+    for (let step = 1; step <= steps; step++) {
+      const segment = this.#easel.segmentAt(from.map((at, axis) => at + (step / steps) * (to[axis] - at)));
+      if (segment === null || draft.segments.has(segment)) continue;
+      for (const member of frame.snapshot.members(segment, level)) draft.segments.add(member);
+    }
+    if (draft.segments.size === before) return;
+    draft.cells = frame.snapshot.paint(Array.from(frame.snapshot.ids, (_, at) => (draft.segments.has(at) ? draft.colour : null)));
+  }
+
+  /** A mark may begin beside the picture, but a click there must not make a key frame. */
+  #touchesFrame({ tool, points }) {
+    const beside = (side, axis) => points.every((point) => point[axis] < 0) || points.every((point) => point[axis] > side);
+    return tool === "segments" || !this.#easel.viewport.size.some(beside);
+  }
+
+  #drawMark(pen, mark) {
+    const { tool, points, width, colour, cells } = mark;
+    Object.assign(pen, { globalAlpha: 0.8, strokeStyle: `rgb(${colour})`, fillStyle: `rgb(${colour})`, lineWidth: width });
+    if (cells) pen.drawImage(cells, 0, 0, ...this.#easel.viewport.size);
+    if (!points.length) return;
+    if (tool === "brush") return pen.stroke(trace([...points, points.at(-1).map((at) => at + 0.01)])); // a dot has no length
+    const open = mark === this.draft;
+    const path = trace(open && this.point ? [...points, this.point] : points);
+    pen.globalAlpha = open ? 0.35 : 0.8;
+    pen.fill(path);
+    if (!open) return;
+    const dot = 1 / this.#easel.viewport.scale;
+    points.forEach(([x, y], at) => {
+      const radius = (at ? 2 : CLOSE - 2) * dot;
+      path.moveTo(x + radius, y);
+      path.arc(x, y, radius, 0, 2 * Math.PI);
+    });
+    this.#line(pen, path);
+  }
+
+  /** White on black, to show on any picture. */
+  #line(pen, path) {
+    for (const [strokeStyle, width] of [["black", 3], ["white", 1.25]]) {
+      Object.assign(pen, { globalAlpha: 1, strokeStyle, lineWidth: width / this.#easel.viewport.scale });
+      pen.stroke(path);
+    }
   }
 }

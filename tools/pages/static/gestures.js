@@ -1,0 +1,100 @@
+// Turns the mouse, fingers and keys into moves of the brush and of the viewport.
+
+import { byId } from "./page.js";
+
+const ZOOM_STEP = Math.SQRT2;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const FAR_STEP = 24; // screen pixels
+const WHEEL_UNITS = [1, 30, 300]; // pixels to a pixel, a line and a page
+
+/** One pointer paints. Two pinch and pan; so do the other mouse buttons, Shift and the move tool. */
+export function followPointers({ room, viewport }, brush) {
+  const pointers = new Map(); // the last event of each that is down
+  let painting = false;
+  const grip = () => {
+    const [one, other = one] = pointers.values();
+    const middle = { clientX: (one.clientX + other.clientX) / 2, clientY: (one.clientY + other.clientY) / 2 };
+    return { middle, spread: Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) || 1 };
+  };
+
+  room.addEventListener("pointerdown", (event) => {
+    event.preventDefault();
+    room.setPointerCapture(event.pointerId);
+    pointers.set(event.pointerId, event);
+    if (painting) brush.interrupt();
+    painting = pointers.size === 1 && event.button === 0 && !event.shiftKey && brush.lower(viewport.locate(event));
+  });
+  room.addEventListener("pointermove", (event) => {
+    if (painting && !pointers.has(event.pointerId)) return;
+    if (painting || !pointers.size) {
+      if (painting) pointers.set(event.pointerId, event);
+      return brush.move(viewport.locate(event));
+    }
+    if (!pointers.has(event.pointerId)) return;
+    const before = grip();
+    const held = viewport.locate(before.middle);
+    pointers.set(event.pointerId, event);
+    const { middle, spread } = grip();
+    viewport.magnify(spread / before.spread, held);
+    viewport.pan(viewport.locate(middle).map((at, axis) => held[axis] - at));
+  });
+  for (const type of ["pointerup", "pointercancel"]) {
+    room.addEventListener(type, (event) => {
+      if (!pointers.delete(event.pointerId) || !painting) return;
+      painting = false;
+      type === "pointerup" ? brush.lift() : brush.interrupt();
+    });
+  }
+  room.addEventListener("pointerleave", () => pointers.size || brush.move(null));
+  room.addEventListener("contextmenu", (event) => event.preventDefault());
+  const zoom = (event) => {
+    event.preventDefault();
+    const rate = event.ctrlKey ? 0.01 : 0.003; // a touchpad's pinch comes as small turns with Control
+    const turn = Math.max(-1, Math.min(event.deltaY * WHEEL_UNITS[event.deltaMode] * rate, 1));
+    viewport.magnify(Math.exp(-turn), viewport.locate(event));
+  };
+  room.addEventListener("wheel", zoom, { passive: false });
+}
+
+/** While the picture has the focus, the arrows and Space work the pen. Returns the shortcuts for the whole page. */
+export function followKeys(easel, brush) {
+  const { canvas, viewport } = easel;
+  const place = (point) => {
+    brush.move(viewport.confine(point));
+    viewport.reveal(brush.point);
+  };
+  canvas.addEventListener("mousedown", (event) => event.preventDefault()); // a click leaves the arrows to the frames
+  canvas.addEventListener("focus", () => place(brush.point ?? viewport.centre));
+  canvas.addEventListener("blur", () => easel.redraw());
+  canvas.addEventListener("keydown", (event) => {
+    const point = brush.point ?? viewport.centre;
+    const pixels = (onScreen) => Math.max(1, Math.round(onScreen / viewport.scale));
+    if (event.key in ARROWS && !event.altKey) {
+      place(point.map((at, axis) => at + ARROWS[event.key][axis] * pixels(event.shiftKey ? FAR_STEP : 1)));
+    } else if (event.key === " ") {
+      const down = brush.draft && brush.tool !== "polygon";
+      if (!event.repeat && (down || (brush.lower(point) && brush.tool === "polygon"))) brush.lift();
+    } else if (event.key === "Escape" && !brush.draft) {
+      return canvas.blur();
+    } else return;
+    event.preventDefault();
+    event.stopPropagation();
+  });
+
+  const zoom = (factor) => () => viewport.magnify(factor, brush.point ?? viewport.centre);
+  const pan = (x, y) => () => viewport.pan([(x * viewport.span[0]) / 5, (y * viewport.span[1]) / 5]);
+  byId("zoom-in").onclick = zoom(ZOOM_STEP);
+  byId("zoom-out").onclick = zoom(1 / ZOOM_STEP);
+  byId("zoom-fit").onclick = zoom(0);
+  return {
+    "+": zoom(ZOOM_STEP),
+    "=": zoom(ZOOM_STEP),
+    "-": zoom(1 / ZOOM_STEP),
+    0: zoom(0),
+    w: pan(0, -1),
+    a: pan(-1, 0),
+    s: pan(0, 1),
+    d: pan(1, 0),
+    t: () => canvas.focus(),
+  };
+}
