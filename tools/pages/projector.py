@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import Protocol
 
 import cv2
+import numpy as np
 
 from skyground.arrays import U8
-from skyground.errors import SkygroundError
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.tools.pages.snapshot import shown_size
@@ -56,8 +56,9 @@ class Projector:
                     if not pictures:
                         pictures = self._open()
                         resources.callback(pictures.close)
-                    found = cv2.resize(pictures.frame(result).bgr, shown_size(result.width, result.height))
-                except (SkygroundError, OSError) as error:
+                    size = shown_size(result.width, result.height)
+                    found = np.asarray(cv2.resize(pictures.frame(result).bgr, size))
+                except Exception as error:  # or the page would wait for ever
                     found = str(error)
                 with self._changed:
                     self._wanted = [each for each in self._wanted if each.index != result.index]

@@ -177,7 +177,8 @@ class LiveView(Sink):
             return str(pictures)
         key = request.args.get("tab", ""), name  # each tab has its own place in the source
         with self._lock:
-            projector = self._projectors[key] = self._projectors.pop(key, None) or Projector(pictures)
+            projector = self._projectors.pop(key) if key in self._projectors else Projector(pictures)
+            self._projectors[key] = projector
             if len(self._projectors) > _MOST_PROJECTORS:
                 self._projectors.pop(next(iter(self._projectors))).close()
         start = shown.place - SECOND * (step < 0)

@@ -21,6 +21,7 @@ const font = (pixels) => `600 ${pixels}px Inter, system-ui, sans-serif`;
 
 export async function decodeScene({ moving, things, scan }) {
   const floats = (text) => unpack(text, Float32Array);
+  for (const thing of things) if (distance(thing) > scan?.far) thing.position = null; // beyond the scan it is a guess
   return {
     moving: await floats(moving),
     things: things.sort((one, other) => distance(one) - distance(other) || one.id - other.id),
