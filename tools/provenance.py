@@ -76,9 +76,11 @@ class Footage:
     Most MP4 and Matroska files are read from the nearest key frame. Going back in another source starts it again.
     """
 
+    _last: Frame
+
     def __init__(self, origin: Origin, places: Sequence[Path] = ()) -> None:
         self.path = origin.locate(places)
-        self._options = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
+        self._options: dict[str, Any] = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
         self._options["rotate"] = origin.options.get("rotate") or 0
         if origin.options.get("timestamps"):  # results bring their own stamps, so that file may be gone
             self._options["fps"] = NOMINAL_RATE

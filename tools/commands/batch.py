@@ -12,9 +12,7 @@ from skyground.tools import options
 
 
 def command(
-    sources: Annotated[
-        list[Path], typer.Argument(metavar="SOURCES...", help="Videos, picture folders, bags, and folders of them.")
-    ],
+    sources: Annotated[list[Path], typer.Argument(help="Videos, picture folders, bags, and folders of them.")],
     out: Annotated[Path, typer.Option(help="The folder for the recordings and tables.")],
     scheduler: Annotated[str | None, typer.Option(help="An existing Dask scheduler, such as tcp://host:8786.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,

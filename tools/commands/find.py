@@ -12,7 +12,7 @@ _USUAL_FRAMES = 100
 
 
 def command(
-    recordings: Annotated[list[Path], typer.Argument(metavar="RECORDINGS...", help="Recordings, or folders of them.")],
+    recordings: Annotated[list[Path], typer.Argument(help="Recordings, or folders of them.")],
     kind: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A kind or a class. Repeat it to find any of several.")
     ] = None,

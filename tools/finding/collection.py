@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skyground.errors import InputError
@@ -13,10 +13,11 @@ from skyground.tools.finding.index import Index, stored_index
 log = logging.getLogger(__name__)
 
 
-def open_indices(paths: Iterable[Path], problems: list[str]) -> list[Index]:
+def open_indices(paths: Sequence[Path], problems: list[str]) -> list[Index]:
     """Builds those that are missing or out of date. A recording that cannot be read is added to `problems`."""
     found: dict[Path, Index | None] = {}
-    for path in paths:
+    # `out/*` names a batch's tables and indices too.
+    for path in [path for path in paths if not path.name.endswith((".csv", ".index.sqlite"))] or paths:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         recordings = dict(_recordings(path, problems))

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -23,7 +24,7 @@ from skyground.stream.sinks.sink import writing
 from skyground.tools.cells import as_text, counted, printable
 from skyground.tools.finding.layouts import LAYOUTS
 from skyground.tools.finding.search import Answer, Moment
-from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_shots
+from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_results, read_shots
 
 _CANDIDATES = 4  # for each frame that is wanted
 _GRID = (16, 12)
@@ -42,7 +43,7 @@ class Export:
     def write(self, answer: Answer, count: int, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         candidates = answer.spread(_CANDIDATES * count, limit)
         at_hand = [candidates[number] for number in sorted(locate_sources(candidates, places, problems))]
-        shots = _varied(read_shots(at_hand), count)
+        shots = read_shots(_varied(at_hand, count))
         kinds = _all_kinds(shots)
         rows: list[Sequence[object]] = []
         with writing(self._path), TemporaryDirectory(".part", ".", self._folder) as name:
@@ -67,14 +68,16 @@ class Export:
         return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}"
 
 
-def _varied(shots: Sequence[Shot], count: int) -> list[Shot]:
+def _varied(moments: Sequence[Moment], count: int) -> list[Moment]:
     """The first, and then always the one least like any that was taken."""
-    layouts = np.array([_coarse(shot.result) for shot in shots])
-    distances = np.full(len(shots), np.inf)
-    taken: list[Shot] = []
+    looks = np.empty((len(moments), math.prod(_GRID) * 3), np.float32)
+    for number, result in read_results(moments):
+        looks[number] = _coarse(result)
+    distances = np.full(len(moments), np.inf)
+    taken: list[Moment] = []
     while len(taken) < count and distances.max(initial=0) > _ALIKE:
-        taken.append(shots[farthest := int(distances.argmax())])
-        distances = np.minimum(distances, np.sqrt(np.square(layouts - layouts[farthest]).mean(axis=1)))
+        taken.append(moments[farthest := int(distances.argmax())])
+        distances = np.minimum(distances, np.sqrt(np.square(looks - looks[farthest]).mean(axis=1)))
     return taken
 
 

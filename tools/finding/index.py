@@ -42,7 +42,7 @@ class View:
     kinds: dict[str, int]
     seconds: int
     has_motion: bool
-    has_metres: bool
+    range_min: float | None  # metres to the nearest ground in view; None without a calibration
 
 
 @dataclass(frozen=True)

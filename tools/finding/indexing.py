@@ -73,7 +73,8 @@ class _Camera:
             self._drive, self._start_ns = origin.path, round((origin.options.get("start") or 0) * SECOND)
         self._playhead = Playhead(recording.rate)
         self._number, self._second = 0, _Second()
-        self._seconds, self._has_motion, self._has_metres = 0, False, False
+        self._seconds, self._has_motion = 0, False
+        self._range_min: float | None = None
 
     def add(self, result: RecordedResult) -> None:
         # As `Recording.select` counts: only a bag's stamps are sure to keep one origin.
@@ -87,11 +88,12 @@ class _Camera:
         for key, sighting in reading.sightings().items():
             second.sightings.setdefault(key, []).append((result.index, sighting))
         self._has_motion |= result.segment_moving_weights is not None
-        self._has_metres |= result.scan is not None
+        if result.scan and self._range_min is None:
+            self._range_min = float(result.scan.range_min)
 
     def finish(self) -> View:
         self._end_second()
-        return View(self._name, str(self._drive), self._kinds, self._seconds, self._has_motion, self._has_metres)
+        return View(self._name, str(self._drive), self._kinds, self._seconds, self._has_motion, self._range_min)
 
     def _end_second(self) -> None:
         second, self._second = self._second, _Second()

@@ -15,7 +15,7 @@ Format = Literal["table", "csv", "json"]
 _TABLE_ROWS = 30
 _FIGURES = {
     "nearest_m": ("nearest", "{:.1f} m"),
-    "share": ("share", "{:.1%}"),
+    "share": ("share", "{:.2%}"),
     "blind": ("blind", "{:.0%}"),
     "confidence": ("confidence", "{:.2f}"),
 }

@@ -10,8 +10,8 @@ from skyground.arrays import F32, F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
 from skyground.stream.result import BODY_ID, Result
 
-LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment, unless it is a thing
-_MOVES = 0.5
+_LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment, unless it is a thing
+MOVES = 0.5  # the probability above which something counts as moving
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Reading:
     @property
     def moving(self) -> float:
         """The share that moves."""
-        return float(self._areas[self._result.segment_moving > _MOVES].sum())
+        return float(self._areas[self._result.segment_moving > MOVES].sum())
 
     @property
     def metres(self) -> float:
@@ -72,11 +72,11 @@ class Reading:
         seen: dict[tuple[str, bool], list[Sighting]] = {}
         for kind, name in enumerate(result.kind_names):
             share, things = self.kind_shares[kind], [thing for thing in result.things if thing.kind == name]
-            if not (things or share >= LEAST_SHARE):
+            if not (things or share >= _LEAST_SHARE):
                 continue
             confidence = sure[kind] / share if share else things[0].confidence
             for only_moving in (False, True):
-                chosen = [thing for thing in things if thing.moving > _MOVES or not only_moving]
+                chosen = [thing for thing in things if thing.moving > MOVES or not only_moving]
                 if only_moving and not chosen:
                     continue
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)

@@ -13,9 +13,11 @@ from skyground.errors import InputError, SettingsError
 from skyground.models.classes import CLASS_NAMES, OBJECT
 from skyground.models.kind_files import spelling
 from skyground.models.kinds import CLASSES_AS_KINDS
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.index import Index, View
+from skyground.tools.finding.reading import MOVES
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -54,14 +56,22 @@ class Question:
         known = {**CLASSES_AS_KINDS, **view.kinds}
         return [name for kind in self.kinds if (name := spelling(kind.strip(), known))]
 
+    def is_about(self, thing: Thing, view: View) -> bool:
+        named = {thing.kind, CLASS_NAMES[OBJECT]}.intersection(self.names(view)) or not self.kinds
+        near = self.within is None or (thing.position and math.hypot(*thing.position) <= self.within)
+        return bool(named and near and (thing.moving > MOVES or not self.moving))
+
     def objections(self, view: View) -> Iterator[tuple[str, bool]]:
         """Why the view cannot answer, and whether it still answers in part."""
         known = {**view.kinds, **CLASSES_AS_KINDS}
         for kind in self.kinds:
             if not spelling(kind.strip(), known):
                 yield f"the model has no kind {kind!r}; it has {', '.join(known)}", bool(self.names(view))
-        if self.within is not None and not view.has_metres:
+        if self.within is not None and view.range_min is None:
             yield "--within needs metres; label again with --calibration", False
+        elif self.within is not None and (self.kinds or self.moving) and self.within < (view.range_min or 0):
+            least = math.ceil(10 * (view.range_min or 0)) / 10
+            yield f"the camera sees no thing's foot nearer than {least:g} m; ask for --within {least:g}", False
         if self.moving and not view.has_motion:
             yield "--moving needs motion, which Skyground 0.1 and single pictures do not give; label again", False
         for name in self.names(view):
@@ -70,7 +80,8 @@ class Question:
                 yield f"{name} is no thing, so it has neither a distance nor motion; the things are {things}", False
 
 
-class Moment(NamedTuple):
+@dataclass(slots=True)
+class Moment:
     index: Index
     view: View
     second: int
@@ -134,7 +145,7 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
     known: dict[object, list[tuple[str, bool]]] = {}  # most recordings are alike
     for index in indices:
         for view in index.views:
-            alike = (*view.kinds.items(), view.has_motion, view.has_metres)
+            alike = (*view.kinds.items(), view.has_motion, view.range_min)
             if alike not in known:
                 known[alike] = list(question.objections(view))
             for objection, _ in known[alike]:

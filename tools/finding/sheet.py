@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -17,10 +18,11 @@ from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import protect_source, real_path, writing
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.listing import shown
-from skyground.tools.finding.search import Answer
-from skyground.tools.finding.shots import locate_sources, read_pictures, read_shots
+from skyground.tools.finding.search import Answer, Question
+from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_shots
 
 _USUAL_TILES, _MOST_TILES = 30, 400
+_MOST_THINGS = 3
 _WIDTH, _HEIGHT, _CAPTION, _GAP = 400, 225, 24, 6  # pixels
 
 
@@ -36,7 +38,7 @@ class Sheet:
     def write(self, answer: Answer, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         """A find whose source is missing shows its labels alone."""
         finds = answer.finds(min(limit or _USUAL_TILES, _MOST_TILES))
-        shots = read_shots([find.best for find in finds])
+        shots = [_uncluttered(shot, answer.question) for shot in read_shots([find.best for find in finds])]
         columns = math.ceil(math.sqrt(len(finds) * 0.8))
         pitch_x, pitch_y = _WIDTH + _GAP, _HEIGHT + _CAPTION + _GAP
         sheet = np.full((math.ceil(len(finds) / columns) * pitch_y + _GAP, columns * pitch_x + _GAP, 3), 24, np.uint8)
@@ -48,7 +50,7 @@ class Sheet:
             inset = (_WIDTH - tile.shape[1]) // 2
             cell[_HEIGHT - len(tile) : _HEIGHT, inset : inset + tile.shape[1]] = tile
             figure, name = shown(answer.question.figure, best.value), printable(Path(best.view.drive).name)
-            draw_text(cell, f"{number + 1}.  {figure}   {start}-{end} s   {name}", 2, _HEIGHT + 4, 14)
+            draw_text(cell, f"{number + 1} · {figure} · {start}-{end} s · {name}", 2, _HEIGHT + 4, 14)
         with writing(self._path):
             empty(self._file)
             self._file.write(cv2.imencode(self._path.suffix.lower(), sheet)[1].tobytes())
@@ -66,6 +68,13 @@ def protect_drives(path: Path, answer: Answer, places: Sequence[Path]) -> None:
         protect_source(drive, path)
     for index, _ in answer.views:
         protect_source(index.recording, path)
+
+
+def _uncluttered(shot: Shot, question: Question) -> Shot:
+    """With only the few tallest of the things that were asked for."""
+    things = [thing for thing in shot.result.things if question.is_about(thing, shot.moment.view)]
+    things.sort(key=lambda thing: thing.box[1] - thing.box[3])
+    return Shot(shot.moment, replace(shot.result, things=tuple(things[:_MOST_THINGS])))
 
 
 def _tile(bgr: U8 | None, result: Result) -> U8:

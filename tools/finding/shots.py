@@ -21,8 +21,12 @@ class Shot(NamedTuple):
 
 
 def read_shots(moments: Sequence[Moment]) -> list[Shot]:
-    """In the order given."""
-    shots: dict[int, Shot] = {}
+    results = dict(read_results(moments))
+    return [Shot(moment, results[number]) for number, moment in enumerate(moments)]
+
+
+def read_results(moments: Sequence[Moment]) -> Iterator[tuple[int, Result]]:
+    """Each moment's number and its result, a recording at a time."""
     for recording, numbers in _by_camera(moments):
         with moments[numbers[0]].index.connect() as database:
             for number in numbers:
@@ -32,8 +36,7 @@ def read_shots(moments: Sequence[Moment]) -> list[Shot]:
                 results = recording.read(*database.execute(query, [moment.view.camera, moment.second]).fetchone())
                 if not (result := next((each for each in results if (each.camera, each.index) == place), None)):
                     raise InputError(f"{recording.path} has changed since it was indexed; delete {moment.index.path}")
-                shots[number] = Shot(moment, result)
-    return [shots[number] for number in range(len(moments))]
+                yield number, result
 
 
 def locate_sources(moments: Sequence[Moment], places: Sequence[Path], problems: list[str]) -> dict[int, Path]:

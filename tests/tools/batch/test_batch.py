@@ -156,7 +156,7 @@ def test_a_calibration_gives_ranges_and_a_changed_one_labels_again(tmp_path, pic
     assert row["nearest_m"] == pytest.approx(max(np.nanmin(ranges), 0), abs=0.01)
     assert mounted(1.5).finished_row(drive) and not mounted(1.6).finished_row(drive) and not plain.finished_row(drive)
     (view,) = stored_index(plain.recording_path(drive)).views
-    assert view.has_metres and view.drive == str(drive.path)
+    assert view.range_min > 0 and view.drive == str(drive.path)
 
 
 def test_no_output_is_a_source_or_joins_one(tmp_path):

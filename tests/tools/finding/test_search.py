@@ -94,6 +94,7 @@ def test_a_question_that_cannot_be_answered_is_not_answered_with_nothing(find, d
     flat = record(tmp_path / "flat.mcap", [street(0, thing("person"), scan=None, segment_moving_weights=None)])
     for arguments, words in [
         ((flat, "--within", 5), "--calibration"),
+        ((drive, "--kind", "person", "--within", 0.5), "nearer than 1 m"),
         ((flat, "--moving"), "--moving needs motion"),
         ((drive, "--kind", "person", "--kind", "persn"), "no kind 'persn'; it has sky, road"),
         ((drive, "--kind", "water", "--within", 5), "the things are person, vehicle, other"),
@@ -127,6 +128,7 @@ def test_an_index_lasts_through_a_copy_and_is_built_again_when_it_is_wrong(find,
     assert stored_index(tmp_path / "two" / "a.mcap")
     record(path, [street(0, thing("person"))])
     assert spans(find(path, "--kind", "person")) == [(0, 1)]
+    assert len(find(*path.parent.iterdir(), "--kind", "person").rows) == 1
     os.truncate(stored_index(path).path, 200)
     assert spans(find(path, "--kind", "person")) == [(0, 1)]
     with closing(sqlite3.connect(stored_index(path).path)) as database:
