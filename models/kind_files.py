@@ -135,6 +135,7 @@ def declare(kinds: Kinds, name: str, label: int | None, known: Kinds = SHIPPED_K
                 f"{same!r} is a kind of {CLASS_NAMES[every[same]]}, not of {CLASS_NAMES[label]}; choose another name"
             )
         return {**kinds, same: label}
+    name = unicodedata.normalize("NFC", name)
     plain = name.isprintable() and name == _plain(name) and not set(name) & set("|#")
     if not (plain and 0 < len(name) <= _LONGEST_NAME) or name.casefold() in VOID_NAMES:
         raise InputError(
@@ -143,7 +144,7 @@ def declare(kinds: Kinds, name: str, label: int | None, known: Kinds = SHIPPED_K
         )
     if len({*known, *kinds}) >= MOST_KINDS:
         raise InputError(f"{name!r} is one kind too many: a model has at most {MOST_KINDS}")
-    return {**kinds, unicodedata.normalize("NFC", name): label}
+    return {**kinds, name: label}
 
 
 def with_shipped(kinds: Kinds) -> Kinds:
@@ -157,7 +158,7 @@ def spelling(name: str, kinds: Iterable[str]) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return _SEPARATORS.sub(" ", text).strip()
+    return unicodedata.normalize("NFC", _SEPARATORS.sub(" ", text).strip())
 
 
 def _split(words: str) -> tuple[list[str], int | None]:

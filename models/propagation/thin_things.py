@@ -20,6 +20,22 @@ _COLOUR_EDGES = (-20, -8, 0, 8, 20)
 _LEAST_BAND = 0.15  # of the marginals
 
 
+def least_width(shape: tuple[int, ...], pixels: int, width: float) -> int:
+    """`width` pixels of a picture of `pixels`, as an odd number of those of one of `shape`."""
+    return 2 * int(width * max(shape[0] * shape[1] / pixels, 1) ** 0.5 / 2) + 1
+
+
+def thin_parts(painted: Bool, void: Bool, side: int) -> Bool:
+    """What is long, and narrower than `side`. A stroke on void is a scribble, and says nothing of its thing's width."""
+    thick = cv2.morphologyEx((painted | void).astype(np.uint8), cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats((painted & (thick == 0)).astype(np.uint8))
+    return np.asarray((parts > 0) & (boxes[:, 2:4].max(axis=1) >= _LEAST_LENGTH * side)[parts])
+
+
+def widened(mask: Bool, side: int) -> Bool:
+    return np.asarray(cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0)
+
+
 class ThinThings:
     def __init__(self, classes: Sequence[int], working_pixels: int, width: float) -> None:
         """Thin is under `width` pixels of a picture of `working_pixels`."""
@@ -48,7 +64,7 @@ class ThinThings:
             _, nearest = cv2.distanceTransformWithLabels(
                 inside.astype(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
             )
-            labels[inside] = labels[~inside][nearest[inside] - 1]
+            labels[inside] = labels[~inside][nearest[inside].astype(np.intp) - 1]
         near = band > _LEAST_BAND
         chances = self._chances()[self._looks(bgr, near)]
         thin, likeliest = 1 - chances[:, -1], self._classes[chances[:, :-1].argmax(axis=1)]
@@ -57,19 +73,14 @@ class ThinThings:
         confidence[near] = np.where(found, chances[:, :-1].max(axis=1), confidence[near] + band[near] * (1 - thin))
 
     def _side(self, shape: tuple[int, ...]) -> int:
-        """The least width that is not thin, in the frame's pixels. It is odd."""
-        return 2 * int(self._width * max(shape[0] * shape[1] / self._working_pixels, 1) ** 0.5 / 2) + 1
+        return least_width(shape, self._working_pixels, self._width)
 
     def _find(self, labels: U8) -> tuple[Bool, Bool]:
-        """The thin things, and their bands. A stroke on void is a scribble, and says nothing of its thing's width."""
+        """The thin things, and their bands."""
         side, void, thin = self._side(labels.shape), labels == UNKNOWN, np.zeros(labels.shape, bool)
-        square = np.ones((side, side), np.uint8)
-        for label in self._classes if side > 1 else ():
-            thick = cv2.morphologyEx(((labels == label) | void).astype(np.uint8), cv2.MORPH_OPEN, square)
-            _, parts, boxes, _ = cv2.connectedComponentsWithStats(((labels == label) & (thick == 0)).astype(np.uint8))
-            long = boxes[:, 2:4].max(axis=1) >= _LEAST_LENGTH * side
-            thin |= (parts > 0) & long[parts]
-        return thin, (cv2.dilate(thin.astype(np.uint8), np.ones((side + 2, side + 2), np.uint8)) > 0) & ~void
+        for label in self._classes:
+            thin |= thin_parts(labels == label, void, side)
+        return thin, widened(thin, side + 2) & ~void
 
     def _looks(self, bgr: U8, where: Bool) -> I64:
         lab = np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2Lab))

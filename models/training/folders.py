@@ -1,4 +1,4 @@
-"""Labelled folders: `images/STEM.jpg` (or .png) beside `labels/STEM.png`, or `kinds/STEM.png` and its legend, or both."""
+"""Labelled folders: `images/STEM.jpg` (or .png) with `labels/STEM.png`, or `kinds/STEM.png` and a legend, or both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -47,6 +47,7 @@ class LabelledPicture:
     depth: Depth = field(compare=False, repr=False)  # its folder's
     kind_mask: Mask | None = None
     listed: KindList | None = field(default=None, compare=False, repr=False)  # its folder's
+    labels_win: bool = False  # where the two masks disagree
 
     def read(self) -> tuple[U8, U8]:
         """The HxWx3 picture and its HxW class ids: those of its kinds, if it has no others."""
@@ -57,13 +58,13 @@ class LabelledPicture:
         return bgr, classes.labels(classes.by_id(self.listed))[self.read_kinds(bgr)]
 
     def read_sets(self, sets: KindSets) -> tuple[U8, U64]:
-        """The picture, and the kinds that both masks allow. Where they disagree, the kind mask is believed."""
+        """The picture, and the kinds that both masks allow."""
         bgr = self._read_picture()
         by_label = sets.by_label[self._read_labels(bgr)]
         if not self.listed:
             return bgr, by_label
         by_kind = sets.by_id(self.listed)[self.read_kinds(bgr)]
-        return bgr, np.where(by_kind & by_label, by_kind & by_label, by_kind)
+        return bgr, np.where(by_kind & by_label, by_kind & by_label, by_label if self.labels_win else by_kind)
 
     def read_kinds(self, bgr: U8) -> U8:
         """HxW ids of `listed`, for its picture `bgr`."""

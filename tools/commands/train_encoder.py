@@ -1,7 +1,6 @@
 """`skyground train-encoder`."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -63,7 +62,7 @@ def read_stills(folders: Sequence[Path]) -> dict[str, list[tuple[U8, U16]]]:
     from skyground.tools.training.encoder.targets import SHIPPED_SETS
 
     stills: dict[str, list[tuple[U8, U16]]] = {}
-    for name, folder in sorted((os.path.basename(os.path.abspath(folder)), folder) for folder in folders):
+    for name, folder in sorted((folder.resolve().name, folder) for folder in folders):
         if name in stills:
             raise InputError(f"two of the folders are called {name}; rename one")
         pictures = labelled_pictures(folder)

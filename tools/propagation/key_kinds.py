@@ -95,9 +95,9 @@ def _with_kinds(keys: Keys, folder: Path, listed: KindList) -> NamedKeys:
         names[by_label[label]] = CLASS_IDS[label]
     kind_masks = {name: ListedMask(mask.path, listed) for name, mask in read_keys(folder / KINDS_FOLDER).items()}
     masks: dict[str, KeyMask] = {}
-    for name, top in {**keys, **kind_masks}.items():
+    for name, path in {name: mask.path for each in (keys, kind_masks) for name, mask in each.items()}.items():
         make = partial(_laid_over, kind_masks.get(name), keys.get(name), np.array(by_label, np.uint8))
-        masks[name] = MadeKey(top.path, tuple(np.unique(make()).tolist()), False, make)
+        masks[name] = MadeKey(path, tuple(np.unique(make()).tolist()), False, make)
     listed = KindList(listed.path, names, {**CLASSES_AS_KINDS, **listed.kinds})
     both = Keys(masks, _titles(listed))
     if len(both.classes) > MOST_CLASSES or UNKNOWN in names:

@@ -9,11 +9,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from skyground.arrays import U8
+from skyground.arrays import U8, U64
 from skyground.configs.settings import Settings
 from skyground.models.bundle import Bundle
-from skyground.models.classes import UNKNOWN
+from skyground.models.classes import UNKNOWN, VERTICAL
 from skyground.models.encoder import Encoder, EncoderSpec, Term
+from skyground.models.propagation.thin_things import least_width, thin_parts, widened
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.training.examples import Example, Lesson
@@ -25,6 +26,7 @@ from skyground.tools.training.trees.rows import join
 from skyground.tools.training.trees.samples import FeatureExtractor
 from skyground.tools.training.trees.self_training import self_train
 
+_FINEST = 1.75  # pixels of the encoder's input, to each of its outputs
 _MOST_VOID = 0.1  # of a picture; more is filled with the model's own labels, or the painted classes would spread
 
 
@@ -97,13 +99,23 @@ class Adaptation:
         ]
         sample = partial(sample_points, encoder, self._inputs, count=points_for(2 * len(examples)), rng=rng)
         for example in tqdm(examples, "Encoding", unit="picture", disable=None):
-            bgr, sets = example.read()
+            bgr, sets = self._targets(example)
             views = sample(bgr, sets, sizes.first_pixels), sample(bgr[:, ::-1].copy(), sets[:, ::-1], sizes.pixels)
             self._points[example] = [replace(view, shares=view.shares * example.weight) for view in views]
 
+    def _targets(self, example: Example) -> tuple[U8, U64]:
+        """Upright things and new kinds that are too thin for the model are learnt wider, or they would vanish."""
+        bgr, given = example.read()
+        sets, own = given.copy(), self._sets.of(self._bundle.kinds)
+        side, nowhere = least_width(given.shape, self._settings.encoder.pixels, _FINEST), np.zeros(given.shape, bool)
+        for value in np.unique(given):
+            if not (value & own and value & ~self._sets.by_label[VERTICAL]):
+                sets[widened(thin_parts(given == value, nowhere, side), side)] = value
+        return bgr, sets
+
     def _for_trees(self, example: Example, corrected: Labeler) -> Iterator[tuple[U8, U8]]:
         """Void is filled by a model that has the new readout, since the old one's labels would undo a new kind."""
-        bgr, sets = example.read()
+        bgr, sets = self._targets(example)
         labels = self._sets.labels(sets)
         if (labels == UNKNOWN).mean() > _MOST_VOID:
             corrected.reset()

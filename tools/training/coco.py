@@ -80,8 +80,9 @@ def coco_pictures(folder: Path, files: Sequence[Path], known: Kinds) -> list[Lab
             if (category := categories.get(annotation.category_id)) is None:
                 raise InputError(f"{path} uses the category {annotation.category_id}, which it does not list")
             if annotation.segmentation:
-                if category.supercategory in CLASSES_AS_KINDS and category.name not in numbers:
-                    known = declare(known, category.name, CLASSES_AS_KINDS[category.supercategory], known)
+                label = CLASSES_AS_KINDS.get(category.supercategory or "")
+                if label is not None and category.name not in numbers:
+                    known = declare(known, category.name, label, known)
                 number = numbers.setdefault(category.name, len(numbers))
                 shapes[annotation.image_id].append((number, annotation.segmentation))
         for image in content.images:

@@ -70,12 +70,12 @@ def folder_lesson(pictures: Sequence[LabelledPicture], bundle: Bundle) -> Lesson
         bgr, labels = picture.read()
         ids = picture.read_kinds(bgr)
         used.update(np.unique(ids).tolist())
-        if (own.by_id(listed)[ids] & own.by_label[labels] == 0).mean() > _MOST_DISAGREEMENT:
+        disagreement = (own.by_id(listed)[ids] & own.by_label[labels] == 0).mean()
+        if disagreement > _MOST_DISAGREEMENT and not picture.labels_win:
             at_odds.append(picture.label_path)
     if at_odds:
         _log.warning(
-            "Classes and kinds disagree in %d of the pictures, such as %s, and the kinds are believed. "
-            "If you corrected only labels/, remove kinds/ and kinds.txt",
+            "Classes and kinds disagree in %d of the pictures, such as %s, and the kinds are believed",
             len(at_odds),
             at_odds[0],
         )

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ from skyground.models.kind_files import KINDS_FOLDER
 from skyground.models.kinds import Kinds
 from skyground.models.picture_files import depth_of
 from skyground.models.training.folders import LabelledPicture, labelled_pictures, picture_paths
+from skyground.stream.sinks.mask_png import is_ours
 from skyground.tools.propagation.key_kinds import as_classes, read_named_keys
 from skyground.tools.training.coco import coco_pictures
 
@@ -25,7 +27,7 @@ def open_labelled(source: Path, known: Kinds) -> Iterator[list[LabelledPicture]]
     with unzipped(source) as folder:
         annotations = sorted(folder.glob("annotations/[!.]*.json")) or sorted(folder.glob("[!.]*.json"))
         if (folder / "labels").is_dir() or (folder / KINDS_FOLDER).is_dir():
-            yield labelled_pictures(folder, known)
+            yield [replace(each, labels_win=_only_labels_edited(each)) for each in labelled_pictures(folder, known)]
         elif any(folder.glob("SegmentationClass*/")):
             yield _voc_pictures(folder, known)
         else:
@@ -59,6 +61,12 @@ def unzipped(path: Path) -> Iterator[Path]:
             yield inside[0] if len(inside) == 1 and inside[0].is_dir() else Path(scratch)
         except InputError as error:
             raise InputError(str(error).replace(scratch, str(path))) from error
+
+
+def _only_labels_edited(picture: LabelledPicture) -> bool:
+    """Whether a person corrected the classes that Skyground exported, and left its kinds as they were."""
+    labels, kinds = picture.label_path, picture.kind_mask
+    return bool(labels and kinds and is_ours(kinds.path) and not is_ours(labels))
 
 
 def _voc_pictures(folder: Path, known: Kinds) -> list[LabelledPicture]:

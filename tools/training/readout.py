@@ -95,6 +95,9 @@ def fit_readout(
     blocks = [np.hstack(block) for block in zip(*(each.inputs for each in pictures), strict=True)]
     design = np.vstack([*blocks, np.ones((1, len(weights)), np.float32)])
     centre, scale = design[:-1].mean(axis=1, keepdims=True), design[:-1].std(axis=1, keepdims=True) + 1e-3
+    # Each term has the same say, or the patch features would drown the few scores, which alone see fine detail.
+    sizes = [len(block) for block in blocks]
+    scale *= np.sqrt(np.repeat(sizes, sizes) / max(sizes))[:, None]
     design[:-1] -= centre
     design[:-1] /= scale
     penalties = penalty * np.where(np.arange(kinds) < old, 1, _NEW_FREEDOM)[:, None]
@@ -113,9 +116,7 @@ def fit_readout(
     change = standard[:-1] / scale
     bias = np.pad(spec.bias, (0, old - len(spec.bias))) @ widening + offsets + standard[-1] - (change * centre).sum(0)
     terms = []
-    for term, part in zip(
-        inputs, np.split(change, np.cumsum([len(block) for block in blocks[:-1]], dtype=int)), strict=True
-    ):
+    for term, part in zip(inputs, np.split(change, np.cumsum(sizes)[:-1]), strict=True):
         for earlier in spec.readout:
             if (earlier.output, earlier.softmax) == (term.output, term.softmax):
                 matrix = np.array(earlier.weights) if earlier.weights else np.eye(len(part))

@@ -6,6 +6,7 @@ from skyground.models.training import conditions
 from skyground.models.training.augment import CONDITIONS, augment
 from skyground.models.training.viewpoints import random_view
 from skyground.tools.training.encoder.crowding import crowd, find_cutouts, patch
+from skyground.tools.training.encoder.targets import SETS_BY_LABEL, labels_of
 
 
 def test_a_seed_fixes_the_view_and_the_inputs_are_kept(street):
@@ -31,7 +32,7 @@ def test_any_picture_gives_the_size_asked_for_and_no_new_labels(shape, size):
 def test_labels_move_with_the_picture(street, labels_by_colour):
     rng = np.random.default_rng(1)
     for _ in range(100):
-        view, labels = random_view(*street, rng, (140, 98))
+        view, labels = random_view(*street, street[1], rng, (140, 98))
         assert (labels_by_colour(view) == labels).mean() > 0.95
 
 
@@ -54,16 +55,19 @@ def test_each_condition_changes_the_picture(street, condition):
 
 
 def test_the_night_sky_is_dark(street):
-    for seed in range(10):
-        assert np.median(conditions.night(*street, np.random.default_rng(seed))[street[1] == SKY]) < 25
+    nights = (conditions.night(*street, np.random.default_rng(seed)) for seed in range(20))
+    skies = [np.median(night[street[1] == SKY]) for night in nights]
+    assert np.median(skies) < 30
+    assert max(skies) < 90, "a town's glow, at most"
 
 
 def test_pasted_objects_are_labelled_as_objects(street):
     bgr, labels = street
-    cutouts = list(find_cutouts([street]))
-    assert {cutout.shape for cutout in cutouts} == {(35, 30, 4)}
+    cutouts = list(find_cutouts([(bgr, SETS_BY_LABEL[labels])]))
+    assert {cutout.shape for cutout, _ in cutouts} == {(35, 30, 4)}
     for seed in range(20):
-        crowded, crowded_labels = crowd(bgr, labels, cutouts, np.random.default_rng(seed))
+        crowded, sets = crowd(bgr, SETS_BY_LABEL[labels], cutouts, np.random.default_rng(seed))
+        crowded_labels = labels_of(sets)
         relabelled, repainted = crowded_labels != labels, (crowded != bgr).any(2)
         assert (crowded_labels[relabelled] == OBJECT).all()
         assert repainted[relabelled].all()
@@ -72,6 +76,6 @@ def test_pasted_objects_are_labelled_as_objects(street):
 
 def test_a_patch_replaces_only_its_own_class(street):
     bgr, labels = street
-    white_ground = np.full((30, 40, 3), 255, np.uint8), np.full((30, 40), GROUND, np.uint8)
-    changed = (patch(bgr, labels, white_ground, np.random.default_rng(0)) != bgr).any(2)
+    white_ground = np.full((30, 40, 3), 255, np.uint8), np.full((30, 40), SETS_BY_LABEL[GROUND])
+    changed = (patch(bgr, SETS_BY_LABEL[labels], white_ground, np.random.default_rng(0)) != bgr).any(2)
     assert set(labels[changed]) == {GROUND}

@@ -1,21 +1,29 @@
 """What adapting learns from a clip, and how it is judged."""
 
+import re
 from contextlib import contextmanager
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 
+from skyground import Labeler
 from skyground.errors import InputError
-from skyground.models.bundle import open_model
+from skyground.models.bundle import load_bundle, open_model
 from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID, UNKNOWN, VERTICAL
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.models.training.folders import labelled_pictures
+from skyground.models.training.kind_sets import KindSets
 from skyground.stream.sources.files.pictures import list_pictures
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.commands import adapt, evaluate
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
-from skyground.tools.training import adaptation
-from skyground.tools.training.adaptation import Corrections, Example, clip_examples
+from skyground.tools.training import examples
+from skyground.tools.training.examples import Corrections, clip_lesson, folder_lesson
+
+CLASSES = KindSets(CLASSES_AS_KINDS)
 
 
 def strip(*runs):
@@ -37,22 +45,21 @@ STREET = strip((GROUND, 60), (OBJECT, 40))
     ids=["no car painted", "no such class", "one of two cars painted", "a car passes between keys"],
 )
 def test_a_car_that_the_keys_say_nothing_of_is_not_learnt_as_road(model_on_key, key):
-    trusted = Corrections([(model_on_key, key)]).trusted(STREET, strip((GROUND, 75), (OBJECT, 25)))
+    trusted = Corrections([(model_on_key, key)], CLASSES, CLASSES.by_label).trusted(
+        STREET, strip((GROUND, 75), (OBJECT, 25))
+    )
     np.testing.assert_array_equal(trusted, strip((GROUND, 60), (UNKNOWN, 15), (OBJECT, 25)))
 
 
 def test_a_correction_that_the_keys_make_is_carried_to_other_frames():
-    corrections = Corrections([(strip((SOLID, 50), (SKY, 50)), strip((POROUS, 30), (SOLID, 20), (SKY, 50)))])
+    corrections = Corrections(
+        [(strip((SOLID, 50), (SKY, 50)), strip((POROUS, 30), (SOLID, 20), (SKY, 50)))], CLASSES, CLASSES.by_label
+    )
     propagated = strip((POROUS, 40), (VERTICAL, 20), (SKY, 40))
     np.testing.assert_array_equal(corrections.trusted(strip((SOLID, 60), (SKY, 40)), propagated), propagated)
 
 
-def test_the_model_keeps_its_view_where_the_labels_leave_it_open():
-    labels, predicted = np.uint8([[SKY, UNKNOWN, VERTICAL, VERTICAL]]), np.uint8([[SOLID, OBJECT, POROUS, GROUND]])
-    assert Example(lambda: (None, labels), True, predicted).targets()[1].tolist() == [[SKY, OBJECT, POROUS, VERTICAL]]
-
-
-def examples_of(images, labels, folder):
+def lesson_of(images, labels, folder):
     """From one key, and a source that does not know its length."""
     cv2.imwrite(str(folder / "0.png"), labels)
 
@@ -61,22 +68,64 @@ def examples_of(images, labels, folder):
         with open_recorded(images) as frames:
             yield iter(frames)
 
-    return clip_examples(open_source, folder, open_model("default", None), 1)
+    return clip_lesson(open_source, folder, open_model("default", None), SHIPPED_KINDS, 1)
 
 
 def test_a_key_keeps_its_void_and_its_vertical_and_few_frames_are_held(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(adaptation, "_CLIP_EXAMPLES", 2)
+    monkeypatch.setattr(examples, "_CLIP_EXAMPLES", 2)
     labels = labelled_pictures(data / "video")[0].read()[1]
     labels = np.uint8([SKY, GROUND, VERTICAL, VERTICAL, UNKNOWN])[labels]
-    examples = examples_of(data / "video" / "images", labels, tmp_path)
-    assert [example.is_key for example in examples] == [True, False]
-    np.testing.assert_array_equal(examples[0].read()[1], labels)
-    assert UNKNOWN not in examples[0].targets()[1]
+    lesson = lesson_of(data / "video" / "images", labels, tmp_path)
+    assert [example.is_key for example in lesson.examples] == [True, False]
+    np.testing.assert_array_equal(lesson.sets.labels(lesson.examples[0].read()[1]), labels)
+
+
+def paint_barrels(folder):
+    """Leaves a labelled folder with nothing but a new kind, on what was its object."""
+    (folder / "labels").rename(folder / "kinds")
+    (folder / "kinds.txt").write_text("4 barrel solid\n5 never painted ground")
+    for path in (folder / "kinds").iterdir():
+        cv2.imwrite(str(path), np.where(cv2.imread(str(path), 0) == OBJECT, 4, UNKNOWN).astype(np.uint8))
+    return folder
+
+
+def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, write_folder, capsys):
+    folder, mine = paint_barrels(write_folder(tmp_path / "camera", range(6))), tmp_path / "mine"
+    adapt.command(folder, mine, config=data / "small.toml")
+    assert "New kinds: barrel (solid)." in capsys.readouterr().out
+    assert list(load_bundle(mine).kinds.items()) == [*SHIPPED_KINDS.items(), ("barrel", SOLID)]
+    bgr, truth = labelled_pictures(data / "unseen")[0].read()
+    before, after = (Labeler(model=model, config=data / "small.toml").update(bgr, 0) for model in (None, mine))
+    barrel = after.kinds == len(SHIPPED_KINDS)
+    assert barrel[truth == OBJECT].mean() > 0.7
+    assert barrel[truth != OBJECT].mean() < 0.05
+    assert (after.kinds == before.kinds)[truth <= GROUND].mean() > 0.7
+
+    evaluate.command(folder, model=mine)
+    assert float(re.search(r"barrel +\| +([0-9.]+)", capsys.readouterr().out)[1]) > 70
+
+
+def test_one_kind_painted_alone_is_enough_for_a_key(data, tmp_path, write_folder):
+    folder = paint_barrels(write_folder(tmp_path / "camera", [200] * 3, range(3)))
+    for name in ("1.png", "2.png"):
+        (folder / "kinds" / name).unlink()
+    lesson = clip_lesson(
+        partial(open_recorded, folder / "images"), folder, open_model("default", None), SHIPPED_KINDS, 1
+    )
+    assert set(np.unique(lesson.examples[0].read()[1])) == {lesson.sets.of(["barrel"]), lesson.sets.any}
+
+
+def test_a_model_with_no_encoder_says_that_it_learns_only_classes(tmp_path, write_folder, caplog):
+    lesson = folder_lesson(
+        labelled_pictures(paint_barrels(write_folder(tmp_path, range(1)))), open_model("paper", None)
+    )
+    assert "only the classes" in caplog.text
+    assert set(np.unique(lesson.sets.labels(lesson.examples[0].read()[1]))) == {SOLID, UNKNOWN}
 
 
 def test_keys_of_one_class_are_refused(data, tmp_path):
     with pytest.raises(InputError, match=r"only ground.*at least two") as refusal:
-        examples_of(data / "video" / "images", strip((GROUND, 5), (UNKNOWN, 5)), tmp_path)
+        lesson_of(data / "video" / "images", strip((GROUND, 5), (UNKNOWN, 5)), tmp_path)
     assert "--binary" not in str(refusal.value)
 
 

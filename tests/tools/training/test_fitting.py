@@ -8,11 +8,12 @@ from skyground.configs.settings import TrainingSettings
 from skyground.errors import InputError
 from skyground.models.encoder import Encoder, Term, softmax
 from skyground.models.training.folders import labelled_pictures
+from skyground.models.training.kind_sets import KindSets
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.tools.evaluation.metrics import Calibration, Confusion, flicker
-from skyground.tools.training.readout import fit_readout
+from skyground.tools.training.readout import fit_readout, sample_points
 from skyground.tools.training.trees.boosting import extend_trees, fit_trees
 from skyground.tools.training.trees.rows import Rows, draw
 from skyground.tools.training.trees.self_training import confident_labels, self_train
@@ -142,5 +143,7 @@ def test_vague_labels_do_not_bias_the_readout(vague):
     tensors = encoder.run(bgr, 30_000)
     before = encoder.posteriors(tensors).argmax(axis=0).astype(np.uint8)
     labels = np.where(np.isin(before, (2, 3)), vague, before).astype(np.uint8)
-    spec = fit_readout(encoder, [Term(output="tokens", weights=())], [(bgr, labels)], 1, 30_000, 0.03)
+    inputs, sets = [Term(output="logits"), Term(output="tokens")], KindSets(encoder.spec.kinds)
+    points = sample_points(encoder, inputs, bgr, sets.by_label[labels], 30_000, 1500, np.random.default_rng(0))
+    spec = fit_readout(encoder.spec, inputs, [points], sets, 0.03)
     assert (Encoder(spec).posteriors(tensors).argmax(axis=0) == before).mean() > 0.96

@@ -128,8 +128,8 @@ def test_bench_reports_the_stages_in_their_order(cli):
     assert "20 frames of 160x120" in report
 
 
-def test_adapting_refuses_classes_that_are_not_ours(cli, data, tmp_path):
+def test_adapting_asks_for_the_class_of_a_new_name(cli, data, tmp_path):
     shutil.copy(data / "video" / "labels" / "0.png", tmp_path)
     (tmp_path / "label_names.txt").write_text("_background_\nroad\ncar\nbush\ndog\n")
     refused = cli("adapt", data / "video" / "images", "--keys", tmp_path, "--out", tmp_path / "mine")
-    assert (refused.returncode, "adapting needs ours: 0 sky" in refused.stderr) == (1, True)
+    assert (refused.returncode, "--new-kind 'car=CLASS'" in refused.stderr) == (1, True)

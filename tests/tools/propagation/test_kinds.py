@@ -1,0 +1,84 @@
+"""Propagating kinds, and things too thin for the working size."""
+
+import shutil
+from functools import partial
+
+import cv2
+import numpy as np
+import pytest
+
+from skyground.configs.propagation.settings import load_settings
+from skyground.errors import InputError, SettingsError
+from skyground.models.classes import GROUND, OBJECT, SKY, SOLID, UNKNOWN
+from skyground.models.kinds import SHIPPED_KINDS
+from skyground.models.propagation.key_masks import read_keys
+from skyground.models.training.folders import labelled_pictures
+from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.commands.propagate import command
+from skyground.tools.propagation.key_kinds import read_named_keys
+from skyground.tools.propagation.plan import follow_plan, make_plan
+
+
+def add_kind_keys(clip, legend):
+    """Classes everywhere, and a kind on the ball alone."""
+    (clip.keys / "kinds").mkdir()
+    (clip.keys / "kinds.txt").write_text(legend)
+    for k in (0, 4):
+        truth = clip.truths[k]
+        cv2.imwrite(str(clip.keys / f"{k}.png"), np.uint8([GROUND, 0, 0, SKY, 0, 0, 0, OBJECT])[truth])
+        cv2.imwrite(str(clip.keys / f"kinds/{k}.png"), np.where(truth == 7, 1, UNKNOWN).astype(np.uint8))
+
+
+def test_the_output_is_a_labelled_folder_and_a_key_folder(clip):
+    add_kind_keys(clip, "0 road\n1 beach ball object")
+    shutil.rmtree(clip.labels)
+    for k in range(5, 14):
+        (clip.images / f"{k}.png").unlink()
+    command(clip.images, clip.keys, masks=clip.labels, kind_masks=clip.root / "kinds", config=clip.config, threads=1)
+
+    picture = labelled_pictures(clip.root)[2]
+    bgr, labels = picture.read()
+    ids = picture.read_kinds(bgr)
+    for truth, name, label in ((7, "beach ball", OBJECT), (3, "sky", SKY), (0, "ground", GROUND)):
+        there = clip.truths[2] == truth
+        assert picture.listed.names[np.bincount(ids[there]).argmax()] == (name,)
+        assert (labels[there] == label).mean() > 0.85
+    assert read_named_keys(clip.root / "kinds", SHIPPED_KINDS).listed.kinds["beach ball"] == OBJECT
+
+
+@pytest.mark.parametrize(("legend", "message"), [("1 ball", "needs a class"), ("0 road", "does not list")])
+def test_keys_with_a_wrong_legend_are_refused(clip, legend, message):
+    add_kind_keys(clip, legend)
+    with pytest.raises(InputError, match=message):
+        command(clip.images, clip.keys, masks=clip.root / "out")
+
+
+def test_bare_numbers_are_given_no_names(clip):
+    clip.add_keys(0, 13)
+    assert read_named_keys(clip.keys, SHIPPED_KINDS).for_class_masks()[1] == ""
+    with pytest.raises(SettingsError, match="needs keys that have names"):
+        command(clip.images, clip.keys, kind_masks=clip.root / "out")
+
+
+def test_an_export_keeps_its_names_in_the_legend(clip):
+    cv2.imwrite(str(clip.keys / "0.png"), np.uint8([[0, 1, 2]]))
+    (clip.keys / "class_names.txt").write_text("_background_\ncow\nPerson\n")
+    legend = read_named_keys(clip.keys, SHIPPED_KINDS, classless=True).for_class_masks()[1]
+    assert legend == "0 background\n1 cow\n2 person object\n"
+
+
+def test_a_pole_narrower_than_a_working_pixel_survives(tmp_path):
+    for name in ("images", "keys"):
+        (tmp_path / name).mkdir()
+    for k in range(5):
+        truth = np.repeat(np.uint8([SKY, GROUND]), 180)[:, None].repeat(480, 1)
+        truth[30:300, 200 + 4 * k : 202 + 4 * k] = SOLID
+        cv2.imwrite(str(tmp_path / f"images/{k}.png"), np.uint8([(230, 190, 150), (90, 140, 100), (40, 40, 40)])[truth])
+        if k in (0, 4):
+            cv2.imwrite(str(tmp_path / f"keys/{k}.png"), truth)
+    (tmp_path / "small.toml").write_text("pixels = 12000\nencoder.tokens = 100")
+    settings = load_settings("default", tmp_path / "small.toml")
+    plan = make_plan(partial(open_recorded, tmp_path / "images"), read_keys(tmp_path / "keys"), settings)
+    pole = list(follow_plan(plan))[2].labels == SOLID
+    assert pole[30:300, 208:210].mean() > 0.9
+    assert pole.sum() < 1.2 * 2 * 270

@@ -1,0 +1,114 @@
+"""Labelled folders and exports give the same kinds."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+from skyground.errors import InputError
+from skyground.models.classes import GROUND, SKY, UNKNOWN, VERTICAL
+from skyground.models.kind_files import KindList, with_new_kinds
+from skyground.models.kinds import SHIPPED_KINDS
+from skyground.models.training.kind_sets import KindSets
+from skyground.stream.sinks.mask_png import encode_png
+from skyground.tools.evaluation.metrics import KindConfusion
+from skyground.tools.training.exports import open_labelled
+
+KNOWN = with_new_kinds(SHIPPED_KINDS, ["kerb=ground"])
+SETS = KindSets(KNOWN)
+IDS = np.uint8([[0, 0, 0, 0], [7, 7, 255, 255], [7, 7, 255, 255]])
+EXPECTED = np.select([IDS == 0, IDS == 7], [SETS.of(["sky"]), SETS.of(["kerb"])], SETS.any)
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content) if isinstance(content, str) else cv2.imwrite(str(folder / name), content)
+    return folder
+
+
+def coco(kerb):
+    return {
+        "images/default/a.png": np.zeros((3, 4, 3), np.uint8),
+        "annotations/instances_default.json": json.dumps(
+            {
+                "images": [{"id": 5, "file_name": "a.png", "width": 4, "height": 3}],
+                "categories": [{"id": 1, "name": "kerb", "supercategory": ""}, {"id": 2, "name": "Sky"}],
+                "annotations": [
+                    {"image_id": 5, "category_id": 1, "segmentation": kerb},
+                    {"image_id": 5, "category_id": 2, "segmentation": {"counts": [0, 1, 2, 1, 2, 1, 2, 1, 2]}},
+                ],
+            }
+        ),
+    }
+
+
+FOLDER = {"images/a.png": np.zeros((3, 4, 3), np.uint8), "kinds/a.png": IDS, "kinds.txt": "0 sky\n7 kerb"}
+LAYOUTS = {
+    "folder": FOLDER,
+    "cvat": {
+        "JPEGImages/a.jpg": FOLDER["images/a.png"],
+        "JPEGImages/unlabelled.jpg": FOLDER["images/a.png"],
+        "SegmentationClass/a.png": np.uint8([(0, 0, 0), (250, 9, 9), (9, 9, 250)])[(IDS == 0) + 2 * (IDS == 7)],
+        "labelmap.txt": "background:0,0,0::\nkerb:250,9,9::\nnever used:1,2,3::\nsky:9,9,250::\n",
+    },
+    "coco runs": coco({"counts": [1, 2, 1, 2, 6]}),
+    "coco packed runs": coco({"counts": "12105"}),
+    "coco polygon": coco([[0.5, 1.5, 1.5, 1.5, 1.5, 2.5, 0.5, 2.5]]),
+}
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_reads_alike_and_asks_for_a_new_kinds_class(tmp_path, layout, zipped):
+    source = write(tmp_path / "export", LAYOUTS[layout])
+    source = tmp_path / shutil.make_archive(source, "zip", source) if zipped else source
+    with open_labelled(source, KNOWN) as (picture,):
+        np.testing.assert_array_equal(picture.read_sets(SETS)[1], EXPECTED)
+        np.testing.assert_array_equal(picture.read()[1], np.where(IDS == 7, GROUND, IDS))
+    with pytest.raises(InputError, match=f"{source}.*'kerb' is a new kind"), open_labelled(source, SHIPPED_KINDS):
+        pass
+
+
+def test_classes_narrow_the_kinds_and_give_way_to_them(tmp_path):
+    labels = np.uint8([[GROUND] * 4, [VERTICAL, GROUND, SKY, UNKNOWN], [GROUND] * 4])
+    files = FOLDER | {"labels/a.png": labels, "kinds.txt": "0 sky\n7 grass|vegetation"}
+    with open_labelled(write(tmp_path, files), KNOWN) as (picture,):
+        sets = picture.read_sets(SETS)[1]
+    assert sets[1].tolist() == [SETS.of(["vegetation"]), SETS.of(["grass"]), SETS.of(["sky"]), SETS.any]
+    assert (sets[0, 0], sets[2, 3]) == (SETS.of(["sky"]), SETS.by_label[GROUND])
+
+
+def test_corrected_classes_win_over_kinds_that_are_as_skyground_wrote_them(tmp_path):
+    write(tmp_path, FOLDER | {"labels/a.png": np.full_like(IDS, GROUND)})
+    (tmp_path / "kinds/a.png").write_bytes(encode_png(IDS))
+    with open_labelled(tmp_path, KNOWN) as (picture,):
+        assert picture.read_sets(SETS)[1][:2, 0].tolist() == [SETS.by_label[GROUND], SETS.of(["kerb"])]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (FOLDER | {"kinds.txt": "0 sky"}, "holds the id 7, which .* does not list"),
+        (FOLDER | {"kinds/a.png": IDS[:2]}, "is 4x2, but its picture is 4x3"),
+        ({name: FOLDER[name] for name in ("images/a.png", "kinds/a.png")}, "kinds.txt is missing"),
+        ({"images/a.png": IDS, "labels/a.png": IDS % 2, "kinds.txt": "1 person"}, "rename labels/ to kinds/"),
+        ({"SegmentationClass/a.png": IDS}, "export it with its images"),
+        (coco({"counts": [1, 2]}), "do not add up"),
+        ({"a.json": "{}"}, "not a COCO file"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, files, message):
+    with pytest.raises(InputError, match=message), open_labelled(write(tmp_path, files), KNOWN) as pictures:
+        pictures[0].read_sets(SETS)
+
+
+def test_any_allowed_kind_is_right_and_a_wrong_one_is_charged_to_the_first():
+    road, trail, grass = (list(SHIPPED_KINDS).index(name) for name in ("road", "trail", "grass"))
+    listed = KindList(None, {0: ("road", "trail"), 1: ("grass",), 2: ("kerb",)}, KNOWN)
+    confusion = KindConfusion(SHIPPED_KINDS, listed)
+    confusion.add(np.uint8([road, trail, grass, UNKNOWN, grass, road, road]), np.uint8([0, 0, 0, 0, 1, 2, 255]))
+    assert {name: iou for name, iou, _ in confusion.rows()} == {"road": 25, "grass": 50, "kerb": 0}
+    assert confusion.miou == 25
