@@ -100,6 +100,8 @@ class KeyFolder:
 
     def save_legend(self, legend: KeyLegend) -> None:
         if text := legend.grown_file():
+            with writing(self.path):  # without it, the legend would be taken for that of the class masks
+                (self.path / KINDS_FOLDER).mkdir(exist_ok=True)
             self._replace(self.path / KINDS_FILE, text)
 
     def load(self, name: str) -> KeyFiles:

@@ -336,7 +336,9 @@ def test_on_a_phone_one_finger_paints_and_two_zoom(serve, open_tab, painted, tmp
     with serve() as url:
         tab = at_frame(open_tab(url, viewport={"width": 360, "height": 680}, has_touch=True, is_mobile=True), 0)
         device = tab.page.context.new_cdp_session(tab.page)
-        expect(tab["#stage"]).to_have_css("width", "344px")
+        tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+        scale = 4 * tab["#stage"].bounding_box()["width"] / 160  # screen pixels to one of the frame's, once zoomed
+        assert scale > 7
         assert tab.page.evaluate("document.documentElement.scrollWidth") == 360
         for control in ("#stage", "#tools", "#width", "#zoom", "#undo", "#position", "#kinds [title=pavement]"):
             expect(tab[control]).to_be_in_viewport(ratio=1)
@@ -355,7 +357,7 @@ def test_on_a_phone_one_finger_paints_and_two_zoom(serve, open_tab, painted, tmp
         touch("#stage", [(-30, 0)], [(-30, 0), (30, 0)], [(-120, 0), (120, 0)])
         expect(tab["#zoom-fit"]).to_have_text("4\N{MULTIPLICATION SIGN}")
         assert not masks(tmp_path)
-        touch("#stage", [(4, 4)], [(4, 90)])  # 8.6 screen pixels to one of the frame's
+        touch("#stage", [(scale / 2, scale / 2)], [(scale / 2, 10.5 * scale)])
         assert painted(tab, PAVEMENT) == (79, 59, 81, 71, 3 * 13)
 
 

@@ -43,10 +43,7 @@ const brush = new Brush(
     stay(); // the mark is meant for the frame that can be seen
     return shown && labelsAreSeen() ? { ...shown, colour: picker.chosen.colour, kind: picker.chosen.name } : null;
   },
-  ({ position, run, kind, mark }) => {
-    easel.toggle("labels", true); // they may have been hidden since the mark began
-    edit({ action: "paint", position, run, kind, mark });
-  },
+  ({ position, run, kind, mark }) => edit({ action: "paint", position, run, kind, mark }),
 );
 
 function post(path, message) {
@@ -92,6 +89,7 @@ function stay() {
 
 function edit(change) {
   if (!shown) return;
+  easel.toggle("labels", true); // so that an undo, or a mark begun before they were hidden, is seen
   const message = { ...shown, ...change };
   const reverts = change.action === "undo" || change.action === "redo";
   const movesBefore = moves;
