@@ -58,9 +58,7 @@ def main(video: Path, seconds: int = 40, preset: str = "default", threads: int =
             cpu = sum(psutil.Process(node.pid).cpu_times()[:2]) - cpu_before
         finally:
             node.send_signal(signal.SIGINT)
-    print(
-        f"{preset}, {threads} thread(s): {len(latencies)} scans of {seconds * RATE} images, {cpu / seconds:.0%} of a core"
-    )
+    print(f"{preset}, {threads} thread(s): {len(latencies)} scans of {seconds * RATE} images, CPU {cpu / seconds:.0%}")
     print("latency ms: median {:.0f}, p99 {:.0f}, most {:.0f}".format(*np.percentile(latencies, [50, 99, 100]) / 1e6))
 
 

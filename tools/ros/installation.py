@@ -3,11 +3,14 @@
 import os
 import platform
 from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from skyground.errors import SkygroundError
 
 _PACKAGES = ("diagnostic_msgs", "nav_msgs", "sensor_msgs", "tf2_msgs", "vision_msgs")
+_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")  # before Kilted, and since
 
 
 def check_ros() -> None:
@@ -27,6 +30,13 @@ def check_ros() -> None:
         except ModuleNotFoundError:
             cure = f"sudo apt install ros-{distro}-{package.replace('_', '-')}"
             raise SkygroundError(f"ROS 2 has no {package} here; run `{cure}`") from None
+
+
+def make_room_for_clouds() -> None:
+    """Else one cloud overwrites the scan that went before it. The user's own profile for Fast DDS stands."""
+    if not (any(map(os.environ.get, _PROFILE_VARIABLES)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))):
+        variable = _PROFILE_VARIABLES[os.environ.get("ROS_DISTRO") not in ("humble", "iron", "jazzy")]
+        os.environ[variable] = str(files("skyground.configs") / "ros" / "fastdds.xml")
 
 
 def message_class(name: str) -> Any:

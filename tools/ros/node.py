@@ -24,8 +24,8 @@ from skyground.stream.loop import Run
 from skyground.stream.recording import is_recording
 from skyground.stream.sinks.ros.publishers import Publishers
 from skyground.stream.sources.ros_camera import RosCamera
-from skyground.tools.ros.installation import message_class
-from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed
+from skyground.tools.ros.installation import make_room_for_clouds, message_class
+from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed, tell_of_calibration
 from skyground.tools.running.labelling import label_feeds
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import StateLog
@@ -55,7 +55,7 @@ class _Topics(Outputs):
     frame_id: str
 
     @contextmanager
-    def start(self, cameras: Sequence[str], *, stop: threading.Event, **_: Any) -> Iterator[Run]:  # type: ignore[override]
+    def start(self, cameras: Sequence[str], *, stop: threading.Event, **_: Any) -> Iterator[Run]:
         if self.frame_id and len(cameras) > 1:
             raise SettingsError("frame_id is for one camera; run a node for each")
         with (
@@ -89,6 +89,8 @@ def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> list[s
                 open_feed(name, camera, choice, folder=folder, stop=stop, resources=resources)
                 for name, camera in cameras.items()
             ]
+            for feed in feeds:
+                tell_of_calibration(feed)
         resources.enter_context(_spinning(node))
         new_labeler = partial(skyground.Labeler, asked.preset, asked.threads, asked.model, asked.config)
         return label_feeds(feeds, new_labeler, outputs, True, stop)
@@ -120,6 +122,7 @@ def _topic_feed(node: Node, name: str, camera: CameraSettings, asked: Parameters
 
 @contextmanager
 def _node(arguments: Sequence[str]) -> Iterator[Node]:
+    make_room_for_clouds()
     try:
         # The run takes the signals itself, so that it can still publish its end.
         rclpy.init(args=["skyground", *arguments], signal_handler_options=SignalHandlerOptions.NO)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,7 @@ def cloud(result: Result, scan: Scan, camera: Camera) -> F32:
     placed = (metres <= scan.range_max) & (points[..., 2] <= _TALLEST * _STEPS_A_METRE)
     placed &= (labels != SKY) & (labels != UNKNOWN) & ((labels != GROUND) | (to_ground <= ranges))
     points[~placed] = np.nan
-    cells = np.arange(labels.size).reshape(labels.shape)
+    cells: Any = np.arange(labels.size).reshape(labels.shape)
     return replace(result, segment_map=cells).paint(points.reshape(-1, 3) / _STEPS_A_METRE)
 
 
@@ -80,7 +81,7 @@ def _rays(camera: Camera, rows: int, columns: int) -> tuple[F32, F32]:
     pixels = np.dstack(np.meshgrid(np.arange(columns), np.arange(rows))).astype(np.float64)
     rays = Camera(camera.lens.resized(columns, rows), camera.mounting).rays(pixels).astype(np.float32)
     level = np.maximum(np.hypot(rays[..., :1], rays[..., 1:2]), 1e-6)
-    return rays / level, np.nan_to_num(np.arctan2(rays[..., 1], rays[..., 0]))
+    return np.asarray(rays / level, np.float32), np.nan_to_num(np.arctan2(rays[..., 1], rays[..., 0]))
 
 
 def _corners() -> NDArray[np.float64]:
@@ -103,4 +104,4 @@ def _places(camera: Camera, rows: int, columns: int) -> tuple[I64, Bool]:
     """Where each grid cell's middle is in the flattened segment map, and whether it is in the picture at all."""
     pixels = np.rint(Camera(camera.lens.resized(columns, rows), camera.mounting).pixels(_corners().mean(axis=0)))
     inside = ((pixels >= 0) & (pixels < (columns, rows))).all(axis=2)
-    return np.where(inside, pixels @ (1, columns), 0).astype(np.int64), inside
+    return np.where(inside, pixels @ (1, columns), 0).astype(np.int64), np.asarray(inside)

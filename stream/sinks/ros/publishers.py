@@ -26,7 +26,7 @@ _DIAGNOSTIC_SECONDS = 1.0  # between repeats of one state
 
 
 class Publishers(Sink):
-    """`message_class` gives rclpy's class for a type's name. `frame_id` is for a source that names no frame."""
+    """`message_class` gives rclpy's class for a type's name. `frame_id`, if any, stands for the source's."""
 
     def __init__(self, node: Node, message_class: Callable[[str], Any], cameras: Sequence[str], frame_id: str) -> None:
         if len(set(map(ros_name, cameras))) < len(cameras):
@@ -52,7 +52,7 @@ class Publishers(Sink):
         stamp_ns = result.stamp_ns
         if result.clock not in ("ros", "unix"):  # TF could place nothing by a video's own time
             stamp_ns = max(self._now_ns() - (time.time_ns() - result.received_ns), 0)
-        result = replace(result, stamp_ns=stamp_ns, frame_id=result.frame_id or self._frame_id)
+        result = replace(result, stamp_ns=stamp_ns, frame_id=self._frame_id or result.frame_id)
         self._scanning[result.camera] = result.scan is not None
         for topic, message in self._messages[result.camera].of(result, frame.calibration if frame else None, is_read):
             self._publishers[result.camera, topic].publish(message)

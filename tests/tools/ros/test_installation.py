@@ -1,5 +1,7 @@
+import os
 import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -38,3 +40,12 @@ def test_nav2s_parameters_name_our_topics_and_every_shipped_kind():
     layer = yaml.load(text)["local_costmap"]["local_costmap"]["ros__parameters"]["semantic_layer"]["camera"]
     named = [name for group in layer["class_types"] for name in layer[group]["classes"]]
     assert sorted(named) == sorted([*SHIPPED_KINDS, "unknown"])
+
+
+def test_the_users_own_fast_dds_profile_stands(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"ROS_DISTRO": "humble"})
+    installation.make_room_for_clouds()
+    assert Path(os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"]).is_file()
+    monkeypatch.setattr(os, "environ", own := {"FASTRTPS_DEFAULT_PROFILES_FILE": "mine.xml"})
+    installation.make_room_for_clouds()
+    assert list(own.values()) == ["mine.xml"]
