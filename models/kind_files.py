@@ -103,6 +103,7 @@ def name_ids(
     every, listed = with_shipped(known), {}
     for number, given in names.items():
         meant = [_plain(name) for name in given if name.casefold() not in VOID_NAMES]
+        meant = list(CLASS_IDS[VERTICAL]) if _folded(meant) == ["vertical"] else meant
         listed[number] = tuple(dict.fromkeys(spelling(name, every) or name for name in meant))
         for name in listed[number]:
             if name not in every and not classless:

@@ -26,6 +26,8 @@ from skyground.tools.training.exports import is_zip, open_labelled, unzipped
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 
+_NOTABLE_LOSS = 2  # points of mIoU
+
 
 @exit_on_sigterm()
 def command(
@@ -92,6 +94,8 @@ def command(
         f"{name} ({CLASS_NAMES[label]})" for name, label in lesson.sets.kinds.items() if name not in bundle.kinds
     ]:
         print(f"New kinds: {', '.join(new)}.")
+        if before["mIoU"] - after["mIoU"] > _NOTABLE_LOSS:
+            print("The trial's classes were worse than before. Label more frames, and check the new kinds' classes.")
     elif not any(after[title] > before[title] for title in {"mIoU", "Kind accuracy"} & after.keys()):
         print(
             "The trial was no better than the model you began with. Keep that one, or label frames where it is wrong."
