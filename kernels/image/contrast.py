@@ -32,6 +32,26 @@ def unexplained_share(now: U8, before: F32) -> float:
 
 
 @kernel
+def lasting_detail(now: U8, before: F32, share: float) -> F32:
+    """In each 2x2 block, the covariance of the two pictures' finest detail, less `share` of their mean variance."""
+    lasting = np.zeros((now.shape[0] // 2, now.shape[1] // 2), np.float32)
+    line, half_share, quarter = np.zeros(now.shape[1], np.float32), np.float32(share / 2), np.float32(0.25)
+    for y in range(1, len(now) - 1):
+        for x in range(len(line) - 2):
+            a = np.float32(now[y, x + 1]) - quarter * np.float32(
+                now[y, x] + now[y, x + 2] + now[y - 1, x + 1] + now[y + 1, x + 1]
+            )
+            b = before[y, x + 1] - quarter * (
+                before[y, x] + before[y, x + 2] + before[y - 1, x + 1] + before[y + 1, x + 1]
+            )
+            line[x + 1] = a * b - half_share * (a * a + b * b)
+        out = lasting[y // 2]
+        for x in range(len(out)):
+            out[x] += quarter * (line[2 * x] + line[2 * x + 1])
+    return lasting
+
+
+@kernel
 def _mean_and_spread(values: F32) -> tuple[float, float]:
     total = squares = 0.0
     for value in values:

@@ -22,27 +22,32 @@ def cell_energies(grey: U8) -> tuple[F32, F32]:
         if octave:
             plane = _halved(plane)
         side, (height, width) = CELL >> octave, plane.shape
+        sums = np.zeros((2, rows, width), np.float32)  # down each cell
+        for y in range(height):
+            row, middle = y // side, min(max(y, 1), height - 2)
+            for x in range(width - 2):
+                at = plane[y, x + 1]
+                sums[0, row, x + 1] += (plane[y, x] + plane[y, x + 2] - at - at) ** 2
+            for x in range(width):
+                at = plane[middle, x]
+                sums[1, row, x] += (plane[middle - 1, x] + plane[middle + 1, x] - at - at) ** 2
         for row in range(rows):
-            along_x, along_y = np.zeros(width, np.float32), np.zeros(width, np.float32)
-            for y in range(row * side, (row + 1) * side):
-                line, middle = plane[y], min(max(y, 1), height - 2)
-                _add_squared_bends(along_x[1:-1], line[:-2], line[1:-1], line[2:])
-                _add_squared_bends(along_y, plane[middle - 1], plane[middle], plane[middle + 1])
-            along_x[0], along_x[-1] = along_x[1], along_x[-2]
-            scale = np.float32(1 / (6 * side * side))
-            for column in range(columns):
-                sum_x = sum_y = np.float32(0)
-                for x in range(column * side, (column + 1) * side):
-                    sum_x, sum_y = sum_x + along_x[np.uint32(x)], sum_y + along_y[np.uint32(x)]
-                energies[octave, 0, row, column], energies[octave, 1, row, column] = scale * sum_x, scale * sum_y
+            sums[0, row, 0], sums[0, row, -1] = sums[0, row, 1], sums[0, row, -2]
+        flat = sums.reshape(-1)
+        while len(flat) > 2 * rows * columns:
+            flat = _paired(flat)
+        out = energies[octave].reshape(-1)
+        for cell in range(len(out)):
+            out[cell] = flat[cell] * np.float32(1 / (6 * side * side))
     return energies, plane
 
 
 @kernel
-def _add_squared_bends(sums: F32, before: F32, at: F32, after: F32) -> None:
-    for x in range(len(sums)):
-        bend = before[x] + after[x] - at[x] - at[x]
-        sums[x] += bend * bend
+def _paired(values: F32) -> F32:
+    sums = np.empty(len(values) // 2, np.float32)
+    for i in range(len(sums)):
+        sums[i] = values[2 * i] + values[2 * i + 1]
+    return sums
 
 
 @kernel
@@ -56,24 +61,44 @@ def _halved(plane: F32) -> F32:
 
 
 @kernel
+def neighbourhood_means(planes: F32) -> F32:
+    """Each plane's means over 3x3 cells, mirrored at the border: four calls of `cv2.blur` cost more than their work."""
+    means, (count, rows, columns) = np.empty_like(planes), planes.shape
+    line = np.empty(columns + 2, np.float32)
+    for i in range(count):
+        for y in range(rows):
+            above, below = abs(y - 1), rows - 1 - abs(rows - 2 - y)
+            for x in range(columns):
+                line[x + 1] = planes[i, above, x] + planes[i, y, x] + planes[i, below, x]
+            line[0], line[-1] = line[2], line[-3]
+            for x in range(columns):
+                means[i, y, x] = (line[x] + line[x + 1] + line[x + 2]) * np.float32(1 / 9)
+    return means
+
+
+@kernel
 def covered_by_windows(costs: F32, height: int, width: int) -> U8:
-    """1 in each cell that lies in some window, wholly inside the grid, whose `costs` sum to zero or less."""
-    rows, columns = costs.shape
-    sums = np.zeros((rows + 1, columns + 1), np.float64)
-    for y in range(rows):
-        running = 0.0
-        for x in range(columns):
-            running += costs[y, x]
-            sums[y + 1, x + 1] = sums[y, x + 1] + running
+    """1 in each cell of a window, wholly inside the grid, over which every layer of `costs` sums to zero or less."""
+    layers, rows, columns = costs.shape
     covered = np.zeros((rows, columns), np.uint8)
-    bottoms = np.zeros(columns, np.int32)  # in each column, the row at which the windows found so far end
-    for y in range(rows):
-        right = 0
-        for x in range(columns):
-            fits = y + height <= rows and x + width <= columns
-            if fits and sums[y + height, x + width] + sums[y, x] <= sums[y + height, x] + sums[y, x + width]:
-                right = x + width
-            if x < right:
-                bottoms[x] = y + height
-            covered[y, x] = y < bottoms[x]
+    if height > rows or width > columns:
+        return covered
+    free = np.ones((rows - height + 1, columns - width + 1), np.bool_)  # by upper left corner
+    sums = np.zeros((rows + 1, columns + 1), np.float64)
+    for layer in range(layers):
+        for y in range(rows):
+            running, line, above, below = 0.0, costs[layer, y], sums[y, 1:], sums[y + 1, 1:]
+            for x in range(columns):
+                running += line[x]
+                below[x] = above[x] + running
+        for y in range(len(free)):
+            out, top, bottom = free[y], sums[y], sums[y + height]
+            top_right, bottom_right = top[width:], bottom[width:]
+            for x in range(len(out)):
+                out[x] &= bottom_right[x] + top[x] <= bottom[x] + top_right[x]
+        if not free.any():
+            return covered
+    for y, x in np.argwhere(free):
+        fresh = width - 1 if x and free[y, x - 1] else 0
+        covered[y : y + height, x + fresh : x + width] = 1
     return covered

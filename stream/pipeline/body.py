@@ -56,9 +56,7 @@ class BodyMask:
         body = self._at(result.segment_map.shape)
         return replace(
             result,
-            segment_map=np.where(
-                self._at(result.segment_map.shape), np.uint16(len(result.segment_ids)), result.segment_map
-            ),
+            segment_map=np.where(body, np.uint16(len(result.segment_ids)), result.segment_map),
             segment_ids=np.append(result.segment_ids, BODY_ID),
             regions=_WithOneMore(result.regions),
             **arrays,

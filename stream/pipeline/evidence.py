@@ -1,7 +1,8 @@
-"""Where a picture shows nothing, and whether it continues the last one.
+"""Where a picture shows nothing.
 
 A cover, a blur and smooth asphalt look alike in any one cell. So a cell is blind only as part of a large window with
-next to no detail: real surfaces have faint texture, or sharp edges near by.
+next to no detail: real surfaces have faint texture, or sharp edges near by. A sensor at high gain gives a cover a
+texture too, but one that has no direction, fades at coarse scales, and does not follow the flow.
 """
 
 from dataclasses import dataclass
@@ -11,13 +12,11 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, U8, Bool
-from skyground.kernels.image.contrast import unexplained_share
-from skyground.kernels.image.detail import CELL, cell_energies, covered_by_windows
-from skyground.kernels.image.warping import warp_grey
+from skyground.kernels.image.contrast import lasting_detail
+from skyground.kernels.image.detail import CELL, cell_energies, covered_by_windows, neighbourhood_means
 from skyground.kernels.segments.pooling import count_bins
 from skyground.models.classes import CLASS_COUNT, GROUND, SKY
 from skyground.models.scaling import fit_size, resize
-from skyground.stream.pipeline.flow import Flow
 from skyground.stream.pipeline.picture import Picture
 
 if TYPE_CHECKING:
@@ -41,9 +40,20 @@ _PATCH_DETAIL, _PATCH_EDGE = 0.09, 5  # the share of cells that may have texture
 _HALVES = (0.45, 0.9), (0.9, 0.45)  # of the picture; one so large with no sharp edge needs more texture
 _HALF_DETAIL, _HALF_EDGE, _HALF_TEXTURE = 0.12, 18, 1.4
 _CAPTION_ROWS, _CAPTION_COLUMNS, _UPRIGHT = 4, 4, 0.55  # the most, the least, and its energy along x over the mean
+_STROKE = 25  # a caption's least energy along x, in the second octave; strong noise has less
 _SLIVER = 3  # cells; what is narrower, between blind ones, is blind too
 _BLIND_VOTE = 1e-3  # of a frame's usual weight in the window
 _AROUND = np.ones((3, 3), np.uint8)
+
+_NOISE_WINDOW = 4, 7  # rows and columns of cells, over which a faint spectrum is steady
+_FADING, _SLANT = 0.65, 1.5  # noise's most: the coarsest octave over the one before, and one direction over the other
+_NOISE_FLOOR, _NOISE_CEILING = 0.03, 12  # energy in the third octave
+_NOISE_DETAIL, _CAPTION_COST = 0.06, 0.08  # the share of a cover that may not be noise, and what text counts for
+_LASTING = 0.6  # correlation with the last frame: fresh noise has about 0.1, and a surface 0.8 or more
+_DIM = 50  # grey level; in a brighter picture, only time tells noise from fine gravel
+_HELD = 1.0  # energy in the third octave: an encoder holds only faint noise still
+_BLOB, _DARK_BLOB, _FLEETING_BLOB = 7, 0.4, 0.6  # its side in cells, and its most level over the picture's
+_BAND, _BAND_REACH = 4, 0.35  # rows right across the picture, and how far up it they may lie
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,34 +69,47 @@ class Blindness:
         return np.where(self.hides(posteriors)[:, None], posteriors * np.float32(_BLIND_VOTE), posteriors)
 
 
-def grade_cells(picture: Picture, last: U8 | None = None) -> U8:
-    """The grade of each cell of a grid over the picture, given the `last` frame's grades if it follows that."""
+def grade_cells(picture: Picture, last: U8 | None = None, before: F32 | None = None) -> U8:
+    """The grade of each cell of a grid over the picture.
+
+    In a stream, `last` is the last frame's grades, and `before` is its `quarter_grey` carried along the flow.
+    """
     energies, levels = cell_energies(_judged_grey(picture))
     margin = np.float32(1) if last is None else np.where(last != SEEN, np.float32(_RECOVERY), np.float32(1))
     if (levels < _BLACK * margin).all() or (255 - levels < (255 - _WHITE) * margin).all():
         return np.full(levels.shape, HIDDEN, np.uint8)
     octaves = (energies[:, 0] + energies[:, 1]) / 2
     texture, edges = _texture(octaves) / margin, _sharpness(octaves) > margin
-    counted = ~_captions(edges, upright=energies[1, 0] >= _UPRIGHT * octaves[1])
-    lit = levels > _DARK_LEVEL  # black earns a window no tolerance, or it would swallow the road in the headlights
+    counted = ~_captions(edges, upright=energies[1, 0] >= np.maximum(_UPRIGHT * octaves[1], _STROKE))
+    # Black earns a window no tolerance, or it would swallow the road in the headlights.
+    lit = (levels > _DARK_LEVEL).astype(np.float32)
 
-    rows, columns = levels.shape
     scale = (levels.size * CELL**2 / _PIXELS) ** 0.5
-    detail = np.where(edges, _PATCH_EDGE, texture > 1) * counted
-    costs = (detail - _PATCH_DETAIL * lit).astype(np.float32)
-    windows = [(costs, max(round(scale * tall), 3), max(round(scale * wide), 3)) for tall, wide in _PATCHES]
-    costs = (np.where(edges, _HALF_EDGE, texture > _HALF_TEXTURE) * counted - _HALF_DETAIL * lit).astype(np.float32)
-    windows += [(costs, max(int(tall * rows), 3), max(int(wide * columns), 3)) for tall, wide in _HALVES]
-    blind: U8 = np.bitwise_or.reduce([covered_by_windows(*window) for window in windows])
-    if not blind.any():
+    detail = np.maximum(edges * np.float32(_PATCH_EDGE), texture > 1) * counted
+    strong = np.maximum(edges * np.float32(_HALF_EDGE), texture > _HALF_TEXTURE) * counted
+    blind = _halves((strong - _HALF_DETAIL * lit)[None])
+    costs = (detail - _PATCH_DETAIL * lit)[None]
+    for tall, wide in _PATCHES:
+        blind |= covered_by_windows(costs, max(round(scale * tall), 3), max(round(scale * wide), 3))
+
+    noise, covers = _noise(energies, octaves, counted, margin), np.zeros_like(blind)
+    if np.count_nonzero((noise > blind)[len(noise) // 3 :]) > (scale * _BLOB) ** 2 / 2:  # above, it is mostly sky
+        lasting = None
+        if before is not None:
+            lasting = resize(lasting_detail(picture.quarter_grey, before, _LASTING), (levels.shape[1], len(levels)))
+            lasting = (lasting - np.float32(_NOISE_FLOOR / 4)) * noise
+        costs = np.where(counted, ~noise, np.float32(_CAPTION_COST)) - _NOISE_DETAIL * lit
+        covers = _covers(costs, levels, octaves[2], lasting, scale) & (noise | ~counted) & (blind == 0)
+        covers |= np.asarray(cv2.dilate(covers & (lit > 0), _AROUND), np.uint8)  # a cover's own rim is not noise
+    if not (blind | covers).any():
         return blind
     for _ in range(2):  # into the corners that no window reaches
         blind |= np.asarray(cv2.dilate(blind, _AROUND), np.uint8) & (detail == 0)
 
-    seen = _solid(blind == 0, _SLIVER, _SLIVER)
+    seen = _solid((blind | covers) == 0, _SLIVER, _SLIVER)
     over_seen = np.logical_or.accumulate(seen[::-1])[::-1]  # only there can a plain part be the sky
     grades = np.where((texture <= 1) & ~edges, blind * PLAIN, blind * DOUBTFUL)
-    return np.where(over_seen, grades, HIDDEN).astype(np.uint8)
+    return np.where(over_seen, np.maximum(grades, covers * DOUBTFUL), HIDDEN).astype(np.uint8)
 
 
 def judge_segments(segments: "Segments", scene: "Scene") -> Blindness:
@@ -109,11 +132,6 @@ def judge_segments(segments: "Segments", scene: "Scene") -> Blindness:
     return Blindness(barred)
 
 
-def changed_share(last: Picture, picture: Picture, flow: Flow) -> float:
-    """How much of this picture the last one does not explain, when followed along the flow and matched in exposure."""
-    return unexplained_share(picture.quarter_grey, warp_grey(last.quarter_grey, flow.coarse.vectors))
-
-
 def _judged_grey(picture: Picture) -> U8:
     """A small frame is judged at its own size, since scaling it up would blur it."""
     height, width = picture.original.shape[:2]
@@ -131,7 +149,7 @@ def _judged_grey(picture: Picture) -> U8:
 
 def _texture(octaves: F32) -> F32:
     """From geometric means over 3x3 cells, which steady a faint texture and do not spread an edge."""
-    finest, fine, coarse, coarsest = np.exp([cv2.blur(octave, (3, 3)) for octave in np.log(octaves + 0.01)])
+    finest, fine, coarse, coarsest = np.exp(neighbourhood_means(np.log(octaves + 0.01)))
     noise = np.minimum(fine, _MOST_NOISE)
     grain = fine / (0.17 + 0.37 * np.minimum(finest, 3 * _MOST_NOISE) + 0.1 * coarsest)
     lasting = (coarse + coarsest) / (0.7 * noise)  # compressed noise passes for grain, but fades as noise does
@@ -143,6 +161,40 @@ def _texture(octaves: F32) -> F32:
 def _sharpness(octaves: F32) -> F32:
     finest, fine, _, coarsest = octaves
     return np.asarray(fine / (1.2 + 1.75 * np.minimum(finest, 3 * _MOST_NOISE) + 0.09 * coarsest))
+
+
+def _noise(energies: F32, octaves: F32, counted: Bool, margin: F32 | np.float32) -> Bool:
+    """The cells whose spectrum could be a sensor's noise. So could that of grass, or of a smooth road at dusk."""
+    directions = energies[1] + energies[2]
+    excess = np.empty((4, *octaves.shape[1:]), np.float32)
+    excess[0] = octaves[3] - _FADING * margin * octaves[2]
+    excess[1:3] = directions - _SLANT * margin * directions[::-1]
+    excess[3] = octaves[2] - _NOISE_CEILING
+    return covered_by_windows((excess - _NOISE_FLOOR) * counted, *_NOISE_WINDOW).view(np.bool_) & counted
+
+
+def _covers(costs: F32, levels: F32, coarse: F32, lasting: F32 | None, scale: float) -> U8:
+    """The windows of noise that are no surface: nothing in them lasts, or they are dim, since an encoder can hold noise
+    still. The smaller a window, the darker it must be."""
+    rows, columns = levels.shape
+    side, blob, band = (max(round(scale * cells), 3) for cells in (_PATCHES[0][0], _BLOB, _BAND))
+    low, mean, dim = rows - int(_BAND_REACH * rows), levels.mean(), levels - _DIM
+
+    def windows(tall: int, wide: int, *limits: F32, top: int = 0) -> U8:
+        return covered_by_windows(np.array([layer[top:] for layer in (costs, *limits)]), tall, wide)
+
+    covers = _halves(np.array([costs, dim])) | windows(blob, blob, levels - _DARK_BLOB * mean, coarse - _HELD)
+    covers[low:] |= windows(band, int(0.9 * columns), dim, top=low)
+    if lasting is not None:
+        covers |= windows(side, side, lasting) | windows(blob, blob, lasting, levels - _FLEETING_BLOB * mean)
+        covers[low:] |= windows(band, int(0.9 * columns), lasting, top=low)
+    return covers
+
+
+def _halves(costs: F32) -> U8:
+    _, rows, columns = costs.shape
+    level, upright = ((max(int(tall * rows), 3), max(int(wide * columns), 3)) for tall, wide in _HALVES)
+    return covered_by_windows(costs, *level) | covered_by_windows(costs, *upright)
 
 
 def _captions(edges: Bool, upright: Bool) -> Bool:
@@ -159,4 +211,4 @@ def _black_patches(grey: U8) -> Bool | None:
 
 def _solid(mask: Bool, rows: int, columns: int) -> Bool:
     """The part of `mask` that whole rectangles of this size cover."""
-    return covered_by_windows((~mask).astype(np.float32), rows, columns).view(np.bool_)
+    return covered_by_windows((~mask).astype(np.float32)[None], rows, columns).view(np.bool_)

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from skyground.arrays import U8
+from skyground.arrays import F32, U8
 from skyground.configs.settings import FlowSettings
+from skyground.kernels.image.contrast import unexplained_share
+from skyground.kernels.image.warping import warp_grey
 from skyground.stream.pipeline import evidence
 from skyground.stream.pipeline.flow import Flow, FlowTracker
 from skyground.stream.pipeline.picture import Picture
@@ -41,30 +43,28 @@ class SceneTracker:
         self._seconds, self._blank = _NOMINAL_SECONDS, False
 
     def advance(self, picture: Picture) -> Scene:
-        same_size = self._last and self._last.original.shape == picture.original.shape
-        last = self._grades if same_size else None
-        grades = evidence.grade_cells(picture, last)
+        flow, before = self._follow(picture)
+        changed = 1.0 if before is None else unexplained_share(picture.quarter_grey, before)
+        last, was_blank = self._grades, self._blank
+        grades = evidence.grade_cells(picture, last if changed <= _CUT_SHARE else None, before)
         blank = bool((grades == evidence.HIDDEN).all())
-        flow, abrupt = self._follow(picture, blank)
-        if last is not None and last.any() and not blank:
-            if flow is None:
-                grades = evidence.grade_cells(picture)  # as a single picture
+        abrupt = flow is not None and not blank and changed > _ABRUPT_SHARE
+        if flow and last is not None and last.any():
             # A blur can clear with little change in level, and the encoder's view of it must not be carried on.
             abrupt |= bool(((last == evidence.HIDDEN) & (grades == evidence.SEEN)).mean() > _ABRUPT_SHARE)
-        self._grades = grades
-        return Scene(picture, grades, flow, self._flow.lagged(), abrupt)
-
-    def _follow(self, picture: Picture, blank: bool) -> tuple[Flow | None, bool]:
-        """The flow back to the last frame, which is None after a break, and whether the change was abrupt."""
-        last, flow, changed = self._last, None, 0.0
-        same_view = last and last.original.shape == picture.original.shape and blank == self._blank
-        if last and same_view and 0 <= (gap_ns := picture.stamp_ns - last.stamp_ns) < _LONGEST_GAP_NS:
-            self._seconds = gap_ns / 1e9 if gap_ns >= _SHORTEST_GAP_NS else self._seconds
-            flow = self._flow.advance(picture, self._seconds)
-            changed = evidence.changed_share(last, picture, flow) if flow and not blank else 0.0
-        if flow is None or changed > _CUT_SHARE:
+        if flow is None or blank != was_blank or (changed > _CUT_SHARE and not blank):
             flow = None
             self.reset()
             self._flow.advance(picture, 0)
-        self._last, self._blank = picture, blank
-        return flow, changed > _ABRUPT_SHARE
+        self._last, self._grades, self._blank = picture, grades, blank
+        return Scene(picture, grades, flow, self._flow.lagged(), abrupt)
+
+    def _follow(self, picture: Picture) -> tuple[Flow | None, F32 | None]:
+        """The flow back to the last frame, and that frame's `quarter_grey` carried along it. A break has neither."""
+        last = self._last
+        same_size = last and last.original.shape == picture.original.shape
+        if last and same_size and 0 <= (gap_ns := picture.stamp_ns - last.stamp_ns) < _LONGEST_GAP_NS:
+            self._seconds = gap_ns / 1e9 if gap_ns >= _SHORTEST_GAP_NS else self._seconds
+            if flow := self._flow.advance(picture, self._seconds):
+                return flow, warp_grey(last.quarter_grey, flow.coarse.vectors)
+        return None, None

@@ -61,14 +61,27 @@ def test_cell_energies_are_mean_squared_second_differences(rng):
     np.testing.assert_allclose(levels, pooled(grey, 8))
 
 
+def test_neighbourhood_means_are_a_box_blur(rng):
+    planes = rng.random((2, 3, 7), np.float32)
+    expected = [cv2.blur(plane, (3, 3)) for plane in planes]
+    np.testing.assert_allclose(detail.neighbourhood_means(planes), expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("height", "width"), [(1, 4), (3, 2), (9, 13), (10, 1)])
 def test_windows_that_cost_nothing_are_covered(rng, height, width):
-    costs, expected = rng.integers(-2, 5, (9, 13)).astype(np.float32), np.zeros((9, 13), np.uint8)
+    costs, expected = rng.integers(-3, 4, (2, 9, 13)).astype(np.float32), np.zeros((9, 13), np.uint8)
     for y in range(10 - height):
         for x in range(14 - width):
             window = np.s_[y : y + height, x : x + width]
-            expected[window] |= costs[window].sum() <= 0
+            expected[window] |= all(layer[window].sum() <= 0 for layer in costs)
     assert np.array_equal(detail.covered_by_windows(costs, height, width), expected)
+
+
+def test_lasting_detail_weighs_covariance_against_variance(rng):
+    now, before = rng.integers(0, 256, (12, 18), np.uint8), rng.uniform(0, 255, (12, 18)).astype(np.float32)
+    a, b = (np.pad(cv2.Laplacian(each.astype(float), -1)[1:-1, 1:-1] / 4, 1) for each in (now, before))
+    expected = (a * b - 0.6 * (a * a + b * b) / 2).reshape(6, 2, 9, 2).mean(axis=(1, 3))
+    np.testing.assert_allclose(contrast.lasting_detail(now, before, 0.6), expected, atol=0.05)
 
 
 def test_only_what_exposure_cannot_explain_counts_as_change(rng):

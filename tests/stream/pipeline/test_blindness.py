@@ -10,6 +10,8 @@ from skyground.stream.sources.rendered import RenderedDrive
 
 PARTS = {"all": np.s_[:, :], "lower": np.s_[120:, :], "left": np.s_[:, :160]}
 INSIDE = {"all": np.s_[:, :], "lower": np.s_[145:, :], "left": np.s_[:, :135]}
+Y, X = np.mgrid[:240, :320]
+COVERS = {"all": Y >= 0, "third": Y >= 160, "quarter": Y >= 180, "blob": np.hypot(X - 160, Y - 180) < 55}
 
 
 @pytest.fixture(scope="module", params=["default", "fast", "paper"])
@@ -79,3 +81,37 @@ def test_a_stream_is_unknown_just_while_it_is_blind(labeler, drive, frames, how)
             assert (labels[INSIDE["lower"]] == UNKNOWN).all()
         else:
             assert (labels[drive.labels(index) == GROUND] == GROUND).mean() > 0.7
+
+
+def under_gain(bgr, cover, level, seed, sigma=2.5):
+    """A cover as a sensor at high gain shows it: its noise is smeared over a few pixels, and compressed."""
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(240, 320)), (0, 0), 0.9)
+    bgr = np.where(cover[..., None], (level + sigma * noise / noise.std())[..., None], bgr).round().astype(np.uint8)
+    return cv2.imdecode(cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1], cv2.IMREAD_COLOR)
+
+
+@pytest.mark.parametrize("shape", COVERS)
+@pytest.mark.parametrize("held", [False, True], ids=["fresh noise", "noise held still"])
+def test_a_noisy_cover_is_never_ground(labeler, frames, shape, held):
+    labeler.reset()
+    labeler.update(frames[0].bgr, frames[0].stamp_ns)
+    inside = cv2.erode(COVERS[shape].astype(np.uint8), np.ones((41, 41), np.uint8)) > 0
+    level = 20 if held else 55 if shape == "blob" else 110  # fresh noise is too bright to be told in one picture
+    for frame in frames[1:4]:
+        bgr = under_gain(frame.bgr, COVERS[shape], level, *((0, 1.4) if held else (frame.index,)))
+        labels = labeler.update(bgr, frame.stamp_ns).labels
+        assert not (labels[inside] == GROUND).any()
+        assert shape == "blob" or (labels[inside] == UNKNOWN).all()
+
+
+def test_one_picture_of_dim_noise_is_unknown(labeler, frames):
+    assert (alone(labeler, under_gain(frames[0].bgr, COVERS["all"], 25, 0)) == UNKNOWN).all()
+
+
+@pytest.mark.parametrize("step", [0, 3])
+def test_gravel_that_looks_like_noise_is_seen_because_it_lasts(frames, step):
+    labeler = Labeler("fast")
+    gravel = under_gain(frames[0].bgr, COVERS["all"], 110, 0)
+    for index, frame in enumerate(frames[:3]):
+        bgr = noisy(np.roll(gravel, step * index, axis=0), 1, index)
+        assert not (labeler.update(bgr, frame.stamp_ns).labels == UNKNOWN).any()
