@@ -21,6 +21,7 @@ def _on_a_level(height: float) -> float:
 
 Height = Annotated[float, AfterValidator(_on_a_level)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Zoom = Annotated[float, Field(ge=0.5, le=4)]
 FeatureGroup = Literal[
     "lab",
     "colour",
@@ -42,8 +43,8 @@ class PictureSettings(Section):
 
 class FlowSettings(Section):
     method: Literal["dis-lk", "dis", "farneback"] = "dis-lk"
-    finest_scale: int = Field(default=0, ge=0, le=1)
-    patch_stride: int = Field(default=6, ge=1, le=8)
+    finest_scale: int = Field(default=1, ge=0, le=1)
+    patch_stride: int = Field(default=5, ge=1, le=8)
     descents: int = Field(default=8, ge=1, le=100)
     refinements: int = Field(default=0, ge=0, le=50)
     blur: int = Field(default=0, ge=0, le=8)
@@ -75,14 +76,28 @@ class EncoderSettings(Section):
 
 
 class KeyFrameSettings(Section):
-    interval: int = Field(default=12, ge=1)
-    least_mean_interval: float = Field(default=10, ge=1)
-    burst: int = Field(default=2, ge=1)
+    interval: int = Field(default=24, ge=1)
+    least_mean_interval: float = Field(default=22, ge=1)
+    burst: int = Field(default=1, ge=1)
     novelty: float = Field(default=20, gt=0)
-    alarm: float = Field(default=40, gt=0)
+    alarm: float = Field(default=255, gt=0)
     nominal_fps: float = Field(default=25, gt=0)
     slow_fps: float = Field(default=18, gt=0)
     memory: float = Field(default=0.4, ge=0, lt=1)
+
+
+class LookSettings(Section):
+    tokens_per_frame: float = Field(default=12, ge=0, le=1000)
+    tokens: int = Field(default=49, ge=16, le=1000)
+    zooms: tuple[Zoom, ...] = Field(default=(0.9, 1.4), min_length=1, max_length=8)
+    far_share: Share = 0.35
+    far_zoom: Zoom = 2.2
+    placement: Literal["trees", "rule"] = "trees"
+    object_weight: float = Field(default=3, ge=0)
+    age_weight: Share = 0.3
+    sudden: float = Field(default=20, gt=0)
+    memory: Share = 0.4
+    object_memory: Share = 0.8
 
 
 class WindowSettings(Section):
@@ -105,16 +120,14 @@ class RuntimeSettings(Section):
 
 
 class TrainingSettings(Section):
-    features: tuple[FeatureGroup, ...] = Field(
-        default=("lab", "location", "flow", "displacement", "encoder"), min_length=1
-    )
+    features: tuple[FeatureGroup, ...] = Field(default=("lab", "flow", "encoder"), min_length=1)
     levels: tuple[Height, ...] = Field(default=(0.0, 0.1), min_length=1)
-    augmented_copies: int = Field(default=3, ge=0)
+    augmented_copies: int = Field(default=1, ge=0)
     rows_per_picture: int = Field(default=200, ge=1)
     learn_from_mixed: bool = True
     object_weight: float = Field(default=1, gt=0)
-    boosting_rounds: int = Field(default=30, ge=1)
-    learning_rate: float = Field(default=0.1, gt=0, le=1)
+    boosting_rounds: int = Field(default=16, ge=1)
+    learning_rate: float = Field(default=0.15, gt=0, le=1)
     leaves: int = Field(default=16, ge=2, le=32)
     least_leaf_rows: int = Field(default=400, ge=1)
     leaf_penalty: float = Field(default=100, ge=0)
@@ -141,6 +154,7 @@ class Settings(Section):
     hierarchy: HierarchySettings = HierarchySettings()
     encoder: EncoderSettings = EncoderSettings()
     key_frames: KeyFrameSettings = KeyFrameSettings()
+    looks: LookSettings = LookSettings()
     window: WindowSettings = WindowSettings()
     scan: ScanSettings = ScanSettings()
     runtime: RuntimeSettings = RuntimeSettings()

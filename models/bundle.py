@@ -1,4 +1,4 @@
-"""Model bundles: a folder of data, with `manifest.json`, three treelite checkpoints and any ONNX graphs."""
+"""Model bundles: a folder of data, with `manifest.json`, treelite checkpoints and any ONNX graphs."""
 
 import hashlib
 import json
@@ -28,6 +28,7 @@ FORMAT = 2
 _MANIFEST = "manifest.json"
 _LARGEST_MANIFEST = 16 * 2**20  # bytes
 _CHECKPOINTS = ("main.tl", "sub_vertical.tl", "homogeneity.tl")
+_OPTIONAL_CHECKPOINTS = ("staleness.tl",)
 
 # Treelite keeps its format within a major version, and Python 3.10 has only older releases than wrote the weights.
 warnings.filterwarnings("ignore", ".*originated from a newer Treelite", module="treelite")
@@ -80,7 +81,8 @@ def load_bundle(folder: Path) -> Bundle:
 
 def _assemble(folder: Path, manifest: _Manifest, digest: str) -> Bundle:
     graphs = [path.as_posix() for path in manifest.encoder.files] if manifest.encoder else []
-    for name in (*_CHECKPOINTS, *graphs):
+    checkpoints = [*_CHECKPOINTS, *(name for name in _OPTIONAL_CHECKPOINTS if name in manifest.sha256)]
+    for name in (*checkpoints, *graphs):
         if not (folder / name).is_file():
             raise ValueError(f"{name} is missing")
         if _sha256(folder / name) != manifest.sha256.get(name):
@@ -89,12 +91,10 @@ def _assemble(folder: Path, manifest: _Manifest, digest: str) -> Bundle:
         raise ValueError("its columns are not those of its feature groups")
     if ("encoder" in manifest.groups) != bool(graphs and manifest.encoder and manifest.encoder.readout):
         raise ValueError("an encoder, its readout and its feature group must come together")
-    main, sub_vertical, homogeneity = (
-        treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in _CHECKPOINTS
-    )
+    models = {Path(name).stem: treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in checkpoints}
     return Bundle(
         validate(Settings, manifest.settings, "settings"),
-        Trees(manifest.groups, main, sub_vertical, homogeneity, manifest.temperature),
+        Trees(manifest.groups, temperature=manifest.temperature, **models),
         _moved(manifest.encoder, folder.joinpath),
         digest,
     )
@@ -122,8 +122,9 @@ def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
     folder = Path(os.path.realpath(folder))
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle-") as scratch:
         draft, trees = Path(scratch), bundle.trees
-        for name, model in zip(_CHECKPOINTS, (trees.main, trees.sub_vertical, trees.homogeneity), strict=True):
-            (draft / name).write_bytes(model.serialize_bytes())
+        checkpoints = [name for name in (*_CHECKPOINTS, *_OPTIONAL_CHECKPOINTS) if getattr(trees, Path(name).stem)]
+        for name in checkpoints:
+            (draft / name).write_bytes(getattr(trees, Path(name).stem).serialize_bytes())
 
         def place(graph: Path) -> Path:
             if folder.resolve().parent == graph.resolve().parents[1] == WEIGHTS.resolve():
@@ -131,7 +132,7 @@ def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
             return Path(shutil.copyfile(graph, draft / graph.name).name)
 
         encoder = _moved(bundle.encoder, place)
-        names = [*_CHECKPOINTS, *(path.as_posix() for path in (encoder.files if encoder else []))]
+        names = [*checkpoints, *(path.as_posix() for path in (encoder.files if encoder else []))]
         manifest = _Manifest(
             format=FORMAT,
             settings=bundle.settings.model_dump(mode="json", exclude=set(DEPLOYMENT_TABLES)),

@@ -40,7 +40,9 @@ def kind_palette(names: Sequence[str]) -> U8:
     """256x3 RGB by kind id. A user's own kinds get hues a golden angle apart, and unknown is black."""
     palette = np.zeros((256, 3), np.uint8)
     for index, name in enumerate(names):
-        palette[index] = _COLOURS.get(name) or np.multiply(255, colorsys.hsv_to_rgb(index * 0.618034 % 1, 0.65, 0.9))
+        palette[index] = _COLOURS.get(name) or np.multiply(
+            255, colorsys.hsv_to_rgb((0.5 + index * 0.618034) % 1, 0.6, 0.6)
+        )
     return palette
 
 

@@ -26,7 +26,10 @@ def build_app(arguments: list[str]) -> typer.Typer:
             name,
             short_help=module.command.__doc__.splitlines()[0],  # else the list of commands cuts it short
             # The parser's own refusal would echo the extra arguments, which may be the rest of a password.
-            context_settings={"allow_extra_args": name in _REFUSE_EXTRA_ARGUMENTS_THEMSELVES},
+            context_settings={
+                "allow_extra_args": name in _REFUSE_EXTRA_ARGUMENTS_THEMSELVES,
+                "ignore_unknown_options": name == "ros",  # what follows --ros-args is rclpy's
+            },
         )(module.command)
     return app
 

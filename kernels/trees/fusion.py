@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skyground.arrays import F32, I32
+from skyground.arrays import F32, I32, I64, U8
 from skyground.kernels.jit import inline, kernel
 
 _VERTICAL = 2  # the main class that the sub-vertical ones share out
@@ -65,3 +65,16 @@ def fuse_levels(posteriors: F32, homogeneity: F32, members: I32, temperature: fl
         for label in range(_CLASSES):
             fused[segment, label] /= total
     return fused
+
+
+@kernel
+def likeliest_within(kinds: F32, classes: I64, weights: U8) -> U8:
+    """Nx2: of the `kinds` (NxK) whose class has the most `weights` (Nx5), the likeliest, and its share in 255ths."""
+    chosen = np.empty((len(kinds), 2), np.uint8)
+    for segment in range(len(kinds)):
+        label, best, most, total = weights[segment].argmax(), 0, 0.0, 0.0
+        for kind in range(len(classes)):
+            share = (kinds[segment, kind] + 1e-12) * (classes[kind] == label)
+            best, most, total = kind if share > most else best, max(share, most), total + share
+        chosen[segment, 0], chosen[segment, 1] = best, round(255 * most / total)
+    return chosen

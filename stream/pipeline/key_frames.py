@@ -63,7 +63,8 @@ class KeyFrames:
             return scene
         if self._carrier is None or scene.flow is None:
             self._carrier = _Carrier(self._encoder, self._settings)
-        return replace(scene, view=self._carrier.advance(scene.picture, None if scene.abrupt else scene.flow, helper))
+        view = self._carrier.advance(scene.picture, None if scene.abrupt else scene.flow, helper)
+        return replace(scene, view=replace(view, busy=self._carrier.busy))
 
 
 class _Carrier:
@@ -77,6 +78,10 @@ class _Carrier:
         self._channels = np.empty((0, 0), np.uint64)
         self._anchor: _Anchor | None = None
         self._pending: _Pending | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._pending is not None or self._schedule.due_next
 
     def advance(self, picture: Picture, flow: Flow | None, helper: Executor | None) -> CarriedView:
         """With no `flow` to carry the old view along, the frame gets a whole pass at once, outside the budget."""

@@ -5,11 +5,10 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.kernels.segments.lineage import inherit
 from skyground.kernels.segments.pooling import sum_pass
+from skyground.kernels.trees.fusion import likeliest_within
 from skyground.models.kinds import Kinds
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.segmenter import Segments
-
-_RENEWAL = np.float32(0.6)  # a fresh pass's weight against what a segment held
 
 
 class KindTracker:
@@ -19,14 +18,13 @@ class KindTracker:
 
     def advance(self, segments: Segments, scene: Scene, weights: U8) -> U8:
         """Nx2: the likeliest kind within each segment's likeliest class, and its share of that class, from 0 to 255."""
-        held = np.zeros((len(segments), len(self._classes)), np.float32)
         if overlaps := segments.overlaps:
             held = inherit(self._posteriors, overlaps.new, overlaps.old, overlaps.areas, len(segments))
+        else:
+            held = np.zeros((len(segments), len(self._classes)), np.float32)
         for fresh in scene.view.fresh if scene.view else ():
             sums = sum_pass(segments.map, len(segments), fresh.kinds, fresh.box, fresh.flow)
-            sums *= _RENEWAL / np.maximum(segments.areas[:, None] / 4, sums.sum(axis=1, keepdims=True))
+            sums *= np.float32(fresh.renewal) / np.maximum(segments.areas[:, None] / 4, sums.sum(axis=1, keepdims=True))
             held += sums - held * sums.sum(axis=1, keepdims=True)
         self._posteriors = held
-        within = (held + np.float32(1e-12)) * (self._classes == weights.argmax(axis=1)[:, None])
-        shares = np.rint(255 * within.max(axis=1) / within.sum(axis=1))
-        return np.column_stack([within.argmax(axis=1), shares]).astype(np.uint8)
+        return likeliest_within(held, self._classes, weights)

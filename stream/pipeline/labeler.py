@@ -73,16 +73,19 @@ class Labeler:
             picture = stage.picture(bgr, stamp_ns)
             scene = stage.flow(picture)
             scene = stage.encoder(scene, self._helper)
+            scene = stage.second_look(scene)
             segments = stage.segmenter(scene)
             hierarchy = stage.hierarchy(segments, scene)
             features = stage.features(hierarchy.regions, scene)
             posteriors = stage.trees(features, hierarchy.regions.members)
+            staleness = stage.staleness(hierarchy.regions, scene, features)
             blindness = stage.evidence(segments, scene)
-            posteriors = stage.window(segments.overlaps, blindness.discount(posteriors))
+            posteriors = staleness.limit_ground(stage.window(segments.overlaps, blindness.discount(posteriors)))
             # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
             weights = np.rint(255 * posteriors * ~blindness.hides(posteriors)[:, None]).astype(np.uint8)
             kinds = stage.kinds(segments, scene, weights)
-            in_view = (self._body.leave_out(weights, segments) if self._body else weights).astype(np.float32) / 255
+            in_view = self._body.leave_out(weights, segments) if self._body else weights
+            in_view = np.asarray(in_view / 255, np.float32)
             moving = stage.motion(picture, scene.flows, segments, in_view)
             things, owners = stage.things(segments, in_view, kinds[:, 0], moving, scene.flow, (bgr.shape[1], len(bgr)))
             result = Result(

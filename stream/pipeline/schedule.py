@@ -33,12 +33,14 @@ class Schedule:
         self._age = 0.0  # frames since the last key frame
         self._usual: F32 | np.float32 = np.float32(0)
         self._surprise = 0.0
+        self.due_next = False  # at the present frame rate
 
     def review(self, mismatch: F32, seconds: float, busy: bool) -> Decision:
         """Whether this frame, `seconds` after the last, is to be a key frame, which then is paid for."""
         settings = self._settings
         frames = max(seconds * settings.nominal_fps, 1)  # a slow camera's view ages as fast, and it has time to spare
         self._age += frames
+        self.due_next = self._age < settings.interval <= self._age + frames
         self._saved = min(self._saved + frames / settings.least_mean_interval, settings.burst)
 
         size = mismatch.shape[1] // _CELL, mismatch.shape[0] // _CELL

@@ -17,7 +17,9 @@ from skyground.stream.pipeline.moving import Motion
 from skyground.stream.pipeline.picture import prepare
 from skyground.stream.pipeline.ranging import Ranging
 from skyground.stream.pipeline.scene import SceneTracker
+from skyground.stream.pipeline.second_looks import SecondLooks
 from skyground.stream.pipeline.segmenter import Segmenter
+from skyground.stream.pipeline.staleness import StalenessJudge
 from skyground.stream.pipeline.tracker import Tracker
 from skyground.stream.pipeline.window import Window
 
@@ -50,10 +52,13 @@ class Stages:
         self.picture = Stage(partial(prepare, settings=settings.picture))
         self.flow = Stage(tracker.advance)
         self.encoder = Stage(KeyFrames(encoder, settings).advance)
+        judge, looks = StalenessJudge(settings, classifier), SecondLooks(encoder, settings.looks)
+        self.second_look = Stage(lambda scene: looks.advance(scene, judge.look))
         self.segmenter = Stage(Segmenter(settings.segmenter).advance)
         self.hierarchy = Stage(partial(Hierarchy, scored=settings.hierarchy.levels))
         self.features = Stage(partial(describe, groups=classifier.groups))
         self.trees = Stage(classifier.posteriors)
+        self.staleness = Stage(judge.advance)
         self.evidence = Stage(judge_segments)
         self.window = Stage(Window(settings.window).advance)
         self.kinds = Stage(KindTracker(kinds).advance)

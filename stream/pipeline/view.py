@@ -13,7 +13,16 @@ from skyground.models.scaling import resize
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom, on the flow grid
 
-_TONES = (0, 0.6, 0.3, 0.15, 0.45)  # of a class's kinds in turn; the first two lie furthest apart
+_TONES = (
+    0,
+    0.6,
+    0.3,
+    0.15,
+    0.45,
+    1,
+    0.8,
+    0.9,
+)  # of a class's kinds in turn, placed so that likely neighbours lie apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +32,7 @@ class FreshPass:
     kinds: F32  # Kxhxw posteriors
     box: Box  # what they cover, in the frame that the encoder saw
     flow: F32  # back to that frame
+    renewal: float = 0.6  # its weight against the kinds that a segment held
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +44,11 @@ class CarriedView:
     age_frames: int
     age_seconds: float
     fresh: tuple[FreshPass, ...] = ()
+    busy: bool = False  # the next frame will run a part of a key frame's pass
+
+    @property
+    def lab(self) -> U8:
+        return self.channels.view(np.uint8).reshape(*self.channels.shape, CHANNELS)[..., :COLOURS]
 
     @property
     def planes(self) -> U8:

@@ -57,7 +57,7 @@ def fit_trees(rows: Rows, settings: TrainingSettings, threads: int, homogeneity:
         raise InputError("too little is labelled: the trees need regions of solid, porous or object")
     if homogeneity is None:
         purity = {"objective": "binary", "num_iterations": max(settings.boosting_rounds // 2, 1), "learning_rate": 0.25}
-        homogeneity = _boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
+        homogeneity = boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
     return Trees(rows.groups, main, sub_vertical, homogeneity)
 
 
@@ -96,10 +96,10 @@ def _fit_three_way(
         return None
     objective = {"objective": "multiclass", "num_class": 3, "boost_from_average": False}
     weights = rows.weights[row] * shares[row, label]
-    return _boost(rows.features[row], label.astype(np.float32), weights, start.T[row], objective, settings, threads)
+    return boost(rows.features[row], label.astype(np.float32), weights, start.T[row], objective, settings, threads)
 
 
-def _boost(
+def boost(
     features: F32,
     labels: F32,
     weights: F32,

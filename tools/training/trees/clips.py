@@ -7,23 +7,23 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from skyground.arrays import F32, I64
+from skyground.arrays import F32, I32, I64, U8, Bool
 from skyground.configs.settings import Settings
 from skyground.errors import InputError
 from skyground.kernels.segments.pooling import sum_values
-from skyground.models.classes import VERTICAL
+from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT, VERTICAL
 from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import LAGS
-from skyground.stream.frame import Frame
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.training.trees.pasting import Paster
 from skyground.tools.training.trees.rows import Rows, draw, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample, replay
 
 _VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".ts", ".bag", ".mcap"}
-_SPANS = (1, 3)  # each clip is sampled twice, taking every such frame: the second stands for a slow camera
-_SAMPLE_EVERY = 3  # frames; shares no factor with the usual key-frame intervals, so every age is met
+_SPANS = (1, 2)  # each clip is sampled twice, taking every such frame: the second stands for a slow camera
+_SAMPLE_EVERY = 3  # frames
 
 
 def find_clips(paths: Sequence[Path]) -> list[Path]:
@@ -40,9 +40,12 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
     return clips
 
 
-def excerpts(clips: Sequence[Path], extractor: FeatureExtractor) -> Iterator[tuple[int, Frame, FrameSample]]:
-    """Runs of frames from each clip, with each one's position in its run."""
-    length = extractor.settings.training.clip_frames // len(_SPANS)
+def excerpts(
+    clips: Sequence[Path], extractor: FeatureExtractor, cutouts: Sequence[U8] = ()
+) -> Iterator[tuple[int, U8, Bool, FrameSample]]:
+    """Runs of frames from each clip: each one's position in its run, its picture, where `cutouts` were pasted on it,
+    and its sample."""
+    length, rng = extractor.settings.training.clip_frames // len(_SPANS), np.random.default_rng(0)
     for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
         for number, stride in enumerate(_SPANS):
             with open_recorded(clip) as source:
@@ -52,25 +55,30 @@ def excerpts(clips: Sequence[Path], extractor: FeatureExtractor) -> Iterator[tup
             extractor.labeler.reset()
             with open_recorded(clip, start=start, stride=step) as source:
                 for position, frame in zip(range(length), source, strict=False):
-                    yield position, frame, extractor.advance(frame.bgr, frame.stamp_ns)
+                    if not position:
+                        ground = extractor.labeler.update(frame.bgr, 0).labels == GROUND
+                        paster = Paster(cutouts, ground, length, rng)
+                        extractor.labeler.reset()
+                    bgr, pasted = paster.paste(frame.bgr, position)
+                    yield position, bgr, pasted, extractor.advance(bgr, frame.stamp_ns)
 
 
 def pseudo_labelled_samples(
-    clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder
+    clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder, cutouts: Sequence[U8]
 ) -> Iterator[FrameSample]:
     """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
-    for position, frame, seen in excerpts(clips, extractor):
+    for position, bgr, pasted, seen in excerpts(clips, extractor, cutouts):
         if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not extractor.labeler.stages.evidence.output.barred.all():
-            yield replace(
-                seen, truth=teacher_counts(frame, extractor, teacher, extractor.settings.encoder.first_pixels)
-            )
+            pixels = extractor.settings.encoder.first_pixels
+            yield replace(seen, truth=teacher_counts(bgr, pasted, extractor.segment_map, teacher, pixels))
 
 
-def teacher_counts(frame: Frame, extractor: FeatureExtractor, teacher: Encoder, pixels: int) -> F32:
-    """Nx6: the teacher's posteriors, summed on each segment."""
-    posteriors = teacher.posteriors(teacher.run(frame.bgr, pixels))
-    planes = resize(np.ascontiguousarray(posteriors.transpose(1, 2, 0)), extractor.segment_map.shape[::-1])
-    return np.pad(sum_values(extractor.segment_map, extractor.segment_map.max() + 1, planes), ((0, 0), (0, 1)))
+def teacher_counts(bgr: U8, pasted: Bool, segment_map: I32, teacher: Encoder, pixels: int) -> F32:
+    """Nx6: the teacher's posteriors, summed on each segment. What was `pasted` is known to be an object."""
+    size = segment_map.shape[1], len(segment_map)
+    planes = resize(np.ascontiguousarray(teacher.posteriors(teacher.run(bgr, pixels)).transpose(1, 2, 0)), size)
+    planes[resize(pasted.astype(np.float32), size) > 0.5] = np.arange(CLASS_COUNT) == OBJECT
+    return np.pad(sum_values(segment_map, segment_map.max() + 1, planes), ((0, 0), (0, 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +103,7 @@ class Footage:
 
 
 def sample_footage(clips: Sequence[Path], extractor: FeatureExtractor, rng: np.random.Generator) -> Footage:
-    frames = ((position, seen) for position, _, seen in excerpts(clips, extractor))
+    frames = ((position, seen) for position, _, _, seen in excerpts(clips, extractor))
     return gather_footage(frames, extractor.settings, rng)
 
 

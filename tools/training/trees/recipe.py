@@ -15,11 +15,13 @@ from skyground.models.classes import CLASS_COUNT
 from skyground.models.training.augment import augment
 from skyground.models.training.folders import LabelledPicture
 from skyground.models.trees.classifier import Classifier, Trees
+from skyground.tools.training.moving.cutouts import cut_out
 from skyground.tools.training.trees.boosting import fit_trees
 from skyground.tools.training.trees.clips import pseudo_labelled_samples, sample_footage
 from skyground.tools.training.trees.rows import Rows, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 from skyground.tools.training.trees.self_training import self_train
+from skyground.tools.training.trees.staleness import fit_staleness
 from skyground.tools.training.trees.temperature import fit_temperature
 
 _log = logging.getLogger(__name__)
@@ -43,13 +45,11 @@ def train_trees(
         return list(still_rows((picture.read() for picture in progress), extractor, rng))
 
     rows = join(rows_of(fitting))
+    staleness = None
     if clips and extractor.labeler.encoder:
-        rows = with_pseudo_labelled(
-            rows,
-            sample_rows(pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder), settings, rng),
-            settings,
-            rng,
-        )
+        frames = list(pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder, cut_out(fitting)))
+        rows = with_pseudo_labelled(rows, sample_rows(frames, settings, rng), settings, rng)
+        staleness = fit_staleness(frames, training, threads)
     _log.info("Fitting trees on %d regions", len(rows))
     trees = fit_trees(rows, training, threads)
     if calibrating:
@@ -61,7 +61,7 @@ def train_trees(
         footage = sample_footage(clips, extractor, rng)
         refit = partial(fit_trees, settings=training, threads=threads, homogeneity=trees.homogeneity)
         *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, training)
-    return trees
+    return replace(trees, staleness=staleness)
 
 
 def still_rows(

@@ -33,6 +33,7 @@ class FrameSample:
     areas: F32  # of the segments
     overlaps: Overlaps | None
     truth: F32 | None = None  # segments x 6: pixels by true label
+    staleness: F32 | None = None  # `schema.STALENESS` x segments
 
     def total(self, sums: F32) -> F32:
         """Sums on segments (NxD) added upward to the regions (RxD)."""
@@ -77,7 +78,9 @@ class FeatureExtractor:
         stages = self.labeler.stages
         features, regions = stages.features.output, stages.hierarchy.output.regions
         areas, overlaps = regions.segments.areas, regions.segments.overlaps
-        return FrameSample(self.settings.training.features, self._levels, features, regions.members, areas, overlaps)
+        groups, columns = self.settings.training.features, stages.staleness.output.columns
+        staleness = columns() if columns else None
+        return FrameSample(groups, self._levels, features, regions.members, areas, overlaps, staleness=staleness)
 
     @property
     def segment_map(self) -> I32:
