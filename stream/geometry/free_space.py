@@ -9,7 +9,7 @@ import numpy as np
 from skyground.arrays import F32, I32, I64, U8, Bool
 from skyground.kernels.geometry import ranging
 from skyground.kernels.geometry.ranging import THING
-from skyground.models.classes import OBJECT
+from skyground.models.classes import GROUND, OBJECT
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.pitch import PitchFollower
 from skyground.stream.geometry.scan import Scan
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _BLOCKING = 0.5  # the probability from which a segment blocks
 _FARTHEST = 50.0  # metres
 _LEAST_ANGLE = math.radians(1.5)  # any nearer the horizon, the pitch's error is much of the range
-_LEAST_THING_ANGLE = math.radians(0.5)
+_FOOT_ROWS = 3  # under a foot, in which ground must show
 _LEAN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
 # Metres between two feet, and under the body that joins them: a car's wheels, and a person's legs.
 _GAPS = ((3.0, 0.45), (0.9, 0.9))
@@ -61,23 +61,39 @@ class FreeSpace:
         body = np.zeros_like(unknown) if body is None else body
         roles = ranging.assign_roles(posteriors, OBJECT, blocking >= _BLOCKING, unknown, body)
         self._follower.advance(flow, picture.half_grey, segment_map, roles < THING)
-        return self._scan(roles, picture.lab)
+        self._ground = (posteriors.argmax(axis=1) == GROUND) & ~(unknown | body)
+        scan = self._scan(roles, picture.lab)
+        self._reach = scan.range_max
+        return scan
 
     def position(self, box: Sequence[float], rows: I32 | I64 | Sequence[int]) -> tuple[float, float] | None:
         """Metres ahead and left of a thing in the last frame: of the middle of its near side.
 
-        `box` is in the upright frame's pixels, and `rows` are its segments.
+        `box` is in the upright frame's pixels, and `rows` are its segments. There is none unless the thing is seen
+        to stand on the ground, within the scan's reach.
         """
         (frame_height, frame_width, _), (height, width) = self._sizes
         left, right = _cells(box[0], box[2], width / frame_width, width)
         top, bottom = _cells(box[1], box[3], height / frame_height, height)
+        members = np.asarray(rows, np.int64)
+        if not self._stands(self._segment_map[top:, left:right], bottom - top, members):
+            return None
         cells = np.array([left, top, right, bottom], np.int64)
-        bearing, angle = ranging.find_foot(self._segment_map, np.asarray(rows, np.int64), cells, self._walks.directions)
+        bearing, angle = ranging.find_foot(self._segment_map, members, cells, self._walks.directions)
         if math.isnan(bearing):  # in a corner that the lens's distortion does not describe
             return None
         angle += self._walks.pace / 2 + self.pitch * math.cos(bearing)
-        metres = self._height * _LEAN / math.tan(min(max(angle, _LEAST_THING_ANGLE), math.pi / 2))
-        return metres * math.cos(bearing), metres * math.sin(bearing)
+        metres = self._height * _LEAN / math.tan(min(angle, math.pi / 2)) if angle > 0 else math.inf
+        return (metres * math.cos(bearing), metres * math.sin(bearing)) if metres <= self._reach else None
+
+    def _stands(self, strip: I32, height: int, members: I64) -> bool:
+        """Whether ground shows under the lowest pixels of `members`, whose box is the strip's first `height` rows."""
+        is_member = np.zeros_like(self._ground)
+        is_member[members] = True
+        inside = is_member.take(strip[:height])
+        inside |= not inside.any()  # as in `find_foot`, the whole box then counts
+        foot = np.flatnonzero(inside.any(axis=1))[-1]
+        return bool(self._ground[strip[foot + 1 : foot + 1 + _FOOT_ROWS, inside[foot]]].any())
 
     def _fit(self, picture: "Picture") -> None:
         sizes = picture.original.shape, picture.grey.shape

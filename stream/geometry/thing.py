@@ -9,7 +9,6 @@ class Thing:
     kind: str
     confidence: float  # that it is an object
     moving: float  # the probability that it moves over the ground; NaN until there is history
-    box: tuple[
-        int, int, int, int
-    ]  # left, top, right, bottom, in the upright frame's pixels; the last two lie outside it
-    position: tuple[float, float] | None = None  # metres forward and left of the camera's foot
+    box: tuple[int, int, int, int]  # left, top, right, bottom, in upright pixels; the last two lie outside it
+    # Metres forward and left of the camera's foot; None unless it is seen to stand on ground within the scan's reach.
+    position: tuple[float, float] | None = None

@@ -45,9 +45,8 @@ def draw_result(
         taken.append(_draw_key(picture, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
     if inset and roomy and result.scan:
         taken.append(_draw_inset(picture, result.scan, result.things, size))
-    reach = result.scan.range_max if result.scan else math.inf
     for thing, box in sorted(zip(result.things, boxes, strict=True), key=lambda pair: -pair[1][3]):  # nearest first
-        _draw_caption(picture, thing, caption(thing, reach), box, size, taken)
+        _draw_caption(picture, thing, caption(thing), box, size, taken)
     return picture
 
 
@@ -58,10 +57,10 @@ def kinds_present(result: Result) -> set[int]:
     return {*covering, *(result.kind_names.index(thing.kind) for thing in result.things)}
 
 
-def caption(thing: Thing, reach: float) -> list[str]:
-    """What is known of a thing, the most telling first. Beyond the scan's `reach`, its distance is only a guess."""
+def caption(thing: Thing) -> list[str]:
+    """What is known of a thing, the most telling first."""
     metres = math.hypot(*thing.position) if thing.position else math.nan
-    distance = [f"{metres:.{int(metres < 9.95)}f} m"] if metres <= reach else []
+    distance = [f"{metres:.{int(metres < 9.95)}f} m"] if thing.position else []
     motion = [] if math.isnan(thing.moving) else ["moving" if is_moving(thing) else "still"]
     return [f"{thing.kind} {thing.id}", *distance, *motion]
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from skyground.arrays import F32, F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import BODY_ID, Result
 
 _LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment, unless it is a thing
@@ -80,7 +81,7 @@ class Reading:
                 if only_moving and not chosen:
                     continue
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
-                metres = min((math.hypot(*thing.position) for thing in chosen if thing.position), default=math.inf)
+                metres = min((metres_to(thing, result) for thing in chosen), default=math.inf)
                 for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
                     sighting = Sighting(float(share * part if only_moving else share), float(confidence), metres)
                     seen.setdefault((word, only_moving), []).append(sighting)
@@ -99,3 +100,10 @@ def _together(parts: list[Sighting]) -> Sighting:
     share = sum(part.share for part in parts)
     confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
     return Sighting(share, confidence, min(part.metres for part in parts))
+
+
+def metres_to(thing: Thing, result: Result) -> float:
+    """One whose foot is under the picture's lower edge counts as at the nearest ground in view."""
+    if thing.position:
+        return math.hypot(*thing.position)
+    return result.scan.range_min if result.scan and thing.box[3] >= result.height else math.inf

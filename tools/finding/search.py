@@ -14,10 +14,11 @@ from skyground.models.classes import CLASS_NAMES, OBJECT
 from skyground.models.kind_files import spelling
 from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.stream.geometry.thing import Thing
+from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.index import Index, View
-from skyground.tools.finding.reading import MOVES
+from skyground.tools.finding.reading import MOVES, metres_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -56,9 +57,9 @@ class Question:
         known = {**CLASSES_AS_KINDS, **view.kinds}
         return [name for kind in self.kinds if (name := spelling(kind.strip(), known))]
 
-    def is_about(self, thing: Thing, view: View) -> bool:
+    def is_about(self, thing: Thing, result: Result, view: View) -> bool:
         named = {thing.kind, CLASS_NAMES[OBJECT]}.intersection(self.names(view)) or not self.kinds
-        near = self.within is None or (thing.position and math.hypot(*thing.position) <= self.within)
+        near = self.within is None or metres_to(thing, result) <= self.within
         return bool(named and near and (thing.moving > MOVES or not self.moving))
 
     def objections(self, view: View) -> Iterator[tuple[str, bool]]:

@@ -84,6 +84,25 @@ def test_a_thing_on_the_left_has_its_range_and_position():
     assert stage.position((0, 0, 320, 240), [OBJECT]) == pytest.approx((7.8, 1.95), rel=0.04)
 
 
+@pytest.mark.parametrize(
+    ("metres", "heights", "hidden_by", "expected"),
+    [
+        (35, (0, 1.7), None, 35),
+        (90, (0, 1.7), None, None),  # beyond the scan's reach
+        (8, (1.6, 3), None, None),  # above the horizon
+        (2, (0, 1.7), None, None),  # cut by the picture's lower edge
+        *((8, (0, 1.7), row, None) for row in (SOLID, UNSEEN, BODY)),
+    ],
+)
+def test_only_a_foot_on_ground_within_reach_gives_a_position(metres, heights, hidden_by, expected):
+    labels, stage = ground(), FreeSpace(LEVEL)
+    box = stand(labels, OBJECT, metres, (-0.4, 0.4), heights)
+    if hidden_by:
+        stand(labels, hidden_by, 7, (-1, 1), (0, 0.8))
+    advance(stage, labels)
+    assert stage.position(box, [OBJECT]) == (expected and pytest.approx((expected, 0), rel=0.08, abs=0.2))
+
+
 def test_a_pole_two_pixels_wide_is_never_stepped_around():
     stage = FreeSpace(LEVEL)
     for column in range(3, 316, 3):

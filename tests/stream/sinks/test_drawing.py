@@ -57,9 +57,8 @@ def test_things_have_boxes_and_captions_and_a_scan_has_a_map(written):
     assert not (draw_result(card(640, 360), street(), inset=False) == FREE).all(axis=2).any()
 
 
-@pytest.mark.parametrize("position", [None, (150.0, 0.0)])
-def test_a_caption_says_nothing_of_what_is_not_known(position):
-    assert caption(Thing(1, "other", 0.9, np.nan, (0, 0, 1, 1), position), reach=50) == ["other 1"]
+def test_a_caption_says_nothing_of_what_is_not_known():
+    assert caption(Thing(1, "other", 0.9, np.nan, (0, 0, 1, 1))) == ["other 1"]
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 300), (300, 7), (140, 140), (180, 320)])

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +180,9 @@ def test_a_search_loads_no_video_library(find, drive):
     assert (
         subprocess.run([sys.executable, "-c", program, "find", drive, "--blind"], capture_output=True).returncode == 0
     )
+
+
+def test_a_person_too_near_to_show_a_foot_is_found_as_near(find, tmp_path):
+    hidden = thing("person")
+    results = [street(0, hidden), *map(street, range(1, 30)), street(30, replace(hidden, box=(0, 48, 32, 128)))]
+    assert spans(find(record(tmp_path / "a.mcap", results), "--kind", "person", "--within", 3)) == [(3, 4)]
