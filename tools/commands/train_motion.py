@@ -13,8 +13,8 @@ from skyground.models.trees.schema import LAGS
 from skyground.tools import options
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training.moving import recipe
+from skyground.tools.training.moving.dataset import segmented_shots
 from skyground.tools.training.moving.footage import HINTS
-from skyground.tools.training.moving.material import material
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 
@@ -40,7 +40,7 @@ def command(
     load_lightgbm()
     cv2.setNumThreads(threads)
     variants: dict[tuple[int, ...], list[recipe.Example]] = {LAGS[:1]: [], LAGS: []} if ablation else {LAGS: []}
-    shots = material(folders, find_clips(clips or []), hints, takes, streets)
+    shots = segmented_shots(folders, find_clips(clips or []), hints, takes, streets)
     for source, held_out, frames in tqdm(shots, unit="shot", disable=None):
         for lags, examples in variants.items():
             examples.append(recipe.described(source, held_out, frames, lags))

@@ -8,6 +8,7 @@ import numpy as np
 from skyground.arrays import U8, U16
 from skyground.models.classes import GROUND, OBJECT
 from skyground.models.training.viewpoints import log_uniform
+from skyground.tools.training.cutouts import whole_objects
 from skyground.tools.training.encoder.targets import TargetPicture, labels_of
 
 Cutout = tuple[U8, U16]  # BGRA, and its kinds
@@ -22,15 +23,9 @@ def find_cutouts(pictures: Iterable[TargetPicture]) -> Iterator[Cutout]:
     """Objects that stand on the ground and are not cut by the top or sides."""
     for bgr, sets in pictures:
         labels = labels_of(sets)
-        count, parts, boxes, _ = cv2.connectedComponentsWithStats((labels == OBJECT).astype(np.uint8))
-        for part in range(1, count):
-            left, top, width, height, area = boxes[part]
-            box = np.s_[top : top + height, left : left + width]
-            standing = (labels[top + height - 1 : top + height + 4, left : left + width] == GROUND).any()
-            whole = top > 0 and left > 0 and left + width < labels.shape[1]
-            if standing and whole and area >= max(SMALLEST_CUTOUT, LEAST_FILL * width * height):
-                cutout = np.dstack([bgr[box], (parts[box] == part) * np.uint8(255)]), sets[box]
-                yield from [cutout] * (UPRIGHT_REPEATS if height > 1.1 * width else 1)
+        for rows, columns, bgra in whole_objects(bgr, labels, SMALLEST_CUTOUT, LEAST_FILL):
+            if (labels[rows.stop - 1 : rows.stop + 4, columns] == GROUND).any():
+                yield from [(bgra, sets[rows, columns])] * (UPRIGHT_REPEATS if len(bgra) > 1.1 * bgra.shape[1] else 1)
 
 
 def _paste(bgr: U8, sets: U16, cutout: U8, kinds: U16, foot: tuple[int, int], rng: np.random.Generator) -> None:

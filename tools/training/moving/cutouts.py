@@ -12,25 +12,23 @@ from numpy.random import Generator
 from skyground.arrays import F32, F64, U8
 from skyground.models.classes import GROUND, OBJECT, SKY
 from skyground.models.training.folders import LabelledPicture
-from skyground.tools.training.moving.shots import MOVING, STILL, UNTOLD, Shot
+from skyground.tools.training.cutouts import whole_objects
+from skyground.tools.training.moving.shots import MOVING, STILL, UNLABELLED, Shot
 
 _LEAST_AREA = 2000  # pixels
+_LEAST_FILL = 1 / 3  # of its box
 _NEAREST_TRACKS = 14
 _LEAST_PACE = 0.2  # of its own size a second; a slower thing teaches nothing
 
 
 def cut_out(pictures: Sequence[LabelledPicture]) -> list[U8]:
     """BGRA pictures of the objects that are large, and whole within their pictures."""
-    cutouts = []
-    for picture in pictures:
-        bgr, labels = picture.read()
-        _, parts, boxes, _ = cv2.connectedComponentsWithStats((labels == OBJECT).astype(np.uint8))
-        for part, (x, y, width, height, area) in enumerate(boxes.tolist()):
-            whole = x > 0 and y > 0 and x + width < bgr.shape[1] and y + height < bgr.shape[0]
-            if part and whole and area >= max(_LEAST_AREA, width * height / 3):
-                box = np.s_[y : y + height, x : x + width]
-                cutouts.append(np.dstack([bgr[box], 255 * (parts[box] == part).astype(np.uint8)]))
-    return cutouts
+    return [
+        bgra
+        for bgr, labels in (picture.read() for picture in pictures)
+        for rows, _, bgra in whole_objects(bgr, labels, _LEAST_AREA, _LEAST_FILL)
+        if rows.stop < len(bgr)
+    ]
 
 
 def pasted(shot: Shot, cutouts: Sequence[U8], rng: Generator) -> Shot:
@@ -80,7 +78,7 @@ def _walked(
     pace = size * 0.3 * 12 ** rng.random() / shot.rate * (manner != "pinned")
     velocity, swell = pace * np.array([np.cos(heading), 0.25 * np.sin(heading)]), 0.15 * pace / size * np.sin(heading)
     growth, lost = 1.0, False
-    yield foot, growth, UNTOLD
+    yield foot, growth, UNLABELLED
     for before, after in tracks:
         near = np.argsort(np.square(before - foot).sum(axis=1), kind="stable")[:_NEAREST_TRACKS]
         step = (
@@ -94,7 +92,7 @@ def _walked(
         foot = foot + 0.15 * velocity if manner == "followed" else pinned + velocity
         growth *= np.exp(swell) * (1 if manner == "followed" else np.hypot(*step[0, :2]))
         moving = np.hypot(*(foot - pinned)) * shot.rate > _LEAST_PACE * size
-        yield foot, growth, UNTOLD if lost else STILL if manner == "pinned" else MOVING if moving else UNTOLD
+        yield foot, growth, UNLABELLED if lost else STILL if manner == "pinned" else MOVING if moving else UNLABELLED
 
 
 def _driven(foot: F64, size: float, shot: Shot, rng: Generator) -> Iterator[tuple[F64, float, int]]:

@@ -40,15 +40,15 @@ def excerpts(clips: Sequence[Path], hints: Path, labeler: Labeler) -> Iterator[S
                 with open_recorded(clip, start=start) as source:
                     frames, rate = list(islice(source, _LONGEST_STRIDE * SHOT_FRAMES)), source.rate
                 labels = [labeler.update(frame.bgr, frame.stamp_ns).labels for frame in frames]
-                told = np.zeros_like(labels[0])
-                rows, columns = told.shape
+                annotated = np.zeros_like(labels[0])
+                rows, columns = annotated.shape
                 for truth, (left, top, right, bottom) in ((STILL, hint.still), (MOVING, hint.moving)):
-                    told[int(top * rows) : int(bottom * rows), int(left * columns) : int(right * columns)] = truth
-                truths = [told * (found == OBJECT) for found in labels]
+                    annotated[int(top * rows) : int(bottom * rows), int(left * columns) : int(right * columns)] = truth
+                truths = [annotated * (found == OBJECT) for found in labels]
                 yield Shot([frame.bgr for frame in frames], labels, truths, rate, hint.driving, hint.held_out)
 
 
-def taken(excerpt: Shot, rng: Generator) -> Shot:
+def sampled(excerpt: Shot, rng: Generator) -> Shot:
     """Some of the excerpt's frames, as a camera of 10 to 60 frames a second might have given them."""
     stride = int(rng.integers(1, _LONGEST_STRIDE + 1)) if excerpt.rate > 20 else 1
     first = rng.integers(max(len(excerpt.frames) - stride * SHOT_FRAMES, 0) + 1)
@@ -69,10 +69,10 @@ def with_structure(shot: Shot, rng: Generator) -> Shot:
     tallness, heights = rng.uniform(0.7, 1.6), np.arange(rows)[:, None]
     labels: list[U8] = []
     truths: list[U8] = []
-    for found, told in zip(shot.labels, shot.truths, strict=True):
+    for found, annotated in zip(shot.labels, shot.truths, strict=True):
         feet = rows - (found == GROUND).sum(axis=0)
         tops = feet - tallness * (feet - feet.min() + rows / 12)
         chosen = spans & (heights > tops) & ((found == SOLID) | (found == POROUS))
         labels.append(np.where(chosen, OBJECT, found).astype(np.uint8))
-        truths.append(np.where(chosen, STILL, told).astype(np.uint8))
+        truths.append(np.where(chosen, STILL, annotated).astype(np.uint8))
     return replace(shot, labels=labels, truths=truths)

@@ -1,4 +1,4 @@
-"""Fitting the motion trees, and judging them on what was held out."""
+"""Fitting the motion trees, and evaluating them on what was held out."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from skyground.models.trees.scorers import BitmaskScorer
 from skyground.stream.pipeline.features.ego_motion import describe_motion
 from skyground.stream.pipeline.moving import MotionWindow
 from skyground.stream.pipeline.segmenter import Overlaps
-from skyground.tools.training.moving.watching import Watched
+from skyground.tools.training.moving.segmenting import SegmentedFrame
 from skyground.tools.training.trees.boosting import load_lightgbm
 
-HEADINGS = ("Lags", "Window", "Material", "Found", "False")
+HEADINGS = ("Lags", "Window", "Source", "Found", "False")
 
 _ROWS_A_FRAME = 24
 _BOOSTING = {
@@ -38,8 +38,8 @@ _BOOSTING = {
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
-    """The objects of one frame."""
+class FrameRows:
+    """A row for each object segment of one frame."""
 
     objects: I64
     features: F32  # columns x objects
@@ -53,70 +53,70 @@ class Sighting:
 class Example:
     source: str
     held_out: bool
-    sightings: list[Sighting]
+    frames: list[FrameRows]
 
 
-def described(source: str, held_out: bool, frames: Sequence[Watched], lags: Sequence[int] = LAGS) -> Example:
+def described(source: str, held_out: bool, frames: Sequence[SegmentedFrame], lags: Sequence[int] = LAGS) -> Example:
     """A shot, up to any break in its flow, as seen through those `lags` alone."""
-    sightings = []
+    rows = []
     for before, frame in pairwise(frames):
         if not frame.flows:
             break
         flows, segments = {lag: flow for lag, flow in frame.flows.items() if lag in lags}, frame.segments
         greys = frame.picture.quarter_grey, before.picture.quarter_grey
         objects, features = describe_motion(*greys, flows, segments, frame.posteriors)
-        sightings.append(
-            Sighting(objects, features, frame.truth[objects], segments.overlaps, len(segments), flows[1].seconds)
+        rows.append(
+            FrameRows(objects, features, frame.truth[objects], segments.overlaps, len(segments), flows[1].seconds)
         )
-    return Example(source, held_out, sightings)
+    return Example(source, held_out, rows)
 
 
 def fit(examples: Iterable[Example], threads: int) -> treelite.Model:
     """A frame's movers, and its still things, count by the root of their area, so that small ones count too."""
     rng = np.random.default_rng(0)
     rows, labels, weights = [], [], []
-    for sighting in (sighting for example in examples for sighting in example.sightings):
-        still, moving = sighting.truth.T.astype(float)
+    for frame in (frame for example in examples for frame in example.frames):
+        still, moving = frame.truth.T.astype(float)
         for label, areas in enumerate((still * (moving == 0), moving)):  # a segment moves if any of it does
             if (total := areas.sum()) > 0:
                 draws = rng.multinomial(_ROWS_A_FRAME // 2, areas / total)
-                rows.append(sighting.features.T[draws > 0])
+                rows.append(frame.features.T[draws > 0])
                 labels.append(np.full(np.count_nonzero(draws), label))
                 weights.append(draws[draws > 0] * total**0.5)
     if len({label[0] for label in labels}) < 2:
-        raise InputError("the material must show both things that move and things that are still")
+        raise InputError("the shots must show both things that move and things that are still")
     lightgbm, weight = load_lightgbm(), np.concatenate(weights)
     data = lightgbm.Dataset(np.concatenate(rows), np.concatenate(labels), weight=weight / weight.mean())
     return treelite.frontend.from_lightgbm(lightgbm.train(_BOOSTING | {"num_threads": threads}, data))
 
 
-def judge(trees: treelite.Model, examples: Iterable[Example], with_window: bool = True) -> tuple[float, float]:
+def evaluate(trees: treelite.Model, examples: Iterable[Example], with_window: bool = True) -> tuple[float, float]:
     """Percentages of moving and of still object pixels said to move, once every lag is reached. Shots count alike."""
     scorer = BitmaskScorer(trees)
     shares, shots = np.zeros(2), np.zeros(2)
     for example in examples:
-        window, said, seen = MotionWindow(), np.zeros(2), np.zeros(2)
-        for position, frame in enumerate(example.sightings, 1):
+        window, predicted, seen = MotionWindow(), np.zeros(2), np.zeros(2)
+        for position, frame in enumerate(example.frames, 1):
             margins = scorer.margins(frame.features)[0]
             moving = window.add(
                 frame.overlaps if with_window else None, frame.count, frame.objects, margins, frame.seconds
             )
             if position >= max(LAGS):
-                said += (moving[frame.objects] > 0.5) @ frame.truth
+                predicted += (moving[frame.objects] > 0.5) @ frame.truth
                 seen += frame.truth.sum(axis=0)
-        shares, shots = shares + said / np.maximum(seen, 1), shots + (seen > 0)
+        shares, shots = shares + predicted / np.maximum(seen, 1), shots + (seen > 0)
     false, found = 100 * shares / np.where(shots, shots, np.nan)
     return float(found), float(false)
 
 
 def ablation(variants: dict[tuple[int, ...], list[Example]], threads: int) -> list[tuple[str, str, str, float, float]]:
-    """Rows under HEADINGS: for each set of lags, trees fitted without the held-out shots and judged on them."""
+    """Rows under HEADINGS: for each set of lags, trees fitted without the held-out shots and evaluated on them."""
     rows = []
     for lags, examples in variants.items():
         trees = fit((example for example in examples if not example.held_out), threads)
         held_out, name = [example for example in examples if example.held_out], ", ".join(map(str, lags))
-        rows.append((name, "no", "all", *judge(trees, held_out, with_window=False)))
-        rows.append((name, "yes", "all", *judge(trees, held_out)))
+        rows.append((name, "no", "all", *evaluate(trees, held_out, with_window=False)))
+        rows.append((name, "yes", "all", *evaluate(trees, held_out)))
         for source in sorted({example.source for example in held_out}):
-            rows.append((name, "yes", source, *judge(trees, (e for e in held_out if e.source == source))))
+            rows.append((name, "yes", source, *evaluate(trees, (e for e in held_out if e.source == source))))
     return rows

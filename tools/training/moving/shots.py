@@ -1,4 +1,4 @@
-"""Short runs of frames in which it is known what moves, and the cameras that film them again."""
+"""Short runs of frames in which it is known what moves, and their augmentation."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from numpy.random import Generator
 from skyground.arrays import U8
 from skyground.models.scaling import fit_size
 
-UNTOLD, STILL, MOVING = range(3)
+UNLABELLED, STILL, MOVING = range(3)
 SHOT_FRAMES = 16
 
 _ASPECTS = (4 / 3, 16 / 9, 16 / 9, 3.3)
@@ -21,13 +21,13 @@ _WIDEST_TURN = 0.7  # radians; the mirrored border that stands in for the rest o
 class Shot:
     frames: list[U8]  # HxWx3
     labels: list[U8]  # HxW class ids
-    truths: list[U8]  # HxW: UNTOLD, STILL or MOVING
+    truths: list[U8]  # HxW: UNLABELLED, STILL or MOVING
     rate: float
     driving: bool  # the camera travels fast into the scene
     held_out: bool
 
 
-def refilmed(shot: Shot, rng: Generator) -> Shot:
+def augmented(shot: Shot, rng: Generator) -> Shot:
     """The shot through another lens, of another shape, that may shake, pan and zoom."""
     rows, columns = shot.labels[0].shape
     size = fit_size(round(1000 * rng.choice(_ASPECTS)), 1000, _PIXELS, multiple=8)

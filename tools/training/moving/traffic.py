@@ -49,7 +49,7 @@ class Traffic(RenderedDrive):
         truth = np.where(self._velocities.any(axis=1), MOVING, STILL) * (self._labels == OBJECT)
         drawn = [self._draw(index)[:2] for index in range(SHOT_FRAMES)]
         labels = [self._labels[seen] for _, seen in drawn]
-        frames = list(self._spoilt([bgr for bgr, _ in drawn], labels))
+        frames = list(self._degraded([bgr for bgr, _ in drawn], labels))
         truths = [truth.astype(np.uint8)[seen] for _, seen in drawn]
         return Shot(frames, labels, truths, self.rate, bool(speed > 3), self._held_out)
 
@@ -90,7 +90,7 @@ class Traffic(RenderedDrive):
             crossing = rng.choice((-1, 1)) * rng.uniform(1, 6) * (rng.random() < 0.6)
             yield x + rng.uniform(-5, 5), z + rng.uniform(4, 15) + 1.6 * max(speed, 0), (crossing, 0, 0), False
 
-    def _spoilt(self, frames: list[U8], labels: list[U8]) -> Iterator[U8]:
+    def _degraded(self, frames: list[U8], labels: list[U8]) -> Iterator[U8]:
         """What misleads flow on real roads: smooth asphalt, reflections that slide over cars, dim light, and noise."""
         rng = self._rng
         smooth, gain, grain = rng.choice((0, 0.7, 0.97)), rng.uniform(0.5, 1.2), rng.uniform(0.5, 3)

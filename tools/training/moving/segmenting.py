@@ -25,7 +25,7 @@ _VIEWS[:CLASS_COUNT, COLOURS:] = 255 * np.eye(CLASS_COUNT)
 
 
 @dataclass(frozen=True, eq=False)
-class Watched:
+class SegmentedFrame:
     picture: Picture
     flows: Mapping[int, Flow]
     segments: Segments
@@ -33,7 +33,7 @@ class Watched:
     truth: F32  # Nx2: each segment's still and moving pixels
 
 
-def watch(shot: Shot, settings: Settings, rng: Generator) -> Iterator[Watched]:
+def segment_shot(shot: Shot, settings: Settings, rng: Generator) -> Iterator[SegmentedFrame]:
     """As the labeler's do, the objects spill over their outlines, trail behind, or have parts missing.
 
     What they spill onto is still.
@@ -47,18 +47,20 @@ def watch(shot: Shot, settings: Settings, rng: Generator) -> Iterator[Watched]:
         picture = prepare(frame, round(index * 1e9 / shot.rate), settings.picture)
         scene = tracker.advance(picture)
         objects = (labels == OBJECT) | (shot.labels[max(index - delay, 0)] == OBJECT)
-        said: U8 = labels.copy()
-        said[cv2.dilate(objects.astype(np.uint8), spill) > 0] = OBJECT
+        predicted: U8 = labels.copy()
+        predicted[cv2.dilate(objects.astype(np.uint8), spill) > 0] = OBJECT
         if clutter.any():
-            said[clutter & (labels != SKY) & (cv2.dilate(objects.astype(np.uint8), reach) > 0)] = OBJECT
-        said[missed & (said == OBJECT)] = SOLID
-        half = cv2.resize(said, picture.half_grey.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            predicted[clutter & (labels != SKY) & (cv2.dilate(objects.astype(np.uint8), reach) > 0)] = OBJECT
+        predicted[missed & (predicted == OBJECT)] = SOLID
+        half = cv2.resize(predicted, picture.half_grey.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         view = np.asarray(cv2.blur(_VIEWS[np.asarray(half, np.uint8)], (5, 5)))
         carried = CarriedView(view.view(np.uint64)[..., 0], np.empty(0, np.float32), 0, 0)
         segments = segmenter.advance(replace(scene, view=carried))
         sums = segments.sums[:, COLOURS:] + np.float32(1e-3)
-        told = cv2.resize(
+        annotated = cv2.resize(
             np.where(labels == OBJECT, truths, np.uint8(STILL)), picture.size, interpolation=cv2.INTER_NEAREST_EXACT
         )
-        truth = sum_values(segments.map, len(segments), np.dstack([told == STILL, told == MOVING]).astype(np.uint8))
-        yield Watched(picture, scene.flows, segments, sums / sums.sum(axis=1, keepdims=True), truth)
+        truth = sum_values(
+            segments.map, len(segments), np.dstack([annotated == STILL, annotated == MOVING]).astype(np.uint8)
+        )
+        yield SegmentedFrame(picture, scene.flows, segments, sums / sums.sum(axis=1, keepdims=True), truth)
