@@ -80,7 +80,7 @@ class Depth:
     the source, but for hot and invalid pixels.
     """
 
-    def __init__(self, loaders: Callable[[], Iterable[Callable[[], Decoded]]], count: int = 0) -> None:
+    def __init__(self, loaders: Callable[[], Iterable[Callable[[], Decoded]]], count: int) -> None:
         """`loaders` gives one for each of the source's `count` pictures. It is called only if one has 16 bits."""
         self._loaders, self._stride = loaders, count // _DEPTH_SAMPLE + 1
 

@@ -105,7 +105,7 @@ class RosCamera(Source):
             raise InputError("the same stamp comes again and again")
         self._last_stamp_ns = picture.stamp_ns
         decoded = self._eight_bits(decode_image(picture))
-        bgr, transform = orient(upright(decoded, Depth(tuple)), self._turn)
+        bgr, transform = orient(upright(decoded, Depth(tuple, 0)), self._turn)
         frame_id = self._frame_id or picture.frame_id
         self.calibration, self.drops = self._calibration(frame_id), index - self._taken
         return Frame(

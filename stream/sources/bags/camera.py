@@ -36,7 +36,7 @@ class BagCamera(Reader):
         met = self.damage, self._hole
         self.calibration, self.findings = find_calibration(self._bag, self._topic, next(self._whole(self._topic)))
         self.damage, self._hole = met  # the search may have read further than the run will
-        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)))
+        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)), self.count)
 
     def __iter__(self) -> Iterator[Entry]:
         if decoder := video_decoder(next(self._whole(self._topic))):
