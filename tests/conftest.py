@@ -1,10 +1,13 @@
 """Fixtures that every area shares, and the rule that CI skips nothing it could have installed."""
 
+import io
+import logging
 import os
 import shutil
 import socket
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID
+from skyground.tools.cli import main
 
 COLOURS = np.array([(250, 200, 150), (90, 90, 90), (60, 80, 200), (40, 160, 40), (200, 30, 200)], np.uint8)
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -73,13 +77,35 @@ def free_port():
     return pick
 
 
-@pytest.fixture(scope="session")
-def cli():
-    """`cli("run", path)` runs the command to its end, in a process of its own."""
+@pytest.fixture
+def cli(monkeypatch):
+    """`cli("run", path)` runs the command to its end in this process, which saves two seconds of loading."""
 
-    def run(*arguments, timeout=300, **options):
+    def run(*arguments, cwd=None):
+        out, err = io.StringIO(), io.StringIO()
+        with monkeypatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            patch.setattr(sys, "argv", ["skyground", *map(str, arguments)])
+            patch.setattr(logging.root, "handlers", [])
+            patch.chdir(cwd or Path.cwd())
+            with pytest.raises(SystemExit) as end:
+                main()
+        logging.getLogger("skyground").setLevel(logging.NOTSET)
+        status = end.value.code or 0
+        if isinstance(status, str):  # as the interpreter does
+            print(status, file=err)
+            status = 1
+        return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cli_process():
+    """The same in a process of its own."""
+
+    def run(*arguments, **options):
         command = [*SKYGROUND, *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+        return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
 
     return run
 

@@ -47,7 +47,7 @@ def results(path):
         return list(recording)
 
 
-def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli, pictures):
+def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli_process, pictures):
     drives, out = tmp_path.resolve() / "drives", tmp_path / "out"
     first, second, short, bad = (drives / name for name in ("a/drive.mkv", "b/drive.mkv", "=short.mkv", "bad.mp4"))
     for path, part in [(first, pictures[:12]), (second, pictures[12:18]), (short, pictures[:20])]:
@@ -57,7 +57,7 @@ def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
     bad.write_text("not a video")
 
     def batch(*options):
-        process = cli("batch", drives, "--out", out, "--workers", 1, "--threads", 2, *options)
+        process = cli_process("batch", drives, "--out", out, "--workers", 1, "--threads", 2, *options)
         return process, {path.name: path.stat().st_mtime_ns for path in out.glob("*.mcap")}
 
     process, made = batch()
@@ -73,7 +73,7 @@ def test_a_batch_with_a_bad_file_is_labelled_once_and_as_run_would(tmp_path, cli
         assert recording.partial
 
     # The shortest drive came last, to a worker that had labelled others.
-    assert cli("run", second, "--threads", 1, "--record", tmp_path / "run.mcap").returncode == 0
+    assert cli_process("run", second, "--threads", 1, "--record", tmp_path / "run.mcap").returncode == 0
     assert_same_results(results(out / rows[str(second)]["recording"]), results(tmp_path / "run.mcap"))
 
     bad.unlink()

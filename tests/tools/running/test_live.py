@@ -27,7 +27,7 @@ from skyground.tools.cli import main
 from skyground.tools.running import labelling, outputs
 from skyground.tools.signals import stop_on_signals
 
-PATIENCE = 300  # seconds; the first run compiles
+PATIENCE = 240  # seconds; the first run compiles
 PASSWORD = "hun@ter#2 /x"
 
 
@@ -264,12 +264,12 @@ def test_threads_go_to_the_labeler_and_none_to_the_decoder(clip, here, tmp_path,
     assert opener.call_args.kwargs.get("threads", 1) == 1
 
 
-def test_a_full_disk_is_one_line(clip, cli, tmp_path):
+def test_a_full_disk_is_one_line(clip, cli_process, tmp_path):
     def no_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     Labeler().warm_up()  # so that the child has no kernels to cache
-    done = cli("run", clip, "--masks", tmp_path, preexec_fn=no_room)
+    done = cli_process("run", clip, "--masks", tmp_path, preexec_fn=no_room)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "cannot write" in done.stderr
     assert list(tmp_path.iterdir()) == []
 

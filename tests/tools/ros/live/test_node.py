@@ -166,7 +166,7 @@ def test_a_source_with_no_ros_time_is_stamped_by_the_simulated_clock(peer, start
         (["--topic", "a b"], "'a b'"),
     ],
 )
-def test_a_bad_argument_is_named(cli, arguments, cause):
-    done = cli("ros", *arguments)
+def test_a_bad_argument_is_named(cli_process, arguments, cause):
+    done = cli_process("ros", *arguments)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
     assert cause in done.stderr.splitlines()[-1]
