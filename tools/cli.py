@@ -2,10 +2,13 @@
 
 import logging
 import pkgutil
+import re
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from skyground.errors import PartialError, SkygroundError
 from skyground.tools import commands
@@ -13,17 +16,34 @@ from skyground.tools import commands
 PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
 _REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
+_SUMMARY = "Label outdoor video as it arrives: the kind of every pixel, the things in view, and free space in metres."
+_PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`."""
+        for kind in ("argument", "option"):
+            records = (each.get_help_record(ctx) for each in self.get_params(ctx) if each.param_type_name == kind)
+            if rows := [(_PYTHON_TYPE.sub(_plain_type, name), text) for name, text in filter(None, records)]:
+                with formatter.section(f"{kind.title()}s"):
+                    formatter.write_dl(rows)
+
+
+def _plain_type(found: re.Match[str]) -> str:
+    return found.expand(r"<\1\2>").lower()
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
     """Loads only the command that is named, so that `subscribe` starts without the labeler's libraries."""
     modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)}
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help="Label outdoor video as it arrives: sky, ground and vertical.")(lambda: None)
+    app.callback(help=_SUMMARY)(lambda: None)
     for name in modules.keys() & arguments[:1] or modules:
         module = import_module(f"{commands.__name__}.{modules[name]}")
         app.command(
             name,
+            cls=_Command,
             short_help=module.command.__doc__.splitlines()[0],  # else the list of commands cuts it short
             # The parser's own refusal would echo the extra arguments, which may be the rest of a password.
             context_settings={

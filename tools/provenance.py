@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,15 @@ def source_note(path: Path, **options: Any) -> dict[str, Any]:
     """What a recording keeps of a source that `open_recorded(path, **options)` reads."""
     given = {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in options.items()}
     return {"path": str(path.resolve()), "fingerprint": content_fingerprint(path), "options": given}
+
+
+def cut_notes(notes: Mapping[str, Any], start: float | None) -> dict[str, Any]:
+    """Each camera's note, for a copy that begins `start` seconds into their recording."""
+    cut = deepcopy(dict(notes))
+    for note in cut.values():
+        with suppress(AttributeError, KeyError, TypeError):  # `origin_of` reports a damaged note
+            note["options"]["start"] = (note["options"].get("start") or 0) + (start or 0)
+    return cut
 
 
 def origin_of(recording: Recording, camera: str) -> Origin:

@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from skyground.tools.cli import build_app
@@ -19,3 +22,10 @@ def test_usage_shows_one_source(command):
 
 def test_the_encoders_scaling_is_explained():
     assert "The std" in help_of("train").split("--encoder-std")[1]
+
+
+def test_every_option_is_explained_without_pythons_types():
+    app = build_app([])
+    for name, command in get_command(app).commands.items():
+        assert [each.name for each in command.params if not each.help] == [], name
+        assert not re.search(r"list\[| range>", help_of(name)), name

@@ -81,7 +81,8 @@ class Batch:
                 self.rows[drive] = row
                 self.waiting.remove(drive)
                 progress(drive.name, row["frames"])
-                log.info("[%d/%d] %s: %d frames, %s", number, len(drives), drive.path, row["frames"], row["status"])
+                frames = counted(row["frames"], "frame")
+                log.info("[%d/%d] %s: %s, %s", number, len(drives), drive.path, frames, row["status"])
 
     def remove_drafts(self) -> None:
         """Those of drives that were interrupted, or whose workers all died."""

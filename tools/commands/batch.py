@@ -9,6 +9,7 @@ import typer
 
 from skyground.errors import PartialError, SettingsError, SkygroundError, needs_extra
 from skyground.tools import options
+from skyground.tools.cells import counted
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     scheduler: Annotated[str | None, typer.Option(help="An existing Dask scheduler, such as tcp://host:8786.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the estimate of time and disk.")] = False,
-    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record ROS 2 images and LabelInfo.")] = False,
+    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
     topic: Annotated[str | None, typer.Option(help="The camera topic of each bag.")] = None,
     track: options.Track = None,
     fps: Annotated[float | None, typer.Option(help="The frame rate of each picture folder.")] = None,
@@ -85,6 +86,6 @@ def command(
     if batch.table.exists():
         typer.echo(f"Summary: {batch.table}")
     if failed:
-        raise SkygroundError(f"{failed} of {len(drives)} drives failed")
+        raise SkygroundError(f"{failed} of {counted(len(drives), 'drive')} failed")
     if partial and not dry_run:
-        raise PartialError(f"{partial} of {len(drives)} drives lost frames; the summary says why")
+        raise PartialError(f"{partial} of {counted(len(drives), 'drive')} lost frames; the summary says why")

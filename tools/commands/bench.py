@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from skyground.tools import options
+from skyground.tools.cells import counted
 
 
 def command(
@@ -25,7 +26,7 @@ def command(
     config: options.Config = None,
     threads: options.Threads = 1,
 ) -> None:
-    """Time the start, each stage, and replay."""
+    """Measure how fast this machine labels: the start, each stage, and a whole replay."""
     began = time.perf_counter()  # before the imports, which are much of a start
     from skyground.models.scaling import resize
     from skyground.stream.frame import Frame
@@ -45,5 +46,5 @@ def command(
     rate = replay_rate(labeler, read())
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(timing.report())
-    print(f"Replay on {threads} thread(s), from source to message: {rate:.1f} frames a second")
+    print(f"Replay on {counted(threads, 'thread')}, from source to message: {rate:.1f} frames a second")
     print(f"First result after {timing.first_result_at - began:.1f} s; at most {peak_bytes / 1e6:.0f} MB resident")

@@ -24,7 +24,7 @@ def command(
     threads: options.Threads = 2,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Label a built-in rendered drive, publish it, and leave an overlay video."""
+    """Try it out: label a built-in rendered drive, publish it, and leave an overlay video."""
     from skyground.stream.pipeline.labeler import Labeler
     from skyground.stream.sinks.sink import protect_source
     from skyground.tools.running.demo import demonstrate

@@ -33,7 +33,7 @@ def command(
     threads: options.Threads = 1,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Repeat the first paper's experiments, and write them up as Markdown with plots."""
+    """Repeat the published method's experiments, and write them up as Markdown with plots."""
     labelled = (folder / part for folder in (*folders, video) for part in ("", "images", "labels"))
     for read in (*labelled, *clips):
         protect_source(read, out)

@@ -11,6 +11,7 @@ import typer
 
 from skyground.errors import PartialError, SettingsError
 from skyground.tools import options
+from skyground.tools.cells import counted
 from skyground.tools.signals import exit_on_sigterm
 
 log = logging.getLogger(__name__)
@@ -23,9 +24,9 @@ def command(
     source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
     keys: Annotated[Path, typer.Option(help="The folder of key masks, each named after its frame.")],
     masks: Annotated[Path | None, typer.Option(help="Write a grey PNG of class ids for every frame here.")] = None,
-    kind_masks: Annotated[Path | None, typer.Option(help="Write the same of kind ids here, with kinds.txt.")] = None,
+    kind_masks: Annotated[Path | None, typer.Option(help="Write a grey PNG of kind ids for every frame here.")] = None,
     confidence: Annotated[Path | None, typer.Option(help="Write confidence maps here: grey, 255 is certain.")] = None,
-    overlay: Annotated[Path | None, typer.Option(help="Write a video tinted by class.")] = None,
+    overlay: Annotated[Path | None, typer.Option(help="Write a video tinted by the labels.")] = None,
     cutouts: Annotated[Path | None, typer.Option(help="Write the frames here as PNGs with alpha.")] = None,
     cutout_class: Annotated[
         list[int] | None, typer.Option(help="A class id that cut-outs keep; repeat for more. By default, all but 0.")
@@ -113,7 +114,8 @@ def command(
             for folder, legend in ((masks, class_legend), (kind_masks, kind_legend), (confidence, ""), (cutouts, ""))
         )
         listed = (f"{label} {key_masks.names.get(label, '')}".strip() for label in plan.classes)
-        log.info("%d frames, %d of them keys; ids: %s", len(plan.indices), len(plan.keys), ", ".join(listed))
+        counts = counted(len(plan.indices), "frame"), counted(len(plan.keys), "key")
+        log.info("%s and %s; ids: %s", *counts, ", ".join(listed))
         bar = stack.enter_context(tqdm(total=len(plan.indices), unit="frame", disable=None, smoothing=0))
         for result in stack.enter_context(
             closing(follow_plan(plan, threads, lambda stage, *_: bar.set_postfix_str(f"{stage} done")))
@@ -137,7 +139,7 @@ def command(
             bar.update()
 
     places = " and ".join(map(str, filter(None, (masks, kind_masks))))
-    typer.echo(f"Wrote {len(doubts)} masks to {places}, with {density / len(doubts):.1%} of their pixels labelled")
+    typer.echo(f"Wrote {counted(len(doubts), 'mask')} to {places}, with {density / len(doubts):.1%} of pixels labelled")
     if (position := next_to_label(doubts, plan.keys)) is not None:
         typer.echo(f"Label next: {names[position]} (mean confidence {1 - doubts[position]:.3f})")
     if plan.damage:

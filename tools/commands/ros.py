@@ -30,7 +30,7 @@ def command(
     config: options.Config = None,
     threads: options.Threads = 2,
 ) -> None:
-    """Be a ROS 2 node: label a camera's topic, and publish scans, clouds and images.
+    """Run as a ROS 2 node: label a camera's topic, and publish scans, clouds, things and images.
 
     SOURCE and each option are also parameters, such as `source` and `body_mask`.
     """

@@ -32,16 +32,16 @@ def command(
     keys: Annotated[Path | None, typer.Option(help="Encrypt with the keys in this folder (`skyground keys`).")] = None,
     insecure: Annotated[bool, typer.Option("--insecure", help="Publish beyond this machine without keys.")] = False,
     masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] = None,
-    kind_masks: Annotated[Path | None, typer.Option(help="The same for kind ids, with their legend.")] = None,
+    kind_masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of kind ids a frame.")] = None,
     overlay: Annotated[
-        Path | None, typer.Option(help="A video of the frames, with kinds, things and the scan.")
+        Path | None, typer.Option(help="Write a video of the frames, with kinds, things and the scan.")
     ] = None,
     record: Annotated[Path | None, typer.Option(help="An MCAP file for the results.")] = None,
-    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record standard ROS 2 images.")] = False,
+    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
     overwrite: options.Overwrite = False,
-    view: Annotated[bool, typer.Option("--view", help="Serve the live view on this machine.")] = False,
+    view: Annotated[bool, typer.Option("--view", help="Show the results in a browser on this machine.")] = False,
     view_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")] = None,
-    metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Serve Prometheus metrics here.")] = None,
+    metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="A port for Prometheus metrics.")] = None,
     topic: options.Topic = None,
     track: options.Track = None,
     start: options.Start = None,
@@ -50,7 +50,7 @@ def command(
     fps: options.Fps = None,
     timestamps: Annotated[Path | None, typer.Option(help="A file with a time for each picture of a folder.")] = None,
     places: Annotated[
-        list[Path] | None, typer.Option("--source", help="Where a recording's source is now, if it has moved.")
+        list[Path] | None, typer.Option("--source", help="For --view of a recording: where its source has moved to.")
     ] = None,
     realtime: Annotated[bool, typer.Option("--realtime", help="Play a file at its own pace, as if live.")] = False,
     camera: Annotated[str | None, typer.Option(help="The camera's name in topics and results.")] = None,
@@ -98,12 +98,13 @@ def command(
     access = {"transport": transport, "password_file": password_file, "trust": trust}
     given = {name: value for name, value in (mounting | access).items() if value is not None}
 
-    if "://" not in source and is_recording(source):
+    republishing = "://" not in source and is_recording(source)
+    if places and not (republishing and outputs.shows):
+        raise SettingsError("--source tells --view where a recording's pictures are; it goes only with those two")
+    if republishing:
         if given or camera or model or config or preset != "default":
             raise SettingsError("a recording is not labelled again; leave out the camera and model options")
         lines = republish(Path(source), choice, outputs, realtime, stop, places or ())
-    elif places:
-        raise SettingsError("--source goes with a recording, to say where its pictures are; leave it out")
     else:
         cameras, folder = name_cameras(source, camera, given)
         inputs = [timestamps, model, config, Path(source) if source.lower().endswith(".toml") else None]

@@ -19,6 +19,7 @@ from skyground.stream.result import Result
 from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
 from skyground.stream.transport.status import HEARTBEAT_SECONDS
 from skyground.stream.transport.subscriber import StreamTimeout, Subscriber
+from skyground.tools.cells import counted
 from skyground.tools.running.report import StateLog, check_whole
 from skyground.tools.signals import stop_on_signals
 
@@ -58,7 +59,7 @@ def command(
                 told_to_wait = True
                 log.info("Waiting for a publisher on %s", endpoint)
         sent = sum(status.frames for status in results.statuses.values())
-        log.info("Received %d results%s", received, f"; the run ended after {sent}" if results.ended else "")
+        log.info("Received %s%s", counted(received, "result"), f"; the run ended after {sent}" if results.ended else "")
         if results.ended:
             check_whole(results.statuses.values())
 
@@ -112,7 +113,7 @@ def _line(result: Result) -> str:
     finer = [f"{name} {share:.0%}" for name, share in kinds if share >= 0.01 and name not in (*CLASS_NAMES, "unknown")]
     words += [", ".join(finer[:_KINDS_A_LINE])] if finer else []
     if count := len(result.things):
-        words.append(f"{count} thing{'s' * (count > 1)} ({sum(thing.moving > 0.5 for thing in result.things)} moving)")
+        words.append(f"{counted(count, 'thing')} ({sum(thing.moving > 0.5 for thing in result.things)} moving)")
     return "  ".join([*words, *([_nearest(result.scan)] if result.scan else [])])
 
 

@@ -53,7 +53,7 @@ def command(
     threads: options.Threads = 1,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Train the three classifiers, and write a bundle for --model."""
+    """Train the class trees afresh (most users want `adapt`), and write a bundle for --model."""
     settings = load_preset(preset).configured(config)
     splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
     fitting, calibrating = ([picture for split in splits for picture in split[part]] for part in (0, 1))

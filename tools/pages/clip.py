@@ -16,6 +16,7 @@ from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
 from skyground.stream.transport.wire import decode_result, encode_result
+from skyground.tools.cells import counted
 from skyground.tools.pages.doubt import frame_doubt
 from skyground.tools.pages.snapshot import encode_snapshot
 
@@ -118,7 +119,7 @@ class Clip:
                     if self._closed:
                         return
         except SkygroundError as error:
-            self.problem = f"Labelling stopped after {len(self.names)} frames: {error}"
+            self.problem = f"Labelling stopped after {counted(len(self.names), 'frame')}: {error}"
             log.error("%s", self.problem)
         finally:
             with self._changed:

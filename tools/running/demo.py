@@ -17,6 +17,7 @@ from skyground.stream.sinks.sink import Sink
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
 from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.cells import counted
 from skyground.tools.pages.reel import KeptReel
 from skyground.tools.pages.view import LiveView
 from skyground.tools.running.watching import staying
@@ -66,7 +67,7 @@ def demonstrate(
             progress=progress.update,
             stop=stop,
         )
-    return f"Labelled {status.frames} frame{'s' * (status.frames != 1)}." + (
+    return f"Labelled {counted(status.frames, 'frame')}." + (
         f" The overlay video is {overlay}" if status.frames else ""
     )
 

@@ -21,6 +21,7 @@ from skyground.stream.sources.live.camera import describe_camera
 from skyground.stream.sources.recorded import RecordedSource
 from skyground.stream.sources.source import Source
 from skyground.stream.transport import wire
+from skyground.tools.cells import counted
 from skyground.tools.running.feeds import Choice, Feed, camera_address, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]
@@ -38,7 +39,7 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
     yield "native", f"FFmpeg {av.ffmpeg_version_info}, libzmq {zmq.zmq_version()}"
     yield "extras", ", ".join(extra for extra, package in _EXTRAS.items() if _version(package)) or "none"
     features = llvm.get_host_cpu_features()
-    yield "cpu", f"{llvm.get_host_cpu_name()}, {os.cpu_count()} cores"
+    yield "cpu", f"{llvm.get_host_cpu_name()}, {counted(os.cpu_count() or 1, 'core')}"
     yield "cpu features", " ".join(name for name in _FEATURES if features.get(name))
     yield "preset", preset
     labeler = skyground.Labeler(preset=preset, model=model, config=config)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from skyground.errors import SkygroundError
 from skyground.stream.loop import Run
 from skyground.stream.sinks.sink import Sink
+from skyground.tools.cells import counted
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
@@ -70,7 +71,8 @@ def label_feeds(
         seconds = time.monotonic() - began
         statuses = [run.heartbeat.status(name) for name in names]
         if every_frame and stop.is_set():
-            raise SkygroundError(f"stopped before the end, after {sum(status.frames for status in statuses)} frames")
+            done = counted(sum(status.frames for status in statuses), "frame")
+            raise SkygroundError(f"stopped before the end, after {done}")
         failed = [f"{status.camera} failed: {status.reason}" for status in statuses if status.state == "failed"]
         cut_short = stop.is_set() and not all(feed.source.live for feed in feeds)
         if recorder:

@@ -7,6 +7,7 @@ import typer
 
 from skyground.errors import PartialError
 from skyground.stream.transport.status import Status
+from skyground.tools.cells import counted
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,12 @@ def check_whole(statuses: Collection[Status]) -> None:
 
 
 def _summary(verb: str, status: Status, seconds: float) -> str:
-    parts = [f"{verb} {status.frames} frames in {seconds:.1f} s ({status.frames / max(seconds, 1e-9):.1f} a second)"]
+    rate = status.frames / max(seconds, 1e-9)
+    parts = [f"{verb} {counted(status.frames, 'frame')} in {seconds:.1f} s ({rate:.1f} a second)"]
     if status.drops:
         parts.append(f"dropped {status.drops}")
     if status.reconnects:
-        parts.append(f"reconnected {status.reconnects} times")
+        parts.append(f"reconnected {counted(status.reconnects, 'time')}")
     if status.partial:
         parts.append("the result is partial")
     return _named(status, "; ".join(parts))

@@ -11,6 +11,7 @@ from skyground.errors import SkygroundError
 from skyground.stream.recording import Recording
 from skyground.stream.selection import Selection
 from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.provenance import cut_notes
 from skyground.tools.running.feeds import Choice
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
@@ -45,7 +46,7 @@ def republish(
             rates = dict.fromkeys(names, recording.rate / choice.stride)
             recorder, sinks = outputs.open_files(rates, recording.settings, recording.model, files)
             if recorder:
-                recorder.sources = recording.sources
+                recorder.sources = cut_notes(recording.sources, choice.start)
             service.enter_context(watchdog(run.heartbeat))
             run.wait_for_subscribers()
             began = time.monotonic()

@@ -28,7 +28,7 @@ class Pictures(Reader):
         if fps is None and (timestamps := timestamps or find_timestamps(path)):
             self._stamps, self.clock = read_timestamps(timestamps)
             if len(self._stamps) != self.count:
-                raise InputError(f"{timestamps} has {len(self._stamps)} times for {self.count} pictures")
+                raise InputError(f"{timestamps} needs a time for each picture: {self.count}, not {len(self._stamps)}")
             self.rate = typical_rate(self._stamps)
         else:
             self.rate, self.clock = fps or NOMINAL_RATE, "nominal"

@@ -182,4 +182,5 @@ def test_a_clip_and_then_its_recording_are_inspected_after_their_runs(start_cli,
     tab["#seek"].fill("300000000")
     shows(tab, 3)
     with Recording(tmp_path / "copy.mcap") as copy:
-        assert (copy.count, copy.sources["camera"]["path"]) == (2, str(clip))
+        note = copy.sources["camera"]
+        assert (copy.count, note["path"], note["options"]["start"]) == (2, str(clip), 1.8)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from support.media import assert_same_results, read
+from support.scenes import record, street
 
 from skyground import Labeler, Subscriber
 from skyground.stream.recording import Recording
@@ -52,3 +53,10 @@ def test_a_damaged_folder_is_labelled_with_its_times_and_marked_partial(tmp_path
     with Recording(tmp_path / "a.mcap") as recording:
         assert [result.stamp_ns for result in recording] == [1_500_000_000, 1_750_000_000]
         assert recording.partial
+
+
+def test_a_sources_new_place_is_refused_where_nothing_would_use_it(tmp_path, cli):
+    recording = record(tmp_path / "a.mcap", [street(0)])
+    refused = cli("run", recording, "--source", tmp_path, "--record", tmp_path / "b.mcap")
+    assert (refused.returncode, "--view" in refused.stderr, (tmp_path / "b.mcap").exists()) == (1, True, False)
+    assert "Republished 1 frame in" in cli("run", recording, "--record", tmp_path / "b.mcap").stdout

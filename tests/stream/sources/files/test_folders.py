@@ -175,7 +175,7 @@ def test_ways_to_write_times(tmp_path, text, stamps):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("0.1\n", "1 times for 2 pictures"),
+        ("0.1\n", "for each picture: 2, not 1"),
         ("0.1\n01/02/2024 10:00:00\n", "line 2: '01/02/2024 10:00:00'"),
         ("0.1\n1317042145964389445\n", "unit that is not clear"),
         ("0\n10\n", "'# seconds', '# ms'"),
