@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,6 +11,8 @@ Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that 
 Threads = Annotated[
     int, typer.Option(min=1, help="The most threads that labelling may use. Results do not depend on it.")
 ]
+CameraRotate = Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")]
+Transport = Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")]
 PasswordFile = Annotated[Path | None, typer.Option(help="The camera's password, in a file; or set SKYGROUND_PASSWORD.")]
 Trust = Annotated[str | None, typer.Option(help="The camera's certificate: its sha256: fingerprint, or its file.")]
 BodyMask = Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")]

@@ -13,7 +13,7 @@ def command(
     source: Annotated[str | None, typer.Argument(help="Anything that `run` takes.")] = None,
     topic: options.Topic = None,
     track: options.Track = None,
-    rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
+    rotate: options.CameraRotate = None,
     calibration: options.Calibration = None,
     password_file: options.PasswordFile = None,
     trust: options.Trust = None,

@@ -1,6 +1,6 @@
 """`skyground ros`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -18,11 +18,11 @@ def command(
     calibration: options.Calibration = None,
     camera: Annotated[str | None, typer.Option(help="The camera's name in the topics that are published.")] = None,
     frame_id: Annotated[str | None, typer.Option(help="The camera's optical frame in TF.")] = None,
-    rotate: Annotated[int | None, typer.Option(help="Clockwise degrees that make the picture upright.")] = None,
+    rotate: options.CameraRotate = None,
     body_mask: options.BodyMask = None,
     track: options.Track = None,
     fps: options.Fps = None,
-    transport: Annotated[Literal["tcp", "udp"] | None, typer.Option(help="For RTSP; tcp by default.")] = None,
+    transport: options.Transport = None,
     password_file: options.PasswordFile = None,
     trust: options.Trust = None,
     preset: options.Preset = "default",

@@ -1,6 +1,6 @@
 // The frame being corrected: its picture, its labels, the model's doubt, and the marks that are not in the labels yet.
 
-import { byId, element } from "./page.js";
+import { byId, element, onNextFrame } from "./page.js";
 import { Viewport } from "./viewport.js";
 
 const SURE_DIMMING = 0.7; // how dark the doubt view makes what the model is sure of
@@ -30,7 +30,6 @@ export class Easel {
   ondraw = () => {};
   #tint = null;
   #shade = null;
-  #drawRequested = false;
 
   constructor() {
     byId("opacity").oninput = () => this.redraw();
@@ -63,15 +62,10 @@ export class Easel {
     return snapshot.segmentAt({ x: x / snapshot.width, y: y / snapshot.height });
   }
 
-  redraw() {
-    if (this.#drawRequested) return;
-    this.#drawRequested = true;
-    requestAnimationFrame(() => {
-      this.#drawRequested = false;
-      this.#draw();
-      this.ondraw();
-    });
-  }
+  redraw = onNextFrame(() => {
+    this.#draw();
+    this.ondraw();
+  });
 
   /** Strokes a path that counts in the cells of the segment map. */
   outline(pen, path, lineWidth, alpha) {

@@ -37,6 +37,19 @@ export function showNotice(text, state = "") {
   notice.dataset.state = state;
 }
 
+/** However often the result is called before the browser next paints, `action` runs once. */
+export function onNextFrame(action) {
+  let requested = false;
+  return () => {
+    if (requested) return;
+    requested = true;
+    requestAnimationFrame(() => {
+      requested = false;
+      action();
+    });
+  };
+}
+
 /** The server answered, and said no. Any other error from `ask` means that it did not answer. */
 export class Refusal extends Error {}
 

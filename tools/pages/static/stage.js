@@ -1,6 +1,6 @@
 // The live view's picture, with its overlay, outlines and the region under the pointer, and the controls for them.
 
-import { byId, element, press } from "./page.js";
+import { byId, element, onNextFrame, press } from "./page.js";
 
 export class Stage {
   canvas = byId("stage");
@@ -11,7 +11,6 @@ export class Stage {
   decorate = () => {}; // draws over the overlay, given the pen and the canvas's size in pixels
   ondraw = () => {};
   #switch = byId("overlay");
-  #drawRequested = false;
 
   constructor() {
     this.canvas.addEventListener("pointermove", (event) => this.#point(this.locate(event)));
@@ -70,15 +69,10 @@ export class Stage {
     return this.snapshot && this.pointer && this.snapshot.segmentAt(this.pointer);
   }
 
-  redraw() {
-    if (this.#drawRequested) return;
-    this.#drawRequested = true;
-    requestAnimationFrame(() => {
-      this.#drawRequested = false;
-      this.#draw();
-      this.ondraw();
-    });
-  }
+  redraw = onNextFrame(() => {
+    this.#draw();
+    this.ondraw();
+  });
 
   #point(pointer) {
     this.pointer = pointer;
