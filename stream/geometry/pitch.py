@@ -8,9 +8,10 @@ import logging
 import math
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
-from skyground.arrays import I32, U8, Bool
+from skyground.arrays import F32, I32, U8, Bool
 from skyground.kernels.geometry.pitch_change import fit_motion, matched_rays
 from skyground.stream.geometry.calibration import Camera
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 _POINTS = 500
 _LEAST_POINTS = 40
 _FLOW_NOISE = 0.15  # pixels of the flow grid
+_WINDOW, _STEPS = (8, 8), (cv2.TERM_CRITERIA_COUNT, 2, 0)  # of the Lucas-Kanade refinement
 _LEAST_AGREEMENT = 0.5
 _LEAST_PARALLAX = 3.0  # times the noise
 _MOST_PITCH = math.radians(4)
@@ -51,16 +53,21 @@ class PitchFollower:
     def reset(self) -> None:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
+        self._last_grey: U8 | None = None
 
     def advance(self, flow: "Flow | None", grey: U8, segment_map: I32, static: Bool) -> float:
         """`static` says which segments are part of the scenery."""
-        if flow is None:
+        last_grey = self._last_grey
+        if flow is None or last_grey is None or len(self._points) < _LEAST_POINTS:
             self.reset()
+            self._last_grey = grey
             return self.pitch
+        self._last_grey = grey
         kept = math.exp(-flow.seconds / _SETTLING)
         self.pitch *= kept
         self._variance = kept**2 * self._variance + (1 - kept**2) * _SWAY**2
-        now, before = matched_rays(flow.vectors, grey, segment_map, static, self._points, self._rays)
+        vectors = self._refined(flow.vectors, grey, last_grey)
+        now, before = matched_rays(vectors, grey, segment_map, static, self._points, self._rays)
         if len(now) < _LEAST_POINTS:
             return self.pitch
         motion, agreement, parallax, error = fit_motion(now, before, self._heading, self.pitch, self._noise)
@@ -75,6 +82,17 @@ class PitchFollower:
                 self._correct(climb / math.cos(heading), error, flow.seconds)
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return self.pitch
+
+    def _refined(self, vectors: F32, grey: U8, last_grey: U8) -> F32:
+        """The dense flow is smoothed over what is near and far, which tilts the travel; each point is matched anew."""
+        (x, y), points = self._points.T, self._points.astype(np.float32)
+        guesses, flags = points + vectors[y, x], cv2.OPTFLOW_USE_INITIAL_FLOW
+        matches, _, _ = cv2.calcOpticalFlowPyrLK(
+            grey, last_grey, points, guesses, winSize=_WINDOW, maxLevel=0, criteria=_STEPS, flags=flags
+        )
+        refined = vectors.copy()
+        refined[y, x] = matches - points
+        return refined
 
     def _correct(self, measured: float, error: float, seconds: float) -> None:
         if abs(measured) < 1.5 * _MOST_PITCH:

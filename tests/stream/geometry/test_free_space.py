@@ -166,11 +166,8 @@ def test_the_pitch_is_followed(speed, bumps):
 @pytest.mark.parametrize(("pitch", "warnings"), [(10, 0), (0.175, 1)])
 def test_a_pitch_that_the_travel_belies_is_reported_once(caplog, pitch, warnings):
     drive, tracker = RenderedDrive(rate=15, speed=6, pitch_deg=10), FlowTracker(FlowSettings())
-    for index in range(2):
-        bgr = drive.frame(index).bgr
-        flow = tracker.advance(prepare(bgr, 0, PictureSettings()), 0.9)
     stage = FreeSpace(Calibration(drive.calibration.lens, Mounting(height_m=1.6, pitch_deg=pitch)))
-    labels = drive.labels(1)
-    for _ in range(30):
-        advance(stage, labels, bgr, flow)
+    for index in range(14):  # two reviews
+        bgr = drive.frame(index).bgr
+        advance(stage, drive.labels(index), bgr, tracker.advance(prepare(bgr, 0, PictureSettings()), 1.9))
     assert caplog.text.count("skyground calibrate") == warnings
