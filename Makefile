@@ -8,10 +8,10 @@ LINT_EXTRAS := $(if $(findstring encoder,$(EXTRAS)),$(EXTRAS),$(EXTRAS),encoder)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-# What CI runs again with the oldest and the newest libraries: sources, sinks, the labeler and the wire.
+# What CI runs again with the oldest and the newest libraries: sources, sinks, lenses, the labeler and the wire.
 LIBRARY_TESTS := $(addprefix tests/, \
-	kernels/test_jit.py released stream/pipeline/test_labeler.py stream/sinks stream/sources/bags stream/sources/files \
-	stream/sources/live stream/test_recording.py stream/transport)
+	kernels/test_jit.py released stream/geometry stream/pipeline/test_labeler.py stream/sinks stream/sources/bags \
+	stream/sources/files stream/sources/live stream/test_recording.py stream/transport)
 KERNEL_TESTS := $(addprefix tests/, \
 	kernels/image kernels/propagation kernels/segments kernels/trees kernels/test_lanes.py models/trees)
 
