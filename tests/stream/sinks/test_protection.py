@@ -1,6 +1,5 @@
 """No output replaces an input, and no two runs share one."""
 
-import shutil
 import subprocess
 import sys
 import threading
@@ -11,11 +10,9 @@ from support.media import made_up_result
 
 from skyground.errors import OutputError
 from skyground.models.bundle import check_destination
-from skyground.models.encoder import WEIGHTS
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.reservation import reserve_file, reserve_folder
 from skyground.stream.sinks.sink import protect_source
-from skyground.tools.commands import adapt
 from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.running.outputs import Outputs
 
@@ -81,15 +78,6 @@ def test_a_bundle_is_not_replaced_unasked_under_another_spelling():
 def test_a_plot_stays_out_of_the_labels(name):
     with pytest.raises(OutputError, match="replace the source"):
         report_propagation(Path("set"), plot=Path("new/../set/labels", name), overwrite=True)
-
-
-def test_adapt_keeps_the_model_that_it_starts_from():
-    pytest.importorskip("lightgbm")
-    shutil.copytree(WEIGHTS / "paper", "mine")
-    with pytest.raises(OutputError, match="replace the source"):
-        adapt.command(Path("set"), out=Path("new/../mine"), model=Path("mine"), overwrite=True)
-    with reserve_folder(Path("other")), pytest.raises(OutputError, match="in use by another run"):
-        adapt.command(Path("set"), out=Path("other"), model=Path("mine"))
 
 
 def test_a_run_holds_its_outputs_until_it_is_killed():

@@ -8,7 +8,9 @@ import pytest
 
 from skyground import Labeler
 from skyground.models.bundle import load_bundle
+from skyground.models.encoder import WEIGHTS
 from skyground.stream.pipeline.stages import Stage
+from skyground.stream.sinks.reservation import reserve_folder
 
 
 def succeeded(process):
@@ -133,3 +135,11 @@ def test_adapting_asks_for_the_class_of_a_new_name(cli, data, tmp_path):
     (tmp_path / "label_names.txt").write_text("_background_\nroad\ncar\nbush\ndog\n")
     refused = cli("adapt", data / "video" / "images", "--keys", tmp_path, "--out", tmp_path / "mine")
     assert (refused.returncode, "--new-kind 'car=CLASS'" in refused.stderr) == (1, True)
+
+
+def test_adapt_keeps_the_model_that_it_starts_from(cli, data, tmp_path):
+    shutil.copytree(WEIGHTS / "paper", tmp_path / "mine")
+    start = "adapt", data / "unseen", "--model", "mine", "--overwrite", "--out"
+    assert "replace the source" in cli(*start, "new/../mine", cwd=tmp_path).stderr
+    with reserve_folder(tmp_path / "other"):
+        assert "in use by another run" in cli(*start, "other", cwd=tmp_path).stderr
