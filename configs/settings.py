@@ -68,6 +68,7 @@ class HierarchySettings(Section):
 class EncoderSettings(Section):
     pixels: int = Field(default=260 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=1280 * 720)
     first_scale: float = Field(default=1.6, ge=1, le=4)
+    abrupt_scale: float = Field(default=1, ge=1, le=4)
 
     @property
     def first_pixels(self) -> int:
@@ -93,7 +94,7 @@ class LookSettings(Section):
     far_share: Share = 0.35
     far_zoom: Zoom = 2.2
     placement: Literal["trees", "rule"] = "trees"
-    object_weight: float = Field(default=3, ge=0)
+    least_gain: float = Field(default=0, ge=0)
     age_weight: Share = 0.3
     sudden: float = Field(default=20, gt=0)
     memory: Share = 0.4

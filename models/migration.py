@@ -19,7 +19,10 @@ def from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     old, presets = validate(_Format1, values, "manifest.json"), read_toml(_DEFAULTS)
     if old.preset not in presets:
         raise ValueError(f"there is no preset {old.preset!r}")
+    settings = overlay(overlay(presets["default"], presets[old.preset]), old.trained_with)
+    if isinstance(encoder := settings.get("encoder"), dict):  # an abrupt change got a first frame's pass
+        settings["encoder"] = encoder | {"abrupt_scale": encoder.get("first_scale")}
     return (old.model_extra or {}) | {
-        "settings": overlay(overlay(presets["default"], presets[old.preset]), old.trained_with),
+        "settings": settings,
         "columns": [name.replace("encoder_mended", "encoder_inpainted") for name in old.columns],
     }

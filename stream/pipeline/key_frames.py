@@ -71,6 +71,7 @@ class _Carrier:
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         self._encoder, self._pixels = encoder, settings.encoder.pixels
         self._first_pixels = settings.encoder.first_pixels
+        self._abrupt_pixels = round(self._pixels * settings.encoder.abrupt_scale)
         self._memory = settings.key_frames.memory
         self._slow_fps = settings.key_frames.slow_fps
         self._last_seconds = float("inf")
@@ -86,7 +87,7 @@ class _Carrier:
     def advance(self, picture: Picture, flow: Flow | None, helper: Executor | None) -> CarriedView:
         """With no `flow` to carry the old view along, the frame gets a whole pass at once, outside the budget."""
         if self._anchor is None or flow is None:
-            tensors = self._encoder.run(picture.original, self._first_pixels)
+            tensors = self._encoder.run(picture.original, self._abrupt_pixels if self._anchor else self._first_pixels)
             return self._adopt(tensors, _Anchor(picture.half_lab), None, picture)
 
         self._anchor = self._anchor.followed(flow)

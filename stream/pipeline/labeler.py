@@ -11,23 +11,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8
-from skyground.configs.settings import LEAST_ENCODER_PIXELS
+from skyground.arrays import U8
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import Bundle, open_model
-from skyground.models.classes import CLASS_COUNT, OBJECT
 from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
-from skyground.stream.geometry.calibration import Calibration, FieldOfView, load_calibration
-from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.geometry.calibration import Calibration, load_calibration
 from skyground.stream.pipeline.body import BodyMask
 from skyground.stream.pipeline.look_ahead import run_ahead
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.stages import Stages
+from skyground.stream.pipeline.warm_up import ANY_CAMERA, QUICK_SETTINGS, rehearse
 from skyground.stream.result import Result
-
-_ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=10))
 
 
 class Labeler:
@@ -147,20 +143,12 @@ class Labeler:
 
         With `regions`, it also readies those that build a result's hierarchy when it is asked for, as by the live view.
         """
-        tiles = np.random.default_rng(0).integers(0, 256, (15, 20, 3), np.uint8)
-        tiles[:5, :5] = 0  # a black patch, for the kernels that only blindness needs
-        picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
         with self._exclusive():
             twin = copy(self)
-            twin._body, twin.calibration = None, _ANY_CAMERA  # the user's have another frame's shape
-            twin.settings = self.settings.changed({"encoder": {"pixels": LEAST_ENCODER_PIXELS}})  # needs no compiling
+            twin._body, twin.calibration = None, ANY_CAMERA  # the user's have another frame's shape
+            twin.settings = self.settings.changed(QUICK_SETTINGS)
             twin._start()
-            window = twin.stages.window.work  # an object has kernels of its own, and the tiles may show none
-            twin.stages.window.work = lambda *given: _with_an_object(window(*given))
-            for index in range(3):  # the third is the first to chain two flows
-                result = twin.update(picture, index * 10**8)
-            if regions:
-                dict(result.regions)
+            rehearse(twin.stages, twin.update, regions)
             self._start()
 
     @contextmanager
@@ -179,8 +167,3 @@ class Labeler:
     def _start(self) -> None:
         self.stages = Stages(self.settings, self.encoder, self._classifier)
         self._indices = itertools.count()
-
-
-def _with_an_object(posteriors: F32) -> F32:
-    posteriors[len(posteriors) // 2] = np.arange(CLASS_COUNT) == OBJECT
-    return posteriors

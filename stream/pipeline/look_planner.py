@@ -17,7 +17,7 @@ _ASPECTS = (1.0, 2.2)
 _URGENT_AREA = 120  # working pixels of ground that have changed all at once
 _DEARER = 3.0  # times that, for each look that is owed
 _MOST_SAVED, _MOST_OWED = 1.5, 6.0  # looks
-_FAR_DEPTH = 0.2  # of the picture's height, below the ground's far edge
+_FAR_DEPTH = 0.3  # of the picture's height, below the ground's far edge
 
 
 class Purpose(Enum):
@@ -62,7 +62,7 @@ class LookPlanner:
         # A closer crop covers less, and is worth more for what it covers.
         candidates = [(*self._best(gains, zoom, aspect), zoom) for zoom in zooms for aspect in _ASPECTS]
         total, look, _ = max(candidates, key=lambda candidate: candidate[0] * candidate[2])
-        return look if total > 0 else None
+        return look if total > self._settings.least_gain * (purpose is Purpose.STALE) else None
 
     def _best(self, gains: F32, zoom: float, aspect: float) -> tuple[float, Look]:
         """The crop of this shape that holds the most gain, and how much."""

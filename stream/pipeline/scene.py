@@ -15,6 +15,8 @@ from skyground.stream.pipeline.view import CarriedView
 _LONGEST_GAP_NS = 10**9  # from here on, flow cannot be trusted to bridge two frames
 _SHORTEST_GAP_NS = 10**6  # stamps any closer are repeated, or are a counter, and tell no frame rate
 _NOMINAL_SECONDS = 1 / 30  # between frames, until a real interval has been seen
+_QUICK_SECONDS = 0.06
+_STEADY_SHARE = 0.03
 _CUT_SHARE = 0.3  # of the picture, unexplained by the last one: a new scene
 _ABRUPT_SHARE = 0.12  # the same scene, but too changed to carry the encoder's view into
 
@@ -40,13 +42,20 @@ class SceneTracker:
         self._flow = FlowTracker(self._settings)
         self._last: Picture | None = None
         self._grades: U8 | None = None
+        self._regraded = False
         self._seconds, self._blank = _NOMINAL_SECONDS, False
 
     def advance(self, picture: Picture) -> Scene:
         flow, before = self._follow(picture)
         changed = 1.0 if before is None else unexplained_share(picture.quarter_grey, before)
         last, was_blank = self._grades, self._blank
-        grades = evidence.grade_cells(picture, last if changed <= _CUT_SHARE else None, before)
+        # A cover changes the picture, so the grades of a steady view can stand for one more frame.
+        steady = flow is not None and flow.seconds < _QUICK_SECONDS and changed < _STEADY_SHARE
+        self._regraded = last is None or not (steady and self._regraded)
+        grades = (
+            evidence.grade_cells(picture, last if changed <= _CUT_SHARE else None, before) if self._regraded else last
+        )
+        assert grades is not None
         blank = bool((grades == evidence.HIDDEN).all())
         abrupt = flow is not None and not blank and changed > _ABRUPT_SHARE
         if flow and last is not None and last.any():

@@ -74,17 +74,17 @@ class StalenessJudge:
 
         look = None
         if purpose := self._planner.due(scene, float(sudden @ segments.areas)):
-            risk = self._classifier.staleness(np.vstack([features, columns()]))
-            if risk is None or self._settings.placement == "rule":
-                risk = change + 0.05 * np.minimum(age, 1)
             around = features[row["encoder_around_sky"] :][:CLASS_COUNT]
-            if purpose is Purpose.FAR_GROUND:  # a small patch that stands out from the ground may be an obstacle
-                small = np.minimum(_contrast(segments) / 40, 1) * np.minimum(_SMALL_AREA / segments.areas, 1)
-                gain = np.minimum(zoom_age, 1) * around[GROUND] * (small * around[GROUND] + 0.1) * (0.1 + risk)
-            else:  # what is wrong just after a look is ambiguous, and looking again will not help
-                near_objects = np.maximum(np.maximum(pooled[OBJECT], 3 * around[OBJECT]), change * pooled[GROUND])
-                reducible = np.maximum(change, np.minimum(age, 1) * self._settings.age_weight)
-                gain = risk * reducible * (1 + self._settings.object_weight * np.minimum(near_objects, 1)) + 10 * sudden
+            if purpose is Purpose.FAR_GROUND:
+                gain = np.minimum(zoom_age, 1) * _suspicion(segments, pooled, around[GROUND])
+            else:
+                trees = self._settings.placement == "trees"
+                risk = self._classifier.staleness(np.vstack([features, columns()])) if trees else None
+                if risk is None:  # the rule: where the colours have changed, above all near an object
+                    near_objects = np.minimum(np.maximum(pooled[OBJECT], 3 * around[OBJECT]), 1)
+                    risk = change * (0.25 + 0.75 * near_objects)
+                # What is wrong just after a look is ambiguous, and looking again will not help.
+                gain = risk * np.maximum(change, np.minimum(age, 1) * self._settings.age_weight) + 10 * sudden
             look = self._planner.place(purpose, segments.sampled(CELL), gain, pooled[GROUND] > 0.5)
         self._last = Staleness(change, look, columns)
         return self._last
@@ -113,3 +113,10 @@ def _contrast(segments: Segments) -> F32:
     around = np.asarray(cv2.blur(colours.take(segments.sampled(CELL), axis=0), (5, 5)))
     column, row = (segments.position_sums / segments.areas[:, None] * around.shape[1::-1]).astype(np.intp).T
     return np.asarray(np.abs(colours - around[row, column]).sum(axis=1))
+
+
+def _suspicion(segments: Segments, posteriors: F32, ground_around: F32) -> F32:
+    """N: how much a segment is like an obstacle too small to be named: amid ground, small, unlike it, or doubted."""
+    stands_out = np.minimum(_contrast(segments) / 40, 1) * np.minimum(_SMALL_AREA / segments.areas, 1)
+    doubted = np.sqrt(np.minimum(posteriors[OBJECT], 1 - posteriors[OBJECT]).clip(0, 1))
+    return np.asarray(ground_around**6 * (0.02 + stands_out * (0.2 + 3 * doubted)), np.float32)
