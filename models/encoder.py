@@ -110,6 +110,7 @@ class Encoder:
         ):
             raise ModelError(f"{spec.files[0]} must take one float32 input of shape 1x3xHxW")
         self._input = inputs[0]
+        self.takes_any_size = not any(isinstance(side, int) for side in self._input.shape[2:])
         self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
         if absent := {term.output for term in spec.readout} - set(self.outputs):
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")

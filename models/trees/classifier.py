@@ -56,7 +56,7 @@ class Classifier:
 
     def staleness(self, features: F32) -> F32 | None:
         """N probabilities, for features that end in the `schema.STALENESS` columns."""
-        return self._staleness and 1 / (1 + np.exp(-self._staleness.margins(features)[0]))
+        return 1 / (1 + np.exp(-self._staleness.margins(features)[0])) if self._staleness else None
 
     def posteriors(self, features: F32, members: I32) -> F32:
         """Nx5 for the segments, where `members[level, segment]` is the region that holds it at each level."""

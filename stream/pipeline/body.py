@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from skyground.arrays import I32, U8, Bool
+from skyground.arrays import F32, I32, U8, Bool
 from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError, decode_picture
 from skyground.stream.pipeline.segmenter import Segments
@@ -37,11 +37,6 @@ class BodyMask:
             raise InputError(f"the body mask {path} is all one colour; paint the body white and the rest black")
         self._cells: Bool = np.zeros((0, 0), np.bool_)
 
-    def leave_out(self, weights: U8, segments: Segments) -> U8:
-        """Nx5 `weights`, with none for the segments that lie mostly on the body: a bonnet is not a thing."""
-        covered = np.bincount(segments.map[self._at(segments.map.shape)], minlength=len(segments))
-        return weights * (2 * covered < segments.areas)[:, None]
-
     def hide(self, result: Result) -> Result:
         """`result` with one more segment, which has no evidence and covers every cell that touches the body."""
         height, width = self._body.shape
@@ -53,7 +48,7 @@ class BodyMask:
         per_segment = ("segment_weights", "segment_kind_weights", "segment_moving_weights")
         arrays: dict[str, Any] = {name: getattr(result, name) for name in per_segment}
         arrays = {name: np.concatenate([rows, 0 * rows[:1]]) for name, rows in arrays.items() if rows is not None}
-        body = self._at(result.segment_map.shape)
+        body = self.cells(result.segment_map.shape)
         return replace(
             result,
             segment_map=np.where(body, np.uint16(len(result.segment_ids)), result.segment_map),
@@ -62,10 +57,19 @@ class BodyMask:
             **arrays,
         )
 
-    def _at(self, shape: tuple[int, ...]) -> Bool:
+    def cells(self, shape: tuple[int, ...]) -> Bool:
         if self._cells.shape != shape:
             self._cells = cv2.resize(self._body.astype(np.float32), shape[::-1], interpolation=cv2.INTER_AREA) > 0
         return self._cells
+
+
+def posteriors_in_view(segments: Segments, weights: U8, body: BodyMask | None) -> F32:
+    """Nx5, with none for the segments that lie mostly on the body: a bonnet is not a thing."""
+    posteriors = np.asarray(weights / np.float32(255), np.float32)
+    if body:
+        covered = np.bincount(segments.map[body.cells(segments.map.shape)], minlength=len(segments))
+        posteriors[2 * covered >= segments.areas] = 0
+    return posteriors
 
 
 class _WithOneMore(Mapping[float, I32]):

@@ -64,6 +64,10 @@ class Blindness:
         """The segments whose likeliest class is barred."""
         return np.asarray(self.barred[np.arange(len(posteriors)), posteriors.argmax(axis=1)])
 
+    def as_weights(self, posteriors: F32) -> U8:
+        """From 0 to 255, and all zero where the likeliest class is barred."""
+        return np.asarray(np.rint(255 * posteriors * ~self.hides(posteriors)[:, None]), np.uint8)
+
     def discount(self, posteriors: F32) -> F32:
         """What was guessed while blind must not outvote what is seen when the view returns."""
         return np.where(self.hides(posteriors)[:, None], posteriors * np.float32(_BLIND_VOTE), posteriors)

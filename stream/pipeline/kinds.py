@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skyground.arrays import U8
+from skyground.arrays import F32, U8, Bool
 from skyground.kernels.segments.lineage import inherit
 from skyground.kernels.segments.pooling import sum_pass
 from skyground.kernels.trees.fusion import likeliest_within
@@ -15,6 +15,11 @@ class KindTracker:
     def __init__(self, kinds: Kinds) -> None:
         self._classes = np.array(list(kinds.values()))
         self._posteriors = np.empty((0, len(kinds)), np.float32)
+
+    def share_of(self, chosen: Bool, label: int) -> F32:
+        """N: the share of the `chosen` kinds (K) within one class, on the last frame. 0 where nothing is known."""
+        within = self._posteriors[:, self._classes == label]
+        return np.asarray(within[:, chosen[self._classes == label]].sum(axis=1) / (within.sum(axis=1) + 1e-12))
 
     def advance(self, segments: Segments, scene: Scene, weights: U8) -> U8:
         """Nx2: the likeliest kind within each segment's likeliest class, and its share of that class, from 0 to 255."""

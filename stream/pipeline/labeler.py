@@ -11,14 +11,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from skyground.arrays import U8
+from skyground.arrays import F32, U8
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration, load_calibration
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.pipeline.body import BodyMask
+from skyground.stream.pipeline.hierarchy import Hierarchy
 from skyground.stream.pipeline.look_ahead import run_ahead
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.stages import Stages
@@ -76,31 +78,15 @@ class Labeler:
             posteriors = stage.trees(features, hierarchy.regions.members)
             staleness = stage.staleness(hierarchy.regions, scene, features)
             blindness = stage.evidence(segments, scene)
-            posteriors = staleness.limit_ground(stage.window(segments.overlaps, blindness.discount(posteriors)))
+            posteriors = stage.window(segments.overlaps, blindness.discount(posteriors))
             # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-            weights = np.rint(255 * posteriors * ~blindness.hides(posteriors)[:, None]).astype(np.uint8)
+            weights = blindness.as_weights(staleness.limit_ground(posteriors))
             kinds = stage.kinds(segments, scene, weights)
-            in_view = self._body.leave_out(weights, segments) if self._body else weights
-            in_view = np.asarray(in_view / 255, np.float32)
+            in_view = stage.body(segments, weights)
             moving = stage.motion(picture, scene.flows, segments, in_view)
-            things, owners = stage.things(segments, in_view, kinds[:, 0], moving, scene.flow, (bgr.shape[1], len(bgr)))
-            result = Result(
-                index=next(self._indices),
-                stamp_ns=picture.stamp_ns,
-                width=bgr.shape[1],
-                height=bgr.shape[0],
-                segment_map=segments.map.astype(np.uint16),
-                segment_ids=segments.ids.copy(),
-                segment_weights=weights,
-                kind_names=tuple(self.kinds),
-                kind_classes=tuple(self.kinds.values()),
-                segment_kind_weights=kinds,
-                segment_moving_weights=np.rint(255 * moving).astype(np.uint8) if scene.flows else None,
-                things=things,
-                model=self.model_hash,
-                regions=hierarchy,
-            )
-            return stage.scan(self._body.hide(result) if self._body else result, scene, owners, self.calibration)
+            things, owners = stage.things(segments, in_view, kinds[:, 0], moving, scene.flow, picture.frame_size)
+            result = self._result(scene, hierarchy, weights, kinds, moving, things)
+            return stage.scan(result, scene, owners, staleness.unseen, self.calibration)
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a recorded source with the result that `update` gives it.
@@ -151,6 +137,28 @@ class Labeler:
             rehearse(twin.stages, twin.update, regions)
             self._start()
 
+    def _result(
+        self, scene: Scene, hierarchy: Hierarchy, weights: U8, kinds: U8, moving: F32, things: tuple[Thing, ...]
+    ) -> Result:
+        width, height = scene.picture.frame_size
+        result = Result(
+            index=next(self._indices),
+            stamp_ns=scene.picture.stamp_ns,
+            width=width,
+            height=height,
+            segment_map=hierarchy.segments.map.astype(np.uint16),
+            segment_ids=hierarchy.segments.ids.copy(),
+            segment_weights=weights,
+            kind_names=tuple(self.kinds),
+            kind_classes=tuple(self.kinds.values()),
+            segment_kind_weights=kinds,
+            segment_moving_weights=np.rint(255 * moving).astype(np.uint8) if scene.flows else None,
+            things=things,
+            model=self.model_hash,
+            regions=hierarchy,
+        )
+        return self._body.hide(result) if self._body else result
+
     @contextmanager
     def _exclusive(self) -> Iterator[Stages]:
         with self._lock:
@@ -165,5 +173,5 @@ class Labeler:
             self.stages.reset()  # the early stages have seen frames that the later ones have not
 
     def _start(self) -> None:
-        self.stages = Stages(self.settings, self.encoder, self._classifier)
+        self.stages = Stages(self.settings, self.encoder, self._classifier, self._body)
         self._indices = itertools.count()

@@ -8,8 +8,9 @@ import numpy as np
 
 from skyground.arrays import F32, I32, Bool
 from skyground.configs.settings import Settings
+from skyground.models.encoder import Encoder
 from skyground.stream.pipeline.scene import Scene
-from skyground.stream.pipeline.second_looks import Look
+from skyground.stream.pipeline.second_looks import TOKEN, Look
 
 CELL = 8  # working pixels; looks are placed on a grid of these
 
@@ -28,16 +29,18 @@ class Purpose(Enum):
 class LookPlanner:
     """Each frame earns tokens. A look waits for them, and for a key frame's pass to end, unless it is urgent."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, encoder: Encoder | None) -> None:
         self._settings, self._nominal_fps = settings.looks, settings.key_frames.nominal_fps
-        self._key_tokens = settings.encoder.pixels / 14**2
+        # A net of fixed size would spend a whole pass on each crop.
+        self.enabled = bool(encoder and encoder.takes_any_size and settings.looks.tokens_per_frame)
+        self._key_tokens = settings.encoder.pixels / TOKEN**2
         self._saved = self._far_saved = 0.0
         self.zoomed = False  # whether the last look chosen was at the far ground
 
     def due(self, scene: Scene, sudden_area: float) -> Purpose | None:
         """What a look is now paid for, if any. `sudden_area` is the ground that has changed within this frame."""
         settings = self._settings
-        if scene.flow is None or scene.view is None:
+        if scene.flow is None or scene.view is None or not self.enabled:
             self._saved = self._far_saved = 0.0
             return None
         earned = settings.tokens_per_frame * max(scene.flow.seconds * self._nominal_fps, 1)

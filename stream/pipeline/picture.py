@@ -33,6 +33,10 @@ class Picture:
         return resize(self.half_grey, (self.size[0] // 4, self.size[1] // 4))
 
     @property
+    def frame_size(self) -> tuple[int, int]:
+        return self.original.shape[1], self.original.shape[0]
+
+    @property
     def grid_size(self) -> tuple[int, int]:
         return self.half_grey.shape[1], self.half_grey.shape[0]
 

@@ -18,7 +18,9 @@ from skyground.stream.pipeline.flow import Flow
 from skyground.stream.pipeline.scene import Scene
 from skyground.stream.pipeline.view import Box, CarriedView, FreshPass, class_planes, pack
 
-_LOOK_RENEWAL = 0.3
+TOKEN = 14  # pixels a side: the unit of a look's size, whatever the net
+
+_LOOK_RENEWAL = 0.3  # a crop tells kinds less well than a whole pass
 _FEATHER = 0.12  # of a crop's shorter side: near its edges the encoder lacks context
 _CHANGED_MISMATCH = 25  # Lab levels at which the old view has no say in the new one
 _OBJECT_MISMATCH = 10  # under which an object that a look found outlasts a key frame
@@ -60,7 +62,7 @@ class SecondLooks:
         advantage = np.asarray(cv2.blur(key.staleness[0], (5, 5))) - mismatch
         kept = np.clip(self._settings.memory + advantage / _CHANGED_MISMATCH, 0, 1)
         found = (looked.planes[..., OBJECT] > 110) & (mismatch < _OBJECT_MISMATCH)
-        near = np.asarray(cv2.dilate(found.view(np.uint8), None))
+        near = np.asarray(cv2.dilate(found.view(np.uint8), np.ones((3, 3), np.uint8)))
         return np.asarray(opacity * np.maximum(kept, np.float32(self._settings.object_memory) * near), np.uint8)
 
     def _take(self, look: Look, view: CarriedView, opacity: U8, scene: Scene) -> CarriedView:
@@ -71,7 +73,8 @@ class SecondLooks:
         x0, y0, x1, y1 = np.rint(np.multiply(look.box, np.tile(scales, 2))).astype(int)
         x0, y0 = min(x0, picture.original.shape[1] - 1), min(y0, len(picture.original) - 1)
         crop, side = picture.original[y0 : max(y1, y0 + 1), x0 : max(x1, x0 + 1)], self._encoder.spec.multiple
-        tensors = self._encoder.begin_sized(crop, (side * look.tokens[0], side * look.tokens[1])).finish()
+        width, height = (side * max(round(TOKEN * count / side), 1) for count in look.tokens)
+        tensors = self._encoder.begin_sized(crop, (width, height)).finish()
         kinds = self._encoder.kind_posteriors(tensors)
         seen = class_planes(kinds, self._encoder.spec.kinds, (right - left, bottom - top))
 

@@ -8,6 +8,7 @@ from skyground.configs.settings import Settings
 from skyground.models.encoder import Encoder
 from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.models.trees.classifier import Classifier
+from skyground.stream.pipeline.body import BodyMask, posteriors_in_view
 from skyground.stream.pipeline.evidence import judge_segments
 from skyground.stream.pipeline.features.describe import describe
 from skyground.stream.pipeline.hierarchy import Hierarchy
@@ -44,15 +45,18 @@ class Stage(Generic[Inputs, Output]):
 class Stages:
     """They share no state, so each may be on a different frame. Each starts afresh on a frame that has no flow."""
 
-    def __init__(self, settings: Settings, encoder: Encoder | None, classifier: Classifier) -> None:
+    def __init__(
+        self, settings: Settings, encoder: Encoder | None, classifier: Classifier, body: BodyMask | None
+    ) -> None:
         tracker = SceneTracker(settings.flow)
         kinds = encoder.spec.kinds if encoder else CLASSES_AS_KINDS
+        kind_tracker = KindTracker(kinds)
         self.reset = tracker.reset
 
         self.picture = Stage(partial(prepare, settings=settings.picture))
         self.flow = Stage(tracker.advance)
         self.encoder = Stage(KeyFrames(encoder, settings).advance)
-        judge, looks = StalenessJudge(settings, classifier), SecondLooks(encoder, settings.looks)
+        judge, looks = StalenessJudge(settings, classifier, encoder), SecondLooks(encoder, settings.looks)
         self.second_look = Stage(lambda scene: looks.advance(scene, judge.look))
         self.segmenter = Stage(Segmenter(settings.segmenter).advance)
         self.hierarchy = Stage(partial(Hierarchy, scored=settings.hierarchy.levels))
@@ -61,10 +65,11 @@ class Stages:
         self.staleness = Stage(judge.advance)
         self.evidence = Stage(judge_segments)
         self.window = Stage(Window(settings.window).advance)
-        self.kinds = Stage(KindTracker(kinds).advance)
+        self.kinds = Stage(kind_tracker.advance)
+        self.body = Stage(partial(posteriors_in_view, body=body))
         self.motion = Stage(Motion().advance)
         self.things = Stage(Tracker(tuple(kinds)).advance)
-        self.scan = Stage(Ranging(settings.scan, kinds).advance)
+        self.scan = Stage(Ranging(settings.scan, kinds, kind_tracker).advance)
 
     def watch(self, on_end: Callable[[str], None]) -> None:
         """`on_end` is called with each stage's name as it ends."""

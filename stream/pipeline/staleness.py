@@ -7,11 +7,12 @@ from functools import cache
 import cv2
 import numpy as np
 
-from skyground.arrays import F32
+from skyground.arrays import F32, Bool
 from skyground.configs.settings import Settings
 from skyground.kernels.segments.boundaries import COLOURS
 from skyground.kernels.segments.lineage import inherit
 from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
+from skyground.models.encoder import Encoder
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.pipeline.hierarchy import Regions
@@ -29,6 +30,7 @@ _OLDEST = 3.0  # seconds
 @dataclass(frozen=True, eq=False)
 class Staleness:
     change: F32 | None = None  # N, from 0 to 1: how far each segment has changed since the encoder saw it
+    unseen: Bool | None = None  # N: it has come into view since then
     look: Look | None = None  # to be taken on the next frame
     columns: Callable[[], F32] | None = None  # gives `schema.STALENESS` x N, which follow the class trees' columns
 
@@ -44,9 +46,9 @@ class Staleness:
 
 
 class StalenessJudge:
-    def __init__(self, settings: Settings, classifier: Classifier) -> None:
+    def __init__(self, settings: Settings, classifier: Classifier, encoder: Encoder | None) -> None:
         self._classifier, self._settings = classifier, settings.looks
-        self._planner = LookPlanner(settings)
+        self._planner = LookPlanner(settings, encoder)
         self._row = {name: row for row, name in enumerate(schema.columns(classifier.groups))}
         # For each segment: seconds since the encoder saw it, and since it saw it zoomed; and its mismatch.
         self._history = np.empty((0, 3), np.float32)
@@ -57,14 +59,15 @@ class StalenessJudge:
         return self._last.look
 
     def advance(self, regions: Regions, scene: Scene, features: F32) -> Staleness:
-        if scene.view is None or not self._settings.tokens_per_frame:
+        if scene.view is None:
             return self._last
         segments, row = regions.segments, self._row
         features = features if features.shape[1] == len(segments) else features[:, regions.members[0]]
         pooled = features[row["encoder_pooled_sky"] :][:CLASS_COUNT]
         mismatch = np.fmax(features[row["encoder_mismatch"]], 0)  # NaN on a segment too small to be on the grid
         age, zoom_age, before = self._remember(regions, scene, mismatch)
-        change, rise = 1 - np.exp(-np.square(mismatch / _CHANGED_MISMATCH)), mismatch - before
+        outside, rise = np.fmax(features[row["encoder_unseen"]], 0), mismatch - before
+        change = np.maximum(1 - np.exp(-np.square(mismatch / _CHANGED_MISMATCH)), outside)
         sudden = change * (rise > self._settings.sudden) * pooled[GROUND]
 
         @cache
@@ -86,7 +89,7 @@ class StalenessJudge:
                 # What is wrong just after a look is ambiguous, and looking again will not help.
                 gain = risk * np.maximum(change, np.minimum(age, 1) * self._settings.age_weight) + 10 * sudden
             look = self._planner.place(purpose, segments.sampled(CELL), gain, pooled[GROUND] > 0.5)
-        self._last = Staleness(change, look, columns)
+        self._last = Staleness(change, outside > 0.5, look, columns if self._planner.enabled else None)
         return self._last
 
     def _remember(self, regions: Regions, scene: Scene, mismatch: F32) -> F32:

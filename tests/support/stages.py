@@ -14,7 +14,7 @@ class Probe:
         self._labeler.update(bgr, stamp_ns)
         stages = self._labeler.stages
         return SimpleNamespace(
-            scene=stages.encoder.output,
+            scene=stages.second_look.output,
             segments=stages.segmenter.output,
             hierarchy=stages.hierarchy.output,
             regions=stages.hierarchy.output.regions,

@@ -72,7 +72,7 @@ def _experiment(
         labelled_video.extract(default.settings, default.encoder),
     )
     sequence.window_lengths(report, {"paper": (paper, by_paper), "default": (default, by_default)})
-    sequence.stage_by_stage(report, default, by_default)
+    sequence.stage_by_stage(report, default, labelled_video)
     motion.feature_groups(report, sampled, settings, threads)
     rows = join(sample_rows(pictures.samples, settings, np.random.default_rng(0)))
     motion.self_training_rounds(report, rows, sampled, by_paper, settings, threads)

@@ -8,18 +8,18 @@ from skyground.configs.settings import load_preset
 from skyground.models.encoder import SHIPPED_ENCODER
 
 SETTINGS = load_preset("default").changed(
-    {"encoder": {"pixels": 6000}, "key_frames": {"interval": 4, "nominal_fps": 1}}
+    {"encoder": {"pixels": 6000}, "key_frames": {"interval": 5, "nominal_fps": 1}, "looks": {"tokens_per_frame": 0}}
 )
 
 
 @pytest.mark.parametrize(
     ("gaps_ms", "ages"),
     [
-        ([33] * 8, [0, 1, 2, 3, 4, 5, 6, 3, 4]),
-        ([33, 33, 33, 33, 66, 33, 33, 33], [0, 1, 2, 3, 4, 5, 6, 3, 4]),
-        ([66] * 8, [0, 1, 2, 3, 0, 1, 2, 3, 0]),
+        ([33] * 10, [0, 1, 2, 3, 4, 5, 6, 7, 8, 4, 5]),
+        ([33] * 5 + [66] + [33] * 4, [0, 1, 2, 3, 4, 5, 6, 7, 8, 4, 5]),
+        ([66] * 8, [0, 1, 2, 3, 4, 0, 1, 2, 3]),
     ],
-    ids=["spread over four frames", "whatever is dropped", "at once on a slow camera"],
+    ids=["spread over five frames", "whatever is dropped", "at once on a slow camera"],
 )
 def test_a_pass_is(frames, gaps_ms, ages):
     probe = Probe(SETTINGS, ["encoder"], SHIPPED_ENCODER)

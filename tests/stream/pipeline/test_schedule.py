@@ -3,7 +3,7 @@ import numpy as np
 from skyground.configs.settings import KeyFrameSettings
 from skyground.stream.pipeline.schedule import Decision, Schedule
 
-SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14, nominal_fps=18)
+SETTINGS = KeyFrameSettings(interval=10, least_mean_interval=7, burst=4, novelty=14, alarm=40, nominal_fps=18)
 
 
 def key_frames(mismatches, fps=30, busy=False):

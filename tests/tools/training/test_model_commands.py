@@ -107,7 +107,7 @@ def test_experiments_write_every_table_and_plot(cli, data, tmp_path):
         "Table 6b",
         "Figure 8a",
         "Figure 8b",
-        "flow alone",
+        "placed by the trees",
     ):
         assert name in report
     assert figure(report, "sky") > 90

@@ -1,10 +1,11 @@
 """Experiments on a labelled video: window length (Figure 8a), and what each stage adds to the carried encoder."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,12 +13,11 @@ import numpy as np
 from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings, WindowSettings
 from skyground.models.bundle import Bundle
-from skyground.models.classes import CLASS_COUNT
 from skyground.models.encoder import EncoderSpec
 from skyground.models.training.folders import labelled_pictures
-from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
-from skyground.stream.pipeline.scene import Scene
+from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.pipeline.second_looks import TOKEN
 from skyground.stream.pipeline.segmenter import Segments
 from skyground.tools.evaluation.experiments.report import Report
 from skyground.tools.evaluation.metrics import Confusion, flicker, source_map
@@ -39,11 +39,10 @@ class Video:
 
     def extract(self, settings: Settings, encoder: EncoderSpec | None) -> "SampledVideo":
         extractor = FeatureExtractor(settings.changed({"training": {"levels": settings.hierarchy.levels}}), encoder)
-        sampled, stages = SampledVideo(self, [], [], []), extractor.labeler.stages
+        sampled, stages = SampledVideo(self, [], []), extractor.labeler.stages
         for index, frame in enumerate(self.frames):
             sampled.samples.append(extractor.advance(frame, round(1e9 * index / self.fps)))
             sampled.segments.append(stages.segmenter.output)
-            sampled.scenes.append(stages.encoder.output)
         return sampled
 
     def score(self, every_labels: Iterable[U8]) -> tuple[float, ...]:
@@ -61,7 +60,6 @@ class Video:
 @dataclass(frozen=True, eq=False)
 class SampledVideo:
     video: Video
-    scenes: list[Scene]
     segments: list[Segments]
     samples: list[FrameSample]
 
@@ -79,11 +77,6 @@ class SampledVideo:
             )
             for posteriors, seen, truth in zip(every_posteriors, self.segments, self.video.truths, strict=True)
         )
-
-    def carried_labels(self) -> Iterator[U8]:
-        for seen, truth in zip(self.scenes, self.video.truths, strict=True):
-            assert seen.view is not None
-            yield cv2.resize(np.dstack(list(seen.view.posteriors)), truth.shape[::-1]).argmax(axis=2).astype(np.uint8)
 
 
 def window_lengths(report: Report, videos: dict[str, tuple[Bundle, SampledVideo]]) -> None:
@@ -105,28 +98,33 @@ def window_lengths(report: Report, videos: dict[str, tuple[Bundle, SampledVideo]
     )
 
 
-def stage_by_stage(report: Report, bundle: Bundle, sampled: SampledVideo) -> None:
-    classifier, window = Classifier(bundle.trees), bundle.settings.window
-    no_window = window.model_copy(update={"frames": 1})
-    groups = bundle.trees.groups
-    is_motion = np.isin(schema.columns(groups), schema.columns(schema.MOTION_GROUPS))[:, None]
-    blanked = [
-        replace(seen, features=np.where(is_motion, np.float32("nan"), seen.features)) for seen in sampled.samples
-    ]
+def stage_by_stage(report: Report, bundle: Bundle, video: Video) -> None:
+    def score(changes: dict[str, Any], on_segments: bool) -> tuple[float, ...]:
+        labeler = Labeler(model=replace(bundle, settings=bundle.settings.changed(changes)))
+
+        def label(index: int, frame: U8) -> U8:
+            result = labeler.update(frame, round(1e9 * index / video.fps))
+            view = labeler.stages.second_look.output.view
+            if on_segments or view is None:
+                return result.labels
+            return cv2.resize(view.posteriors.transpose(1, 2, 0), frame.shape[1::-1]).argmax(axis=2).astype(np.uint8)
+
+        return video.score(label(index, frame) for index, frame in enumerate(video.frames))
+
+    settings, no_looks = bundle.settings, {"looks": {"tokens_per_frame": 0}}
+    tokens = settings.encoder.pixels / TOKEN**2
+    interval = round(tokens / (tokens / settings.key_frames.interval + settings.looks.tokens_per_frame))
+    oftener = {"key_frames": {"interval": interval, "least_mean_interval": interval}}
     rows = [
-        ("The encoder, carried by flow alone", *sampled.video.score(sampled.carried_labels())),
-        ("Pooled on segments", *sampled.score_segments(seen.sums[:, 3:] for seen in sampled.segments)),
-        ("Stale segments inpainted", *sampled.score_segments(_inpainted(seen) for seen in sampled.samples)),
-        ("With trees, motion columns blank", *replace(sampled, samples=blanked).score(classifier, no_window)),
-        ("With trees and motion columns", *sampled.score(classifier, no_window)),
-        ("With the window: the full pipeline", *sampled.score(classifier, window)),
+        ("Key frames, carried by flow", *score(no_looks, False)),
+        ("The same, with the looks' tokens spent on more key frames", *score(no_looks | oftener, False)),
+        ("With second looks, placed by a rule", *score({"looks": {"placement": "rule"}}, False)),
+        ("With second looks, placed by the trees", *score({}, False)),
+        ("On segments, with the class trees", *score({"window": {"frames": 1}}, True)),
+        ("With the window: the full pipeline", *score({}, True)),
     ]
     report.section(
-        "The carried encoder against the full pipeline",
-        "The `default` preset on the labelled video. Every row has the same key frames.",
+        "From the carried encoder to the full pipeline",
+        "The `default` preset on the labelled video. The rule looks where colours have changed near objects.",
         table(("Labels from", *HEADINGS), rows, 2),
     )
-
-
-def _inpainted(seen: FrameSample) -> F32:
-    return seen.at([0.0]).only(("encoder",)).features[:CLASS_COUNT].T
