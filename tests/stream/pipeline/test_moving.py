@@ -8,7 +8,7 @@ from skyground.stream.pipeline.moving import Motion
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.sources.rendered.textures import noise
 from skyground.tools.training.moving.shots import Shot
-from skyground.tools.training.moving.watching import watch
+from skyground.tools.training.moving.segmenting import segment_shot
 
 FRAMES = 9
 
@@ -16,8 +16,8 @@ FRAMES = 9
 def follow(frames, labels, rate, preset="default"):
     """The probabilities in each frame, and the last frame as the stage saw it."""
     shot, motion = Shot(frames, labels, labels, rate, driving=False, held_out=True), Motion()
-    watched = list(watch(shot, load_preset(preset), np.random.default_rng(1)))
-    return [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in watched], watched[-1]
+    segmented = list(segment_shot(shot, load_preset(preset), np.random.default_rng(1)))
+    return [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented], segmented[-1]
 
 
 def share_moving(frames, labels, rate, preset="default"):
