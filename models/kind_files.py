@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -12,11 +13,14 @@ from skyground.errors import InputError
 from skyground.models.classes import CLASS_NAMES, SOLID, UNKNOWN, VERTICAL
 from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS, SHIPPED_KINDS, Kinds
 
+_log = logging.getLogger(__name__)
+
 KINDS_FILE, KINDS_FOLDER = "kinds.txt", "kinds"
 VOID_NAMES = frozenset({"__ignore__", "ignored", "void", "unlabelled", "unlabeled", "background", "_background_"})
 CLASS_IDS = {**{label: (name,) for label, name in enumerate(CLASS_NAMES)}, VERTICAL: CLASS_NAMES[SOLID:]}
 CLASS_CHOICES = f"{', '.join(CLASS_NAMES[:-1])} or {CLASS_NAMES[-1]}"
 
+_RESERVED_NAMES = VOID_NAMES | {"unknown", "vertical"}
 _LARGEST_FILE = 1 << 20  # bytes
 _LONGEST_NAME = 64
 _LINE = re.compile(r"([0-9]{1,9})(?:\.0*)? (.+)")
@@ -104,7 +108,11 @@ def name_ids(
     for number, given in names.items():
         meant = [_plain(name) for name in given if name.casefold() not in VOID_NAMES]
         meant = list(CLASS_IDS[VERTICAL]) if _folded(meant) == ["vertical"] else meant
-        listed[number] = tuple(dict.fromkeys(spelling(name, every) or name for name in meant))
+        spelt = {name: spelling(name, every) or spelling(_writable(name), every) or _writable(name) for name in meant}
+        listed[number] = tuple(dict.fromkeys(spelt.values()))
+        for name in meant:
+            if spelt[name] not in every and spelt[name] != name:
+                _log.warning("%s: %r is called %r, since a %s would misread it", path, name, spelt[name], KINDS_FILE)
         for name in listed[number]:
             if name not in every and not classless:
                 close = difflib.get_close_matches(name.casefold(), list(every), 1, 0.8)
@@ -138,10 +146,10 @@ def declare(kinds: Kinds, name: str, label: int | None, known: Kinds = SHIPPED_K
         return {**kinds, same: label}
     name = unicodedata.normalize("NFC", name)
     plain = name.isprintable() and name == _plain(name) and not set(name) & set("|#")
-    if not (plain and 0 < len(name) <= _LONGEST_NAME) or name.casefold() in VOID_NAMES:
+    if not (plain and 0 < len(name) <= _LONGEST_NAME) or name.casefold() in _RESERVED_NAMES:
         raise InputError(
             f"{name[:_LONGEST_NAME]!r} cannot name a kind; use up to {_LONGEST_NAME} characters, "
-            'with none of , ; : = " | #, and not a word for void'
+            'with none of , ; : = " | #, and not "unknown", "vertical" or a word for void'
         )
     if len({*known, *kinds}) >= MOST_KINDS:
         raise InputError(f"{name!r} is one kind too many: a model has at most {MOST_KINDS}")
@@ -160,6 +168,12 @@ def spelling(name: str, kinds: Iterable[str]) -> str | None:
 
 def _plain(text: str) -> str:
     return unicodedata.normalize("NFC", _SEPARATORS.sub(" ", text).strip())
+
+
+def _writable(name: str) -> str:
+    """So that a line which holds it with no class reads back as it, and not as a comment, two names, or a class."""
+    name = re.sub(r" ?[|#] ?", "_", name)
+    return name if _split(name or "_")[1] is None else name.replace(" ", "_")
 
 
 def _split(words: str) -> tuple[list[str], int | None]:

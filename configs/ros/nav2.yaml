@@ -27,15 +27,15 @@ local_costmap:
           obstacle_max_range: 10.0
           min_obstacle_height: -100.0
           max_obstacle_height: 100.0
-          expected_update_rate: 0.5  # seconds; after that the costmap is not current, and the controller waits
+          expected_update_rate: 0.5  # seconds; a blind or stopped camera sends none, and the controller then waits
         clears:
           topic: /skyground/camera/scan
           data_type: "LaserScan"
           marking: false
           clearing: true
           inf_is_valid: true
-          # No less than the scan's range_min, or what the robot has come too near to see is forgotten.
-          raytrace_min_range: 4.0
+          # Set it to the scan's range_min. With less, what the robot has come too near to see is forgotten.
+          raytrace_min_range: 8.0
           raytrace_max_range: 12.0
           min_obstacle_height: -100.0
           max_obstacle_height: 100.0

@@ -26,10 +26,11 @@ def advice(result: Result) -> str:
     leaves = HALF_WIDTH / np.maximum(np.abs(np.sin(scan.bearings)), 1e-6)  # where each bearing leaves the lane
     if near >= scan.range_max or np.isnan(scan.ranges[leaves >= near]).any():
         return "stop: the way ahead cannot be seen"
+    if np.isneginf(scan.ranges).any():  # it may be anywhere nearer, and every bearing starts in the lane
+        return "stop: something is too near to place"
 
-    ranges = np.maximum(scan.ranges, scan.range_min)  # -inf is blocked at the nearest ground in view
-    ends = np.minimum(ranges, scan.range_max) * np.cos(scan.bearings)
-    far = ends[np.minimum(ranges, scan.range_max) <= leaves].min(initial=scan.range_max)
+    ranges = np.minimum(scan.ranges, scan.range_max)
+    far = (ranges * np.cos(scan.bearings))[ranges <= leaves].min(initial=scan.range_max)
     if far <= max(near, STOPPING_DISTANCE):
         return "stop: no clear ground ahead"
     return f"frame {result.index}: clear ahead from {near:.1f} to {far:.1f} m"

@@ -14,7 +14,7 @@ from skyground.kernels.jit import inline, kernel
 CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a walk; a THING blocks, and may stand on legs
 _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
-_LATEST_START = 3.0  # a walk whose first ground is this many times farther than most walks' has missed too much
+_LATEST_START = 2.0  # a walk whose first ground is this many times farther than most walks' has missed too much
 
 
 @inline
@@ -137,9 +137,9 @@ def carry_overhangs(nearness: F64, footed: Bool, things: F64, pace: float, reach
 
 @kernel
 def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, group: int) -> tuple[F32, float, float]:
-    """A scan's ranges, each of `group` walks, and its least and greatest. `joined` takes the place of their ends.
+    """A scan's ranges, each of `group` walks, and from where to where it sees. `joined` takes the place of their ends.
 
-    It reaches no farther than the nearness `least`, nor than the middle half of the walks all do.
+    It sees from where every walk that counts has begun, to the nearness `least` or as far as the middle half all reach.
     """
     first, count = found[0], len(ends)
     for w in range(count // 4, count - count // 4):
@@ -161,7 +161,7 @@ def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, gr
                 metres = min(metres, height / min(joined[w], nearest))
         if metres < math.inf or not unseen:
             ranges[bearing] = metres
-    return ranges, height / nearest, height / least
+    return ranges, height / in_view[in_view > latest].min(), height / least
 
 
 @kernel

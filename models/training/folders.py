@@ -48,6 +48,7 @@ class LabelledPicture:
     kind_mask: Mask | None = None
     listed: KindList | None = field(default=None, compare=False, repr=False)  # its folder's
     labels_win: bool = False  # where the two masks disagree
+    both_edited: bool = False  # they agreed when exported, so any disagreement is a correction to one of them
 
     def read(self) -> tuple[U8, U8]:
         """The HxWx3 picture and its HxW class ids: those of its kinds, if it has no others."""

@@ -116,6 +116,7 @@ class FreeSpace:
         joined = ranging.carry_overhangs(joined, footed, things, pace, _OVERHANG / height, _OVERHANG_CLEARANCE / height)
         least = max(_LEAN * height / _FARTHEST, math.tan(max(_LEAST_ANGLE, 4 * walks.pace)))
         ranges, near, far = ranging.to_ranges(ends, found, joined, least, _LEAN * height, WALKS_A_BEARING)
+        near = min(near / _LEAN, far)  # for this one, too near is the dangerous error
         return Scan(walks.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
 
 

@@ -52,6 +52,8 @@ def draw_top_down(scan: Scan, things: Iterable[Thing], size: tuple[int, int], re
     half_step = np.ptp(scan.bearings) / max(len(scan.bearings) - 1, 1) / 2
     edges = scan.bearings[:, None] + np.array([-half_step, half_step])
     outer, inner = place(edges, ends[:, None]), place(edges, np.array(near))
+    blocked = scan.ranges <= far
+    walls = place(edges[blocked], np.nan_to_num(scan.ranges[blocked], neginf=near)[:, None])
     seen = np.flatnonzero(ends > near)
     for fan in np.split(seen, np.flatnonzero(np.diff(seen) > 1) + 1) if len(seen) else []:
         outline = np.vstack([outer[fan].reshape(-1, 2), inner[fan].reshape(-1, 2)[::-1]])
@@ -60,7 +62,7 @@ def draw_top_down(scan: Scan, things: Iterable[Thing], size: tuple[int, int], re
     step = next((step for step in _RING_STEPS if reach / step <= max(3, min(height / text / 3, 5))), reach / 5)
     for metres in np.arange(step, reach, step).tolist():
         cv2.circle(picture, (round(foot[0]), round(foot[1])), round(metres * scale), _RING, 1, cv2.LINE_AA)
-    cv2.polylines(picture, list(outer[scan.ranges <= far]), False, OBSTACLE, dot, shift=_SHIFT)
+    cv2.polylines(picture, list(walls), False, OBSTACLE, dot, shift=_SHIFT)
     for metres in np.arange(step, reach, step).tolist():
         figure, radius = f"{metres:g} m", metres * scale
         x = max(foot[0] - radius, 0) + text / 3  # at the ring's left end, clear of what lies ahead

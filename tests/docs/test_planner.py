@@ -42,10 +42,10 @@ def test_only_a_fit_camera_gives_a_clear_way(capsys, state):
 
 
 def test_the_way_ends_at_the_first_obstacle_within_the_robots_width(capsys):
-    assert said(capsys, scan((-3, 8), (0, 12), (10, 4), (40, np.nan), (-30, -np.inf))).endswith("2.0 to 8.0 m")
+    assert said(capsys, scan((-3, 8), (0, 12), (10, 4), (40, np.nan), (-30, 1.5))).endswith("2.0 to 8.0 m")
 
 
-@pytest.mark.parametrize("block", [(0, np.nan), (12, np.nan), (0, -np.inf), (-12, -np.inf)])
+@pytest.mark.parametrize("block", [(0, np.nan), (12, np.nan), (0, -np.inf), (-19, -np.inf), (40, -np.inf), (19, 1.2)])
 def test_a_blind_or_blocked_way_is_a_stop(capsys, block):
     assert said(capsys, scan(block)).startswith("stop: ")
 

@@ -4,7 +4,7 @@ import pytest
 
 from skyground.errors import InputError
 from skyground.models.classes import GROUND, SOLID
-from skyground.models.kind_files import find_kind_list, read_kind_list, with_new_kinds
+from skyground.models.kind_files import find_kind_list, name_ids, read_kind_list, with_new_kinds
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS, legend_text
 
 CLEAN = "2 road|trail\n7 feu tricoloré solid\n8 pavement\n"
@@ -39,6 +39,20 @@ def test_a_models_legend_reads_back(tmp_path, kinds):
     assert (list(listed.names.values()), listed.kinds) == ([(name,) for name in kinds], kinds)
 
 
+def test_another_tools_names_with_no_class_read_back_as_they_were_reported(tmp_path, caplog):
+    given = ["wet ground", "static (Object)", "lane #1", "lane #2", "a|b", "speed bump", "Road"]
+    listed = name_ids(tmp_path / "kinds.txt", {n: [name] for n, name in enumerate(given)}, {}, classless=True)
+    names = [name for (name,) in listed.names.values()]
+    assert names == ["wet_ground", "static_(Object)", "lane_1", "lane_2", "a_b", "speed bump", "road"]
+    assert len(caplog.records) == 5 and "'lane #2' is called 'lane_2'" in caplog.text
+    assert read(tmp_path, listed.text(), classless=True) == listed
+
+
+@pytest.mark.parametrize(("name", "kind"), [("wet ground", "wet ground"), ("lane #2", "lane_2")])
+def test_such_a_name_can_be_given_a_class(tmp_path, name, kind):
+    assert name_ids(tmp_path, {7: [name]}, with_new_kinds({}, [f"{kind}=ground"])).kinds == {kind: GROUND}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -52,6 +66,8 @@ def test_a_models_legend_reads_back(tmp_path, kinds):
         ("255 road", "255 is for what is not labelled"),
         ("7 road|", "name is missing"),
         ("7 a\x07b ground", "cannot name a kind"),
+        ("7 unknown object", "cannot name a kind"),
+        ("7 Vertical solid", "cannot name a kind"),
         ("# nothing", "lists no kind"),
         ("7 é ground".encode("cp1252"), "save it as UTF-8"),
         pytest.param("".join(f"{n} k{n} ground\n" for n in range(60)), "at most 64", id="too many"),

@@ -10,9 +10,10 @@ import typer
 
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
-from skyground.models.classes import CLASS_NAMES
+from skyground.models.classes import CLASS_NAMES, GROUND
 from skyground.models.encoder import WEIGHTS
 from skyground.models.kind_files import with_new_kinds
+from skyground.models.kinds import Kinds
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
@@ -90,13 +91,18 @@ def command(
     if keys:
         print("\nThose masks are void where the keys say nothing, so the trial is blind there.")
     print(f"\nWrote {out}, which learnt from all {count}.")
-    if new := [
-        f"{name} ({CLASS_NAMES[label]})" for name, label in lesson.sets.kinds.items() if name not in bundle.kinds
-    ]:
-        print(f"New kinds: {', '.join(new)}.")
+    if new := {name: label for name, label in lesson.sets.kinds.items() if name not in bundle.kinds}:
+        print(about_new_kinds(new))
         if before["mIoU"] - after["mIoU"] > _NOTABLE_LOSS:
             print("The trial's classes were worse than before. Label more frames, and check the new kinds' classes.")
     elif not any(after[title] > before[title] for title in {"mIoU", "Kind accuracy"} & after.keys()):
         print(
             "The trial was no better than the model you began with. Keep that one, or label frames where it is wrong."
         )
+
+
+def about_new_kinds(new: Kinds) -> str:
+    text = f"New kinds: {', '.join(f'{name} ({CLASS_NAMES[label]})' for name, label in new.items())}."
+    if passable := ", ".join(name for name, label in new.items() if label == GROUND):
+        text += f"\nThe scan calls new ground passable ({passable}) unless a run's --config lists it in scan.blocking."
+    return text

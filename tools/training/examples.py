@@ -71,11 +71,12 @@ def folder_lesson(pictures: Sequence[LabelledPicture], bundle: Bundle) -> Lesson
         ids = picture.read_kinds(bgr)
         used.update(np.unique(ids).tolist())
         disagreement = (own.by_id(listed)[ids] & own.by_label[labels] == 0).mean()
-        if disagreement > _MOST_DISAGREEMENT and not picture.labels_win:
+        if disagreement > (0 if picture.both_edited else _MOST_DISAGREEMENT) and not picture.labels_win:
             at_odds.append(picture.label_path)
     if at_odds:
         _log.warning(
-            "Classes and kinds disagree in %d of the pictures, such as %s, and the kinds are believed",
+            "Classes and kinds disagree in %d of the pictures, such as %s, and the kinds are believed; "
+            "make any correction in kinds/",
             len(at_odds),
             at_odds[0],
         )

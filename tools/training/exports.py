@@ -27,7 +27,7 @@ def open_labelled(source: Path, known: Kinds) -> Iterator[list[LabelledPicture]]
     with unzipped(source) as folder:
         annotations = sorted(folder.glob("annotations/[!.]*.json")) or sorted(folder.glob("[!.]*.json"))
         if (folder / "labels").is_dir() or (folder / KINDS_FOLDER).is_dir():
-            yield [replace(each, labels_win=_only_labels_edited(each)) for each in labelled_pictures(folder, known)]
+            yield [_with_edits(each, folder) for each in labelled_pictures(folder, known)]
         elif any(folder.glob("SegmentationClass*/")):
             yield _voc_pictures(folder, known)
         else:
@@ -63,10 +63,14 @@ def unzipped(path: Path) -> Iterator[Path]:
             raise InputError(str(error).replace(scratch, str(path))) from error
 
 
-def _only_labels_edited(picture: LabelledPicture) -> bool:
-    """Whether a person corrected the classes that Skyground exported, and left its kinds as they were."""
+def _with_edits(picture: LabelledPicture, folder: Path) -> LabelledPicture:
+    """Notes whether a person corrected the classes that Skyground exported, and its kinds too."""
     labels, kinds = picture.label_path, picture.kind_mask
-    return bool(labels and kinds and is_ours(kinds.path) and not is_ours(labels))
+    if not (labels and kinds) or is_ours(labels):
+        return picture
+    if is_ours(kinds.path):
+        return replace(picture, labels_win=True)
+    return replace(picture, both_edited=(folder / "frames.csv").is_file())
 
 
 def _voc_pictures(folder: Path, known: Kinds) -> list[LabelledPicture]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skyground.arrays import F32, I64, Bool
+from skyground.arrays import F32, I64
 from skyground.models.classes import GROUND, SKY, UNKNOWN
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.scan import Scan
@@ -17,6 +17,7 @@ CELL = 0.1  # metres
 CELLS = 200  # each way: ahead of the camera's foot, and across with the foot in the middle
 UNSEEN, FREE, OCCUPIED = -1, 0, 100
 
+_MOST_BLIND = 0.25  # of the middle half of the bearings; a robot would drive round a wall, and on, blind
 _TALLEST = 2.0  # metres; higher pixels are likely to belong to something behind the obstacle
 _STEPS_A_METRE = 256  # the cloud is rounded, so that a recording compresses it
 
@@ -25,11 +26,29 @@ def bearing_step(scan: Scan) -> float:
     return float(np.ptp(scan.bearings)) / max(len(scan.bearings) - 1, 1)
 
 
-def obstacles(scan: Scan, offsets: tuple[float, ...] = (0.0,)) -> F32:
-    """Nx3: where each blocked bearing ends, at `offsets` from its middle, in steps. Too near counts as nearest."""
-    blocked = scan.ranges < np.inf
-    metres = np.maximum(scan.ranges[blocked], scan.range_min)[:, None]
-    bearings = scan.bearings[blocked, None] + np.multiply(offsets, bearing_step(scan))
+def obstacles(scan: Scan) -> F32 | None:
+    """Nx3: what a costmap, which takes all else for free, must mark. There are none to trust while it is blind ahead.
+
+    That is the blocked bearings, and a wall at `range_min` across the unseen of the middle half. Outside that half,
+    a bearing may be unseen only because it leaves the picture.
+    """
+    quarter = len(scan.ranges) // 4
+    middle = np.arange(quarter, len(scan.ranges) - quarter)
+    blind = middle[np.isnan(scan.ranges[middle])]
+    if len(blind) > _MOST_BLIND * len(middle):
+        return None
+    ranges = scan.ranges.copy()
+    ranges[blind] = scan.range_min
+    return _blocked(replace(scan, ranges=ranges))
+
+
+def _blocked(scan: Scan, offsets: tuple[float, ...] = (0.0,)) -> F32:
+    """Nx3: where each blocked bearing ends, at `offsets` from its middle, in steps. Too near is all along its ray."""
+    ended, too_near = np.isfinite(scan.ranges), np.isneginf(scan.ranges)
+    ray = np.linspace(0, scan.range_min, int(min(scan.range_min / CELL, CELLS)) + 2)[1:]
+    metres = np.r_[scan.ranges[ended], np.tile(ray, too_near.sum())][:, None]
+    middles = np.r_[scan.bearings[ended], scan.bearings[too_near].repeat(len(ray))]
+    bearings = middles[:, None] + np.multiply(offsets, bearing_step(scan))
     points = np.stack([metres * np.cos(bearings), metres * np.sin(bearings), np.zeros_like(bearings)], axis=-1)
     return points.reshape(-1, 3).astype(np.float32)
 
@@ -43,10 +62,10 @@ def cloud(result: Result, scan: Scan, camera: Camera) -> F32:
     rays, bearings = _rays(camera, *result.segment_map.shape)
     labels, height = result.segment_labels[result.segment_map], camera.mounting.height_m
     bins = np.rint((bearings - scan.bearings[0]) / bearing_step(scan)).astype(np.int64)
-    ranges = np.maximum(_padded(scan.ranges), scan.range_min).take(bins + 1, mode="clip")
+    ranges = _padded(scan.ranges).take(bins + 1, mode="clip")
     with np.errstate(divide="ignore", invalid="ignore"):
         to_ground = height / np.abs(np.minimum(rays[..., 2], 0))
-        metres = np.minimum(to_ground, ranges)
+        metres = np.minimum(to_ground, np.where(np.isneginf(ranges), np.float32(scan.range_min), ranges))
         points = np.rint((rays * metres[..., None] + np.array([0, 0, height], np.float32)) * _STEPS_A_METRE)
     placed = (metres <= scan.range_max) & (points[..., 2] <= _TALLEST * _STEPS_A_METRE)
     placed &= (labels != SKY) & (labels != UNKNOWN) & ((labels != GROUND) | (to_ground <= ranges))
@@ -55,16 +74,13 @@ def cloud(result: Result, scan: Scan, camera: Camera) -> F32:
     return replace(result, segment_map=cells).paint(points.reshape(-1, 3) / _STEPS_A_METRE)
 
 
-def occupancy(result: Result, scan: Scan, camera: Camera | None) -> NDArray[np.int8]:
+def occupancy(scan: Scan) -> NDArray[np.int8]:
     """CELLSxCELLS, with columns running ahead and rows running left. A cell is free only if all of it is."""
     near, far, spans = _cells(float(scan.bearings[0]), bearing_step(scan), len(scan.bearings))
     clear = np.minimum.reduceat(np.append(_padded(scan.ranges), np.nan), spans)[::2].reshape(near.shape)
     free = (near >= scan.range_min) & (far <= np.minimum(clear, scan.range_max))
-    if camera:  # `range_min` is the nearest of all bearings, and others begin farther out
-        places, inside = _places(camera, *result.segment_map.shape)
-        free &= inside & (result.segment_labels[result.segment_map.take(places)] != UNKNOWN)
     grid = np.where(free, FREE, UNSEEN).astype(np.int8)
-    cells = np.floor(obstacles(scan, (-0.4, 0.0, 0.4))[:, :2] / CELL).astype(np.int64) + np.array([0, CELLS // 2])
+    cells = np.floor(_blocked(scan, (-0.4, 0.0, 0.4))[:, :2] / CELL).astype(np.int64) + np.array([0, CELLS // 2])
     columns, rows = cells[((cells >= 0) & (cells < CELLS)).all(axis=1)].T
     grid[rows, columns] = OCCUPIED
     return grid
@@ -97,11 +113,3 @@ def _cells(first: float, step: float, count: int) -> tuple[F32, F32, I64]:
     metres, bins = np.hypot(ahead, left), np.rint((np.arctan2(left, ahead) - first) / step).clip(-1, count) + 1
     spans = np.dstack([bins.min(axis=0), bins.max(axis=0) + 1]).ravel().astype(np.int64)
     return metres.min(axis=0).astype(np.float32), metres.max(axis=0).astype(np.float32), spans
-
-
-@lru_cache(maxsize=8)
-def _places(camera: Camera, rows: int, columns: int) -> tuple[I64, Bool]:
-    """Where each grid cell's middle is in the flattened segment map, and whether it is in the picture at all."""
-    pixels = np.rint(Camera(camera.lens.resized(columns, rows), camera.mounting).pixels(_corners().mean(axis=0)))
-    inside = ((pixels >= 0) & (pixels < (columns, rows))).all(axis=2)
-    return np.where(inside, pixels @ (1, columns), 0).astype(np.int64), np.asarray(inside)

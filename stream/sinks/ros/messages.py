@@ -15,6 +15,7 @@ from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.lens import Lens, turn_of
+from skyground.stream.geometry.nearest import placed_things
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.ros import ground
@@ -86,12 +87,13 @@ class _Builder:
             scan_time=0.0,
             range_min=scan.range_min,
             range_max=scan.range_max,
-            ranges=np.asarray(scan.ranges, np.float32),
+            ranges=np.where(scan.ranges < scan.range_min, -np.inf, scan.ranges).astype(np.float32),  # as in REP 117
             intensities=np.zeros(0, np.float32),
         )
 
     def obstacles(self) -> Any:
-        return self.result.scan and self._cloud(ground.obstacles(self.result.scan)[None], dense=True)
+        points = ground.obstacles(self.result.scan) if self.result.scan else None
+        return None if points is None else self._cloud(points[None], dense=True)
 
     def points(self) -> Any:
         if not (self.result.scan and self._camera):
@@ -103,7 +105,7 @@ class _Builder:
             return None
         corner = _pose(0.0, -ground.CELL * ground.CELLS / 2)
         info = new("nav_msgs/MapMetaData", self._level.stamp, ground.CELL, ground.CELLS, ground.CELLS, corner)
-        cells = ground.occupancy(self.result, self.result.scan, self._camera)
+        cells = ground.occupancy(self.result.scan)
         return new("nav_msgs/OccupancyGrid", self._level, info, cells.ravel())
 
     def things(self) -> Any:
@@ -121,7 +123,7 @@ class _Builder:
         if not self.result.scan:
             return None
         detections = []
-        for thing in self.result.things:
+        for thing in placed_things(self.result):
             if thing.position:
                 (left, top, right, bottom), (x, y), lens = thing.box, thing.position, self._lens
                 width, height = ((right - left) * x / lens.fx, (bottom - top) * x / lens.fy) if lens else (0.0, 0.0)

@@ -46,7 +46,7 @@ def test_exact_labels_give_ranges_that_are_a_little_near(height, pitch, roll):
     for index in range(0, 120, 20):
         scan = advance(FreeSpace(drive.calibration), drive.labels(index), drive.frame(index).bgr)
         truth, finite = drive.ranges(index, scan.bearings), np.isfinite(scan.ranges)
-        assert (scan.range_min <= scan.ranges[finite]).all() and (scan.ranges[finite] <= scan.range_max).all()
+        assert (scan.ranges[finite] > 0).all() and (scan.ranges[finite] <= scan.range_max).all()
         scored = (truth < 0.8 * min(scan.range_max, 25)) & (scan.ranges > 0)
         errors += (scan.ranges[scored] / truth[scored] - 1).tolist()
     assert len(errors) > 50 and -0.09 < np.median(errors) < 0 and np.mean(np.array(errors) > 0.1) < 0.06
@@ -56,7 +56,7 @@ def test_open_ground_is_clear_on_evenly_spaced_bearings():
     scan = advance(FreeSpace(LEVEL), ground())
     assert np.isposinf(scan.ranges).all() and scan.ranges.dtype == scan.bearings.dtype == np.float32
     np.testing.assert_allclose(np.diff(np.degrees(scan.bearings)), 0.5, atol=1e-4)
-    assert (scan.range_min, scan.range_max) == pytest.approx((2.8, 50), rel=0.05)
+    assert (scan.range_min, scan.range_max) == pytest.approx((3.5, 50), rel=0.05)  # at the picture's corners
 
 
 def test_a_steep_camera_vouches_only_for_what_it_sees():
@@ -148,6 +148,26 @@ def test_a_bearing_whose_near_ground_the_body_hides_is_not_seen():
     labels = ground()
     labels[135:, 150:170] = BODY
     assert np.isnan(ahead(advance(FreeSpace(LEVEL), labels)))
+
+
+@pytest.mark.parametrize(("top", "side"), [(240, 0), (190, 60), (180, 140), (160, 140)])
+def test_no_ground_that_is_called_clear_is_under_the_bonnet_or_the_picture(top, side):
+    labels = ground()
+    labels[top:, side : 320 - side] = BODY
+    scan = advance(FreeSpace(LEVEL), labels)
+    bearings, metres = scan.bearings[np.isposinf(scan.ranges)], 1.01 * scan.range_min
+    rays = np.c_[-metres * np.sin(bearings), np.full_like(bearings, 1.5), metres * np.cos(bearings)]
+    columns, rows = np.rint(LEVEL.lens.pixels(rays)).astype(int).T
+    assert len(bearings) > 100 and rows.max() < 240 and (labels[rows, columns] == GROUND).all()
+    assert scan.range_min < 6.5
+
+
+def test_an_obstacle_beside_the_bonnet_keeps_its_range():
+    labels = ground()
+    labels[180:, 60:260] = BODY
+    stand(labels, SOLID, 3.5, (1.8, 2.2), (0, 1))
+    scan = advance(FreeSpace(LEVEL), labels)
+    assert scan.ranges.min() == pytest.approx(3.9, rel=0.04) and scan.range_min > 5.6
 
 
 @pytest.mark.parametrize(("speed", "bumps"), [(6, 1.5), (0, 1.5), (6, 0)])

@@ -30,3 +30,8 @@ def test_only_ground_that_was_seen_clear_is_filled():
 def test_a_blind_or_blocked_scan_has_no_free_ground(value):
     picture = draw_top_down(Scan(BEARINGS, np.full_like(BEARINGS, value)), [], (120, 90))
     assert picture.shape == (90, 120, 3) and not (picture == FREE).all(axis=2).any()
+
+
+def test_an_obstacle_within_range_min_is_drawn_where_it_is():
+    picture = draw_top_down(Scan(BEARINGS, np.full_like(BEARINGS, 7), 12, 18), [], (401, 251), reach=24)
+    assert (at(picture, 7, 0), at(picture, 12, 0)) == (OBSTACLE, UNSEEN)

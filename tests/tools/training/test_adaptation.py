@@ -105,6 +105,11 @@ def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, w
     assert float(re.search(r"barrel +\| +([0-9.]+)", capsys.readouterr().out)[1]) > 70
 
 
+def test_only_new_ground_is_said_to_be_passable():
+    assert "passable (pond) unless" in adapt.about_new_kinds({"barrel": SOLID, "pond": GROUND})
+    assert adapt.about_new_kinds({"barrel": SOLID}) == "New kinds: barrel (solid)."
+
+
 def test_one_kind_painted_alone_is_enough_for_a_key(data, tmp_path, write_folder):
     folder = paint_barrels(write_folder(tmp_path / "camera", [200] * 3, range(3)))
     for name in ("1.png", "2.png"):

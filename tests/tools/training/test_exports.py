@@ -2,18 +2,20 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
 from skyground.errors import InputError
-from skyground.models.classes import GROUND, SKY, UNKNOWN, VERTICAL
+from skyground.models.classes import GROUND, OBJECT, SKY, UNKNOWN, VERTICAL
 from skyground.models.kind_files import KindList, with_new_kinds
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.models.training.kind_sets import KindSets
 from skyground.stream.sinks.mask_png import encode_png
 from skyground.tools.evaluation.metrics import KindConfusion
+from skyground.tools.training.examples import folder_lesson
 from skyground.tools.training.exports import open_labelled
 
 KNOWN = with_new_kinds(SHIPPED_KINDS, ["kerb=ground"])
@@ -86,6 +88,18 @@ def test_corrected_classes_win_over_kinds_that_are_as_skyground_wrote_them(tmp_p
     (tmp_path / "kinds/a.png").write_bytes(encode_png(IDS))
     with open_labelled(tmp_path, KNOWN) as (picture,):
         assert picture.read_sets(SETS)[1][:2, 0].tolist() == [SETS.by_label[GROUND], SETS.of(["kerb"])]
+
+
+@pytest.mark.parametrize(
+    ("exported", "label", "warned"), [(True, OBJECT, True), (True, SKY, False), (False, OBJECT, False)]
+)
+def test_a_small_correction_that_an_exports_kinds_overrule_is_reported(tmp_path, caplog, exported, label, warned):
+    kinds, labels = np.zeros((2, 20, 20), np.uint8)
+    labels[0, 0] = label
+    files = FOLDER | {"images/a.png": np.zeros((20, 20, 3), np.uint8), "kinds/a.png": kinds, "labels/a.png": labels}
+    with open_labelled(write(tmp_path, files | ({"frames.csv": "name\na\n"} if exported else {})), KNOWN) as pictures:
+        folder_lesson(pictures, SimpleNamespace(kinds=KNOWN, encoder=True))
+    assert (str(tmp_path / "labels/a.png") in caplog.text) == warned
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.recording import Recording
-from skyground.stream.result import IDENTITY, Result
+from skyground.stream.result import BODY_ID, IDENTITY, Result
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
 
@@ -149,11 +149,47 @@ def test_the_scan_keeps_its_infinities_and_what_is_too_near_is_an_obstacle(tmp_p
     np.testing.assert_array_equal(scan.ranges, result.scan.ranges)
     np.testing.assert_allclose(scan.angle_min + scan.angle_increment * np.arange(120), BEARINGS, atol=1e-6)
     assert (scan.range_min, scan.range_max, scan.angle_max) == pytest.approx((1.2, 15, BEARINGS[-1]))
-    np.testing.assert_allclose(np.hypot(x, y), [1.2] * 20 + [6] * 20 + [3], atol=1e-5)
+    np.testing.assert_allclose(np.hypot(x, y)[:21], [6] * 20 + [3], atol=1e-5)
+    np.testing.assert_allclose(np.unique(np.arctan2(y, x)[21:].round(5)), BEARINGS[20:40], atol=2e-5)
+    along = np.unique(np.r_[0, np.hypot(x, y)[21:]])
+    assert np.diff(along).max() < 0.101 and along[-1] == pytest.approx(1.2)
     (thing,) = topics["things_3d"][0].detections
     (guess,) = thing.results
     assert (thing.id, guess.hypothesis.class_id, guess.hypothesis.score) == ("7", "object", 0.75)
     assert (guess.pose.pose.position.x, guess.pose.pose.position.y, thing.bbox.size.y) == pytest.approx((6, -0.5, 1.02))
+
+
+def open_road(tmp_path, where, value):
+    ranges = np.full(120, np.inf, np.float32)
+    ranges[where] = value
+    return recorded(tmp_path / "a.mcap", [replace(street(), scan=Scan(BEARINGS, ranges, 1.2, 15.0))])
+
+
+@pytest.mark.parametrize("blind", [np.s_[:], np.s_[:60], np.s_[50:70]])
+def test_a_camera_that_is_blind_ahead_keeps_no_costmap_current(tmp_path, blind):
+    topics = open_road(tmp_path, blind, np.nan)
+    assert "scan" in topics and "obstacles" not in topics
+
+
+def test_a_blind_spot_ahead_is_an_obstacle_but_the_pictures_edge_is_not(tmp_path):
+    x, y, _ = points(open_road(tmp_path, np.r_[:10, 58:62], np.nan)["obstacles"][0])[0].T
+    np.testing.assert_allclose([np.hypot(x, y), np.arctan2(y, x)], [[1.2] * 4, BEARINGS[58:62]], atol=1e-5)
+
+
+def test_an_obstacle_seen_within_range_min_is_marked_where_it_is(tmp_path):
+    topics = open_road(tmp_path, 60, 0.9)
+    assert topics["scan"][0].ranges[60] == -np.inf
+    np.testing.assert_allclose(points(topics["obstacles"][0])[0], [[0.9, 0, 0]], atol=0.01)
+
+
+@pytest.mark.parametrize(("bottom", "bonnet", "placed"), [(120, False, True), (100, True, True), (100, False, False)])
+def test_a_thing_whose_foot_is_out_of_view_is_at_range_min(tmp_path, bottom, bonnet, placed):
+    result = replace(street(), things=(Thing(9, "object", 0.9, 0.0, (0, 10, 80, bottom)),))
+    if bonnet:
+        result.segment_map[100:], result.segment_ids[3] = 3, BODY_ID
+    (message,) = recorded(tmp_path / "a.mcap", [result], CALIBRATION)["things_3d"]
+    places = [(each.bbox.center.position.x, each.bbox.center.position.y) for each in message.detections]
+    assert places == [pytest.approx((1.15, 0.33), abs=0.01)] * placed
 
 
 def test_a_grid_cell_is_free_only_if_all_of_it_was_seen_clear(tmp_path):
@@ -166,8 +202,8 @@ def test_a_grid_cell_is_free_only_if_all_of_it_was_seen_clear(tmp_path):
         return grid[tuple(((place - corner) // info.resolution).astype(int)[::-1])]
 
     assert [at(-5, 4), at(12, 14)] == [0, 0]
-    assert [at(-5.25, 6), at(5.25, 3), at(-15.25, 1.2)] == [100] * 3
-    unseen = (-25, 4), (-15, 4), (-5, 8), (5.25, 4), (12, 16), (12, 0.8), (35, 5), (23.5, 4.4)  # the last is the patch
+    assert [at(-5.25, 6), at(5.25, 3), at(-15.25, 1.2), at(-15.25, 0.5)] == [100] * 4
+    unseen = (-25, 4), (-15, 4), (-5, 8), (5.25, 4), (12, 16), (12, 0.8), (35, 5)
     assert [at(*place) for place in unseen] == [-1] * len(unseen)
 
     free = np.argwhere(grid == 0)[:, ::-1]

@@ -156,6 +156,7 @@ def test_run_and_calibrate_need_nothing_but_the_bag(tmp_path):
     cli("run", path, "--end", 0.15, "--record", tmp_path / "a.mcap")
     with Recording(tmp_path / "a.mcap") as recording:
         nearest = 1.2 / math.tan(math.radians(10) + math.atan(108 / 272))
-        assert [result.scan.range_min for result in recording] == pytest.approx([nearest] * 2, rel=0.1)
+        corner = math.hypot(nearest, (nearest * math.cos(math.radians(10)) + 0.21) * 160 / 272)
+        assert [result.scan.range_min for result in recording] == pytest.approx([corner] * 2, rel=0.1)
     pitch = cli("calibrate", path, "--height", 1.2, "--out", tmp_path / "c.toml").split()[1]
     assert float(pitch) == pytest.approx(10, abs=0.5)

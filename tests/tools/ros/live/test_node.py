@@ -87,7 +87,7 @@ def test_a_hundred_frames_a_late_joiner_and_a_camera_that_stops_and_returns(peer
     assert (kinds.header.frame_id, kinds.width, kinds.height) == (OPTICAL, points.width, points.height)
     assert scan.header.frame_id == points.header.frame_id == f"{OPTICAL}_scan"
     # The picture's lower edge is 21.6 degrees down, from 1.2 m up: so both CameraInfo and TF were used.
-    assert scan.range_min == pytest.approx(3.0, abs=0.2)
+    assert scan.range_min == pytest.approx(3.45, abs=0.2)  # at its corners
     assert np.nanmax(scan.ranges) > scan.range_min
 
     for name in ("label_info", "kind_label_info"):
