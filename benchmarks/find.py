@@ -51,7 +51,7 @@ def make_drive(path: Path, seconds: int, random: np.random.Generator) -> None:
         for (kind, moving), share in sorted(SEEN.items()):
             when = np.flatnonzero(random.random(seconds) < share).tolist()
             database.executemany(
-                f"INSERT INTO sightings VALUES ('{kind}', {moving}, 'camera', ?1, {FIGURES})",
+                f"INSERT INTO presences VALUES ('{kind}', {moving}, 'camera', ?1, {FIGURES})",
                 zip(when, *random.random((3, len(when))).tolist(), strict=True),
             )
 

@@ -89,12 +89,12 @@ class Tracker:
         found = found[(-parts[found, AREA]).argsort(kind="stable")[:MOST_THINGS]]
         places = np.full(len(segments), -1, np.int32)
         places[found] = np.arange(len(found))
-        self._owners, sightings = places[roots], parts[found].tolist()
-        self._follow(sightings, flow.seconds, keep)
+        self._owners, presences = places[roots], parts[found].tolist()
+        self._follow(presences, flow.seconds, keep)
         across, down = size[0] / columns, size[1] / rows
         things = []
         for track, (left, top, right, bottom, *_, moves, confidence, kind, _) in zip(
-            self._tracks, sightings, strict=False
+            self._tracks, presences, strict=False
         ):
             x, y = int(left * across), int(top * down)
             box = x, y, max(round(right * across), x + 1), max(round(bottom * down), y + 1)
@@ -114,19 +114,19 @@ class Tracker:
         heirs[moving < usual[bins] - _LEFT_BEHIND] = -1
         return heirs
 
-    def _follow(self, sightings: list[list[float]], seconds: float, keep: float) -> None:
-        """Leaves a track for each sighting, in order, and then those that coast."""
+    def _follow(self, presences: list[list[float]], seconds: float, keep: float) -> None:
+        """Leaves a track for each presence, in order, and then those that coast."""
         absent = dict(enumerate(self._tracks))
-        heirs: list[_Track | None] = [None] * len(sightings)
-        for place in sorted(range(len(sightings)), key=lambda place: -self._claim(sightings[place])):
-            heirs[place] = absent.pop(int(sightings[place][TRACK]), None)
+        heirs: list[_Track | None] = [None] * len(presences)
+        for place in sorted(range(len(presences)), key=lambda place: -self._claim(presences[place])):
+            heirs[place] = absent.pop(int(presences[place][TRACK]), None)
         for lost in absent.values():
             lost.centre += lost.velocity * seconds
             lost.absent += seconds
         # What was seen only briefly was likely noise, and waits no longer than it was seen.
         coasting = [lost for lost in absent.values() if lost.absent <= min(_LONGEST_ABSENCE, 2 * lost.seen)]
         self._tracks = []
-        for track, (left, top, right, bottom, area, u, v, moving, *_) in zip(heirs, sightings, strict=True):
+        for track, (left, top, right, bottom, area, u, v, moving, *_) in zip(heirs, presences, strict=True):
             centre, velocity, size = complex(left + right, top + bottom) / 2, complex(u, v), math.sqrt(area)
             track = track or _take_nearest(coasting, centre, size)
             if track is None:
@@ -136,10 +136,10 @@ class Tracker:
             self._tracks.append(track)
         self._tracks += coasting[:MOST_THINGS]
 
-    def _claim(self, sighting: list[float]) -> float:
+    def _claim(self, presence: list[float]) -> float:
         """Where a thing splits, its id goes to the largest part; but a mover's does not stay with what it leaves."""
-        slowing = self._tracks[int(sighting[TRACK])].moving - sighting[MOVING] if sighting[TRACK] >= 0 else 0
-        return sighting[AREA] * ((1 - slowing) ** 4 if slowing > 0 else 1)
+        slowing = self._tracks[int(presence[TRACK])].moving - presence[MOVING] if presence[TRACK] >= 0 else 0
+        return presence[AREA] * ((1 - slowing) ** 4 if slowing > 0 else 1)
 
 
 def _take_nearest(coasting: list[_Track], centre: complex, size: float) -> _Track | None:

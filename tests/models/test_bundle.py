@@ -122,4 +122,7 @@ def test_a_bundle_records_its_schedule_and_not_the_machine(tmp_path):
     tuned = {"key_frames": {"interval": 3}, "window": {"frames": 7}}
     save_bundle(replace(paper, settings=paper.settings.changed(tuned | {"runtime": {"scorer": "tl2cgen"}})), tmp_path)
     assert load_bundle(tmp_path).settings == paper.settings.changed(tuned)
-    assert json.loads((tmp_path / "manifest.json").read_text())["settings"]["key_frames"]["burst"] == 2
+    assert (
+        json.loads((tmp_path / "manifest.json").read_text())["settings"]["key_frames"]["burst"]
+        == paper.settings.key_frames.burst
+    )

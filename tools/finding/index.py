@@ -24,7 +24,7 @@ CREATE TABLE seconds (
     blind REAL, blind_frame INTEGER,
     PRIMARY KEY (camera, second)
 ) WITHOUT ROWID;
-CREATE TABLE sightings (
+CREATE TABLE presences (
     kind TEXT, only_moving INTEGER, camera TEXT, second INTEGER,
     confidence REAL, confidence_frame INTEGER, nearest_m REAL, nearest_m_frame INTEGER,
     share REAL, share_frame INTEGER,
@@ -42,7 +42,7 @@ class View:
     kinds: dict[str, int]
     seconds: int
     has_motion: bool
-    range_min: float | None  # metres to the nearest ground in view; None without a calibration
+    range_min: float | None  # the scan's; None without a calibration
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.sinks.sink import drafting
 from skyground.stream.timing import SECOND, Playhead
 from skyground.tools.finding.index import SCHEMA, VERSION, Index, View, homes, is_index, signature
-from skyground.tools.finding.reading import Reading, Sighting
+from skyground.tools.finding.reading import Presence, Reading
 from skyground.tools.provenance import origin_of
 
 
@@ -59,8 +59,8 @@ class _Second:
     """What each of its frames showed, by the frame's index."""
 
     stamps: list[int] = field(default_factory=list)
-    pictures: list[tuple[int, Sighting]] = field(default_factory=list)  # whose share is the blind one
-    sightings: dict[tuple[str, bool], list[tuple[int, Sighting]]] = field(default_factory=dict)
+    pictures: list[tuple[int, Presence]] = field(default_factory=list)  # whose share is the blind one
+    presences: dict[tuple[str, bool], list[tuple[int, Presence]]] = field(default_factory=dict)
 
 
 class _Camera:
@@ -84,9 +84,9 @@ class _Camera:
             self._number = number
         reading, second = Reading(result), self._second
         second.stamps.append(result.stamp_ns)
-        second.pictures.append((result.index, Sighting(reading.blind, reading.kind_confidence, reading.metres)))
-        for key, sighting in reading.sightings().items():
-            second.sightings.setdefault(key, []).append((result.index, sighting))
+        second.pictures.append((result.index, Presence(reading.blind, reading.kind_confidence, reading.metres)))
+        for key, presence in reading.presences().items():
+            second.presences.setdefault(key, []).append((result.index, presence))
         self._has_motion |= result.segment_moving_weights is not None
         if result.scan and self._range_min is None:
             self._range_min = float(result.scan.range_min)
@@ -104,16 +104,16 @@ class _Camera:
         when = self._name, self._number
         row = (*when, frames, min(second.stamps), max(second.stamps), *_figures(second.pictures), worst.share, blindest)
         self._database.execute("INSERT INTO seconds VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
-        for key, seen in second.sightings.items():
-            share = sum(sighting.share for _, sighting in seen) / frames  # so that a flicker counts for little
+        for key, seen in second.presences.items():
+            share = sum(presence.share for _, presence in seen) / frames  # so that a flicker counts for little
             largest = max(seen, key=lambda each: each[1].share)[0]
             values = (*key, *when, *_figures(seen), share, largest)
-            self._database.execute("INSERT INTO sightings VALUES (?,?,?,?,?,?,?,?,?,?)", values)
+            self._database.execute("INSERT INTO presences VALUES (?,?,?,?,?,?,?,?,?,?)", values)
 
 
-def _figures(seen: list[tuple[int, Sighting]]) -> tuple[float, int, float | None, int | None]:
+def _figures(seen: list[tuple[int, Presence]]) -> tuple[float, int, float | None, int | None]:
     """The mean confidence and the least sure frame; the least distance and its frame."""
-    confidence = sum(sighting.confidence for _, sighting in seen) / len(seen)
+    confidence = sum(presence.confidence for _, presence in seen) / len(seen)
     least_sure = min(seen, key=lambda each: each[1].confidence)[0]
     frame, nearest = min(seen, key=lambda each: each[1].metres)
     return (

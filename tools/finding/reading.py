@@ -16,7 +16,7 @@ MOVES = 0.5  # the probability above which something counts as moving
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Presence:
     share: float  # of the picture
     confidence: float
     metres: float = math.inf
@@ -67,10 +67,10 @@ class Reading:
         ranges = self._result.scan.ranges if self._result.scan else np.empty(0)
         return max(float(ranges[~np.isnan(ranges)].min(initial=math.inf)), 0.0)
 
-    def sightings(self) -> dict[tuple[str, bool], Sighting]:
+    def presences(self) -> dict[tuple[str, bool], Presence]:
         """By the name of a kind or a class, and whether only its moving things count."""
         result, sure = self._result, self._by_kind(self._result.segment_kind_confidence)
-        seen: dict[tuple[str, bool], list[Sighting]] = {}
+        seen: dict[tuple[str, bool], list[Presence]] = {}
         for kind, name in enumerate(result.kind_names):
             share, things = self.kind_shares[kind], [thing for thing in result.things if thing.kind == name]
             if not (things or share >= _LEAST_SHARE):
@@ -83,8 +83,8 @@ class Reading:
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
                 metres = min((metres_to(thing, result) for thing in chosen), default=math.inf)
                 for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
-                    sighting = Sighting(float(share * part if only_moving else share), float(confidence), metres)
-                    seen.setdefault((word, only_moving), []).append(sighting)
+                    presence = Presence(float(share * part if only_moving else share), float(confidence), metres)
+                    seen.setdefault((word, only_moving), []).append(presence)
         return {key: _together(parts) for key, parts in seen.items()}
 
     def _by_kind(self, values: F32) -> F64:
@@ -96,14 +96,14 @@ def _area(box: tuple[int, int, int, int]) -> int:
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
-def _together(parts: list[Sighting]) -> Sighting:
+def _together(parts: list[Presence]) -> Presence:
     share = sum(part.share for part in parts)
     confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
-    return Sighting(share, confidence, min(part.metres for part in parts))
+    return Presence(share, confidence, min(part.metres for part in parts))
 
 
 def metres_to(thing: Thing, result: Result) -> float:
-    """One whose foot is under the picture's lower edge counts as at the nearest ground in view."""
+    """One whose foot is under the picture's lower edge counts as at the scan's `range_min`."""
     if thing.position:
         return math.hypot(*thing.position)
     return result.scan.range_min if result.scan and thing.box[3] >= result.height else math.inf

@@ -165,7 +165,7 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
 def _matches(question: Question, index: Index, view: View) -> F64:
     """Nx4: second, frame, the question's figure and confidence, once for each second."""
     names = question.names(view) or [CLASS_NAMES[OBJECT]] * question.moving
-    table, figure = "sightings" if names else "seconds", question.figure
+    table, figure = "presences" if names else "seconds", question.figure
     source, tests, values = table, ["camera = ?"], list[object]([view.camera])
     if names:
         source += " JOIN seconds USING (camera, second)" * question.blind

@@ -7,8 +7,8 @@ from skyground.models.classes import GROUND, OBJECT, SKY
 from skyground.stream.pipeline.moving import Motion
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.sources.rendered.textures import noise
-from skyground.tools.training.moving.shots import Shot
 from skyground.tools.training.moving.segmenting import segment_shot
+from skyground.tools.training.moving.shots import Shot
 
 FRAMES = 9
 
@@ -17,7 +17,9 @@ def follow(frames, labels, rate, preset="default"):
     """The probabilities in each frame, and the last frame as the stage saw it."""
     shot, motion = Shot(frames, labels, labels, rate, driving=False, held_out=True), Motion()
     segmented = list(segment_shot(shot, load_preset(preset), np.random.default_rng(1)))
-    return [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented], segmented[-1]
+    return [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented], segmented[
+        -1
+    ]
 
 
 def share_moving(frames, labels, rate, preset="default"):

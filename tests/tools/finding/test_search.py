@@ -133,7 +133,7 @@ def test_an_index_lasts_through_a_copy_and_is_built_again_when_it_is_wrong(find,
     os.truncate(stored_index(path).path, 200)
     assert spans(find(path, "--kind", "person")) == [(0, 1)]
     with closing(sqlite3.connect(stored_index(path).path)) as database:
-        assert database.execute("SELECT count(*) FROM sightings WHERE kind = 'person'").fetchone() == (1,)
+        assert database.execute("SELECT count(*) FROM presences WHERE kind = 'person'").fetchone() == (1,)
 
 
 def test_an_index_goes_to_the_cache_if_its_place_is_read_only_or_taken(find, tmp_path, monkeypatch):

@@ -95,8 +95,9 @@ function drawTopDown(canvas, { bearings, ranges, near, far }, things) {
       for (const corner of [at(from, end), at(to, end), at(to, near)]) clear.lineTo(...corner);
     }
     if (ranges[index] <= far) {
-      obstacles.moveTo(...at(from, end));
-      obstacles.lineTo(...at(to, end));
+      const range = Number.isFinite(ranges[index]) ? ranges[index] : end;
+      obstacles.moveTo(...at(from, range));
+      obstacles.lineTo(...at(to, range));
     }
   });
   pen.fillStyle = `rgb(${CLEAR})`;
