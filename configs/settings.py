@@ -67,7 +67,8 @@ class HierarchySettings(Section):
 
 class EncoderSettings(Section):
     pixels: int = Field(default=260 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=1280 * 720)
-    first_scale: float = Field(default=1.6, ge=1, le=4)
+    first_scale: float = Field(default=2.6, ge=1, le=4)
+    obstacle_odds: float = Field(default=5, ge=1, le=100)
     abrupt_scale: float = Field(default=1, ge=1, le=4)
 
     @property
@@ -77,8 +78,8 @@ class EncoderSettings(Section):
 
 
 class KeyFrameSettings(Section):
-    interval: int = Field(default=24, ge=1)
-    least_mean_interval: float = Field(default=22, ge=1)
+    interval: int = Field(default=20, ge=1)
+    least_mean_interval: float = Field(default=19, ge=1)
     burst: int = Field(default=1, ge=1)
     novelty: float = Field(default=20, gt=0)
     alarm: float = Field(default=255, gt=0)
@@ -88,17 +89,17 @@ class KeyFrameSettings(Section):
 
 
 class LookSettings(Section):
-    tokens_per_frame: float = Field(default=12, ge=0, le=1000)
+    tokens_per_frame: float = Field(default=7, ge=0, le=1000)
     tokens: int = Field(default=49, ge=16, le=1000)
-    zooms: tuple[Zoom, ...] = Field(default=(0.9, 1.4), min_length=1, max_length=8)
-    far_share: Share = 0.35
-    far_zoom: Zoom = 2.2
+    zooms: tuple[Zoom, ...] = Field(default=(0.85, 1.2), min_length=1, max_length=8)
+    far_share: Share = 0.55
+    far_zoom: Zoom = 2.0
     placement: Literal["trees", "rule"] = "trees"
-    least_gain: float = Field(default=0, ge=0)
+    least_gain: float = Field(default=6, ge=0)
     age_weight: Share = 0.3
-    sudden: float = Field(default=20, gt=0)
-    memory: Share = 0.4
-    object_memory: Share = 0.8
+    sudden: float = Field(default=12, gt=0)
+    memory: Share = 0.2
+    object_memory: Share = 0.9
 
 
 class WindowSettings(Section):

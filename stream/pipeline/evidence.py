@@ -52,7 +52,7 @@ _NOISE_DETAIL, _CAPTION_COST = 0.06, 0.08  # the share of a cover that may not b
 _LASTING = 0.6  # correlation with the last frame: fresh noise has about 0.1, and a surface 0.8 or more
 _DIM = 50  # grey level; in a brighter picture, only time tells noise from fine gravel
 _HELD = 1.0  # energy in the third octave: an encoder holds only faint noise still
-_BLOB, _DARK_BLOB, _FLEETING_BLOB = 7, 0.4, 0.6  # its side in cells, and its most level over the picture's
+_BLOB, _DARK_BLOB = 7, 0.4  # its side in cells, and its most level over the picture's
 _BAND, _BAND_REACH = 4, 0.35  # rows right across the picture, and how far up it they may lie
 
 
@@ -181,7 +181,7 @@ def _covers(costs: F32, levels: F32, coarse: F32, lasting: F32 | None, scale: fl
     """The windows of noise that are no surface: nothing in them lasts, or they are dim, since an encoder can hold noise
     still. The smaller a window, the darker it must be."""
     rows, columns = levels.shape
-    side, blob, band = (max(round(scale * cells), 3) for cells in (_PATCHES[0][0], _BLOB, _BAND))
+    blob, band = (max(round(scale * cells), 3) for cells in (_BLOB, _BAND))
     low, mean, dim = rows - int(_BAND_REACH * rows), levels.mean(), levels - _DIM
 
     def windows(tall: int, wide: int, *limits: F32, top: int = 0) -> U8:
@@ -190,7 +190,7 @@ def _covers(costs: F32, levels: F32, coarse: F32, lasting: F32 | None, scale: fl
     covers = _halves(np.array([costs, dim])) | windows(blob, blob, levels - _DARK_BLOB * mean, coarse - _HELD)
     covers[low:] |= windows(band, int(0.9 * columns), dim, top=low)
     if lasting is not None:
-        covers |= windows(side, side, lasting) | windows(blob, blob, lasting, levels - _FLEETING_BLOB * mean)
+        covers |= _halves(np.array([costs, lasting]))  # no smaller: a stretch of smooth asphalt is all noise too
         covers[low:] |= windows(band, int(0.9 * columns), lasting, top=low)
     return covers
 

@@ -72,6 +72,7 @@ class _Carrier:
         self._encoder, self._pixels = encoder, settings.encoder.pixels
         self._first_pixels = settings.encoder.first_pixels
         self._abrupt_pixels = round(self._pixels * settings.encoder.abrupt_scale)
+        self._obstacle_odds = settings.encoder.obstacle_odds
         self._memory = settings.key_frames.memory
         self._slow_fps = settings.key_frames.slow_fps
         self._last_seconds = float("inf")
@@ -117,7 +118,7 @@ class _Carrier:
         self, tensors: dict[str, F32], anchor: _Anchor, earlier: CarriedView | None, now: Picture
     ) -> CarriedView:
         size, kinds = now.grid_size, self._encoder.kind_posteriors(tensors)
-        planes = class_planes(kinds, self._encoder.spec.kinds, size)
+        planes = class_planes(kinds, self._encoder.spec.kinds, size, self._obstacle_odds)
         if earlier is not None:
             planes = _favour_standing_labels(planes, earlier, self._memory)
         self._channels, self._anchor = pack(anchor.half_lab, planes), anchor

@@ -6,7 +6,7 @@ from enum import Enum, auto
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I32, Bool
+from skyground.arrays import F32, Bool
 from skyground.configs.settings import Settings
 from skyground.models.encoder import Encoder
 from skyground.stream.pipeline.scene import Scene
@@ -15,7 +15,7 @@ from skyground.stream.pipeline.second_looks import TOKEN, Look
 CELL = 8  # working pixels; looks are placed on a grid of these
 
 _ASPECTS = (1.0, 2.2)
-_URGENT_AREA = 120  # working pixels of ground that have changed all at once
+_URGENT_SHARE = 0.002  # of the picture: ground that has changed all at once
 _DEARER = 3.0  # times that, for each look that is owed
 _MOST_SAVED, _MOST_OWED = 1.5, 6.0  # looks
 _FAR_DEPTH = 0.3  # of the picture's height, below the ground's far edge
@@ -37,8 +37,8 @@ class LookPlanner:
         self._saved = self._far_saved = 0.0
         self.zoomed = False  # whether the last look chosen was at the far ground
 
-    def due(self, scene: Scene, sudden_area: float) -> Purpose | None:
-        """What a look is now paid for, if any. `sudden_area` is the ground that has changed within this frame."""
+    def due(self, scene: Scene, sudden_share: float) -> Purpose | None:
+        """What a look is now paid for, if any. `sudden_share` is the ground that has changed within this frame."""
         settings = self._settings
         if scene.flow is None or scene.view is None or not self.enabled:
             self._saved = self._far_saved = 0.0
@@ -47,7 +47,7 @@ class LookPlanner:
         self._saved = min(self._saved + earned * (1 - settings.far_share), _MOST_SAVED * settings.tokens)
         self._far_saved = min(self._far_saved + earned * settings.far_share, _MOST_SAVED * settings.tokens)
         # The more is owed, the larger a change must be, which keeps a look in hand for a real one.
-        urgent = sudden_area > _URGENT_AREA * _DEARER ** max(-self._saved / settings.tokens, 0)
+        urgent = sudden_share > _URGENT_SHARE * _DEARER ** max(-self._saved / settings.tokens, 0)
         if urgent or (self._saved >= settings.tokens and not scene.view.busy):
             self._saved, self.zoomed = max(self._saved - settings.tokens, -_MOST_OWED * settings.tokens), False
             return Purpose.STALE
@@ -56,11 +56,11 @@ class LookPlanner:
             return Purpose.FAR_GROUND
         return None
 
-    def place(self, purpose: Purpose, cells: I32, gain: F32, ground: Bool) -> Look | None:
-        """`cells` is the segment map on the grid, and `gain` is what looking at each segment would bring, a cell."""
-        gains, zooms = gain.astype(np.float32).take(cells), self._settings.zooms
+    def place(self, purpose: Purpose, gains: F32, ground: Bool) -> Look | None:
+        """`gains` is what a look at each cell of the grid would bring, and `ground` says which cells are ground."""
+        zooms = self._settings.zooms
         if purpose is Purpose.FAR_GROUND:
-            depth = np.maximum.accumulate(ground.take(cells).mean(axis=1) > 0.05).cumsum() / (_FAR_DEPTH * len(cells))
+            depth = np.maximum.accumulate(ground.mean(axis=1) > 0.05).cumsum() / (_FAR_DEPTH * len(ground))
             gains, zooms = gains / (1 + depth[:, None] ** 2).astype(np.float32), (self._settings.far_zoom,)
         # A closer crop covers less, and is worth more for what it covers.
         candidates = [(*self._best(gains, zoom, aspect), zoom) for zoom in zooms for aspect in _ASPECTS]

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, U8, U64
-from skyground.configs.settings import LookSettings
+from skyground.configs.settings import Settings
 from skyground.kernels.image.warping import lay_over
 from skyground.kernels.segments.staleness import compare_with_key
 from skyground.models.classes import OBJECT
@@ -33,8 +33,8 @@ class Look:
 
 
 class SecondLooks:
-    def __init__(self, encoder: Encoder | None, settings: LookSettings) -> None:
-        self._encoder, self._settings = encoder, settings
+    def __init__(self, encoder: Encoder | None, settings: Settings) -> None:
+        self._encoder, self._settings, self._obstacle_odds = encoder, settings.looks, settings.encoder.obstacle_odds
         self._layer: tuple[U64, U8] | None = None  # channels and their opacity, as of the last look
         self._flow: Flow | None = None  # back to that frame
 
@@ -61,7 +61,8 @@ class SecondLooks:
         mismatch = np.asarray(cv2.blur(looked.staleness[0], (5, 5)))
         advantage = np.asarray(cv2.blur(key.staleness[0], (5, 5))) - mismatch
         kept = np.clip(self._settings.memory + advantage / _CHANGED_MISMATCH, 0, 1)
-        found = (looked.planes[..., OBJECT] > 110) & (mismatch < _OBJECT_MISMATCH)
+        objects = np.ascontiguousarray(looked.planes[..., OBJECT])
+        found = (objects > 110) & (np.asarray(cv2.blur(objects, (15, 15))) < 64) & (mismatch < _OBJECT_MISMATCH)
         near = np.asarray(cv2.dilate(found.view(np.uint8), np.ones((3, 3), np.uint8)))
         return np.asarray(opacity * np.maximum(kept, np.float32(self._settings.object_memory) * near), np.uint8)
 
@@ -76,7 +77,7 @@ class SecondLooks:
         width, height = (side * max(round(TOKEN * count / side), 1) for count in look.tokens)
         tensors = self._encoder.begin_sized(crop, (width, height)).finish()
         kinds = self._encoder.kind_posteriors(tensors)
-        seen = class_planes(kinds, self._encoder.spec.kinds, (right - left, bottom - top))
+        seen = class_planes(kinds, self._encoder.spec.kinds, (right - left, bottom - top), self._obstacle_odds)
 
         feather, (mismatch, _, outside) = (
             _feather(look.box, picture.grid_size),

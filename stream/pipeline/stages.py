@@ -56,7 +56,7 @@ class Stages:
         self.picture = Stage(partial(prepare, settings=settings.picture))
         self.flow = Stage(tracker.advance)
         self.encoder = Stage(KeyFrames(encoder, settings).advance)
-        judge, looks = StalenessJudge(settings, classifier, encoder), SecondLooks(encoder, settings.looks)
+        judge, looks = StalenessJudge(settings, classifier, encoder), SecondLooks(encoder, settings)
         self.second_look = Stage(lambda scene: looks.advance(scene, judge.look))
         self.segmenter = Stage(Segmenter(settings.segmenter).advance)
         self.hierarchy = Stage(partial(Hierarchy, scored=settings.hierarchy.levels))

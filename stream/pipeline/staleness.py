@@ -24,6 +24,7 @@ from skyground.stream.pipeline.segmenter import Segments
 _CHANGED_MISMATCH = 25  # Lab levels
 _MOST_DOUBT = 0.49  # what change takes from the ground's posterior: shadows change too, so the label waits for a look
 _SMALL_AREA = 150  # working pixels
+_SUDDEN_GAIN = 20  # of a cell, where certain error is 1
 _OLDEST = 3.0  # seconds
 
 
@@ -52,6 +53,7 @@ class StalenessJudge:
         self._row = {name: row for row, name in enumerate(schema.columns(classifier.groups))}
         # For each segment: seconds since the encoder saw it, and since it saw it zoomed; and its mismatch.
         self._history = np.empty((0, 3), np.float32)
+        self._cell_mismatch: F32 = np.empty((0, 0), np.float32)
         self._last = Staleness()
 
     @property
@@ -68,7 +70,8 @@ class StalenessJudge:
         age, zoom_age, before = self._remember(regions, scene, mismatch)
         outside, rise = np.fmax(features[row["encoder_unseen"]], 0), mismatch - before
         change = np.maximum(1 - np.exp(-np.square(mismatch / _CHANGED_MISMATCH)), outside)
-        sudden = change * (rise > self._settings.sudden) * pooled[GROUND]
+        cells = segments.sampled(CELL)
+        sudden = self._leaps(scene.view.staleness[0], cells.shape) * pooled[GROUND].take(cells)
 
         @cache
         def columns() -> F32:
@@ -76,7 +79,7 @@ class StalenessJudge:
             return np.array([age, zoom_age, rise, _contrast(segments), segments.areas, uncertainty], np.float32)
 
         look = None
-        if purpose := self._planner.due(scene, float(sudden @ segments.areas)):
+        if purpose := self._planner.due(scene, float(sudden.mean())):
             around = features[row["encoder_around_sky"] :][:CLASS_COUNT]
             if purpose is Purpose.FAR_GROUND:
                 gain = np.minimum(zoom_age, 1) * _suspicion(segments, pooled, around[GROUND])
@@ -87,10 +90,17 @@ class StalenessJudge:
                     near_objects = np.minimum(np.maximum(pooled[OBJECT], 3 * around[OBJECT]), 1)
                     risk = change * (0.25 + 0.75 * near_objects)
                 # What is wrong just after a look is ambiguous, and looking again will not help.
-                gain = risk * np.maximum(change, np.minimum(age, 1) * self._settings.age_weight) + 10 * sudden
-            look = self._planner.place(purpose, segments.sampled(CELL), gain, pooled[GROUND] > 0.5)
+                gain = risk * np.maximum(change, np.minimum(age, 1) * self._settings.age_weight)
+            gains = gain.take(cells) + (purpose is Purpose.STALE) * _SUDDEN_GAIN * sudden
+            look = self._planner.place(purpose, gains.astype(np.float32), pooled[GROUND].take(cells) > 0.5)
         self._last = Staleness(change, outside > 0.5, look, columns if self._planner.enabled else None)
         return self._last
+
+    def _leaps(self, mismatch: F32, shape: tuple[int, ...]) -> Bool:
+        """Cells whose mismatch has leapt over the last frame's near them. A large segment's mean would hide that."""
+        now, before = np.asarray(cv2.resize(mismatch, shape[::-1], interpolation=cv2.INTER_AREA)), self._cell_mismatch
+        self._cell_mismatch = np.asarray(cv2.dilate(now, np.ones((3, 3), np.uint8)), np.float32)
+        return np.asarray(now - (before if before.shape == shape else now) > self._settings.sudden)
 
     def _remember(self, regions: Regions, scene: Scene, mismatch: F32) -> F32:
         """3xN: the history, brought up to this frame but for the mismatch."""

@@ -7,12 +7,13 @@ import numpy as np
 
 from skyground.arrays import F32, U8, U64
 from skyground.kernels.segments.boundaries import CHANNELS, COLOURS
-from skyground.models.classes import CLASS_COUNT, SKY
+from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT, SKY
 from skyground.models.kinds import Kinds
 from skyground.models.scaling import resize
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom, on the flow grid
 
+_OPEN_GROUND = (21, 9)  # grid points across and down
 _TONES = (
     0,
     0.6,
@@ -63,7 +64,7 @@ class CarriedView:
         return posteriors
 
 
-def class_planes(posteriors: F32, kinds: Kinds, size: tuple[int, int]) -> F32:
+def class_planes(posteriors: F32, kinds: Kinds, size: tuple[int, int], obstacle_odds: float) -> F32:
     """5xhxw class posteriors of `size`, from those of `kinds`.
 
     The sky's is what the others leave, so its plane also carries a tone for each kind. That is what parts the segments
@@ -75,7 +76,13 @@ def class_planes(posteriors: F32, kinds: Kinds, size: tuple[int, int]) -> F32:
         if label != SKY and (tone := _TONES[ranks[label] % len(_TONES)]):
             planes[SKY] += np.float32(tone) * posterior
         ranks[label] += 1
-    return np.array([resize(plane, size) for plane in planes])
+    planes = np.array([resize(plane, size) for plane in planes])
+    if obstacle_odds != 1:  # a small thing amid open ground fills little of a token, and the encoder doubts it
+        ground, objects = planes[GROUND], planes[OBJECT]
+        raised = objects * (1 + (obstacle_odds - 1) * np.asarray(cv2.blur(ground, _OPEN_GROUND)) ** 6)
+        moved = (ground + objects) * raised / (ground + raised + 1e-6) - objects
+        planes[GROUND], planes[OBJECT] = (ground - moved).clip(0, 1), (objects + moved).clip(0, 1)
+    return planes
 
 
 def pack(lab: U8, planes: F32) -> U64:
