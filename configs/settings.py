@@ -68,7 +68,7 @@ class HierarchySettings(Section):
 class EncoderSettings(Section):
     pixels: int = Field(default=260 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=1280 * 720)
     first_scale: float = Field(default=2.6, ge=1, le=4)
-    obstacle_odds: float = Field(default=5, ge=1, le=100)
+    obstacle_odds: float = Field(default=12, ge=1, le=100)
     abrupt_scale: float = Field(default=1, ge=1, le=4)
 
     @property
@@ -91,11 +91,11 @@ class KeyFrameSettings(Section):
 class LookSettings(Section):
     tokens_per_frame: float = Field(default=7, ge=0, le=1000)
     tokens: int = Field(default=49, ge=16, le=1000)
-    zooms: tuple[Zoom, ...] = Field(default=(0.85, 1.2), min_length=1, max_length=8)
-    far_share: Share = 0.55
+    zooms: tuple[Zoom, ...] = Field(default=(1.0, 1.4), min_length=1, max_length=8)
+    far_share: Share = 0.4
     far_zoom: Zoom = 2.0
     placement: Literal["trees", "rule"] = "trees"
-    least_gain: float = Field(default=6, ge=0)
+    least_gain: float = Field(default=2, ge=0)
     age_weight: Share = 0.3
     sudden: float = Field(default=12, gt=0)
     memory: Share = 0.2

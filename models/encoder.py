@@ -65,6 +65,7 @@ SHIPPED_ENCODER = EncoderSpec(
     ),
     multiple=14,
     readout=(Term(output="logits"),),
+    bias=tuple(-1.0 * (name == "other") for name in SHIPPED_KINDS),  # the head gives that name to clutter too readily
     kinds=dict(SHIPPED_KINDS),
 )
 

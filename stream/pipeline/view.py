@@ -13,7 +13,7 @@ from skyground.models.scaling import resize
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom, on the flow grid
 
-_OPEN_GROUND = (21, 9)  # grid points across and down
+_OPEN_GROUND = (21, 13)  # grid points across and down
 _TONES = (
     0,
     0.6,
@@ -79,7 +79,7 @@ def class_planes(posteriors: F32, kinds: Kinds, size: tuple[int, int], obstacle_
     planes = np.array([resize(plane, size) for plane in planes])
     if obstacle_odds != 1:  # a small thing amid open ground fills little of a token, and the encoder doubts it
         ground, objects = planes[GROUND], planes[OBJECT]
-        raised = objects * (1 + (obstacle_odds - 1) * np.asarray(cv2.blur(ground, _OPEN_GROUND)) ** 6)
+        raised = objects * (1 + (obstacle_odds - 1) * np.asarray(cv2.blur(ground, _OPEN_GROUND)) ** 10)
         moved = (ground + objects) * raised / (ground + raised + 1e-6) - objects
         planes[GROUND], planes[OBJECT] = (ground - moved).clip(0, 1), (objects + moved).clip(0, 1)
     return planes
