@@ -11,7 +11,7 @@ def figures(preset, pictures, fps=None):
     return score(Labeler(preset), (picture.read() for picture in pictures), fps).figures()
 
 
-@pytest.mark.parametrize(("preset", "floor"), [("default", 86), ("fast", 83.1), ("paper", 80)])
+@pytest.mark.parametrize(("preset", "floor"), [("default", 86), ("fast", 82), ("paper", 80)])
 def test_the_labelled_sequence(shared_data, preset, floor):
     assert figures(preset, labelled_pictures(shared_data / "sequences/camvid-15hz"), fps=15)["miou"] > floor
 

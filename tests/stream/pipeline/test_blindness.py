@@ -96,7 +96,9 @@ def test_a_noisy_cover_is_never_ground(labeler, frames, shape, held):
     labeler.reset()
     labeler.update(frames[0].bgr, frames[0].stamp_ns)
     inside = cv2.erode(COVERS[shape].astype(np.uint8), np.ones((41, 41), np.uint8)) > 0
-    level = 20 if held else 55 if shape == "blob" else 110  # fresh noise is too bright to be told in one picture
+    # Fresh noise is too bright to be told in one picture. A blob must be dark, or it could be smooth asphalt.
+    held = held or shape == "blob"
+    level = 20 if held else 110
     for frame in frames[1:4]:
         bgr = under_gain(frame.bgr, COVERS[shape], level, *((0, 1.4) if held else (frame.index,)))
         labels = labeler.update(bgr, frame.stamp_ns).labels
@@ -115,3 +117,12 @@ def test_gravel_that_looks_like_noise_is_seen_because_it_lasts(frames, step):
     for index, frame in enumerate(frames[:3]):
         bgr = noisy(np.roll(gravel, step * index, axis=0), 1, index)
         assert not (labeler.update(bgr, frame.stamp_ns).labels == UNKNOWN).any()
+
+
+def test_a_stretch_of_smooth_asphalt_that_shows_only_noise_is_still_ground(labeler, frames):
+    lane = np.zeros((240, 320), np.bool_)
+    lane[140:, 100:220] = True
+    labeler.reset()
+    for frame in frames[:4]:
+        labels = labeler.update(under_gain(frame.bgr, lane, 70, frame.index), frame.stamp_ns).labels
+        assert not (labels[lane] == UNKNOWN).any()

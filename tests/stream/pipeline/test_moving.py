@@ -17,14 +17,14 @@ def follow(frames, labels, rate, preset="default"):
     """The probabilities in each frame, and the last frame as the stage saw it."""
     shot, motion = Shot(frames, labels, labels, rate, driving=False, held_out=True), Motion()
     segmented = list(segment_shot(shot, load_preset(preset), np.random.default_rng(1)))
-    return [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented], segmented[
-        -1
-    ]
+    moving = [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented]
+    return moving, segmented[-1]
 
 
 def share_moving(frames, labels, rate, preset="default"):
     moving, seen = follow(frames, labels, rate, preset)
-    return (moving[-1] > 0.5)[seen.segments.map][labels[-1] == OBJECT].mean()
+    objects = cv2.resize(labels[-1], seen.segments.map.shape[::-1], interpolation=cv2.INTER_NEAREST) == OBJECT
+    return (moving[-1] > 0.5)[seen.segments.map][objects].mean()
 
 
 def lawn(pan, walk, around=GROUND):

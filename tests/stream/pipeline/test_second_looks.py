@@ -75,5 +75,5 @@ def test_ground_that_a_turn_brings_into_view_is_not_clear_until_it_is_seen():
     labeler.calibration = RenderedDrive().calibration
     scans = [labeler.update(wide[:, 200 - 8 * at : 520 - 8 * at], at * STEP_NS).scan for at in range(10)]
     left = scans[0].bearings > scans[0].bearings[-1] - 0.1
-    assert not np.isnan(scans[0].ranges[left]).all()
-    assert np.isnan(scans[-1].ranges[left]).all()
+    assert (scans[0].ranges[left] > 8).all()
+    assert not (scans[-1].ranges[left] > 6).any()

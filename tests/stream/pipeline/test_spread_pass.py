@@ -15,7 +15,7 @@ def helper(request):
         yield pool if request.param == "in a helper" else None
 
 
-@pytest.mark.parametrize(("pace", "lasts"), [(1, 4), (2, 2), (3, 2), (4, 1)])
+@pytest.mark.parametrize(("pace", "lasts"), [(1, 5), (2, 3), (3, 2), (5, 1)])
 def test_a_pass_ends_on_the_same_frame_with_the_same_output(frames, helper, pace, lasts):
     encoder = Encoder()
     spread = SpreadPass(encoder.begin(frames[0].bgr, 6000), pace, helper)
@@ -26,4 +26,4 @@ def test_a_pass_ends_on_the_same_frame_with_the_same_output(frames, helper, pace
 def test_a_failed_step_is_raised_to_the_caller(frames, helper):
     work = replace(Encoder().begin(frames[0].bgr, 6000), tensors={"rgb": np.zeros(3, np.float32)})
     with pytest.raises(ModelError, match="cannot run"):
-        SpreadPass(work, 4, helper).advance()
+        SpreadPass(work, 5, helper).advance()
