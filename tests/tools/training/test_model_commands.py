@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from skyground.models.bundle import load_bundle
 from skyground.models.encoder import WEIGHTS
 from skyground.stream.pipeline.stages import Stage
 from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sources.rendered import RenderedDrive
 
 
 def succeeded(process):
@@ -94,9 +96,15 @@ def test_adapting_to_a_clip_says_when_it_is_no_better(cli, data, tmp_path):
     assert load_bundle(tmp_path / "mine").encoder is None
 
 
-def test_experiments_write_every_table_and_plot(cli, data, tmp_path):
+def test_experiments_write_every_table_and_plot(cli, data, tmp_path, tmp_path_factory):
     pytest.importorskip("matplotlib")
-    inputs = ["--clips", data / "clips", "--video", data / "video", "--fps", 10, "--config", data / "small.toml"]
+    clips = []
+    for seed in range(2):  # the encoder labels these, so they must look like streets
+        folder = tmp_path_factory.mktemp("street")
+        for frame in RenderedDrive(160, 120, count=20, seed=seed):
+            cv2.imwrite(str(folder / f"{frame.name}.png"), frame.bgr)
+        clips += ["--clips", folder]
+    inputs = [*clips, "--video", data / "video", "--fps", 10, "--config", data / "small.toml"]
     succeeded(cli("experiments", data / "stills", "--out", tmp_path, *inputs))
     report = (tmp_path / "README.md").read_text()
     for name in (
