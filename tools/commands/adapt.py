@@ -89,7 +89,7 @@ def command(
     print(f"A trial that held out {len(held_out)} of {count} frames, scored on those against {truth}:\n")
     print(table(("Percent", "Before", "After"), [(title, before[title], after[title]) for title in after], 2))
     if keys:
-        print("\nThose masks are void where the keys say nothing, so the trial is blind there.")
+        print("\nWhat the keys leave unpainted is not scored.")
     print(f"\nWrote {out}, which learnt from all {count}.")
     if new := {name: label for name, label in lesson.sets.kinds.items() if name not in bundle.kinds}:
         print(about_new_kinds(new))

@@ -69,6 +69,8 @@ def command(
         earlier = len(batch.rows)
         try:
             if batch.waiting:
+                if not scheduler:
+                    labeler.warm_up()  # once and aloud, where each worker would compile in silence
                 with cluster.connect(scheduler, workers, threads, len(batch.waiting)) as client:
                     typer.echo(batch.estimate(client))
                     if batch.waiting and not dry_run:

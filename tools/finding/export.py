@@ -64,7 +64,7 @@ class Export:
             _write_table(draft / "frames.csv", rows)
             for entry in list(draft.iterdir()):
                 entry.rename(self._folder / entry.name)
-        fewer = "; the finds hold no more that differ" * (len(shots) < count)
+        fewer = "; the other frames found are too alike" * (len(shots) < count)
         return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}"
 
 

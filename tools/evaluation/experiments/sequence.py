@@ -107,7 +107,8 @@ def stage_by_stage(report: Report, bundle: Bundle, video: Video) -> None:
             view = labeler.stages.second_look.output.view
             if on_segments or view is None:
                 return result.labels
-            return cv2.resize(view.posteriors.transpose(1, 2, 0), frame.shape[1::-1]).argmax(axis=2).astype(np.uint8)
+            enlarged = cv2.resize(view.posteriors.transpose(1, 2, 0), frame.shape[1::-1])
+            return np.asarray(enlarged.argmax(axis=2), np.uint8)
 
         return video.score(label(index, frame) for index, frame in enumerate(video.frames))
 
