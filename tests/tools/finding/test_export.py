@@ -39,7 +39,7 @@ def names(ids, legend):
 @pytest.mark.parametrize("layout", ["folder", "cvat", "coco"])
 def test_an_export_is_varied_and_adapt_reads_it_as_it_was_labelled(find, drive, tmp_path, layout):
     outcome = find(drive, "--kind", "traffic cône", "--export", tmp_path / "export", "--export-format", layout)
-    assert outcome.problem is None and "2 frames with model-labelled masks; the finds hold no more" in outcome.stderr
+    assert outcome.problem is None and "2 frames with model-labelled masks; the other frames" in outcome.stderr
     frames = exported(tmp_path / "export")
     assert sorted(frame // 20 for frame in frames.values()) == [0, 1]
     with open_labelled(tmp_path / "export", SHIPPED_KINDS) as labelled:
