@@ -1,6 +1,5 @@
 """The one reader of `kinds.txt`, which says what the ids of kind masks mean."""
 
-import codecs
 import difflib
 import logging
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 from skyground.errors import InputError
 from skyground.models.classes import CLASS_NAMES, SOLID, UNKNOWN, VERTICAL
 from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS, SHIPPED_KINDS, Kinds
+from skyground.models.text_files import decode_text
 
 _log = logging.getLogger(__name__)
 
@@ -195,7 +195,7 @@ def _read_text(path: Path) -> str:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
             raise InputError(f"{path} is over {_LARGEST_FILE} bytes, so it is not a list of kinds")
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return decode_text(data)
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing; it needs a line for each id, such as '7 kerb ground'") from error
     except UnicodeDecodeError as error:

@@ -1,6 +1,5 @@
 """The kinds that a key folder's masks may hold, and their ids in its `kinds.txt`."""
 
-import codecs
 from pathlib import Path
 
 import cv2
@@ -11,6 +10,7 @@ from skyground.errors import InputError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN, VERTICAL
 from skyground.models.kind_files import KindList, declare, read_kind_list, spelling
 from skyground.models.kinds import CLASSES_AS_KINDS, Kinds
+from skyground.models.text_files import decode_text
 
 MIX = UNKNOWN
 ANY_VERTICAL = 254  # the label of a class that only masks made elsewhere hold
@@ -65,8 +65,7 @@ class KeyLegend:
         if not lines:
             return None
         old = self._listed.path.read_bytes() if self._listed.names else b""
-        text = old.decode("utf-16" if old.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        return "".join(f"{line}\n" for line in [*text.splitlines(), *lines]).encode()
+        return "".join(f"{line}\n" for line in [*decode_text(old).splitlines(), *lines]).encode()
 
     def is_any(self, name: str) -> bool:
         """Whether the name says only the class, where the model would say more."""

@@ -1,6 +1,5 @@
 """KITTI-style timestamps files: a line for each picture, with a date and time or a number."""
 
-import codecs
 import re
 import statistics
 from datetime import datetime
@@ -9,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from skyground.errors import InputError
+from skyground.models.text_files import decode_text
 from skyground.stream.result import Clock
 from skyground.stream.timing import SECOND
 
@@ -64,8 +64,7 @@ def _read_lines(path: Path) -> list[tuple[int, str]]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     # Times are ASCII, so the encoding of a comment does not matter.
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = data.decode("utf-16" if is_wide else "utf-8-sig", "replace").splitlines()
+    lines = decode_text(data, "replace").splitlines()
     return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip(_CELL_MARKS))]
 
 
