@@ -41,7 +41,7 @@ def cost(encoder: Encoder, bgr: U8, pixels: int) -> str:
     return f"{each} ms, {sum(steps) / farneback:.2f} Farneback calls of {farneback:.1f} ms"
 
 
-def main(folders: list[Path], tokens: int = 260, held_out: bool = False, weights: Path | None = None) -> None:
+def main(folders: list[Path], tokens: int = 480, held_out: bool = False, weights: Path | None = None) -> None:
     """--held-out scores only the pictures that training leaves out; --weights is a folder from train-encoder."""
     cv2.setNumThreads(1)
     steps = [[weights / path.name if weights else path for path in step] for step in SHIPPED_ENCODER.steps]

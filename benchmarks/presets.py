@@ -15,7 +15,7 @@ from skyground.stream.frame import Frame
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation.scoring import score
 
-PRESETS = ("fast", "default", "paper")
+PRESETS = ("fast", "default", "accurate", "paper")
 Others = Annotated[list[str] | None, typer.Option(help="A labeler measured elsewhere: NAME,MILLISECONDS,MIOU.")]
 
 

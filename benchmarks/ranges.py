@@ -17,9 +17,9 @@ FRAMES, RATE = 60, 20
 def scans(drive):
     """Each frame's scan, and the CPU seconds that it added."""
     labeler, clocks = Labeler(calibration=drive.calibration), []
-    labeler.stages.watch(lambda stage: clocks.append(time.thread_time()))
     for frame in drive:
-        yield labeler.update(frame.bgr, frame.stamp_ns).scan, clocks[-1] - clocks[-2]
+        trace = labeler.trace(frame.bgr, frame.stamp_ns, lap=lambda stage: clocks.append(time.thread_time()))
+        yield trace.result.scan, clocks[-1] - clocks[-2]
 
 
 def main():

@@ -10,17 +10,12 @@ import typer
 
 from skyground import Labeler
 from skyground.arrays import U8
+from skyground.models.boxes import ious
 from skyground.models.training.folders import labelled_pictures
 from skyground.stream.geometry.thing import Thing
 from skyground.tools.evaluation.tables import table
 
 LEAST_IOU = 0.3
-
-
-def overlap(first: Sequence[int], second: Sequence[int]) -> float:
-    """The IoU of two boxes."""
-    shared = np.prod((np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])).clip(0))
-    return float(shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second)) - shared))
 
 
 def one_id(frames: Iterable[tuple[Sequence[Thing], U8]]) -> tuple[float, float, int]:
@@ -32,10 +27,9 @@ def one_id(frames: Iterable[tuple[Sequence[Thing], U8]]) -> tuple[float, float, 
     shown = 0
     for things, mask in frames:
         x, y, width, height = cv2.boundingRect(mask)
+        box = np.array([(x, y, x + width, y + height)])
         shown += width > 0
-        iou, best = max(
-            ((overlap(thing.box, (x, y, x + width, y + height)), thing.id) for thing in things), default=(0, 0)
-        )
+        iou, best = max(((ious(np.array([thing.box]), box).item(), thing.id) for thing in things), default=(0, 0))
         if iou >= LEAST_IOU:
             ids[best] += 1
     return 100 * max(ids.values(), default=0) / shown, 100 * ids.total() / shown, len(ids)

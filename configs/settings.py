@@ -9,7 +9,7 @@ from skyground.configs.loading import Section, overlay, read_toml, validate
 from skyground.errors import SettingsError
 
 PRESETS = Path(__file__).with_name("presets")
-LEAST_ENCODER_PIXELS = 56 * 56
+LEAST_ENCODER_PIXELS, MOST_PIXELS = 56 * 56, 1280 * 720
 DEPLOYMENT_TABLES = ("scan", "runtime")  # these belong to the robot, so no bundle records them
 
 
@@ -21,7 +21,6 @@ def _on_a_level(height: float) -> float:
 
 Height = Annotated[float, AfterValidator(_on_a_level)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Zoom = Annotated[float, Field(ge=0.5, le=4)]
 FeatureGroup = Literal[
     "lab",
     "colour",
@@ -37,7 +36,7 @@ FeatureGroup = Literal[
 
 
 class PictureSettings(Section):
-    pixels: int = Field(default=320 * 240, ge=128 * 96, le=1280 * 720)
+    pixels: int = Field(default=320 * 240, ge=128 * 96, le=MOST_PIXELS)
     brighten: bool = False
 
 
@@ -59,6 +58,7 @@ class SegmenterSettings(Section):
     inertia: float = Field(default=16, ge=0)
     drift: float = Field(default=150, gt=0)
     encoder_weight: float = Field(default=0.7, ge=0, le=4)
+    kind_cost: float = Field(default=60, ge=0)
 
 
 class HierarchySettings(Section):
@@ -66,10 +66,8 @@ class HierarchySettings(Section):
 
 
 class EncoderSettings(Section):
-    pixels: int = Field(default=260 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=1280 * 720)
-    first_scale: float = Field(default=2.6, ge=1, le=4)
-    obstacle_odds: float = Field(default=12, ge=1, le=100)
-    abrupt_scale: float = Field(default=1, ge=1, le=4)
+    pixels: int = Field(default=480 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=MOST_PIXELS)
+    first_scale: float = Field(default=2.5, ge=1, le=4)
 
     @property
     def first_pixels(self) -> int:
@@ -78,28 +76,11 @@ class EncoderSettings(Section):
 
 
 class KeyFrameSettings(Section):
-    interval: int = Field(default=20, ge=1)
-    least_mean_interval: float = Field(default=19, ge=1)
-    burst: int = Field(default=1, ge=1)
-    novelty: float = Field(default=20, gt=0)
-    alarm: float = Field(default=255, gt=0)
-    nominal_fps: float = Field(default=25, gt=0)
-    slow_fps: float = Field(default=18, gt=0)
+    every_s: float = Field(default=0.4, gt=0, le=60)
+    busy_every_s: float = Field(default=0.2, gt=0, le=60)
+    change: Share = 0.1
+    latency_s: float = Field(default=0.09, ge=0, le=1)
     memory: float = Field(default=0.4, ge=0, lt=1)
-
-
-class LookSettings(Section):
-    tokens_per_frame: float = Field(default=7, ge=0, le=1000)
-    tokens: int = Field(default=49, ge=16, le=1000)
-    zooms: tuple[Zoom, ...] = Field(default=(1.0, 1.4), min_length=1, max_length=8)
-    far_share: Share = 0.4
-    far_zoom: Zoom = 2.0
-    placement: Literal["trees", "rule"] = "trees"
-    least_gain: float = Field(default=2, ge=0)
-    age_weight: Share = 0.3
-    sudden: float = Field(default=12, gt=0)
-    memory: Share = 0.2
-    object_memory: Share = 0.9
 
 
 class WindowSettings(Section):
@@ -133,15 +114,16 @@ class TrainingSettings(Section):
     leaves: int = Field(default=16, ge=2, le=32)
     least_leaf_rows: int = Field(default=400, ge=1)
     leaf_penalty: float = Field(default=100, ge=0)
-    clip_frames: int = Field(default=72, ge=8)
+    clip_frames: int = Field(default=48, ge=8)
     clip_weight: float = Field(default=1, gt=0)
     self_training_rounds: int = Field(default=0, ge=0)
 
 
 class AdaptingSettings(Section):
-    """All but `penalty` stand in for the training settings of the same name."""
+    """All but `penalty` and `hold` stand in for the training settings of the same name."""
 
     penalty: float = Field(default=0.03, gt=0)
+    hold: float = Field(default=1, ge=0)
     boosting_rounds: int = Field(default=10, ge=1)
     learning_rate: float = Field(default=0.05, gt=0, le=1)
     least_leaf_rows: int = Field(default=100, ge=1)
@@ -156,7 +138,6 @@ class Settings(Section):
     hierarchy: HierarchySettings = HierarchySettings()
     encoder: EncoderSettings = EncoderSettings()
     key_frames: KeyFrameSettings = KeyFrameSettings()
-    looks: LookSettings = LookSettings()
     window: WindowSettings = WindowSettings()
     scan: ScanSettings = ScanSettings()
     runtime: RuntimeSettings = RuntimeSettings()

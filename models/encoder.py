@@ -13,11 +13,13 @@ from pydantic import Field, model_validator
 from skyground.arrays import F32, U8
 from skyground.configs.loading import Section
 from skyground.errors import ModelError, SettingsError
-from skyground.models.classes import CLASS_COUNT
-from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS, SHIPPED_KINDS
+from skyground.models.boxes import Detections, decode, window
+from skyground.models.classes import CLASS_COUNT, OBJECT
+from skyground.models.kinds import BOXED_KINDS, CLASSES_AS_KINDS, MOST_KINDS, SHIPPED_KINDS
 from skyground.models.scaling import fit_size, resize
 
 WEIGHTS = Path(__file__).with_name("weights")
+_LEAST_SUPPORT = 0.08  # the share of a box that must be an object
 
 
 class Term(Section):
@@ -31,6 +33,14 @@ class Term(Section):
         return softmax(tensors[self.output][0]) if self.softmax else tensors[self.output][0]
 
 
+class BoxReadout(Section):
+    """Of the output `boxes`. The probability that a box is right is the sigmoid of `gain` * its logit + `bias`."""
+
+    kinds: tuple[str, ...]
+    gain: float = 1
+    bias: float = 0
+
+
 class EncoderSpec(Section):
     """The first graph's one input is the picture, 1x3xHxW RGB. Later graphs take it and earlier outputs by name."""
 
@@ -41,6 +51,8 @@ class EncoderSpec(Section):
     readout: tuple[Term, ...] = ()
     bias: tuple[float, ...] = ()
     kinds: dict[str, int] = Field(default=dict(CLASSES_AS_KINDS), max_length=MOST_KINDS)  # each one's class
+    boxes: BoxReadout | None = None
+    anchors: Path | None = None  # an .npz of outputs at P points of its training pictures, each 1xCx1xP
 
     @model_validator(mode="after")
     def _fits_its_kinds(self) -> "EncoderSpec":
@@ -48,11 +60,13 @@ class EncoderSpec(Section):
             raise ValueError("every kind needs a class from 0 to 4, and every class a kind")
         if any(row and len(row) > len(self.kinds) for term in self.readout for row in (self.bias, *term.weights)):
             raise ValueError("the readout has more columns than there are kinds")
+        if self.boxes and not set(self.boxes.kinds) <= set(self.kinds):
+            raise ValueError("the boxes have a kind that the encoder has not")
         return self
 
     @property
     def files(self) -> list[Path]:
-        return [path for step in self.steps for path in step]
+        return [*(path for step in self.steps for path in step), *filter(None, [self.anchors])]
 
 
 SHIPPED_ENCODER = EncoderSpec(
@@ -65,8 +79,9 @@ SHIPPED_ENCODER = EncoderSpec(
     ),
     multiple=14,
     readout=(Term(output="logits"),),
-    bias=tuple(-1.0 * (name == "other") for name in SHIPPED_KINDS),  # the head gives that name to clutter too readily
     kinds=dict(SHIPPED_KINDS),
+    boxes=BoxReadout(kinds=BOXED_KINDS, gain=2.06, bias=0.96),  # fitted on the held-out training pictures
+    anchors=WEIGHTS / "encoder/anchors.npz",
 )
 
 
@@ -113,7 +128,7 @@ class Encoder:
         self._input = inputs[0]
         self.takes_any_size = not any(isinstance(side, int) for side in self._input.shape[2:])
         self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
-        if absent := {term.output for term in spec.readout} - set(self.outputs):
+        if absent := {term.output for term in spec.readout}.union(["boxes"] if spec.boxes else []) - set(self.outputs):
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
 
@@ -124,11 +139,8 @@ class Encoder:
             fixed if isinstance(fixed, int) else free
             for fixed, free in zip(self._input.shape[:1:-1], free_size, strict=True)
         )
-        return self.begin_sized(bgr, (width, height))
-
-    def begin_sized(self, bgr: U8, size: tuple[int, int]) -> Pass:
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
-        rgb = np.ascontiguousarray(resize(bgr, size).transpose(2, 0, 1)[::-1], np.float32)
+        rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
         return self.over(((rgb / 255 - mean) / std)[None])
 
     def over(self, picture: F32) -> Pass:
@@ -154,6 +166,25 @@ class Encoder:
     def kind_posteriors(self, tensors: Mapping[str, F32]) -> F32:
         """Kxhxw."""
         return softmax(self.logits(tensors))
+
+    def detect(self, tensors: Mapping[str, F32], posteriors: F32, size: tuple[int, int]) -> Detections | None:
+        """In a picture of `size`; None with no box head.
+
+        `adapt` changes only the kinds' `posteriors` (Kxhxw), so they have the last word: a box with next to no object
+        in it is dropped, and one that mostly holds a user's own kind takes that name.
+        """
+        if (readout := self.spec.boxes) is None:
+            return None
+        found, names = decode(tensors["boxes"][0], size), list(self.spec.kinds)
+        scale = np.tile(np.divide(posteriors.shape[:0:-1], size), 2)
+        shares = [posteriors[(..., *window(box * scale))].mean(axis=(1, 2)) for box in found.boxes]
+        objects = np.reshape(shares, (-1, len(names))) * np.equal(list(self.spec.kinds.values()), OBJECT)
+        boxed, likeliest = np.array([names.index(name) for name in readout.kinds]), objects.argmax(axis=1)
+        kinds = np.where(np.isin(likeliest, boxed), boxed[found.kinds], likeliest)
+        kept = objects.sum(axis=1) >= _LEAST_SUPPORT
+        return Detections(
+            found.boxes[kept], kinds[kept], 1 / (1 + np.exp(-readout.gain * found.scores[kept] - readout.bias))
+        )
 
     def posteriors(self, tensors: Mapping[str, F32]) -> F32:
         """5xhxw."""

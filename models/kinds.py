@@ -20,6 +20,7 @@ SHIPPED_KINDS: Kinds = {
     "vegetation": POROUS,
     **dict.fromkeys(("person", "vehicle", "other"), OBJECT),
 }
+BOXED_KINDS = ("person", "vehicle", "other")  # of the shipped box head, whose `other` is an animal
 
 # RGB. The first kind of a class has the class's own colour.
 _COLOURS = {

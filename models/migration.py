@@ -3,9 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import PositiveInt
+
 from skyground.configs.loading import Section, overlay, read_toml, validate
+from skyground.configs.settings import MOST_PIXELS
 
 _DEFAULTS = Path(__file__).with_name("weights") / "format-1.toml"
+_GROWTH = 1.8  # which takes the released `default` to about today's
+
+
+class _Sizes(Section, extra="ignore"):
+    pixels: PositiveInt
+    first_scale: float
 
 
 class _Format1(Section, extra="allow"):
@@ -14,14 +23,34 @@ class _Format1(Section, extra="allow"):
     columns: list[str]
 
 
+class _Format2(Section, extra="allow"):
+    settings: dict[str, dict[str, Any]]
+    sha256: dict[str, str]
+
+
+def from_format_2(values: dict[str, Any], motion: Path, motion_sha256: str) -> dict[str, Any]:
+    """It had second looks, counted its key frames in frames, and left the `motion` trees to the release.
+
+    It gets the default schedule, and passes as much larger as makes up for the looks. Single pictures keep their size.
+    """
+    old = validate(_Format2, values, "manifest.json")
+    settings = {name: table for name, table in old.settings.items() if name not in ("looks", "key_frames", "encoder")}
+    sizes = validate(_Sizes, old.settings.get("encoder", {}), "manifest.json")
+    growth = max(min(sizes.first_scale, _GROWTH, MOST_PIXELS / sizes.pixels), 1)
+    settings["encoder"] = {"pixels": int(sizes.pixels * growth), "first_scale": sizes.first_scale / growth}
+    settings["key_frames"] = {
+        name: value for name, value in old.settings.get("key_frames", {}).items() if name == "memory"
+    }
+    checksums = old.sha256 | {motion.as_posix(): motion_sha256}
+    return (old.model_extra or {}) | {"settings": settings, "motion": motion, "sha256": checksums}
+
+
 def from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     """It recorded only the settings that shape features. Its preset gave the rest, as they were in its day."""
     old, presets = validate(_Format1, values, "manifest.json"), read_toml(_DEFAULTS)
     if old.preset not in presets:
         raise ValueError(f"there is no preset {old.preset!r}")
     settings = overlay(overlay(presets["default"], presets[old.preset]), old.trained_with)
-    if isinstance(encoder := settings.get("encoder"), dict):  # an abrupt change got a first frame's pass
-        settings["encoder"] = encoder | {"abrupt_scale": encoder.get("first_scale")}
     return (old.model_extra or {}) | {
         "settings": settings,
         "columns": [name.replace("encoder_mended", "encoder_inpainted") for name in old.columns],

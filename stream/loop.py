@@ -13,6 +13,7 @@ from skyground.errors import InputError, OutputError
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.heartbeat import Heartbeat
+from skyground.stream.load import LoadWatch
 from skyground.stream.recording import RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
@@ -90,9 +91,9 @@ class Run:
             if source.live or realtime:
                 newest = Newest(source if source.live else paced(source, self.stop, _stamp), self.stop)
                 cleanup.callback(newest.close, _HANG_UP_SECONDS if source.live else None)
-            frames = _calibrating(newest or source, source, labeler)
+            frames = _calibrating(newest or source, source, labeler.calibration)
             # Working ahead would hold each live result back.
-            results = self._label_each(frames, labeler) if newest else self._label_ahead(frames, labeler)
+            results = self._label_each(name, frames, labeler) if newest else self._label_ahead(frames, labeler)
             for frame, result in cleanup.enter_context(closing(results)):
                 if self.stop.is_set():
                     break
@@ -120,11 +121,16 @@ class Run:
         for name in names:
             self.health[name].expect_results(time.monotonic())
 
-    def _label_each(self, frames: Iterable[Frame], labeler: "Labeler") -> Labelled:
+    def _label_each(self, name: str, frames: Iterable[Frame], labeler: "Labeler") -> Labelled:
+        load = LoadWatch(labeler.settings)
         for frame in frames:
+            began = time.monotonic()
             with self.heartbeat.busy():
-                result = labeler.update(frame.bgr, frame.stamp_ns)
-            yield frame, result
+                trace = labeler.trace(frame.bgr, frame.stamp_ns, frame.calibration)
+            now, view = time.monotonic(), trace.scene.view
+            if advice := load.add(now, now - began, bool(view and view.fresh), frame.drops):
+                log.warning("%s: %s", name, advice)
+            yield frame, trace.result
 
     def _label_ahead(self, frames: Iterable[Frame], labeler: "Labeler") -> Labelled:
         received = (replace(frame, received_ns=frame.received_ns or time.time_ns()) for frame in frames)
@@ -166,17 +172,18 @@ class Run:
             listener(status)
 
 
-def _calibrating(frames: Iterable[Frame], source: Source, labeler: "Labeler") -> Iterator[Frame]:
-    """Completes the labeler's calibration from the source's, and turns it as the frames were turned.
+def _calibrating(frames: Iterable[Frame], source: Source, given: Calibration | None) -> Iterator[Frame]:
+    """Gives each frame the `given` calibration, completed from the source's and turned as the frames were.
 
-    A labeler that was given none gets one only from a source that knows both its lens and its mounting.
+    With none given, it is whole only from a source that knows both its lens and its mounting.
     """
-    given, last, known = labeler.calibration, None, None
+    last, known = None, None
     for frame in frames:
         if last != (told := source.calibration, frame.transform):
             last, whole = (told, frame.transform), (given or Calibration()).completed(told.lens, told.mounting)
-            labeler.calibration = whole.upright(frame.transform) if given or (told.lens and told.mounting) else None
-            known = labeler.calibration or Calibration(told.lens).upright(frame.transform)
+            known = (whole if given or (told.lens and told.mounting) else Calibration(told.lens)).upright(
+                frame.transform
+            )
         yield replace(frame, calibration=known)
 
 

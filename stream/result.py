@@ -43,6 +43,7 @@ class Result:
     segment_kind_weights: U8 | None = None
     segment_moving_weights: U8 | None = None  # N, from 0 (still) to 255; None until there is history
     things: tuple[Thing, ...] = ()
+    segment_things: U8 | None = None  # N: its thing's place in `things`, counting from 1; 0 if it is part of none
     scan: Scan | None = None  # None without a calibration
 
     name: str = ""  # the stem of its mask: a picture's own stem, or the six-digit index
@@ -114,6 +115,12 @@ class Result:
     def moving(self) -> F32:
         """HxW."""
         return self.paint(self.segment_moving)
+
+    @cached_property
+    def instances(self) -> I32:
+        """HxW: the id of the thing on each pixel, or -1."""
+        ids = np.array([-1, *(thing.id for thing in self.things)], np.int32)
+        return self.paint(ids[np.zeros_like(self.segment_ids) if self.segment_things is None else self.segment_things])
 
     def paint(self, values: NDArray[Any]) -> NDArray[Any]:
         """Spreads a value for each segment over the frame: `paint(segment_ids)` is a map of tracks."""

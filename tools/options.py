@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-Preset = Annotated[str, typer.Option(help="The settings and model to start from: default, fast or paper.")]
+Preset = Annotated[str, typer.Option(help="The settings and model to start from: default, fast, accurate or paper.")]
 Model = Annotated[Path | None, typer.Option(help="A model bundle to use instead of the preset's.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that override the preset's.")]
 Threads = Annotated[

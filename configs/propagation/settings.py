@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from skyground.configs.loading import Section, overlay, read_toml, validate
 from skyground.errors import SettingsError
 
-PRESETS = ("default", "paper")
+PRESETS = ("accurate", "default", "paper")
 
 Diagonal = Annotated[float, Field(gt=0.5, le=0.9999)]
 Side = Annotated[int, Field(ge=1, le=128)]
@@ -71,7 +71,7 @@ class PropagationSettings(Section):
 def load_settings(preset: str = "default", config: Path | None = None) -> PropagationSettings:
     """A preset, which is laid over the default one, with the file `config` laid over both."""
     if preset not in PRESETS:
-        raise SettingsError(f"propagation has no preset {preset!r}; choose {' or '.join(PRESETS)}")
+        raise SettingsError(f"propagation has no preset {preset!r}; choose one of: {', '.join(PRESETS)}")
     folder = Path(__file__).parent
     values = overlay(read_toml(folder / "default.toml"), read_toml(folder / f"{preset}.toml"))
     return validate(PropagationSettings, overlay(values, read_toml(config) if config else {}), config or preset)

@@ -13,7 +13,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 PARAMETERS = {
     "calibration": ("", str, "A calibration file. CameraInfo and TF give what it lacks."),
     "camera": ("camera", str, "The topics go under /skyground/CAMERA."),
-    "preset": ("default", str, "default, fast or paper."),
+    "preset": ("default", str, "default, fast, accurate or paper."),
     "config": ("", str, "A TOML file of settings, such as what blocks the scan."),
     "threads": ("2", int, "The most threads that labelling may use."),
     "use_sim_time": ("false", bool, "Take the time from /clock."),

@@ -357,16 +357,3 @@ def misfit_at_rest(
         sums[1, whole] += as_measured
     for place, whole in enumerate(wholes):
         cues[1, place] = sums[0, whole] / sums[1, whole]
-
-
-@kernel
-def carry_sums(sums: F32, new: I32, old: I32, areas: F32, count: int, keep: float) -> F32:
-    """`keep` of the old segments' rows, mixed by overlap into `count` new ones."""
-    carried, totals = np.zeros((count, sums.shape[1]), np.float32), np.zeros(count, np.float32)
-    for overlap in range(len(new)):
-        totals[new[overlap]] += areas[overlap]
-    for overlap in range(len(new)):
-        share = np.float32(keep) * areas[overlap] / totals[new[overlap]]
-        for column in range(sums.shape[1]):
-            carried[new[overlap], column] += share * sums[old[overlap], column]
-    return carried

@@ -80,28 +80,6 @@ def warp_words(words: U64, flow: F32) -> U64:
 
 
 @kernel
-def lay_over(base: U64, words: U64, opacity: U8, flow: F32) -> tuple[U64, U8]:
-    """`words` warped and laid over `base`, with their warped `opacity`, which is 0 beyond the border."""
-    corners, rights, downs = _locate(flow)
-    height, width = base.shape
-    flat, alphas, vectors = words.reshape(-1), opacity.reshape(-1), flow.reshape(-1)
-    laid, warped = base.copy().reshape(-1), np.zeros(base.size, np.uint8)
-    one, along = np.uint64(1), np.uint64(width)
-    for i in range(len(flat)):
-        corner = np.uint64(corners[i])
-        if not alphas[corner] | alphas[corner + one] | alphas[corner + along] | alphas[corner + along + one]:
-            continue
-        if -2 < i % width + vectors[2 * i] < width + 1 and -2 < i // width + vectors[2 * i + 1] < height + 1:
-            alpha, right = _read(alphas, corner, one, along, rights[i], downs[i]), repeat(rights[i])
-            upper = _between(unpack(flat[corner]), unpack(flat[corner + one]), right)
-            lower = _between(unpack(flat[corner + along]), unpack(flat[corner + along + one]), right)
-            over = _between(upper, lower, repeat(downs[i]))
-            laid[i] = pack(_between(unpack(laid[i]), over, repeat(alpha / np.float32(255))))
-            warped[i] = np.uint8(alpha + np.float32(0.5))
-    return laid.reshape(base.shape), warped.reshape(base.shape)
-
-
-@kernel
 def chain(flow: F32, earlier: F32) -> F32:
     """`flow` followed further back along `earlier`."""
     corners, rights, downs = _locate(flow)

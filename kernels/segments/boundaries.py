@@ -139,19 +139,26 @@ def _misfit(pixel: Lanes, mean: Lanes, scales: Lanes) -> np.float32:
 
 @kernel
 def settle_boundaries(
-    segments: I32, moments: F32, channels: U64, weights: F32, smoothness: float, inertia: float
+    segments: I32,
+    moments: F32,
+    channels: U64,
+    weights: F32,
+    owned: I32,
+    panoptic: I32,
+    costs: tuple[float, float, float],
 ) -> None:
     """Gives each boundary pixel to the segment that it fits best. Updates `segments` and `moments`.
 
     Its own has two rivals: the first other one to the west or east, and the first to the north or south. The cost is
-    the pixel's distance from a segment's mean, less `smoothness` for each of its eight neighbours in that segment. It
-    moves only to gain more than `inertia`, so that noise leaves a boundary alone.
+    the pixel's distance from a segment's mean, with three `costs`. The first is taken off for each of its eight
+    neighbours in that segment. The second is added if its `panoptic` id is not the one that the segment has `owned`.
+    The third it must gain to move at all, so that noise leaves a boundary alone.
     """
     height, width = segments.shape
     means, scales = np.empty((len(moments), CHANNELS), np.float32), load(weights, 0)
     for index in range(len(moments)):
         store(means, index, load(moments, index) * repeat(1 / max(moments[index, AREA], 1)))
-    y, pull = 0, np.float32(smoothness)
+    y, pull, foreign, inertia = 0, np.float32(costs[0]), np.float32(costs[1]), np.float32(costs[2])
     for position in _near_boundaries(segments):
         while position >= (y + 1) * width:
             y += 1
@@ -162,10 +169,12 @@ def settle_boundaries(
         corners = segments[above, left], segments[above, right], segments[below, left], segments[below, right]
         around, pixel = (west, north, east, south, *corners), unpack(channels[row, x])
         own = best = segments[row, x]
-        least = _misfit(pixel, load(means, own), scales) - pull * count_equal(around, own) - np.float32(inertia)
+        least = _misfit(pixel, load(means, own), scales) - pull * count_equal(around, own) - inertia
+        least += foreign * np.float32(owned[np.uint32(own)] != panoptic[row, x])
         # A rival may be `own` again: a fixed two cost less than the branches to skip them.
         for rival in west if west != own else east, north if north != own else south:
             cost = _misfit(pixel, load(means, rival), scales) - pull * count_equal(around, rival)
+            cost += foreign * np.float32(owned[np.uint32(rival)] != panoptic[row, x])
             best, least = rival if cost < least else best, min(cost, least)
         if best != own:
             segments[row, x], energy = best, total(scales * pixel * pixel)
@@ -174,28 +183,29 @@ def settle_boundaries(
 
 
 @kernel
-def shatter(ends: I32, segments: I32, broken: Bool, channels: U64) -> tuple[I32, I32]:
-    """Runs of keys that cut each `broken` segment into blocks, and again by the encoder's likeliest class.
+def shatter(ends: I32, segments: I32, broken: Bool, owned: I32, panoptic: I32, recut: bool) -> tuple[I32, I32]:
+    """Runs of keys that cut each `broken` segment into blocks, and again by the `panoptic` map.
 
-    A key modulo the number of segments is the segment it came from.
+    With `recut`, what differs from a segment's `owned` id is cut from the others too. A key is its segment, plus the
+    number of segments times this: 0 for what is left whole, and else 1 + 4 * the panoptic id + the block.
     """
-    pixels, width = channels.reshape(-1).view(np.uint8), channels.shape[1]
-    cut_ends, keys = np.empty(channels.size, np.int32), np.empty(channels.size, np.int32)
+    ids, width = panoptic.reshape(-1), panoptic.shape[1]
+    cut_ends, keys = np.empty(panoptic.size, np.int32), np.empty(panoptic.size, np.int32)
     start = count = 0
     for run in range(len(ends)):
-        if not broken[np.uint32(segments[run])]:
-            cut_ends[count], keys[count] = ends[run], segments[run]
+        segment = np.uint32(segments[run])
+        if not (recut or broken[segment]):
+            cut_ends[count], keys[count] = ends[run], segment
             count += 1
         else:
             y, last_key = start // width, -1
             for index in range(start, ends[run]):
-                likeliest = COLOURS
-                for c in range(COLOURS + 1, CHANNELS):
-                    if pixels[CHANNELS * index + c] > pixels[CHANNELS * index + likeliest]:
-                        likeliest = c
-                # Pieces are connected, so touching blocks are all that need different keys.
-                block = y // BLOCK % 2 * 2 + (index - y * width) // BLOCK % 2
-                key = segments[run] + len(broken) * (4 * likeliest + block)
+                part = 1 + 4 * ids[index]
+                if broken[segment]:  # pieces are connected, so touching blocks are all that need different keys
+                    part += y // BLOCK % 2 * 2 + (index - y * width) // BLOCK % 2
+                elif ids[index] == owned[segment]:
+                    part = 0
+                key = segments[run] + len(broken) * part
                 count += key != last_key
                 cut_ends[count - 1], keys[count - 1], last_key = index + 1, key, key
         start = ends[run]

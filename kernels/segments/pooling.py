@@ -21,20 +21,23 @@ def sum_values(segments: I32, count: int, values: F32 | U8) -> F32:
 
 
 @kernel
-def sum_pass(segments: I32, count: int, planes: F32, box: tuple[int, int, int, int], flow: F32) -> F32:
-    """NxK sums over the points of the flow grid that `flow` leads into `box`, which `planes` (Kxhxw) cover."""
-    left, top, right, bottom = box
-    kinds, rows, columns = planes.shape
-    sums = np.zeros((count, kinds), np.float32)
-    down, across = np.float32(rows / (bottom - top)), np.float32(columns / (right - left))
-    for y in range(flow.shape[0]):
-        for x in range(flow.shape[1]):
-            row = (np.float32(y - top + 0.5) + flow[y, x, 1]) * down
-            column = (np.float32(x - left + 0.5) + flow[y, x, 0]) * across
-            if 0 <= row < rows and 0 <= column < columns:
-                segment = np.uint32(segments[2 * y + x % 2, 2 * x + y % 2])  # staggered, to meet thin segments too
-                for kind in range(kinds):
-                    sums[segment, kind] += planes[kind, np.uint32(row), np.uint32(column)]
+def sample_runs(ends: I32, segments: I32, count: int, planes: F32, flow: F32) -> F32:
+    """NxK sums of `planes` (hxwxK) over a map given as runs, each read where `flow` leads from the run's middle.
+
+    The flow has half the map's size, and the planes any.
+    """
+    (rows, columns, depth), width = planes.shape, 2 * flow.shape[1]
+    sums = np.zeros((count, depth), np.float32)
+    y = start = 0
+    for run in range(len(ends)):
+        segment, stop = np.uint32(segments[run]), ends[run] - y * width
+        x = (start + stop) / 2
+        u, v = flow[y // 2, int(x / 2), 0], flow[y // 2, int(x / 2), 1]
+        column = np.uint32(min(max(int((x + 2 * u) * columns / width), 0), columns - 1))
+        row = np.uint32(min(max(int((y + 0.5 + 2 * v) * rows / (2 * len(flow))), 0), rows - 1))
+        for plane in range(depth):
+            sums[segment, plane] += np.float32(stop - start) * planes[row, column, plane]
+        y, start = (y + 1, 0) if stop == width else (y, stop)
     return sums
 
 

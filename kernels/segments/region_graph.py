@@ -106,11 +106,11 @@ def _cheapest_first(costs: F32) -> I32:
 
 
 @inline
-def _merge_cost(moments: F32, first: int, second: int, scales: Lanes, size_cost: float, least_area: int) -> float:
+def _merge_cost(moments: F32, first: int, second: int, scales: Lanes, extra: float, least_area: int) -> float:
     a, b = np.uint32(first), np.uint32(second)
     area_a, area_b = moments[a, AREA], moments[b, AREA]
     apart = load(moments, a) * repeat(area_b) - load(moments, b) * repeat(area_a)
-    cost = (np.sqrt(total(scales * apart * apart)) + size_cost * area_a * area_b) / (area_a + area_b)
+    cost = (np.sqrt(total(scales * apart * apart)) + extra * area_a * area_b) / (area_a + area_b)
     # A speck always merges, with the neighbour that it resembles most.
     return float(cost / 64 if min(area_a, area_b) < least_area else cost)
 
@@ -120,18 +120,22 @@ def merge_pieces(
     moments: F32,
     edges: I32,
     settled: Bool,
+    owned: I32,
     weights: F32,
     limit: float,
     settled_limit: float,
     size_cost: float,
+    foreign_cost: float,
     least_area: int,
-) -> tuple[I32, int]:
-    """Merges touching pieces, cheapest first, while that costs under `limit`. Returns each one's group, and a count.
+) -> tuple[I32, int, I32]:
+    """Merges touching pieces, cheapest first, while that costs under `limit`. Returns each one's group, their
+    number, and the panoptic id that each group has `owned`, which is that of its larger part.
 
-    The cost is (distance between the means + `size_cost`) * area_a * area_b / (area_a + area_b). Two `settled` pieces
-    must cost under `settled_limit`, which is lower, so that a split is not undone in the next frame.
+    The cost is (distance between the means + `size_cost` + `foreign_cost` if the ids differ) * area_a * area_b /
+    (area_a + area_b). Two `settled` pieces must cost under `settled_limit`, which is lower, so that a split is not
+    undone in the next frame.
     """
-    moments, edges, settled = moments.copy(), edges.copy(), settled.copy()
+    moments, edges, settled, owned = moments.copy(), edges.copy(), settled.copy(), owned.copy()
     parents = np.arange(len(moments), dtype=np.int32)
     changed = np.ones(len(moments), np.bool_)
     costs = np.empty(len(edges), np.float32)
@@ -143,23 +147,27 @@ def merge_pieces(
             edges[kept, 0], edges[kept, 1] = a, b
             kept += a != b
             if a != b and (changed[a] or changed[b]):
-                cost = _merge_cost(moments, a, b, scales, size_cost, least_area)
+                cost = _merge_cost(moments, a, b, scales, size_cost + foreign_cost * (owned[a] != owned[b]), least_area)
                 if cost < (settled_limit if settled[a] and settled[b] else limit):
                     costs[found], pairs[found, 0], pairs[found, 1] = cost, a, b
                     found += 1
         if not found:
-            return _number_roots(parents)
+            groups, count = _number_roots(parents)
+            group_ids = np.empty(count, np.int32)
+            for piece in range(len(groups)):
+                group_ids[groups[piece]] = owned[find_root(parents, piece)]
+            return groups, count, group_ids
         edges, changed[:] = edges[:kept], False
         waiting = np.zeros(len(moments), np.bool_)  # passed over in this round, so it must not settle for worse
         for pair in _cheapest_first(costs[:found]):
             a, b = find_root(parents, pairs[pair, 0]), find_root(parents, pairs[pair, 1])
             if a == b:
                 continue
-            cost = _merge_cost(moments, a, b, scales, size_cost, least_area)
+            cost = _merge_cost(moments, a, b, scales, size_cost + foreign_cost * (owned[a] != owned[b]), least_area)
             allowed = cost < (settled_limit if settled[a] and settled[b] else limit)
             changed[a] = changed[b] = True
             if allowed and cost <= 1.25 * costs[pair] and not (waiting[a] or waiting[b]):
-                parents[b] = a
+                parents[b], owned[a] = a, owned[a if moments[a, AREA] >= moments[b, AREA] else b]
                 settled[a] |= settled[b]
                 for column in range(moments.shape[1]):
                     moments[a, column] += moments[b, column]

@@ -8,8 +8,7 @@ from skyground.models.training import conditions, viewpoints
 CLEAN_SHARE = 0.35  # of views keep the picture's own light
 # Each is applied with its own chance, in the order in which light meets it.
 CONDITIONS = (
-    (conditions.dust, 0.2),
-    (conditions.shadows, 0.2),
+    (conditions.shadows, 0.1),
     (conditions.haze, 0.15),
     (conditions.night, 0.27),
     (conditions.wet_glass, 0.08),
@@ -26,8 +25,9 @@ def augment(bgr: U8, labels: U8, rng: np.random.Generator, size: tuple[int, int]
 
     `size` is (width, height). Without it the view has about the picture's area, and a random shape.
     """
-    bgr, labels = viewpoints.random_view(bgr, labels, labels, rng, size or viewpoints.random_size(labels.shape, rng))
-    return random_conditions(bgr, labels, rng), labels
+    view = viewpoints.random_view(labels, rng, size or viewpoints.random_size(labels.shape, rng))
+    labels = view.of_labels(labels)
+    return random_conditions(view.of_picture(bgr), labels, rng), labels
 
 
 def random_conditions(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:

@@ -38,14 +38,6 @@ def _soft_mask(labels: U8, label: int, reach: int = 3) -> F32:
     return np.asarray(cv2.blur((labels == label).astype(np.float32), (reach, reach)), np.float32)
 
 
-def dust(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
-    """Turns stretches of the ground the colour of sand or red earth."""
-    tint = np.array([rng.uniform(0.55, 0.85), rng.uniform(0.85, 1.0), rng.uniform(1.05, 1.3)])
-    matrix = np.column_stack([np.outer(tint, GREY_WEIGHTS) * rng.uniform(0.9, 1.4), tint * rng.uniform(0, 50)])
-    cover = (2 * _clouds(labels, rng, 5, 4) + 0.5).clip(0, 1)
-    return _blend(bgr, cv2.transform(bgr, matrix), cover * _soft_mask(labels, GROUND))
-
-
 def shadows(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
     """Hard, dappled shade on everything but the sky."""
     field = _clouds(labels, rng, 4, 7) + rng.uniform(0.1, 0.6) * _clouds(labels, rng, 24, 48)
@@ -86,10 +78,10 @@ def night(bgr: U8, labels: U8, rng: np.random.Generator) -> U8:
 def _lamps(labels: U8, rng: np.random.Generator) -> U8:
     rows, columns = labels.shape
     lamps, sheen = (np.zeros((rows, columns, 3), np.uint8) for _ in range(2))
-    in_town = rng.uniform(0.03, 0.3)
+    in_town, on_objects = rng.uniform(0.03, 0.3), 0.6 / (1 + 12 * (labels == OBJECT).mean())  # a near car has no more
     for _ in range(labels.size // 900):
         x, y = int(rng.integers(columns)), int(rng.integers(rows))
-        if rng.random() < {OBJECT: 0.6, GROUND: 0, SKY: in_town / 3}.get(int(labels[y, x]), in_town):
+        if rng.random() < {OBJECT: on_objects, GROUND: 0, SKY: in_town / 3}.get(int(labels[y, x]), in_town):
             colour, radius = _LAMP_COLOURS[rng.integers(len(_LAMP_COLOURS))], round(log_uniform(rng, 1, 4))
             cv2.circle(lamps, (x, y), radius, colour, -1)
             cv2.line(sheen, (x, y), (x, y + int(rng.integers(rows // 2 + 1))), colour, radius)

@@ -5,12 +5,14 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from skyground.arrays import F64, U8, U16
+from skyground.arrays import F32, F64, U8, U16
 from skyground.models.classes import GROUND, OBJECT, SKY
 
 ASPECTS = (9 / 16, 3 / 4, 1.0, 4 / 3, 16 / 9, 2.4, 3.3)  # width over height
 SMALLEST_BAND = 32  # rows; fewer hold too little to enlarge
 DOWN_SHARE, UP_SHARE = 0.1, 0.04
+# A thing seldom fills the corners of its box, so a rolled box is drawn round this.
+_OCTAGON = np.array([(x * a, y * b) for x in (-1, 1) for y in (-1, 1) for a, b in ((1, 0.5), (0.5, 1))])
 
 Labels = TypeVar("Labels", U8, U16)
 
@@ -79,21 +81,6 @@ def _looking_up(labels: U8, aspect: float, rng: np.random.Generator) -> Viewport
     return Viewport(x, height / 2, height * aspect, height, rng.uniform(-0.3, 0.3), -rng.uniform(0, 0.25))
 
 
-def _looking_closely(labels: U8, aspect: float, share: float, rng: np.random.Generator) -> Viewport:
-    """A `share` of the picture's area, most often around an object or the far edge of the ground."""
-    rows, columns = labels.shape
-    height = min((share * labels.size / aspect) ** 0.5, rows, columns / aspect)
-    coarse = labels[::4, ::4]
-    far_ground = (coarse == GROUND) & ((coarse == GROUND).cumsum(axis=0) < len(coarse) / 8)
-    places = np.argwhere([coarse == OBJECT, far_ground, coarse >= 0][rng.choice(3, p=[0.45, 0.4, 0.15])])
-    y, x = (4 * rng.choice(places) if len(places) else (rows / 2, columns / 2)) + rng.normal(0, height / 5, 2)
-    x, y = (
-        float(np.clip(at, half, end - half))
-        for at, half, end in ((x, height * aspect / 2, columns), (y, height / 2, rows))
-    )
-    return Viewport(x, y, height * aspect, height, rng.uniform(-0.04, 0.04), 0)
-
-
 def _view_to_picture(viewport: Viewport, size: tuple[int, int], mirrored: bool) -> F64:
     """A homography between pixel edges, not centres."""
     square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
@@ -105,26 +92,42 @@ def _view_to_picture(viewport: Viewport, size: tuple[int, int], mirrored: bool) 
     return np.asarray(cv2.getPerspectiveTransform(view.astype(np.float32), corners.astype(np.float32)), np.float64)
 
 
-def _warp(picture: Labels, homography: F64, size: tuple[int, int], interpolation: int) -> Labels:
-    to_edges = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
-    matrix = np.linalg.inv(to_edges) @ homography @ to_edges
-    flags = interpolation | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpPerspective(picture, matrix, size, flags=flags, borderMode=cv2.BORDER_REFLECT))
+class View(NamedTuple):
+    """What another camera would see of a picture. What lies outside the picture is filled by mirroring."""
+
+    to_picture: F64  # a homography between pixel edges
+    size: tuple[int, int]  # width, height
+    blur: float  # pixels of the picture
+
+    def of_picture(self, bgr: U8) -> U8:
+        smooth = np.asarray(cv2.GaussianBlur(bgr, (3, 3), self.blur), np.uint8) if self.blur else bgr
+        return self._warp(smooth, cv2.INTER_LINEAR)
+
+    def of_labels(self, labels: Labels) -> Labels:
+        return self._warp(labels, cv2.INTER_NEAREST)
+
+    def of_boxes(self, boxes: F32, shape: tuple[int, ...]) -> F32:
+        """9xNx4, unclipped: the boxes of a picture of that shape, and of its eight mirror images."""
+        middles, halves = (boxes[:, None, 2:4] + boxes[:, None, :2]) / 2, (boxes[:, None, 2:4] - boxes[:, None, :2]) / 2
+        tiles = np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)])[:, None, None]
+        points = np.where(
+            tiles, (tiles + 1) * shape[1::-1] - (middles + halves * _OCTAGON), middles + halves * _OCTAGON
+        )
+        seen = np.concatenate([points, np.ones_like(points[..., :1])], axis=3) @ np.linalg.inv(self.to_picture).T
+        seen = seen[..., :2] / seen[..., 2:].clip(min=1e-6)
+        return np.concatenate([seen.min(axis=2), seen.max(axis=2)], axis=2, dtype=np.float32)
+
+    def _warp(self, picture: Labels, interpolation: int) -> Labels:
+        to_edges = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+        matrix, flags = np.linalg.inv(to_edges) @ self.to_picture @ to_edges, interpolation | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpPerspective(picture, matrix, self.size, flags=flags, borderMode=cv2.BORDER_REFLECT))
 
 
-def random_view(
-    bgr: U8, labels: U8, moved: Labels, rng: np.random.Generator, size: tuple[int, int], share: float | None = None
-) -> tuple[U8, Labels]:
-    """A view of the picture and of `moved`, chosen by the `labels`. With a `share` of the area, it is a crop.
-
-    `size` is (width, height). What lies outside the picture is filled by mirroring.
-    """
+def random_view(labels: U8, rng: np.random.Generator, size: tuple[int, int]) -> View:
     aspect, draw = size[0] / size[1], rng.random()
     look = _looking_down if draw < DOWN_SHARE else _looking_up if draw < DOWN_SHARE + UP_SHARE else _looking_ahead
-    viewport = _looking_closely(labels, aspect, share, rng) if share else look(labels, aspect, rng)
-    viewport = viewport or _looking_ahead(labels, aspect, rng)
+    viewport = look(labels, aspect, rng) or _looking_ahead(labels, aspect, rng)
     homography = _view_to_picture(viewport, size, mirrored=rng.random() < 0.5)
     shrink = max(viewport.width / size[0], viewport.height / size[1])
-    if shrink > rng.uniform(1.2, 2.4):  # the warp only samples; mild aliasing is left in, as at run time
-        bgr = np.asarray(cv2.GaussianBlur(bgr, (3, 3), 0.33 * shrink), np.uint8)
-    return _warp(bgr, homography, size, cv2.INTER_LINEAR), _warp(moved, homography, size, cv2.INTER_NEAREST)
+    # The warp only samples. Mild aliasing is left in, as at run time.
+    return View(homography, size, 0.33 * shrink if shrink > rng.uniform(1.2, 2.4) else 0)

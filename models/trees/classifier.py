@@ -22,7 +22,6 @@ class Trees:
     sub_vertical: treelite.Model  # solid, porous, object
     homogeneity: treelite.Model  # one class, against "mix"
     temperature: float = 1.0  # divides the fused log posteriors, so that confidence matches accuracy
-    staleness: treelite.Model | None = None  # whether a segment's carried label is wrong
 
 
 def starting_margins(features: F32, groups: tuple[FeatureGroup, ...]) -> tuple[F32, F32]:
@@ -42,7 +41,6 @@ class Classifier:
         self._main, self._sub_vertical, self._homogeneity = map(
             make, (trees.main, trees.sub_vertical, trees.homogeneity)
         )
-        self._staleness = make(trees.staleness) if trees.staleness else None
         self.groups, self._temperature = trees.groups, trees.temperature
 
     def class_margins(self, features: F32) -> tuple[F32, F32]:
@@ -53,10 +51,6 @@ class Classifier:
     def score(self, features: F32) -> tuple[F32, F32]:
         """Each region's five posteriors (5xR), and its probability of holding a single class (R)."""
         return as_probabilities(*self.class_margins(features), self._homogeneity.margins(features))
-
-    def staleness(self, features: F32) -> F32 | None:
-        """N probabilities, for features that end in the `schema.STALENESS` columns."""
-        return 1 / (1 + np.exp(-self._staleness.margins(features)[0])) if self._staleness else None
 
     def posteriors(self, features: F32, members: I32) -> F32:
         """Nx5 for the segments, where `members[level, segment]` is the region that holds it at each level."""

@@ -54,9 +54,6 @@ GROUPS: dict[FeatureGroup, tuple[str, ...]] = {
     ),
 }
 
-# What the staleness trees read, after the columns of the class trees.
-STALENESS = ("look_age", "zoom_age", "mismatch_rise", "contrast", "pixels", "uncertainty")
-
 
 def columns(groups: Iterable[FeatureGroup]) -> tuple[str, ...]:
     return tuple(name for group in groups for name in GROUPS[group])

@@ -16,8 +16,8 @@ from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.walks import BEARING_STEP, WALKS_A_BEARING, Walks
 
 if TYPE_CHECKING:
-    from skyground.stream.pipeline.flow import Flow
-    from skyground.stream.pipeline.picture import Picture
+    from skyground.stream.pipeline.observe.flow import Flow
+    from skyground.stream.pipeline.observe.picture import Picture
 
 _BLOCKING = 0.5  # the probability from which a segment blocks
 _FARTHEST = 50.0  # metres

@@ -16,7 +16,7 @@ from skyground.kernels.geometry.pitch_change import fit_motion, matched_rays
 from skyground.stream.geometry.calibration import Camera
 
 if TYPE_CHECKING:
-    from skyground.stream.pipeline.flow import Flow
+    from skyground.stream.pipeline.observe.flow import Flow
 
 _POINTS = 500
 _LEAST_POINTS = 40

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 class Thing:
     id: int  # lasts from frame to frame, and is never used again
     kind: str
-    confidence: float  # that it is an object
+    confidence: float  # the probability that a thing of this kind is there
     moving: float  # the probability that it moves over the ground; NaN until there is history
     box: tuple[int, int, int, int]  # left, top, right, bottom, in upright pixels; the last two lie outside it
     # Metres forward and left of the camera's foot; None unless it is seen to stand on ground within the scan's reach.
     position: tuple[float, float] | None = None
+    is_moving: bool = False  # from `moving`, and slow to change its mind

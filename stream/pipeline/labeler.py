@@ -2,10 +2,10 @@
 
 import itertools
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -13,19 +13,36 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.errors import InputError, SettingsError
+from skyground.kernels.trees.fusion import likeliest_within
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration, load_calibration
-from skyground.stream.geometry.thing import Thing
-from skyground.stream.pipeline.body import BodyMask
-from skyground.stream.pipeline.hierarchy import Hierarchy
-from skyground.stream.pipeline.look_ahead import run_ahead
-from skyground.stream.pipeline.scene import Scene
-from skyground.stream.pipeline.stages import Stages
+from skyground.stream.pipeline.label.body import BodyMask, posteriors_in_view
+from skyground.stream.pipeline.label.features.describe import describe
+from skyground.stream.pipeline.label.hierarchy import Hierarchy
+from skyground.stream.pipeline.label.kinds import KindPosteriors
+from skyground.stream.pipeline.label.segmenter import Segmenter
+from skyground.stream.pipeline.label.visibility import judge_visibility
+from skyground.stream.pipeline.label.window import Window
+from skyground.stream.pipeline.objects.grouping import Grouping
+from skyground.stream.pipeline.objects.motion import Motion
+from skyground.stream.pipeline.observe.observer import Lap, Observer, no_lap
+from skyground.stream.pipeline.observe.scene import Scene
+from skyground.stream.pipeline.ranging import Ranging
 from skyground.stream.pipeline.warm_up import ANY_CAMERA, QUICK_SETTINGS, rehearse
 from skyground.stream.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A frame's result with the working behind it, for training and experiments."""
+
+    scene: Scene
+    hierarchy: Hierarchy
+    features: F32  # columns x regions
+    result: Result
 
 
 class Labeler:
@@ -60,6 +77,8 @@ class Labeler:
         cv2.setNumThreads(spare)
         self.encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
+        self._motion_trees = bundle.motion_trees
+        self._classes = np.array(list(self.kinds.values()))
         self._body = BodyMask(Path(body_mask)) if body_mask else None
         self._lock = threading.RLock()
         self._ahead: Generator[tuple[Frame, Scene], None, None] | None = None
@@ -67,40 +86,26 @@ class Labeler:
 
     def update(self, bgr: U8, stamp_ns: int) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        with self._exclusive() as stage:
-            picture = stage.picture(bgr, stamp_ns)
-            scene = stage.flow(picture)
-            scene = stage.encoder(scene, self._helper)
-            scene = stage.second_look(scene)
-            segments = stage.segmenter(scene)
-            hierarchy = stage.hierarchy(segments, scene)
-            features = stage.features(hierarchy.regions, scene)
-            posteriors = stage.trees(features, hierarchy.regions.members)
-            staleness = stage.staleness(hierarchy.regions, scene, features)
-            blindness = stage.evidence(segments, scene)
-            posteriors = stage.window(segments.overlaps, blindness.discount(posteriors))
-            # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
-            weights = blindness.as_weights(staleness.limit_ground(posteriors))
-            kinds = stage.kinds(segments, scene, weights)
-            in_view = stage.body(segments, weights)
-            moving = stage.motion(picture, scene.flows, segments, in_view)
-            things, owners = stage.things(segments, in_view, kinds[:, 0], moving, scene.flow, picture.frame_size)
-            result = self._result(scene, hierarchy, weights, kinds, moving, things)
-            return stage.scan(result, scene, owners, staleness.unseen, self.calibration)
+        return self.trace(bgr, stamp_ns).result
+
+    def trace(self, bgr: U8, stamp_ns: int, calibration: Calibration | None = None, lap: Lap = no_lap) -> Trace:
+        """`update`, with its working. `lap` is told each stage's name as it ends."""
+        with self._lock:
+            self._stop_ahead()
+            return self._interpret(self._observer.observe(bgr, stamp_ns, self._helper, lap), calibration, lap)
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
-        """Each frame of a recorded source with the result that `update` gives it.
+        """Each frame of a recorded source with the result that `update` gives it, under its own calibration if any.
 
         With two threads or more, flow and the encoder work some frames ahead of the other stages. So frames must not
         share a buffer. To stop early, or to make another call before the end, ends the run and forgets its history.
         """
         if self._helper is None:
-            yield from ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)
+            yield from ((frame, self.trace(frame.bgr, frame.stamp_ns, frame.calibration).result) for frame in frames)
             return
-        with self._exclusive() as stage:
-            scenes = self._ahead = run_ahead(
-                frames, lambda frame: stage.picture.work(frame.bgr, frame.stamp_ns), stage.flow.work, stage.encoder.work
-            )
+        with self._lock:
+            self._stop_ahead()
+            scenes = self._ahead = self._observer.observe_ahead(frames)
         try:
             while True:
                 with self._lock:
@@ -110,9 +115,7 @@ class Labeler:
                         self._ahead = None
                         return
                     frame, scene = step
-                    stage.picture.done_ahead = [scene.picture]
-                    stage.flow.done_ahead, stage.encoder.done_ahead = [scene], [scene]
-                    result = self.update(frame.bgr, frame.stamp_ns)
+                    result = self._interpret(scene, frame.calibration, no_lap).result
                 yield frame, result
         finally:
             with self._lock:
@@ -121,57 +124,82 @@ class Labeler:
 
     def reset(self) -> None:
         """Forgets all history: the next frame is labelled as a single picture."""
-        with self._exclusive() as stages:
-            stages.reset()
+        with self._lock:
+            self._stop_ahead()
+            self._observer.reset()
 
     def warm_up(self, regions: bool = False) -> None:
         """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.
 
         With `regions`, it also readies those that build a result's hierarchy when it is asked for, as by the live view.
         """
-        with self._exclusive():
+        with self._lock:
+            self._stop_ahead()
             twin = copy(self)
             twin._body, twin.calibration = None, ANY_CAMERA  # the user's have another frame's shape
             twin.settings = self.settings.changed(QUICK_SETTINGS)
             twin._start()
-            rehearse(twin.stages, twin.update, regions)
+            rehearse(twin.trace, regions)
             self._start()
 
-    def _result(
-        self, scene: Scene, hierarchy: Hierarchy, weights: U8, kinds: U8, moving: F32, things: tuple[Thing, ...]
-    ) -> Result:
+    def _start(self) -> None:
+        """Each stage keeps only its own history, and starts afresh on a frame that has no flow."""
+        settings = self.settings
+        self._observer = Observer(settings, self.encoder)
+        self._segmenter = Segmenter(settings.segmenter)
+        self._window = Window(settings.window)
+        self._kinds = KindPosteriors()
+        self._grouping = Grouping(self.kinds, has_boxes=bool(self.encoder and self.encoder.spec.boxes))
+        self._motion = Motion(self._motion_trees)
+        self._ranging = Ranging(settings.scan, self.kinds)
+        self._indices = itertools.count()
+
+    def _interpret(self, scene: Scene, calibration: Calibration | None, lap: Lap) -> Trace:
+        """The second half. A `calibration` that knows no mounting gives way to the labeler's own."""
+        segments = self._segmenter.advance(scene)
+        lap("segmenter")
+        hierarchy = Hierarchy(segments, scene, self.settings.hierarchy.levels)
+        features = describe(hierarchy.regions, scene, self._classifier.groups)
+        lap("features")
+        posteriors = self._classifier.posteriors(features, hierarchy.regions.members)
+        lap("trees")
+        visibility = judge_visibility(segments, scene)
+        # Rounded here, once, so that subscribers and recordings hold exactly what the caller does.
+        weights = visibility.as_weights(self._window.advance(segments.overlaps, visibility.discount(posteriors)))
+        by_kind = self._kinds.advance(segments, scene)
+        kinds = likeliest_within(by_kind, self._classes, weights)
+        lap("window")
+        in_view = posteriors_in_view(segments, weights, self._body)
+        instances = self._grouping.advance(segments, scene, in_view, kinds[:, 0])
+        lap("things")
+        moving = self._motion.advance(scene, segments, in_view, instances.owners)
+        lap("motion")
         width, height = scene.picture.frame_size
         result = Result(
             index=next(self._indices),
             stamp_ns=scene.picture.stamp_ns,
             width=width,
             height=height,
-            segment_map=hierarchy.segments.map.astype(np.uint16),
-            segment_ids=hierarchy.segments.ids.copy(),
+            segment_map=segments.map.astype(np.uint16),
+            segment_ids=segments.ids.copy(),
             segment_weights=weights,
             kind_names=tuple(self.kinds),
             kind_classes=tuple(self.kinds.values()),
             segment_kind_weights=kinds,
             segment_moving_weights=np.rint(255 * moving).astype(np.uint8) if scene.flows else None,
-            things=things,
+            things=self._grouping.things(instances, segments, moving, (width, height)),
+            segment_things=(instances.owners + 1).astype(np.uint8),
             model=self.model_hash,
             regions=hierarchy,
         )
-        return self._body.hide(result) if self._body else result
-
-    @contextmanager
-    def _exclusive(self) -> Iterator[Stages]:
-        with self._lock:
-            if not self.stages.picture.done_ahead:
-                self._stop_ahead()
-            yield self.stages
+        result = self._body.hide(result) if self._body else result
+        if calibration := calibration if calibration and calibration.mounting else self.calibration:
+            result = self._ranging.advance(result, scene, by_kind, visibility.unseen, calibration)
+        lap("scan")
+        return Trace(scene, hierarchy, features, result)
 
     def _stop_ahead(self) -> None:
         if self._ahead is not None:
             self._ahead.close()
             self._ahead = None
-            self.stages.reset()  # the early stages have seen frames that the later ones have not
-
-    def _start(self) -> None:
-        self.stages = Stages(self.settings, self.encoder, self._classifier, self._body)
-        self._indices = itertools.count()
+            self._observer.reset()  # it has seen frames that the second half has not

@@ -1,42 +1,37 @@
 """A few made-up frames that reach every kernel, so that none compiles or loads while a camera waits."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8
+from skyground.arrays import U8
 from skyground.configs.settings import LEAST_ENCODER_PIXELS
-from skyground.models.classes import CLASS_COUNT, OBJECT
+from skyground.kernels.geometry.box_flow import follow_boxes
+from skyground.models.classes import OBJECT
 from skyground.stream.geometry.calibration import Calibration, FieldOfView
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.pipeline.stages import Stages
-from skyground.stream.result import Result
+from skyground.stream.pipeline.objects.motion_features import describe_motion
+
+if TYPE_CHECKING:
+    from skyground.stream.pipeline.labeler import Trace
 
 ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=10))
-# The encoder needs no compiling, so it gets small pictures; and a look on every frame.
-QUICK_SETTINGS = {
-    "encoder": {"pixels": LEAST_ENCODER_PIXELS},
-    "key_frames": {"interval": 100},
-    "looks": {"tokens_per_frame": 100, "tokens": 16, "least_gain": 0},
-}
+QUICK_SETTINGS = {"encoder": {"pixels": LEAST_ENCODER_PIXELS}}  # the encoder needs no compiling
 
 
-def rehearse(stages: Stages, update: Callable[[U8, int], Result], regions: bool) -> None:
+def rehearse(trace: Callable[[U8, int], "Trace"], regions: bool) -> None:
     rng = np.random.default_rng(0)
     tiles = rng.integers(0, 256, (15, 20, 3), np.uint8)
     tiles[:5, :5] = 0  # a black patch and a noisy cover, for the kernels that only blindness needs
     picture: U8 = np.asarray(cv2.resize(tiles, (320, 240), interpolation=cv2.INTER_NEAREST))
     picture[160:] = cv2.GaussianBlur(rng.normal(60, 12, (80, 320, 1)), (0, 0), 1)[..., None]
-    window = stages.window.work
-    stages.window.work = lambda overlaps, posteriors: _with_an_object(window(overlaps, posteriors))
-    for index in range(4):  # the third is the first to chain two flows, and the fourth to carry a look
-        result = update(picture, index * 10**8)
+    for index in range(3):  # the third is the first to chain two flows
+        last = trace(picture, index * 10**8)
     if regions:
-        dict(result.regions)
-
-
-def _with_an_object(posteriors: F32) -> F32:
-    """Objects have kernels of their own, and the tiles may show none."""
-    posteriors[len(posteriors) // 2] = np.arange(CLASS_COUNT) == OBJECT
-    return posteriors
+        dict(last.result.regions)
+    # Objects have kernels of their own, and the tiles may show none.
+    segments = last.hierarchy.segments
+    describe_motion(last.scene, segments, np.arange(len(segments)) % (OBJECT + 1), np.full(len(segments), -1, np.int32))
+    follow_boxes(np.zeros((1, 4), np.float32), np.zeros((2, 2, 2), np.float32))

@@ -15,7 +15,7 @@ from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.sinks.lettering import WHITE, draw_text, text_size
-from skyground.stream.sinks.top_down import MOVING, UNSEEN, draw_top_down, is_moving, thing_colour
+from skyground.stream.sinks.top_down import MOVING, UNSEEN, draw_top_down, thing_colour
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -62,7 +62,7 @@ def caption(thing: Thing) -> list[str]:
     """What is known of a thing, the most telling first."""
     metres = math.hypot(*thing.position) if thing.position else math.nan
     distance = [f"{metres:.{int(metres < 9.95)}f} m"] if thing.position else []
-    motion = [] if math.isnan(thing.moving) else ["moving" if is_moving(thing) else "still"]
+    motion = [] if math.isnan(thing.moving) else ["moving" if thing.is_moving else "still"]
     return [f"{thing.kind} {thing.id}", *distance, *motion]
 
 
@@ -74,7 +74,7 @@ def _colours(names: tuple[str, ...]) -> U8:
 def _draw_box(picture: U8, result: Result, thing: Thing, size: int) -> Box:
     scales = (picture.shape[1] / result.width, picture.shape[0] / result.height) * 2
     left, top, right, bottom = (round(edge * scale) for edge, scale in zip(thing.box, scales, strict=True))
-    thickness = max(1, round(size / 12)) + is_moving(thing)
+    thickness = max(1, round(size / 12)) + thing.is_moving
     cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), thing_colour(thing), thickness)
     return left, top, right, bottom
 
@@ -92,7 +92,7 @@ def _draw_caption(picture: U8, thing: Thing, words: list[str], box: Box, size: i
             ):
                 taken.append((x, y, x + width, y + height))
                 _darken(picture, taken[-1])
-                draw_text(picture, text, x + pad, y, size, MOVING if is_moving(thing) else WHITE)
+                draw_text(picture, text, x + pad, y, size, MOVING if thing.is_moving else WHITE)
                 return
 
 

@@ -21,12 +21,8 @@ _RING_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50)
 _SHIFT = 4  # bits of a pixel
 
 
-def is_moving(thing: Thing) -> bool:
-    return bool(thing.moving > 0.5)
-
-
 def thing_colour(thing: Thing) -> Colour:
-    return MOVING if is_moving(thing) else STANDING
+    return MOVING if thing.is_moving else STANDING
 
 
 def draw_top_down(scan: Scan, things: Iterable[Thing], size: tuple[int, int], reach: float | None = None) -> U8:

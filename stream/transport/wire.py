@@ -49,7 +49,7 @@ _ARRAY_FIELDS = {
 }
 _OPTIONAL_FIELDS = {
     **dict.fromkeys(("kind_names", "kind_classes"), tuple),
-    **dict.fromkeys(("segment_kinds", "segment_moving"), bytes),
+    **dict.fromkeys(("segment_kinds", "segment_moving", "segment_things"), bytes),
     **dict.fromkeys(("things", "scan"), dict),
 }
 # An array for each of these, rather than a map for each thing, keeps a message within `MAX_ENTRIES`.
@@ -59,6 +59,7 @@ _THING_COLUMNS = {
     **dict.fromkeys(("confidence", "moving"), (float,)),
     **dict.fromkeys(("left", "top", "right", "bottom"), (int,)),
     **dict.fromkeys(("ahead_m", "left_m"), (float, type(None))),
+    "is_moving": (bool,),
 }
 _SCAN_FIELDS = {"count": int, "bearings": bytes, "ranges": bytes, "range_min": float, "range_max": float}
 _STATUS_FIELDS = {
@@ -72,7 +73,7 @@ _STATUS_FIELDS = {
 _DEFAULTS = {
     **{"name": "", "partial": False, "sequence": -1},
     **{"kind_names": CLASS_NAMES, "kind_classes": tuple(range(CLASS_COUNT))},
-    **{"segment_kinds": b"", "segment_moving": b"", "things": {}, "scan": {}},
+    **{"segment_kinds": b"", "segment_moving": b"", "segment_things": b"", "things": {}, "scan": {}},
 }
 
 
@@ -88,7 +89,11 @@ def encode_result(result: Result, sequence: int | None = None) -> bytes:
     """
     steps = np.diff(result.segment_ids.astype("<i8"), prepend=0)
     zigzag = (steps << 1) ^ (steps >> 63)  # small steps of either sign leave the high bytes zero
-    tables = {"segment_kinds": result.segment_kind_weights, "segment_moving": result.segment_moving_weights}
+    tables = {
+        "segment_kinds": result.segment_kind_weights,
+        "segment_moving": result.segment_moving_weights,
+        "segment_things": result.segment_things,
+    }
     return _pack(
         {
             **{name: kind(getattr(result, name)) for name, kind in _RESULT_FIELDS.items()},
@@ -120,15 +125,22 @@ def decode_result(payload: bytes) -> Result:
     finite = [isinstance(value, float) and math.isfinite(value) for value in fields["transform"]]
     _require(finite == [True] * 6, "the transform is not six finite floats")
     zigzag = _inflate_planes(fields, "segment_ids", fields["segments"], 8).view("<u8")
-    moving = _inflate_planes(fields, "segment_moving", fields["segments"], 1) if fields["segment_moving"] else None
+    moving, owners = (
+        _inflate_planes(fields, name, fields["segments"], 1).ravel() if fields[name] else None
+        for name in ("segment_moving", "segment_things")
+    )
+    kinds = _decode_kinds(fields)
+    things = _decode_things(fields) if fields["things"] else ()
+    _require(owners is None or int(owners.max()) <= len(things), "a segment is part of a thing that is not there")
     return Result(
         **{name: fields[name] for name in _RESULT_FIELDS},
         segment_map=_decode_map(fields),
         segment_ids=((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).cumsum(),
         segment_weights=_inflate_planes(fields, "segment_weights", fields["segments"], CLASS_COUNT),
-        **_decode_kinds(fields),
-        segment_moving_weights=None if moving is None else moving.ravel(),
-        things=_decode_things(fields) if fields["things"] else (),
+        **kinds,
+        segment_moving_weights=moving,
+        things=things,
+        segment_things=owners,
         scan=_decode_scan(fields["scan"]) if fields["scan"] else None,
     )
 
@@ -208,25 +220,34 @@ def _encode_things(things: tuple[Thing, ...]) -> dict[str, Any]:
     rows = [
         (int(thing.id), thing.kind, float(thing.confidence), float(thing.moving), *map(int, thing.box))
         + (tuple(map(float, thing.position)) if thing.position else (None, None))
+        + (bool(thing.is_moving),)
         for thing in things
     ]
     return dict(zip(_THING_COLUMNS, zip(*rows, strict=True), strict=True))
 
 
 def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
-    columns = _typed(fields["things"], dict.fromkeys(_THING_COLUMNS, tuple), "things.")
+    chances = _typed(fields["things"], {"moving": tuple}, "things.")["moving"]
+    decided = {
+        "is_moving": tuple(type(chance) is float and chance > 0.5 for chance in chances)
+    }  # as 0.2.0's readers did
+    columns = _typed(decided | fields["things"], dict.fromkeys(_THING_COLUMNS, tuple), "things.")
     for name, column in columns.items():
         whole = len(column) == len(columns["id"]) and all(type(value) in _THING_COLUMNS[name] for value in column)
         _require(whole, f"things.{name} does not hold a value of its type for each thing")
     things = []
-    for number, kind, confidence, moving, left, top, right, bottom, *position in zip(*columns.values(), strict=True):
+    for number, kind, confidence, moving, left, top, right, bottom, *position, moves in zip(
+        *columns.values(), strict=True
+    ):
         _require(kind in fields["kind_names"], "a thing has a kind that is not there")
         _require(0 <= left < right <= MAX_FRAME_SIDE and 0 <= top < bottom <= MAX_FRAME_SIDE, "a box is empty or huge")
         _require(math.isfinite(confidence) and not math.isinf(moving), "a thing's probability is not a number")
         placed = all(metres is not None and math.isfinite(metres) for metres in position)
         _require(placed or position == [None, None], "a thing's position is not two finite floats")
         box = left, top, right, bottom
-        things.append(Thing(number, kind, confidence, moving, box, (position[0], position[1]) if placed else None))
+        things.append(
+            Thing(number, kind, confidence, moving, box, (position[0], position[1]) if placed else None, moves)
+        )
     return tuple(things)
 
 

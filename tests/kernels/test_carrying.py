@@ -1,29 +1,11 @@
-"""The kernels that carry second looks and kinds, against plain numpy."""
+"""The kernels that carry a key frame's kinds and colours, against plain numpy."""
 
-import cv2
 import numpy as np
 
-from skyground.kernels.image.warping import lay_over
 from skyground.kernels.segments.lineage import inherit
-from skyground.kernels.segments.pooling import sum_pass
+from skyground.kernels.segments.pooling import sample_runs
+from skyground.kernels.segments.residual import outside_range
 from skyground.kernels.trees.fusion import likeliest_within
-
-
-def test_a_layer_is_warped_and_blended(rng):
-    base, layer = rng.integers(0, 256, (2, 12, 16, 8), np.uint8)
-    opacity = rng.choice(np.uint8([0, 0, 100, 255]), (12, 16))
-    flow = (rng.integers(-8, 9, (12, 16, 2)) / 8).astype(np.float32)
-    flow[:, :2, 0] = -9  # beyond the border
-    source = flow + np.dstack(np.meshgrid(np.arange(16), np.arange(12))).astype(np.float32)
-
-    def warped(plane):
-        return cv2.remap(plane.astype(np.float32), source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-    alpha = warped(opacity) * (source[..., 0] > -2)
-    over = np.dstack([warped(plane) for plane in layer.transpose(2, 0, 1)])
-    laid, carried = lay_over(base.view(np.uint64)[..., 0], layer.view(np.uint64)[..., 0], opacity, flow)
-    np.testing.assert_allclose(carried, alpha, atol=0.51)
-    np.testing.assert_allclose(laid[..., None].view(np.uint8), base + alpha[..., None] / 255 * (over - base), atol=0.51)
 
 
 def test_values_are_inherited_by_overlap(rng):
@@ -33,13 +15,23 @@ def test_values_are_inherited_by_overlap(rng):
     np.testing.assert_allclose(inherit(values, new, old, areas.ravel(), 4), expected, rtol=1e-5)
 
 
-def test_a_pass_is_summed_where_the_flow_leads_into_its_box(rng):
-    segments, planes = rng.integers(0, 4, (10, 12), np.int32), rng.random((3, 8, 12), np.float32)
-    flow = np.full((10, 12, 2), (1, -2), np.float32)
+def test_planes_are_summed_where_the_flow_leads_from_each_run(rng):
+    segments, planes = rng.integers(0, 4, (6, 8), np.int32), rng.random((12, 16, 3), np.float32)
     expected = np.zeros((4, 3))
-    np.add.at(expected, segments[3:7, 1:7], planes[:, 1::2, 1::2].transpose(1, 2, 0))
-    summed = sum_pass(segments.repeat(2, 0).repeat(2, 1), 4, planes, (2, 1, 8, 5), flow)
+    y, x = np.indices(segments.shape)
+    np.add.at(expected, segments, planes[(2 * y + 1 - 4).clip(0, 11), (2 * x + 1 + 2).clip(0, 15)])
+    pixels = np.arange(1, 49, dtype=np.int32), segments.ravel()
+    summed = sample_runs(*pixels, 4, planes, np.full((3, 4, 2), (0.5, -1), np.float32))
     np.testing.assert_allclose(summed, expected, rtol=1e-5)
+
+
+def test_a_colour_is_new_only_beyond_the_range_that_the_flow_leads_to(rng):
+    lab, least = rng.integers(60, 140, (2, 6, 8, 3), np.uint8)
+    chosen, flow = rng.random((6, 8)) < 0.8, np.full((6, 8, 2), (1, 0), np.float32)
+    lows, now = least[:, np.minimum(np.arange(8) + 1, 7)].astype(float), lab - np.array([5, 0, 0])
+    excess = np.abs(now - now.clip(lows, lows + 30)) * (1, 2, 2)
+    found = outside_range(lab, np.dstack([least, least + 30]), flow, chosen, 5.0, 50)
+    assert np.array_equal(found, chosen & (np.linalg.norm(excess, axis=2) > 50))
 
 
 def test_the_likeliest_kind_lies_within_the_likeliest_class(rng):

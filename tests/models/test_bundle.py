@@ -42,8 +42,8 @@ def test_shipped_models_were_trained_with_their_presets(preset):
     assert (bundle.settings, bundle.trees.groups) == (load_preset(preset), load_preset(preset).training.features)
 
 
-def test_shipped_weights_are_under_30_mb():
-    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 30e6
+def test_shipped_weights_are_under_35_mb():
+    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 35e6
 
 
 def edit_manifest(**changes):
@@ -62,8 +62,9 @@ def edit_manifest(**changes):
         (lambda folder: (folder / "manifest.json").write_text("[]"), "damaged"),
         (lambda folder: (folder / "main.tl").unlink(), "main.tl is missing"),
         (lambda folder: (folder / "homogeneity.tl").write_bytes(b"x"), "homogeneity.tl does not match"),
+        (lambda folder: (folder / "moving.tl").write_bytes(b"x"), "moving.tl does not match"),
         (lambda folder: (folder / "head.onnx").write_bytes(b""), "head.onnx does not match"),
-        (edit_manifest(format=3), "format 3 bundle"),
+        (edit_manifest(format=4), "format 4 bundle"),
         (edit_manifest(columns=["area"]), "columns"),
         (edit_manifest(temperature=0), "temperature"),
         (edit_manifest(encoder=None), "encoder"),
@@ -110,7 +111,7 @@ def test_a_config_saved_by_notepad_is_read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [({"preset": "best"}, "choose one of: default"), ({"threads": 0}, "threads")]
+    ("arguments", "cause"), [({"preset": "best"}, "choose one of: accurate, default"), ({"threads": 0}, "threads")]
 )
 def test_bad_arguments_are_refused(arguments, cause):
     with pytest.raises(SettingsError, match=cause):
@@ -119,10 +120,15 @@ def test_bad_arguments_are_refused(arguments, cause):
 
 def test_a_bundle_records_its_schedule_and_not_the_machine(tmp_path):
     paper = open_model("paper", None)
-    tuned = {"key_frames": {"interval": 3}, "window": {"frames": 7}}
+    tuned = {"key_frames": {"every_s": 3}, "window": {"frames": 7}}
     save_bundle(replace(paper, settings=paper.settings.changed(tuned | {"runtime": {"scorer": "tl2cgen"}})), tmp_path)
     assert load_bundle(tmp_path).settings == paper.settings.changed(tuned)
-    assert (
-        json.loads((tmp_path / "manifest.json").read_text())["settings"]["key_frames"]["burst"]
-        == paper.settings.key_frames.burst
+    assert "memory" in json.loads((tmp_path / "manifest.json").read_text())["settings"]["key_frames"]
+
+
+def test_the_motion_trees_are_part_of_the_hash(tmp_path):
+    paper = open_model("paper", None)
+    save_bundle(
+        replace(paper, motion=shutil.copy(WEIGHTS / "fast/main.tl", tmp_path / "moving.tl")), tmp_path / "other"
     )
+    assert load_bundle(tmp_path / "other").digest != paper.digest

@@ -12,7 +12,7 @@ from support.servers import MjpegServer, wait_until
 
 from skyground.errors import InputError, OutputError
 from skyground.stream.loop import label_stream
-from skyground.stream.pipeline.body import BODY_ID, BodyMask
+from skyground.stream.pipeline.label.body import BODY_ID, BodyMask
 from skyground.stream.sources.live import newest
 from skyground.stream.sources.live.address import parse_address
 from skyground.stream.sources.live.camera import Camera

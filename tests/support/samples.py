@@ -4,10 +4,12 @@ import threading
 import time
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
+from skyground.configs.settings import Settings
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.scan import Scan
@@ -39,6 +41,7 @@ def full_result(index=0, *, kinds=SHIPPED_KINDS, things=3, **fields):
         kind_classes=tuple(kinds.values()),
         segment_kind_weights=np.column_stack([chosen, random.integers(0, 256, len(chosen))]).astype(np.uint8),
         segment_moving_weights=random.integers(0, 256, len(chosen)).astype(np.uint8),
+        segment_things=random.integers(0, things + 1, len(chosen)).astype(np.uint8),
         things=tuple(
             Thing(
                 7 + n,
@@ -47,6 +50,7 @@ def full_result(index=0, *, kinds=SHIPPED_KINDS, things=3, **fields):
                 (0.8, 0.1, np.nan)[n % 3],
                 (n % 4 * 20 + 5, 30, n % 4 * 20 + 20, 60),
                 None if n % 3 == 2 else (4.1 + n, 1.3 - n),
+                n % 3 == 0,
             )
             for n in range(things)
         ),
@@ -116,6 +120,10 @@ class PlainLabeler:
 
     calibration = None
     kinds = CLASSES_AS_KINDS
+    settings = Settings()
+
+    def trace(self, bgr, stamp_ns, calibration):
+        return SimpleNamespace(result=self.update(bgr, stamp_ns), scene=SimpleNamespace(view=None))
 
     def update_all(self, frames):
         return ((frame, self.update(frame.bgr, frame.stamp_ns)) for frame in frames)

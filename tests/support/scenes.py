@@ -14,7 +14,9 @@ RATE = 10  # frames a second, as of `write_video`
 
 
 def thing(kind, metres=None, moving=0.0, left=0):
-    return Thing(left, kind, 0.9, moving, (left, 48, left + 32, 96), metres and (0.8 * metres, 0.6 * metres))
+    return Thing(
+        left, kind, 0.9, moving, (left, 48, left + 32, 96), metres and (0.8 * metres, 0.6 * metres), moving > 0.5
+    )
 
 
 def street(index, *things, ground="road", kinds=SHIPPED_KINDS, weight=255, covered=0, nearest=np.inf, **fields):
@@ -42,6 +44,7 @@ def street(index, *things, ground="road", kinds=SHIPPED_KINDS, weight=255, cover
         segment_kind_weights=np.array([([*kinds].index(name), 255) for name in [*names, "sky"]], np.uint8),
         segment_moving_weights=np.array([0, 0, *(255 * each.moving for each in things), 0]).astype(np.uint8),
         things=things,
+        segment_things=np.array([0, 0, *range(1, len(things) + 1), 0], np.uint8),
         scan=Scan(np.array([-0.1, 0, 0.1], np.float32), np.array([np.nan, nearest, np.inf], np.float32), 1, 40),
     )
     return replace(result, **fields)

@@ -11,12 +11,5 @@ class Probe:
         self._labeler = FeatureExtractor(settings.changed({"training": training}), encoder).labeler
 
     def update(self, bgr, stamp_ns):
-        self._labeler.update(bgr, stamp_ns)
-        stages = self._labeler.stages
-        return SimpleNamespace(
-            scene=stages.second_look.output,
-            segments=stages.segmenter.output,
-            hierarchy=stages.hierarchy.output,
-            regions=stages.hierarchy.output.regions,
-            features=stages.features.output,
-        )
+        trace = self._labeler.trace(bgr, stamp_ns)
+        return SimpleNamespace(**vars(trace), segments=trace.hierarchy.segments, regions=trace.hierarchy.regions)

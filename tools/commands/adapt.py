@@ -51,7 +51,7 @@ def command(
     stride: options.Stride = 1,
     fps: options.Fps = None,
     rotate: options.Rotate = 0,
-    preset: options.Preset = "default",
+    preset: options.Preset = "accurate",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
@@ -91,6 +91,8 @@ def command(
     if keys:
         print("\nWhat the keys leave unpainted is not scored.")
     print(f"\nWrote {out}, which learnt from all {count}.")
+    if not model and preset == "accurate":
+        print("It has the settings of the preset accurate, for replay. For a live camera, adapt with --preset default.")
     if new := {name: label for name, label in lesson.sets.kinds.items() if name not in bundle.kinds}:
         print(about_new_kinds(new))
         if before["mIoU"] - after["mIoU"] > _NOTABLE_LOSS:

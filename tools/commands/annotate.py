@@ -26,7 +26,7 @@ def command(
     stride: options.Stride = 1,
     fps: options.Fps = None,
     rotate: options.Rotate = 0,
-    preset: options.Preset = "default",
+    preset: options.Preset = "accurate",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,

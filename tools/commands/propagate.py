@@ -47,7 +47,9 @@ def command(
             metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."
         ),
     ] = None,
-    preset: Annotated[str, typer.Option(help="default, or paper for the method as published.")] = "default",
+    preset: Annotated[
+        str, typer.Option(help="default (or accurate, which is the same), or paper for the method as published.")
+    ] = "default",
     config: options.Config = None,
     topic: options.Topic = None,
     track: options.Track = None,

@@ -86,7 +86,7 @@ def _describe(result: Result) -> dict[str, Any]:
 def _describe_thing(thing: Thing) -> dict[str, Any]:
     return {
         **{"id": thing.id, "kind": thing.kind, "confidence": _number(thing.confidence)},
-        **{"moving": _number(thing.moving), "box": thing.box},
+        **{"moving": _number(thing.moving), "is_moving": thing.is_moving, "box": thing.box},
         "position": thing.position and [_number(metres) for metres in thing.position],
     }
 
@@ -113,7 +113,7 @@ def _line(result: Result) -> str:
     finer = [f"{name} {share:.0%}" for name, share in kinds if share >= 0.01 and name not in (*CLASS_NAMES, "unknown")]
     words += [", ".join(finer[:_KINDS_A_LINE])] if finer else []
     if count := len(result.things):
-        words.append(f"{counted(count, 'thing')} ({sum(thing.moving > 0.5 for thing in result.things)} moving)")
+        words.append(f"{counted(count, 'thing')} ({sum(thing.is_moving for thing in result.things)} moving)")
     return "  ".join([*words, *([_nearest(result.scan)] if result.scan else [])])
 
 

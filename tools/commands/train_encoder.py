@@ -1,20 +1,24 @@
 """`skyground train-encoder`."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import typer
 
-from skyground.arrays import U8, U16
+from skyground.arrays import U8
 from skyground.errors import InputError, OutputError, needs_extra
 from skyground.models.kind_files import with_shipped
 from skyground.tools.options import Overwrite
 from skyground.tools.signals import exit_on_sigterm
+
+if TYPE_CHECKING:
+    from skyground.tools.training.encoder.recipe import Sources
 
 _log = logging.getLogger(__name__)
 
@@ -25,17 +29,19 @@ Backbone = Annotated[str | None, typer.Option(help="A DINOv2 model: its Hugging 
 def command(
     stills: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/, and labels/ or kinds/.")],
     out: Annotated[Path, typer.Option(help="The folder for the ONNX files.")],
-    clips: Annotated[
-        Path | None, typer.Option(help="A folder of unlabelled videos for the net to label and learn from.")
+    clips: Annotated[Path | None, typer.Option(help="A folder of unlabelled videos for the teachers to label.")] = None,
+    pictures: Annotated[
+        list[Path] | None, typer.Option(help="A folder of unlabelled pictures for them to label. May be repeated.")
     ] = None,
     length: Annotated[float, typer.Option(min=0, max=100, help="Multiplies the numbers of views and steps.")] = 1.0,
     cache: Annotated[
         Path | None,
         typer.Option(
-            help="Keep the encoded views here, so that a stopped run can go on. By default, a temporary folder."
+            help="Keep labels and views here, so that a stopped run can go on. By default, a temporary folder."
         ),
     ] = None,
     backbone: Backbone = None,
+    teacher: Backbone = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train the key-frame encoder from DINOv2."""
@@ -44,35 +50,50 @@ def command(
     with needs_extra("encoder"):
         from skyground.tools.training.encoder.cache import fingerprint, open_cache
         from skyground.tools.training.encoder.export import STAGES
-        from skyground.tools.training.encoder.recipe import FRAMES_A_SECOND, Recipe, Training, has_bfloat16
+        from skyground.tools.training.encoder.recipe import Recipe, train_encoder
 
     with reserve_folder(out) as folder:
         if not overwrite and any((folder / stage).exists() for stage in STAGES):
             raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
-        pictures, frames = read_stills(stills), _read_clips(clips, FRAMES_A_SECOND) if clips else {}
-        recipe = replace(Recipe(backbone or Recipe.backbone).lengthened(length), bfloat16=has_bfloat16())
-        with open_cache(cache, fingerprint(recipe, pictures, frames)) as kept:
-            Training(recipe, pictures, frames, kept).run(folder)
-    typer.echo(f"Wrote {', '.join(STAGES)} to {out}")
+        sources = read_sources(stills, pictures or [], clips)
+        plans = zip(Recipe(), (teacher, backbone), strict=True)
+        recipe = Recipe(*(replace(plan, backbone=name or plan.backbone).lengthened(length) for plan, name in plans))
+        with open_cache(cache, fingerprint(recipe, sources)) as kept:
+            train_encoder(recipe, sources, kept, folder)
+    typer.echo(f"Wrote {', '.join(STAGES)} and anchors.npz to {out}")
 
 
-def read_stills(folders: Sequence[Path]) -> dict[str, list[tuple[U8, U16]]]:
-    """By the folder's name, which the recipe's hints go by. What the trees will be fitted on is left out."""
-    from skyground.models.training.folders import labelled_pictures, split_held_out
-    from skyground.tools.training.encoder.targets import SHIPPED_SETS
+def read_sources(stills: Sequence[Path], pictures: Sequence[Path], clips: Path | None) -> "Sources":
+    """By the folder's or clip's name, which the recipe's hints go by. What the trees will be fitted on is left out."""
+    from skyground.models.picture_files import read_picture
+    from skyground.models.training.folders import labelled_pictures, picture_paths, split_held_out
+    from skyground.tools.training.encoder.recipe import FRAMES_A_SECOND
+    from skyground.tools.training.encoder.targets import ANY, SHIPPED_SETS, Example
 
-    stills: dict[str, list[tuple[U8, U16]]] = {}
-    for name, folder in sorted((folder.resolve().name, folder) for folder in folders):
-        if name in stills:
-            raise InputError(f"two of the folders are called {name}; rename one")
-        pictures = labelled_pictures(folder)
+    def unlabelled(bgr: U8) -> Example:
+        return Example(bgr, np.full(bgr.shape[:2], ANY, np.uint16))
+
+    read: list[tuple[str, dict[str, Example]]] = []
+    for folder in stills:
+        listed = labelled_pictures(folder)
         if own := [
-            kind for kind in (pictures[0].listed.kinds if pictures[0].listed else ()) if kind not in with_shipped({})
+            kind for kind in (listed[0].listed.kinds if listed[0].listed else ()) if kind not in with_shipped({})
         ]:
             _log.warning("%s: only the class of %s is learnt; `adapt` teaches new kinds", folder, ", ".join(own))
-        read = (picture.read_sets(SHIPPED_SETS) for picture in split_held_out(pictures)[0])
-        stills[name] = [(bgr, sets.astype(np.uint16)) for bgr, sets in read]
-    return stills
+        kept = {picture.image_path.stem: picture.read_sets(SHIPPED_SETS) for picture in split_held_out(listed)[0]}
+        read.append(
+            (folder.resolve().name, {stem: Example(bgr, sets.astype(np.uint16)) for stem, (bgr, sets) in kept.items()})
+        )
+    for folder in pictures:
+        read.append(
+            (folder.resolve().name, {path.stem: unlabelled(read_picture(path).bgr) for path in picture_paths(folder)})
+        )
+    for name, frames in _read_clips(clips, FRAMES_A_SECOND).items() if clips else ():
+        count = min(len(frames), round(3 * len(frames) ** 0.5))  # a long clip shows more, but not in proportion
+        read.append((name, {str(index): unlabelled(frames[index * len(frames) // count]) for index in range(count)}))
+    if twice := [name for name, times in Counter(name for name, _ in read).items() if times > 1]:
+        raise InputError(f"two of the folders or clips are called {twice[0]}; rename one")
+    return dict(sorted(read))
 
 
 def _read_clips(folder: Path, frames_a_second: float) -> dict[str, list[U8]]:

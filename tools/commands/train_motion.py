@@ -13,7 +13,7 @@ from skyground.models.trees.schema import LAGS
 from skyground.tools import options
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training.moving import recipe
-from skyground.tools.training.moving.dataset import segmented_shots
+from skyground.tools.training.moving.dataset import traced_shots
 from skyground.tools.training.moving.footage import HINTS
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
@@ -40,10 +40,10 @@ def command(
     load_lightgbm()
     cv2.setNumThreads(threads)
     variants: dict[tuple[int, ...], list[recipe.Example]] = {LAGS[:1]: [], LAGS: []} if ablation else {LAGS: []}
-    shots = segmented_shots(folders, find_clips(clips or []), hints, takes, streets)
-    for source, held_out, frames in tqdm(shots, unit="shot", disable=None):
+    shots = traced_shots(folders, find_clips(clips or []), hints, takes, streets)
+    for source, shot, traces in tqdm(shots, unit="shot", disable=None):
         for lags, examples in variants.items():
-            examples.append(recipe.described(source, held_out, frames, lags))
+            examples.append(recipe.described(source, shot, traces, lags))
     out.write_bytes(recipe.fit(variants[LAGS], threads).serialize_bytes())
     _log.info("Wrote %s", out)
     if ablation:

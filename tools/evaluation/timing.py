@@ -43,16 +43,14 @@ class Timing:
 def time_stages(labeler: Labeler, frames: Iterable[Frame]) -> Timing:
     """One frame at a time, as from a camera."""
     timing = Timing()
-    labeler.stages.watch(timing.lap)
     for frame in frames:
         timing.lap("source")
-        result = labeler.update(frame.bgr, frame.stamp_ns)
+        result = labeler.trace(frame.bgr, frame.stamp_ns, lap=timing.lap).result
         height, width = result.labels.shape
         timing.lap("labels")
         timing.sizes.append((width, height, len(result.segment_ids), len(encode_result(result))))
         timing.lap("message")
         timing.first_result_at = timing.first_result_at or time.perf_counter()
-    labeler.stages.watch(lambda stage: None)
     if len(timing.sizes) < 2 * _SETTLING_FRAMES:
         raise InputError(f"timing needs at least {2 * _SETTLING_FRAMES} frames, and was given {len(timing.sizes)}")
     return timing

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
-from skyground.arrays import F32
+from skyground.arrays import F32, U8
 from skyground.errors import InputError, OutputError
 from skyground.models.classes import UNKNOWN
 from skyground.models.kind_files import KINDS_FILE, declare, spelling
@@ -55,7 +55,7 @@ class Export:
                 ids[: len(result.kind_names)] = [
                     [*kinds].index(spelling(kind, kinds) or kind) for kind in result.kind_names
                 ]
-                layout.add(stem := _stem(moment), bgr, result.paint(ids[result.segment_kinds]))
+                layout.add(stem := _stem(moment), bgr, result.paint(ids[_kinds_by_things(result)]), result.instances)
                 rows.append([stem, moment.view.drive, moment.view.camera, moment.second, moment.frame, result.model])
             if not rows:
                 raise InputError(f"no frame can be exported: {'; also '.join(dict.fromkeys(problems))}")
@@ -79,6 +79,14 @@ def _varied(moments: Sequence[Moment], count: int) -> list[Moment]:
         taken.append(moments[farthest := int(distances.argmax())])
         distances = np.minimum(distances, np.sqrt(np.square(looks - looks[farthest]).mean(axis=1)))
     return taken
+
+
+def _kinds_by_things(result: Result) -> U8:
+    """Each segment's kind, where every part of a thing has the thing's, so that it is exported whole."""
+    if result.segment_things is None:
+        return result.segment_kinds
+    kinds = np.array([0, *(result.kind_names.index(thing.kind) for thing in result.things)], np.uint8)
+    return np.where(result.segment_things > 0, kinds[result.segment_things], result.segment_kinds)
 
 
 def _coarse(result: Result) -> F32:

@@ -2,13 +2,14 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from skyground.arrays import U8
+from skyground.arrays import I32, U8, Bool
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.models.kind_files import KINDS_FOLDER
 from skyground.models.kinds import Kinds, kind_palette
@@ -20,8 +21,8 @@ class Layout(ABC):
         self._folder, self._kinds = folder, kinds
 
     @abstractmethod
-    def add(self, stem: str, bgr: U8, mask: U8) -> None:
-        """`mask` holds places in `kinds`, or 255."""
+    def add(self, stem: str, bgr: U8, mask: U8, instances: I32) -> None:
+        """`mask` holds places in `kinds`, or 255, and `instances` the id of each pixel's thing, or -1."""
 
     def finish(self) -> None:
         return
@@ -36,7 +37,7 @@ class Layout(ABC):
 
 
 class LabelledFolder(Layout):
-    def add(self, stem: str, bgr: U8, mask: U8) -> None:
+    def add(self, stem: str, bgr: U8, mask: U8, instances: I32) -> None:
         classes = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
         classes[: len(self._kinds)] = list(self._kinds.values())
         self._write(f"images/{stem}.jpg", bgr)
@@ -55,11 +56,14 @@ class Cvat(Layout):
             while (self._colours[:kind] == self._colours[kind]).all(axis=1).any():  # a class shares its first kind's
                 self._colours[kind, :1] += 24
 
-    def add(self, stem: str, bgr: U8, mask: U8) -> None:
+    def add(self, stem: str, bgr: U8, mask: U8, instances: I32) -> None:
         self._stems.append(stem)
+        numbers = np.zeros_like(mask)
+        for number, (_, inside, _) in enumerate(_parts(mask, instances)):
+            numbers[inside] = min(number + 1, UNKNOWN)
         self._write(f"JPEGImages/{stem}.jpg", bgr)
         self._write(f"SegmentationClass/{stem}.png", self._colours[:, ::-1][mask])
-        self._write(f"SegmentationObject/{stem}.png", _voc_colours()[:, ::-1][mask + np.uint8(1)])  # 255 wraps to 0
+        self._write(f"SegmentationObject/{stem}.png", _voc_colours()[:, ::-1][numbers])
 
     def finish(self) -> None:
         colours = {"background": (0, 0, 0), **dict(zip(self._kinds, self._colours.tolist(), strict=False))}
@@ -69,19 +73,18 @@ class Cvat(Layout):
 
 
 class Coco(Layout):
-    """One run-length mask for each kind in a picture."""
+    """A run-length mask for each thing, and a crowd for what is left of each kind."""
 
     def __init__(self, folder: Path, kinds: Kinds) -> None:
         super().__init__(folder, kinds)
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []
 
-    def add(self, stem: str, bgr: U8, mask: U8) -> None:
+    def add(self, stem: str, bgr: U8, mask: U8, instances: I32) -> None:
         self._write(f"images/{stem}.jpg", bgr)
         height, width = mask.shape
         self._images.append({"id": len(self._images) + 1, "file_name": f"{stem}.jpg", "width": width, "height": height})
-        for kind in np.setdiff1d(mask, UNKNOWN).tolist():
-            inside = mask == kind
+        for kind, inside, is_thing in _parts(mask, instances):
             edges = np.flatnonzero(np.diff(inside.ravel("F"), prepend=False))  # runs go down columns, outside first
             self._annotations.append(
                 {
@@ -91,7 +94,7 @@ class Coco(Layout):
                     "segmentation": {"counts": np.diff([0, *edges, mask.size]).tolist(), "size": [height, width]},
                     "area": int(inside.sum()),
                     "bbox": list(cv2.boundingRect(inside.astype(np.uint8))),
-                    "iscrowd": 1,
+                    "iscrowd": int(not is_thing),
                 }
             )
 
@@ -103,6 +106,13 @@ class Coco(Layout):
         about = {"info": {"description": "Model-labelled by Skyground"}, "licenses": [], "categories": categories}
         whole = about | {"images": self._images, "annotations": self._annotations}
         self._write("annotations/instances_default.json", json.dumps(whole))
+
+
+def _parts(mask: U8, instances: I32) -> Iterator[tuple[int, Bool, bool]]:
+    """Each kind's things and then the rest of it: the kind, the pixels, and whether they are one thing."""
+    for kind in np.setdiff1d(mask, UNKNOWN).tolist():
+        for thing in np.unique(instances[mask == kind])[::-1].tolist():
+            yield kind, (mask == kind) & (instances == thing), thing >= 0
 
 
 def _voc_colours() -> U8:

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from skyground.arrays import F32, F64
-from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, UNKNOWN
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import BODY_ID, Result
 
-_LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment, unless it is a thing
-MOVES = 0.5  # the probability above which something counts as moving
+_LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment. An object's kind needs a thing instead
+_MOVES = 0.5  # the probability above which a segment counts as moving
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Reading:
     @property
     def moving(self) -> float:
         """The share that moves."""
-        return float(self._areas[self._result.segment_moving > MOVES].sum())
+        return float(self._areas[self._result.segment_moving > _MOVES].sum())
 
     @property
     def metres(self) -> float:
@@ -73,11 +73,12 @@ class Reading:
         seen: dict[tuple[str, bool], list[Presence]] = {}
         for kind, name in enumerate(result.kind_names):
             share, things = self.kind_shares[kind], [thing for thing in result.things if thing.kind == name]
-            if not (things or share >= _LEAST_SHARE):
+            by_things = result.segment_things is not None and result.kind_classes[kind] == OBJECT
+            if not things and (by_things or share < _LEAST_SHARE):
                 continue
-            confidence = sure[kind] / share if share else things[0].confidence
+            confidence = max(thing.confidence for thing in things) if by_things or not share else sure[kind] / share
             for only_moving in (False, True):
-                chosen = [thing for thing in things if thing.moving > MOVES or not only_moving]
+                chosen = [thing for thing in things if thing.is_moving or not only_moving]
                 if only_moving and not chosen:
                     continue
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)

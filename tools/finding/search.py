@@ -18,7 +18,7 @@ from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.index import Index, View
-from skyground.tools.finding.reading import MOVES, metres_to
+from skyground.tools.finding.reading import metres_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -60,7 +60,7 @@ class Question:
     def is_about(self, thing: Thing, result: Result, view: View) -> bool:
         named = {thing.kind, CLASS_NAMES[OBJECT]}.intersection(self.names(view)) or not self.kinds
         near = self.within is None or metres_to(thing, result) <= self.within
-        return bool(named and near and (thing.moving > MOVES or not self.moving))
+        return bool(named and near and (thing.is_moving or not self.moving))
 
     def objections(self, view: View) -> Iterator[tuple[str, bool]]:
         """Why the view cannot answer, and whether it still answers in part."""

@@ -66,7 +66,7 @@ def encode_scene(result: Result) -> dict[str, Any]:
             {
                 "id": int(thing.id),
                 "kind": thing.kind,
-                "moves": bool(thing.moving > 0.5),
+                "moves": thing.is_moving,
                 "box": [int(side) for side in thing.box],
                 "position": np.array(thing.position).tolist() if math.isfinite(sum(thing.position or ())) else None,
             }

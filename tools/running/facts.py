@@ -15,7 +15,7 @@ from llvmlite import binding as llvm
 import skyground
 from skyground.errors import SkygroundError
 from skyground.stream.geometry.calibration import Calibration
-from skyground.stream.pipeline.body import BodyMask
+from skyground.stream.pipeline.label.body import BodyMask
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sources.live.camera import describe_camera
 from skyground.stream.sources.recorded import RecordedSource

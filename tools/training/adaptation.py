@@ -1,4 +1,4 @@
-"""Teaching a trained model one camera and new kinds, from a few pictures and with none of its first training data."""
+"""Teaching a trained model one camera and new kinds, from a few pictures while it holds on to what it knew."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from skyground.models.propagation.thin_things import least_width, thin_parts, wi
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.training.examples import Example, Lesson
-from skyground.tools.training.readout import Points, fit_readout, points_for, sample_points
+from skyground.tools.training.readout import Points, anchor_points, fit_readout, points_for, sample_points
 from skyground.tools.training.trees.boosting import extend_trees
 from skyground.tools.training.trees.clips import sample_footage
 from skyground.tools.training.trees.recipe import still_rows
@@ -37,6 +37,7 @@ class Adaptation:
         self._bundle, self._sets, self._clips, self._threads = bundle, lesson.sets, clips, threads
         self._settings = _adapting(bundle)
         self._inputs: list[Term] = []
+        self._anchors: list[Points] = []
         self._points: dict[Example, list[Points]] = {}
         if bundle.encoder:
             self._look(bundle.encoder, lesson.examples)
@@ -46,6 +47,8 @@ class Adaptation:
         settings, spec, rng = self._settings, self._bundle.encoder, np.random.default_rng(0)
         if spec:
             points = [view for example in examples for view in self._points[example]]
+            total = sum(view.shares.sum() for view in points)
+            points += [replace(anchors, shares=anchors.shares * total) for anchors in self._anchors]
             with threadpool_limits(self._threads):
                 spec = fit_readout(spec, self._inputs, points, self._sets, settings.adapting.penalty)
         corrected = replace(self._bundle, encoder=spec, digest="")
@@ -97,6 +100,7 @@ class Adaptation:
         self._inputs = [
             Term(output=name, softmax=soft) for name, soft in dict.fromkeys(terms) if name in encoder.outputs
         ]
+        self._anchors = anchor_points(encoder, self._inputs, self._sets, self._settings.adapting.hold)
         sample = partial(sample_points, encoder, self._inputs, count=points_for(2 * len(examples)), rng=rng)
         for example in tqdm(examples, "Encoding", unit="picture", disable=None):
             bgr, sets = self._targets(example)
@@ -125,6 +129,6 @@ class Adaptation:
 
 
 def _adapting(bundle: Bundle) -> Settings:
-    training = bundle.settings.adapting.model_dump(exclude={"penalty"})
+    training = bundle.settings.adapting.model_dump(exclude={"penalty", "hold"})
     fixed = {"features": bundle.trees.groups, "augmented_copies": 0, "learn_from_mixed": True}
     return bundle.settings.changed({"training": training | fixed})

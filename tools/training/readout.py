@@ -58,6 +58,16 @@ def sample_points(
     )
 
 
+def anchor_points(encoder: Encoder, inputs: Sequence[Term], sets: KindSets, weight: float) -> list[Points]:
+    """Points of the encoder's own training pictures, if it keeps any, where the old readout's answer is to stand."""
+    if encoder.spec.anchors is None:
+        return []
+    tensors = {name: values.astype(np.float32) for name, values in np.load(encoder.spec.anchors).items()}
+    logits = encoder.logits(tensors)[:, 0]
+    anything, shares = np.full(logits.shape[1], sets.any), np.full(logits.shape[1], weight / logits.shape[1])
+    return [Points([term.inputs(tensors)[:, 0] for term in inputs], logits, anything, shares)]
+
+
 def fit_readout(
     spec: EncoderSpec, inputs: Sequence[Term], pictures: Sequence[Points], sets: KindSets, penalty: float
 ) -> EncoderSpec:

@@ -2,8 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.kernels.geometry import grouping, motion_cues
-from skyground.kernels.segments.runs import find_runs
+from skyground.kernels.geometry import motion_cues
 
 
 @pytest.fixture
@@ -42,23 +41,6 @@ def test_on_a_plain_picture_samples_are_plain_means(tiles):
         -means / rows.size**0.5 / np.c_[[0.1, 0.1, 0.3, 0.3]], abs=1e-5
     )
     assert samples[motion_cues.CHANGE] == pytest.approx(7)
-
-
-def test_sums_are_carried_as_a_matrix_of_shares_would():
-    rng = np.random.default_rng(0)
-    shared, sums = rng.random((5, 7), np.float32), rng.random((7, 3), np.float32)
-    new, old = np.indices(shared.shape, np.int32).reshape(2, -1)
-    expected = 0.5 * (shared / shared.sum(axis=1, keepdims=True)) @ sums
-    assert motion_cues.carry_sums(sums, new, old, shared.ravel(), 5, 0.5) == pytest.approx(expected, rel=1e-5)
-
-
-def test_parts_are_measured_as_their_masks_are(tiles):
-    rows, _, chosen = tiles
-    parts = grouping.measure(*find_runs(rows), 32, chosen, np.full((12, 16, 2), (1, -2), np.float32), 0.1)
-    assert not parts[~chosen].any()
-    for segment in np.flatnonzero(chosen):
-        x, y, width, height = cv2.boundingRect((rows == segment).astype(np.uint8))
-        assert parts[segment, : grouping.MOVING] == pytest.approx((x, y, x + width, y + height, 16, -20, 40))
 
 
 def test_the_misfit_at_rest_is_that_of_a_shifted_picture(tiles):

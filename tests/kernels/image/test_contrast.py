@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from skyground.kernels.image import contrast, detail
-from skyground.kernels.segments import staleness
+from skyground.kernels.segments import residual
 
 
-def test_staleness_ignores_exposure_and_marks_what_is_outside(rng):
+def test_residual_ignores_exposure_and_marks_what_is_outside(rng):
     lab, view = rng.integers(0, 200, (5, 7, 3), np.uint8), rng.integers(0, 256, (5, 7, 8), np.uint8)
     flow = np.zeros((5, 7, 2), np.float32)
     flow[0, 0, 0], flow[4, 6, 1], flow[2, 5, 0] = -3, 5, -3
     change = lab.astype(float) - view[..., :3]
     change[..., 0] -= change[..., 0].mean()
-    signs = staleness.compare_with_key(lab + np.array([40, 0, 0], np.uint8), view.view(np.uint64)[..., 0], flow)
+    signs, _ = residual.compare_with_key(lab + np.array([40, 0, 0], np.uint8), view.view(np.uint64)[..., 0], flow)
     np.testing.assert_allclose(signs[0], np.linalg.norm(change * (1, 2, 2), axis=2), rtol=1e-4)
     np.testing.assert_allclose(signs[1], change[..., 0], atol=1e-3)
     assert np.argwhere(signs[2]).tolist() == [[0, 0], [4, 6]]
@@ -23,7 +23,7 @@ def test_staleness_ignores_exposure_and_marks_what_is_outside(rng):
 def test_signs_are_summed_and_counted(rng):
     segments, signs = rng.integers(0, 4, (9, 11), np.int32), rng.random((3, 9, 11), np.float32)
     expected = [[*signs[:, segments == each].sum(axis=1), (segments == each).sum()] for each in range(5)]
-    np.testing.assert_allclose(staleness.sum_signs(segments, 5, signs), expected, rtol=1e-5)
+    np.testing.assert_allclose(residual.sum_residuals(segments, 5, signs), expected, rtol=1e-5)
 
 
 def test_doubtful_segments_take_the_vote_of_like_ones(rng):
@@ -37,13 +37,13 @@ def test_doubtful_segments_take_the_vote_of_like_ones(rng):
     expected = (1 - doubts) * posteriors + doubts * (weights @ posteriors) / weights.sum(axis=1, keepdims=True)
     means = np.hstack([lab, 255 * posteriors]), centres, np.column_stack([mismatch, mismatch, unseen, np.ones(20)])
     sums, position_sums, signs = ((mean * areas[:, None]).astype(np.float32) for mean in means)
-    inpainted = staleness.inpaint(sums, position_sums, areas.astype(np.float32), signs)
+    inpainted = residual.inpaint(sums, position_sums, areas.astype(np.float32), signs)
     np.testing.assert_allclose(inpainted / areas[:, None], expected, atol=1e-4)
 
 
 def test_with_nobody_to_ask_a_segment_keeps_its_posteriors():
     sums, ones = np.array([[9, 9, 9, 0, 255, 0, 0, 0]] * 2, np.float32), np.ones((2, 4), np.float32)
-    assert staleness.inpaint(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
+    assert residual.inpaint(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
 
 
 def test_cell_energies_are_mean_squared_second_differences(rng):

@@ -4,6 +4,7 @@ from collections import Counter
 
 import cv2
 import numpy as np
+import pytest
 
 from skyground.kernels.segments import boundaries, lineage, region_graph
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_counts, position_sums
@@ -81,13 +82,15 @@ def test_packing_joins_the_colours_to_the_doubled_view(rng):
     np.testing.assert_allclose(channels[..., 3:], cv2.resize(view[..., 3:] / 1, None, fx=2, fy=2), atol=0.5)
 
 
-def test_shattering_cuts_broken_segments_by_block_and_class(rng):
+@pytest.mark.parametrize("recut", [False, True])
+def test_shattering_cuts_broken_segments_by_block_and_kind_and_a_fresh_pass_cuts_the_rest(rng, recut):
     segments, broken = random_map(rng).repeat(3, 1), rng.random(5) < 0.5
-    values = rng.integers(0, 3, (*segments.shape, 8), np.uint8)
+    panoptic, owned = rng.integers(0, 3, segments.shape, np.int32), rng.integers(0, 3, 5, np.int32)
     y, x = np.indices(segments.shape)
-    piece = 4 * (3 + values[..., 3:].argmax(axis=2)) + y // 4 % 2 * 2 + x // 4 % 2
-    expected = find_runs((segments + 5 * piece * broken[segments]).astype(np.int32))
-    assert np.array_equal(boundaries.shatter(*find_runs(segments), broken, packed(values)[0]), expected)
+    cut = broken[segments] | (recut & (panoptic != owned[segments]))
+    part = 1 + 4 * panoptic + (y // 4 % 2 * 2 + x // 4 % 2) * broken[segments]
+    expected = find_runs((segments + 5 * part * cut).astype(np.int32))
+    assert np.array_equal(boundaries.shatter(*find_runs(segments), broken, owned, panoptic, recut), expected)
 
 
 def test_carrying_is_a_nearest_remap(rng):
@@ -103,7 +106,9 @@ def test_settling_moves_a_boundary_onto_the_edge_and_keeps_the_moments(rng):
     values[:, 10:, 0] += 100
     segments = np.tile((np.arange(20) >= 11).astype(np.int32), (12, 1))
     moments = plain_moments(segments, 2, values)
-    boundaries.settle_boundaries(segments, moments, *packed(values), 4.0, 2.0)
+    boundaries.settle_boundaries(
+        segments, moments, *packed(values), np.zeros(2, np.int32), 0 * segments, (4.0, 9.0, 2.0)
+    )
     assert (segments == (np.arange(20) >= 10)).all()
     np.testing.assert_allclose(moments, plain_moments(segments, 2, values), rtol=1e-5)
 
@@ -113,6 +118,7 @@ def test_settling_is_the_stated_rule(rng):
     values = rng.integers(0, 60, (*segments.shape, 8), np.uint8)
     moments, expected = plain_moments(segments, 5, values), segments.copy()
     means = moments[:, :8] / np.maximum(moments[:, 8:9], 1)
+    panoptic, owned = rng.integers(0, 2, segments.shape, np.int32), rng.integers(0, 2, 5, np.int32)
     flat, width = segments.ravel(), segments.shape[1]
     for y, x in np.ndindex(segments.shape):
         at = y * width + x
@@ -123,8 +129,8 @@ def test_settling_is_the_stated_rule(rng):
         rivals = [own, west if west != own else east, north if north != own else south]
         misfits = np.sqrt((values[y, x] - means[rivals]) ** 2 @ WEIGHTS)
         company = np.array([(around == rival).sum() - (rival == own) for rival in rivals])
-        expected[y, x] = rivals[np.argmin(misfits - 1.5 * company - (2, 0, 0))]
-    boundaries.settle_boundaries(segments, moments, *packed(values), 1.5, 2.0)
+        expected[y, x] = rivals[np.argmin(misfits + 7 * (owned[rivals] != panoptic[y, x]) - 1.5 * company - (2, 0, 0))]
+    boundaries.settle_boundaries(segments, moments, *packed(values), owned, panoptic, (1.5, 7.0, 2.0))
     assert np.array_equal(segments, expected)
 
 
@@ -132,16 +138,18 @@ def test_merging_stops_only_when_no_pair_is_cheap(rng):
     segments = np.arange(64, dtype=np.int32).reshape(8, 8).repeat(2, 0).repeat(2, 1)
     values = rng.integers(0, 40, (8, 8, 8), np.uint8).repeat(2, 0).repeat(2, 1)
     edges = np.array(sorted(touching(segments)), np.int32)
-    groups, count = region_graph.merge_pieces(
-        plain_moments(segments, 64, values), edges, np.zeros(64, bool), WEIGHTS, 150.0, 75.0, 2.0, 1
+    halves = np.arange(64, dtype=np.int32) // 32
+    groups, count, owned = region_graph.merge_pieces(
+        plain_moments(segments, 64, values), edges, np.zeros(64, bool), halves, WEIGHTS, 150.0, 75.0, 2.0, 99.0, 1
     )
+    assert np.array_equal(owned[groups], halves)
     merged = groups[segments]
     moments = plain_moments(merged, count, values)
     means, areas = moments[:, :8] / moments[:, 8:9], moments[:, 8]
     assert 1 < count < 64
     for a, b in touching(merged):
         distance = np.sqrt((WEIGHTS * (means[a] - means[b]) ** 2).sum())
-        assert (distance + 2) * areas[a] * areas[b] / (areas[a] + areas[b]) >= 150
+        assert (distance + 2 + 99 * (owned[a] != owned[b])) * areas[a] * areas[b] / (areas[a] + areas[b]) >= 150
     assert all(cv2.connectedComponents((merged == group).astype(np.uint8), connectivity=4)[0] == 2 for group in groups)
 
 

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -5,8 +6,6 @@ from skyground.models.classes import GROUND, OBJECT, SKY, UNKNOWN
 from skyground.models.training import conditions
 from skyground.models.training.augment import CONDITIONS, augment
 from skyground.models.training.viewpoints import random_view
-from skyground.tools.training.encoder.crowding import crowd, find_cutouts, patch
-from skyground.tools.training.encoder.targets import SETS_BY_LABEL, labels_of
 
 
 def test_a_seed_fixes_the_view_and_the_inputs_are_kept(street):
@@ -32,8 +31,21 @@ def test_any_picture_gives_the_size_asked_for_and_no_new_labels(shape, size):
 def test_labels_move_with_the_picture(street, labels_by_colour):
     rng = np.random.default_rng(1)
     for _ in range(100):
-        view, labels = random_view(*street, street[1], rng, (140, 98))
-        assert (labels_by_colour(view) == labels).mean() > 0.95
+        view = random_view(street[1], rng, (140, 98))
+        assert (labels_by_colour(view.of_picture(street[0])) == view.of_labels(street[1])).mean() > 0.95
+
+
+def test_boxes_move_with_the_picture_and_its_mirror_images(street):
+    rng, disc = np.random.default_rng(1), cv2.circle(np.zeros_like(street[1]), (24, 70), 12, 1, -1)
+    errors = []
+    for _ in range(100):
+        view = random_view(street[1], rng, (210, 98))
+        boxes = view.of_boxes(np.float32([[12, 58, 37, 83]]), disc.shape)[:, 0]
+        for left, top, width, height, _ in cv2.connectedComponentsWithStats(view.of_labels(disc))[2][1:]:
+            if min(left, top, 210 - left - width, 98 - top - height) > 0:
+                errors.append(np.abs(boxes - (left, top, left + width, top + height)).max(axis=1).min() / width)
+    assert len(errors) > 30
+    assert max(errors) < 0.15
 
 
 def test_views_include_what_robots_see(street):
@@ -59,23 +71,3 @@ def test_the_night_sky_is_dark(street):
     skies = [np.median(night[street[1] == SKY]) for night in nights]
     assert np.median(skies) < 30
     assert max(skies) < 90, "a town's glow, at most"
-
-
-def test_pasted_objects_are_labelled_as_objects(street):
-    bgr, labels = street
-    cutouts = list(find_cutouts([(bgr, SETS_BY_LABEL[labels])]))
-    assert {cutout.shape for cutout, _ in cutouts} == {(35, 30, 4)}
-    for seed in range(20):
-        crowded, sets = crowd(bgr, SETS_BY_LABEL[labels], cutouts, np.random.default_rng(seed))
-        crowded_labels = labels_of(sets)
-        relabelled, repainted = crowded_labels != labels, (crowded != bgr).any(2)
-        assert (crowded_labels[relabelled] == OBJECT).all()
-        assert repainted[relabelled].all()
-        assert (crowded_labels[repainted] == OBJECT).mean() > 0.8
-
-
-def test_a_patch_replaces_only_its_own_class(street):
-    bgr, labels = street
-    white_ground = np.full((30, 40, 3), 255, np.uint8), np.full((30, 40), SETS_BY_LABEL[GROUND])
-    changed = (patch(bgr, SETS_BY_LABEL[labels], white_ground, np.random.default_rng(0)) != bgr).any(2)
-    assert set(labels[changed]) == {GROUND}

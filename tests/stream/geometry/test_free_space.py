@@ -7,8 +7,8 @@ from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.free_space import FreeSpace
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.pipeline.flow import FlowTracker
-from skyground.stream.pipeline.picture import prepare
+from skyground.stream.pipeline.observe.flow import FlowTracker
+from skyground.stream.pipeline.observe.picture import prepare
 from skyground.stream.sources.rendered import RenderedDrive
 
 UNSEEN, BODY = 5, 6  # a segment's row is its class, or one of these

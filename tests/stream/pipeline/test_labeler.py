@@ -82,7 +82,9 @@ def test_history_is_forgotten(labeler, frames, change):
         labeler.reset()
     result = labeler.update(bgr, stamp_ns)
     assert result.segment_ids.min() > before.segment_ids.max()
-    assert np.array_equal(result.posteriors, alone(labeler, bgr).posteriors)
+    play(labeler, frames[20:23])
+    other_past = labeler.update(bgr, 10**12)
+    assert np.array_equal(result.posteriors, (alone(labeler, bgr) if change == "reset" else other_past).posteriors)
 
 
 def test_equal_stamps_keep_the_history(labeler, frames):
@@ -106,7 +108,7 @@ def test_a_view_with_no_evidence_is_unknown_until_it_clears(labeler, frames, col
         result = labeler.update(blank, index * STEP_NS)
         assert (result.labels == UNKNOWN).all()
         np.testing.assert_allclose(result.posteriors, 0.2)
-    assert np.array_equal(labeler.update(frames[5].bgr, 5 * STEP_NS).labels, alone(labeler, frames[5].bgr).labels)
+    assert np.array_equal(*(labeler.update(frames[5].bgr, stamp_ns).labels for stamp_ns in (5 * STEP_NS, 10**12)))
 
 
 def test_the_covered_half_of_a_lens_is_unknown(labeler, frames):

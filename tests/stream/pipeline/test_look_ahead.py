@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from skyground import Labeler, SkygroundError
-from skyground.stream.pipeline.look_ahead import run_ahead
+from skyground.stream.pipeline.observe.look_ahead import run_ahead
 
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
@@ -18,7 +18,7 @@ def test_overlapped_results_equal_those_of_update(preset, frames):
     assert [frame for frame, _ in overlapped] == with_a_cut
     for frame, result in overlapped:
         expected = plain.update(frame.bgr, frame.stamp_ns)
-        for name in ("index", "stamp_ns", "segment_map", "segment_ids", "segment_weights"):
+        for name in ("index", "stamp_ns", "segment_map", "segment_ids", "segment_weights", "instances"):
             assert np.array_equal(getattr(result, name), getattr(expected, name))
 
 
@@ -62,3 +62,10 @@ def test_reading_ahead_is_bounded_and_leaving_ends_the_thread(frames, shape, ahe
     running.close()
     assert next(source).index == ahead
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("ahead")]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_calibration_travels_with_its_frame(drive, frames, threads):
+    calibrated = [replace(frame, calibration=drive.calibration if frame.index >= 20 else None) for frame in frames[:24]]
+    results = Labeler("fast", threads=threads).update_all(calibrated)
+    assert [frame.index for frame, result in results if result.scan] == [20, 21, 22, 23]

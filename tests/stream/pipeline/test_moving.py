@@ -1,30 +1,35 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
 
-from skyground.configs.settings import load_preset
+from skyground import Labeler
+from skyground.kernels.segments.pooling import count_bins
+from skyground.models.bundle import open_model
 from skyground.models.classes import GROUND, OBJECT, SKY
-from skyground.stream.pipeline.moving import Motion
+from skyground.stream.pipeline.objects.motion import Motion
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.sources.rendered.textures import noise
-from skyground.tools.training.moving.segmenting import segment_shot
-from skyground.tools.training.moving.shots import Shot
 
 FRAMES = 9
 
 
 def follow(frames, labels, rate, preset="default"):
-    """The probabilities in each frame, and the last frame as the stage saw it."""
-    shot, motion = Shot(frames, labels, labels, rate, driving=False, held_out=True), Motion()
-    segmented = list(segment_shot(shot, load_preset(preset), np.random.default_rng(1)))
-    moving = [motion.advance(seen.picture, seen.flows, seen.segments, seen.posteriors) for seen in segmented]
-    return moving, segmented[-1]
+    """The probabilities in each frame, given the true classes; and the last frame's segments with those classes."""
+    labeler, motion, moving = Labeler(preset), Motion(open_model(preset, None).motion_trees), []
+    for index, (bgr, truth) in enumerate(zip(frames, labels, strict=True)):
+        trace = labeler.trace(bgr, round(index * 1e9 / rate))
+        segments = trace.hierarchy.segments
+        truth = cv2.resize(truth, trace.scene.picture.size, interpolation=cv2.INTER_NEAREST)
+        counts = count_bins(segments.map, len(segments), truth[..., None], np.arange(256, dtype=np.uint8)[None] % 5)
+        moving.append(motion.advance(trace.scene, segments, counts, np.full(len(segments), -1, np.int32)))
+    return moving, SimpleNamespace(segments=segments, posteriors=counts)
 
 
 def share_moving(frames, labels, rate, preset="default"):
     moving, seen = follow(frames, labels, rate, preset)
-    objects = cv2.resize(labels[-1], seen.segments.map.shape[::-1], interpolation=cv2.INTER_NEAREST) == OBJECT
-    return (moving[-1] > 0.5)[seen.segments.map][objects].mean()
+    return np.average(moving[-1] > 0.5, weights=seen.posteriors[:, OBJECT])
 
 
 def lawn(pan, walk, around=GROUND):
@@ -60,6 +65,13 @@ def test_a_thing_moves_when_it_parts_from_the_ground_whatever_the_camera_does(pr
 def test_parked_cars_are_still_and_a_car_that_keeps_pace_moves(rate):
     assert share_moving(*drive(rate), rate) < 0.2
     assert share_moving(*drive(rate, lead_car=True), rate) > 0.8
+
+
+def test_light_that_sweeps_over_a_still_scene_moves_nothing():
+    (frame, *_), labels = drive(25)
+    bands = [0.4 + np.exp(-(((np.arange(320) - 14 * index) / 30) ** 2))[:, None] for index in range(3, 20)]
+    lit = [(frame * band).clip(0, 255).astype(np.uint8) for band in bands]
+    assert max(share_moving(lit[:count], labels[:1] * count, 25) for count in (6, 11, 16)) < 0.2
 
 
 def test_there_is_no_answer_without_history_and_then_always_the_same_one():

@@ -9,7 +9,7 @@ from support.stages import Probe
 
 from skyground.configs.settings import load_preset
 from skyground.models.trees import schema
-from skyground.stream.pipeline.hierarchy import HEIGHTS
+from skyground.stream.pipeline.label.hierarchy import HEIGHTS
 from skyground.stream.sources.rendered import RenderedDrive
 
 HAND_MADE = [group for group in schema.GROUPS if group != "encoder"]

@@ -1,8 +1,8 @@
 import numpy as np
 
 from skyground.configs.settings import WindowSettings
-from skyground.stream.pipeline.segmenter import Overlaps
-from skyground.stream.pipeline.window import Window
+from skyground.stream.pipeline.label.segmenter import Overlaps
+from skyground.stream.pipeline.label.window import Window
 
 NEVER_CONTRADICTED = WindowSettings(frames=25, conviction=1, object_conviction=1)
 GROUND, OBJECT = np.array([[[0, 0.9, 0.05, 0, 0.05]], [[0, 0.1, 0.1, 0, 0.8]]], np.float32)

@@ -47,7 +47,7 @@ def test_a_frame_of_any_size_is_tinted_by_kind_and_its_key_names_what_is_there(w
 
 def test_things_have_boxes_and_captions_and_a_scan_has_a_map(written):
     things = (
-        Thing(4, "person", 0.9, 0.9, (100, 300, 200, 500), (3.0, 4.0)),
+        Thing(4, "person", 0.9, 0.9, (100, 300, 200, 500), (3.0, 4.0), True),
         Thing(5, "vehicle", 0.9, 0.1, (700, 400, 900, 480), (12.2, 0.0)),
     )
     picture = draw_result(card(640, 360), street(things=things))

@@ -16,9 +16,9 @@ def at(picture, ahead, left):
 def test_only_ground_that_was_seen_clear_is_filled():
     ranges = np.select([BEARINGS > 0.3, BEARINGS > -0.3], [12, np.inf], np.nan).astype(np.float32)
     things = [
-        SimpleNamespace(id=1, kind="person", moving=0.9, position=(6.0, 9.0)),
-        SimpleNamespace(id=2, kind="vehicle", moving=np.nan, position=(7.0, -9.0)),
-        SimpleNamespace(id=3, kind="other", moving=0.0, position=None),
+        SimpleNamespace(id=1, kind="person", is_moving=True, position=(6.0, 9.0)),
+        SimpleNamespace(id=2, kind="vehicle", is_moving=False, position=(7.0, -9.0)),
+        SimpleNamespace(id=3, kind="other", is_moving=False, position=None),
     ]
     picture = draw_top_down(Scan(BEARINGS, ranges, 3, 18), things, (401, 251), reach=24)
     assert at(picture, 7, 4) == at(picture, 17, 1) == FREE

@@ -14,7 +14,7 @@ from skyground.errors import StreamError
 from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS
 from skyground.stream.geometry.calibration import Calibration, FieldOfView
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.pipeline.tracker import MOST_THINGS
+from skyground.stream.pipeline.objects.tracking import MOST_TRACKS
 from skyground.stream.transport import wire
 from skyground.stream.transport.status import Status
 
@@ -63,7 +63,7 @@ def test_kinds_motion_things_and_the_scan_come_back():
 
 def test_the_fullest_result_keeps_within_the_entries_that_every_reader_allows():
     kinds = CLASSES_AS_KINDS | {f"縁石 {n}": n % 5 for n in range(MOST_KINDS - 5)}
-    result = full_result(kinds=kinds, things=MOST_THINGS)
+    result = full_result(kinds=kinds, things=2 * MOST_TRACKS)
     assert wire.MAX_ENTRIES == 256
     assert_same(wire.decode_result(wire.encode_result(result)), result)
 

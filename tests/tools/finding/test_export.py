@@ -68,6 +68,14 @@ def test_pycocotools_reads_the_same_masks(find, drive, tmp_path):
         assert np.array_equal(kinds, result.kinds)
 
 
+def test_coco_holds_an_instance_for_each_thing(find, drive, tmp_path):
+    cars = thing("vehicle", left=16), thing("vehicle", left=48)
+    record(drive, [street(0, *cars)], source_note(tmp_path / "drives" / "=a b.mp4"))
+    find(drive, "--export", tmp_path / "export", "--export-format", "coco")
+    annotations = COCO(tmp_path / "export/annotations/instances_default.json").anns.values()
+    assert sorted(each["bbox"] for each in annotations if not each["iscrowd"]) == [[16, 48, 32, 48], [48, 48, 32, 48]]
+
+
 def test_models_with_other_kinds_share_an_export_by_name(find, drive, tmp_path):
     note = source_note(tmp_path / "drives" / "=a b.mp4")
     released = replace(street(5, ground="ground", kinds=CLASSES_AS_KINDS, covered=60), segment_kind_weights=None)

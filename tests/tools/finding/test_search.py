@@ -16,6 +16,8 @@ from skyground.errors import InputError, PartialError
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.stream.recording import Recording
 from skyground.tools.finding.index import stored_index
+from skyground.tools.finding.indexing import build_index
+from skyground.tools.finding.search import Answer, Question
 
 RELEASED = Path(__file__).parents[2] / "released"
 
@@ -186,3 +188,10 @@ def test_a_person_too_near_to_show_a_foot_is_found_as_near(find, tmp_path):
     hidden = thing("person")
     results = [street(0, hidden), *map(street, range(1, 30)), street(30, replace(hidden, box=(0, 48, 32, 128)))]
     assert spans(find(record(tmp_path / "a.mcap", results), "--kind", "person", "--within", 3)) == [(3, 4)]
+
+
+def test_loose_pixels_of_a_person_are_no_find(tmp_path):
+    boxed = street(25, thing("person"))
+    loose = replace(boxed, index=0, stamp_ns=0, things=(), segment_things=0 * boxed.segment_things)
+    recording = record(tmp_path / "drive.mcap", [loose, boxed])
+    assert [each.start for each in Answer(Question(["person"]), [build_index(recording)], []).finds()] == [2]

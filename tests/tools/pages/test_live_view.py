@@ -233,7 +233,7 @@ def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
         segment_moving_weights=np.uint8(255) * (kinds[:, 0] == 5),
         things=(
             Thing(8, "person", 0.9, np.nan, (0, 50, 9, 70)),
-            Thing(7, "person", 0.9, 1.0, (120, 40, 160, 80), (4.0, -3.0)),
+            Thing(7, "person", 0.9, 1.0, (120, 40, 160, 80), (4.0, -3.0), True),
         ),
         scan=Scan(bearings, np.repeat(np.float32([5, np.nan, np.inf]), 30), 2.0),
     )

@@ -130,7 +130,7 @@ def test_a_gap_too_long_for_memory_is_refused(clip):
 
 
 def test_bad_settings_are_named(tmp_path):
-    with pytest.raises(SettingsError, match="no preset 'fast'; choose default or paper"):
+    with pytest.raises(SettingsError, match="no preset 'fast'; choose one of: accurate, default, paper"):
         load_settings("fast")
     (tmp_path / "mine.toml").write_text("links.step = 4")
     with pytest.raises(SettingsError, match="links: patch must be odd and step must divide"):

@@ -146,3 +146,30 @@ def test_a_labelled_folder_holds_the_pictures_that_a_source_would(tmp_path, writ
     images = write_folder(tmp_path, range(2)) / "images"
     (images / "1.png").rename(images / "1.ppm")
     assert [picture.image_path for picture in labelled_pictures(tmp_path)] == list_pictures(images)
+
+
+def test_people_repainted_in_one_scene_stay_people_in_another(shared_data, tmp_path):
+    """The hardest case: the people who are called poles are real ones."""
+    pictures = [cv2.imread(str(path)) for path in sorted((shared_data / "pictures/people").iterdir())[::25]]
+    with open_recorded(shared_data / "clips/train/street-ecuador.mp4", stride=20) as source:
+        taught = [frame.bgr for frame in source]
+
+    def people(labeler, frames):
+        return [
+            labeler.reset() or labeler.update(bgr, 0).kinds == list(SHIPPED_KINDS).index("person") for bgr in frames
+        ]
+
+    shipped, folder = Labeler("fast"), tmp_path / "scene"
+    for name in ("images", "kinds"):
+        (folder / name).mkdir(parents=True)
+    (folder / "kinds.txt").write_text("1 pole\n")
+    for index, (bgr, mask) in enumerate(zip(taught, people(shipped, taught), strict=True)):
+        cv2.imwrite(str(folder / f"images/{index}.png"), bgr)
+        cv2.imwrite(str(folder / f"kinds/{index}.png"), np.where(mask, 1, 255).astype(np.uint8))
+    adapt.command(folder, tmp_path / "mine", preset="fast")
+    adapted = Labeler(model=tmp_path / "mine")
+    here, elsewhere = (
+        sum(map(np.sum, people(adapted, each))) / sum(map(np.sum, people(shipped, each))) for each in (taught, pictures)
+    )
+    assert here < 0.3
+    assert elsewhere > 0.9

@@ -7,10 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground import Labeler
-from skyground.models.bundle import load_bundle
-from skyground.models.encoder import WEIGHTS
-from skyground.stream.pipeline.stages import Stage
+from skyground.models.bundle import load_bundle, open_model, save_bundle
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sources.rendered import RenderedDrive
 
@@ -115,7 +112,7 @@ def test_experiments_write_every_table_and_plot(cli, data, tmp_path, tmp_path_fa
         "Table 6b",
         "Figure 8a",
         "Figure 8b",
-        "placed by the trees",
+        "carried by flow",
     ):
         assert name in report
     assert figure(report, "sky") > 90
@@ -133,8 +130,8 @@ def test_experiments_that_cannot_finish_leave_the_old_report(cli, data, tmp_path
 
 def test_bench_reports_the_stages_in_their_order(cli):
     report = succeeded(cli("bench", "--frames", 20, "--size", 160, 120))
-    stages = [name for name, stage in vars(Labeler("paper").stages).items() if isinstance(stage, Stage)]
-    assert re.findall(r"^\| ([a-z_]+) +\|", report, re.MULTILINE) == ["source", *stages, "labels", "message"]
+    stages = ["picture", "flow", "key frames", "segmenter", "features", "trees", "window", "things", "motion", "scan"]
+    assert re.findall(r"^\| ([a-z ]+?) +\|", report, re.MULTILINE)[:-1] == ["source", *stages, "labels", "message"]
     assert "20 frames of 160x120" in report
 
 
@@ -146,7 +143,7 @@ def test_adapting_asks_for_the_class_of_a_new_name(cli, data, tmp_path):
 
 
 def test_adapt_keeps_the_model_that_it_starts_from(cli, data, tmp_path):
-    shutil.copytree(WEIGHTS / "paper", tmp_path / "mine")
+    save_bundle(open_model("paper", None), tmp_path / "mine")
     start = "adapt", data / "unseen", "--model", "mine", "--overwrite", "--out"
     assert "replace the source" in cli(*start, "new/../mine", cwd=tmp_path).stderr
     with reserve_folder(tmp_path / "other"):

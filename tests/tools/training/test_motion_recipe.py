@@ -6,7 +6,7 @@ import treelite
 from skyground.configs.loading import read_toml, validate
 from skyground.errors import SettingsError
 from skyground.models.classes import GROUND, OBJECT
-from skyground.stream.pipeline.features.ego_motion import COLUMNS
+from skyground.stream.pipeline.objects.motion_features import COLUMNS
 from skyground.stream.sources.rendered.textures import noise
 from skyground.tools.commands import train_motion
 from skyground.tools.training.moving.cutouts import pasted

@@ -16,9 +16,8 @@ from skyground.models.bundle import Bundle
 from skyground.models.encoder import EncoderSpec
 from skyground.models.training.folders import labelled_pictures
 from skyground.models.trees.classifier import Classifier
+from skyground.stream.pipeline.label.segmenter import Segments
 from skyground.stream.pipeline.labeler import Labeler
-from skyground.stream.pipeline.second_looks import TOKEN
-from skyground.stream.pipeline.segmenter import Segments
 from skyground.tools.evaluation.experiments.report import Report
 from skyground.tools.evaluation.metrics import Confusion, flicker, source_map
 from skyground.tools.evaluation.tables import table
@@ -39,10 +38,11 @@ class Video:
 
     def extract(self, settings: Settings, encoder: EncoderSpec | None) -> "SampledVideo":
         extractor = FeatureExtractor(settings.changed({"training": {"levels": settings.hierarchy.levels}}), encoder)
-        sampled, stages = SampledVideo(self, [], []), extractor.labeler.stages
+        sampled = SampledVideo(self, [], [])
         for index, frame in enumerate(self.frames):
-            sampled.samples.append(extractor.advance(frame, round(1e9 * index / self.fps)))
-            sampled.segments.append(stages.segmenter.output)
+            trace = extractor.labeler.trace(frame, round(1e9 * index / self.fps))
+            sampled.samples.append(extractor.sample(trace))
+            sampled.segments.append(trace.hierarchy.segments)
         return sampled
 
     def score(self, every_labels: Iterable[U8]) -> tuple[float, ...]:
@@ -103,29 +103,21 @@ def stage_by_stage(report: Report, bundle: Bundle, video: Video) -> None:
         labeler = Labeler(model=replace(bundle, settings=bundle.settings.changed(changes)))
 
         def label(index: int, frame: U8) -> U8:
-            result = labeler.update(frame, round(1e9 * index / video.fps))
-            view = labeler.stages.second_look.output.view
-            if on_segments or view is None:
-                return result.labels
-            enlarged = cv2.resize(view.posteriors.transpose(1, 2, 0), frame.shape[1::-1])
+            trace = labeler.trace(frame, round(1e9 * index / video.fps))
+            if on_segments or trace.scene.view is None:
+                return trace.result.labels
+            enlarged = cv2.resize(trace.scene.view.posteriors, frame.shape[1::-1])
             return np.asarray(enlarged.argmax(axis=2), np.uint8)
 
         return video.score(label(index, frame) for index, frame in enumerate(video.frames))
 
-    settings, no_looks = bundle.settings, {"looks": {"tokens_per_frame": 0}}
-    tokens = settings.encoder.pixels / TOKEN**2
-    interval = round(tokens / (tokens / settings.key_frames.interval + settings.looks.tokens_per_frame))
-    oftener = {"key_frames": {"interval": interval, "least_mean_interval": interval}}
     rows = [
-        ("Key frames, carried by flow", *score(no_looks, False)),
-        ("The same, with the looks' tokens spent on more key frames", *score(no_looks | oftener, False)),
-        ("With second looks, placed by a rule", *score({"looks": {"placement": "rule"}}, False)),
-        ("With second looks, placed by the trees", *score({}, False)),
+        ("Key frames, carried by flow", *score({}, False)),
         ("On segments, with the class trees", *score({"window": {"frames": 1}}, True)),
         ("With the window: the full pipeline", *score({}, True)),
     ]
     report.section(
         "From the carried encoder to the full pipeline",
-        "The `default` preset on the labelled video. The rule looks where colours have changed near objects.",
+        "The `default` preset on the labelled video.",
         table(("Labels from", *HEADINGS), rows, 2),
     )

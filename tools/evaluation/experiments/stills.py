@@ -13,7 +13,7 @@ from skyground.models.classes import CLASS_NAMES, VERTICAL
 from skyground.models.training.folders import labelled_pictures
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import MOTION_GROUPS
-from skyground.stream.pipeline.hierarchy import HEIGHTS
+from skyground.stream.pipeline.label.hierarchy import HEIGHTS
 from skyground.tools.evaluation.experiments.report import FIGURES, FOLDS, Report, figures
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import confusion_tables, table

@@ -1,28 +1,28 @@
 """Seeded batches of augmented views. Every batch has one shape, and the shapes vary."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
+from skyground.models.boxes import areas, window
 from skyground.models.training.augment import random_conditions
-from skyground.models.training.viewpoints import log_uniform, random_view
-from skyground.tools.training.encoder.crowding import crowd, find_cutouts, patch
+from skyground.models.training.viewpoints import random_view
+from skyground.tools.training.encoder.box_loss import PADDING
 from skyground.tools.training.encoder.network import PATCH
-from skyground.tools.training.encoder.obstacles import scatter
-from skyground.tools.training.encoder.targets import TargetPicture, labels_of
+from skyground.tools.training.encoder.pasting import Cutout, paste
+from skyground.tools.training.encoder.targets import DOUBTFUL, Example, labels_of
 
-ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 2.4, 3.3)
-CROP_ASPECTS = (1.0, 1.0, 1.5, 2.0, 3.0)
-CROP_TOKENS = (36, 49, 49, 64, 90, 130)
-KEY_FRAME_TOKENS = 260  # a crop shows the picture at one to two times this scale
-CROP_SHARE = 0.25  # of batches, which then hold twice the pictures
-CROWDED_SHARE, PATCHED_SHARE, SCATTERED_SHARE = 0.3, 0.1, 0.3
+ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 16 / 9, 2.4, 3.3)
+PASTED_SHARE = 0.35  # of views
+SMALLEST_BOX = 7  # pixels on its longer side; a smaller one is doubtful
+LEAST_CONTRAST = 4  # grey levels; the dark hides a thing with less, and to reward finding it would teach guessing
 
 
-def size_for(tokens: int, aspect: float) -> tuple[int, int]:
+def size_for(tokens: float, aspect: float) -> tuple[int, int]:
     """The (width, height) of about that many tokens."""
     rows = max(1, round((tokens / aspect) ** 0.5))
     return PATCH * max(1, round(tokens / rows)), PATCH * rows
@@ -33,48 +33,45 @@ def to_rgb(bgr: Tensor) -> Tensor:
     return bgr.flip(3).permute(0, 3, 1, 2) / 255
 
 
-@dataclass(frozen=True)
-class Pool:
-    """Pictures from one source, and how often it is drawn from, relative to the others."""
+class Pool(NamedTuple):
+    """Examples from one source, and how often it is drawn from, relative to the others."""
 
-    pictures: Sequence[TargetPicture]
+    examples: Sequence[Example]
     weight: float
-    gives_cutouts: bool = True
 
 
-class Batches:
-    """Batch i depends on the seed and i alone, whichever thread makes it."""
+class Batches(NamedTuple):
+    """A batch depends on the seed and its number alone."""
 
-    def __init__(self, pools: Sequence[Pool], pictures: int, tokens: Sequence[int], seed: int) -> None:
-        self._pools, self._pictures, self._tokens, self._seed = pools, pictures, tokens, seed
-        self._chances = np.array([pool.weight for pool in pools]) / sum(pool.weight for pool in pools)
-        self._cutouts = list(find_cutouts(each for pool in pools if pool.gives_cutouts for each in pool.pictures))
+    pools: Sequence[Pool]
+    cutouts: Mapping[str, Sequence[Cutout]]
+    pictures: int
+    tokens: Sequence[int]
+    seed: int
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        """NxHxWx3 BGR, and NxHxW sets of kinds."""
-        rng = np.random.default_rng([self._seed, index])
-        if rng.random() < CROP_SHARE:
-            tokens = min(rng.choice(CROP_TOKENS), max(self._tokens))
-            size = size_for(tokens, rng.choice(CROP_ASPECTS))
-            shares = [tokens / KEY_FRAME_TOKENS / log_uniform(rng, 1, 4) for _ in range(2 * self._pictures)]
-            views = [self._view(size, rng, share) for share in shares]
-        else:
-            size = size_for(rng.choice(self._tokens), rng.choice(ASPECTS))
-            views = [self._view(size, rng) for _ in range(self._pictures)]
-        pictures, sets = map(np.stack, zip(*views, strict=True))
-        return torch.from_numpy(pictures), torch.from_numpy(sets.astype(np.int16))
+    def make(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
+        """NxHxWx3 BGR, NxHxW sets of kinds, and NxMx5 boxes."""
+        rng = np.random.default_rng([self.seed, number])
+        size = size_for(rng.choice(self.tokens), rng.choice(ASPECTS))
+        pictures, sets, boxes = zip(*(self._view(size, rng) for _ in range(self.pictures)), strict=True)
+        rows = [torch.from_numpy(np.vstack([each, np.full((1, 5), PADDING)], dtype=np.float32)) for each in boxes]
+        padded = pad_sequence(rows, batch_first=True, padding_value=PADDING)
+        return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(sets).astype(np.int16)), padded
 
-    def _draw(self, rng: np.random.Generator) -> TargetPicture:
-        pictures = self._pools[rng.choice(len(self._pools), p=self._chances)].pictures
-        return pictures[int(rng.integers(len(pictures)))]
-
-    def _view(self, size: tuple[int, int], rng: np.random.Generator, share: float | None = None) -> TargetPicture:
-        bgr, sets = self._draw(rng)
-        if rng.random() < PATCHED_SHARE:
-            bgr = patch(bgr, sets, self._draw(rng), rng)
-        if rng.random() < CROWDED_SHARE:
-            bgr, sets = crowd(bgr, sets, self._cutouts, rng)
-        bgr, sets = random_view(bgr, labels_of(sets), sets, rng, size, share)
-        if rng.random() < SCATTERED_SHARE:
-            scatter(bgr, sets, self._draw(rng)[0], self._cutouts, rng)
-        return random_conditions(bgr, labels_of(sets), rng), sets
+    def _view(self, size: tuple[int, int], rng: np.random.Generator) -> Example:
+        weights = np.array([pool.weight for pool in self.pools])
+        examples = self.pools[rng.choice(len(weights), p=weights / weights.sum())].examples
+        bgr, sets, boxes = examples[int(rng.integers(len(examples)))]
+        view = random_view(labels_of(sets), rng, size)
+        whole = view.of_boxes(boxes, sets.shape).reshape(-1, 4)
+        seen = whole.clip(0, size * 2)
+        plain = (areas(seen) > 0.2 * areas(whole)) & ((seen[:, 2:] - seen[:, :2]).max(axis=1) >= SMALLEST_BOX)
+        boxes = np.column_stack([seen, np.where(plain, np.tile(boxes[:, 4], 9), DOUBTFUL)])[areas(seen) > 0]
+        example = Example(view.of_picture(bgr), view.of_labels(sets), boxes.astype(np.float32))
+        if rng.random() < PASTED_SHARE:
+            example = paste(example, self.cutouts, rng)
+        bgr = random_conditions(example.bgr, labels_of(example.sets), rng)
+        for box in example.boxes:
+            if not bgr[window(box)].size or bgr[window(box)][..., 1].std() < LEAST_CONTRAST:
+                box[4] = DOUBTFUL
+        return example._replace(bgr=bgr)

@@ -1,35 +1,32 @@
-"""The folder of encoded views and checkpoints, from which a run that was stopped goes on."""
+"""The folder of labels, encoded views and checkpoints, from which a run that was stopped goes on."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from skyground.arrays import U8
 from skyground.errors import OutputError
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.tools.training.encoder.hints import HINTS
-from skyground.tools.training.encoder.recipe import Recipe
-from skyground.tools.training.encoder.targets import TargetPicture
+from skyground.tools.training.encoder.recipe import Recipe, Sources
 
 _NOTE = "made-from.txt"
 
 
-def fingerprint(
-    recipe: Recipe, stills: Mapping[str, Sequence[TargetPicture]], clips: Mapping[str, Sequence[U8]]
-) -> str:
+def fingerprint(recipe: Recipe, sources: Sources) -> str:
     """Of all that a cache depends on. The recipe's code is among it, since that holds most of its settings."""
     digest = hashlib.sha256(repr((recipe, HINTS)).encode())
     here = Path(__file__).parent
     for path in (*sorted(here.glob("*.py")), *sorted((here.parents[2] / "models/training").glob("*.py"))):
         digest.update(path.read_bytes())
-    if (weights := Path(recipe.backbone, "model.safetensors")).is_file():
-        digest.update(weights.read_bytes())
-    targets = [(name, [array for pair in pictures for array in pair]) for name, pictures in stills.items()]
-    for name, arrays in (*targets, *clips.items()):
+    for plan in recipe:
+        if (weights := Path(plan.backbone, "model.safetensors")).is_file():
+            digest.update(weights.read_bytes())
+    for name, examples in sources.items():
+        arrays = [array for example in examples.values() for array in example]
         digest.update(repr((name, [array.shape for array in arrays])).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)

@@ -20,6 +20,7 @@ from skyground.tools.training.encoder.network import (
     NORM_EPSILON,
     PATCH,
     Block,
+    BoxHead,
     Decoder,
     Layer,
     Network,
@@ -128,18 +129,31 @@ def _doubled(graph: Graph, planes: str) -> str:
     return graph.add("Resize", planes, "", torch.tensor([1.0, 1, 2, 2]), mode="linear")
 
 
+def _unfolded(graph: Graph, planes: str, conv: nn.Conv2d) -> str:
+    return graph.add("DepthToSpace", _conv(graph, planes, conv), blocksize=2, mode="CRD")
+
+
+def _locate(graph: Graph, tokens: str, context: str, coarse: str, head: BoxHead) -> None:
+    planes = graph.add("Add", _layer(graph, tokens, head.gather), _conv(graph, context, head.borrow))
+    for layer in (head.near, head.far):
+        planes = graph.add("Add", planes, _layer(graph, planes, layer))
+    planes = _layer(graph, graph.add("Add", _unfolded(graph, planes, head.unfold), coarse), head.fine)
+    graph.add("Identity", _conv(graph, planes, head.locate), output="boxes")
+
+
 def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
     sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * LOGIT_SCALE] * 2)
     sized = graph.add("Resize", picture, "", "", graph.add("Concat", [1, 3], sides, axis=0), mode="linear")
     edges = _layer(graph, sized, decoder.stem)
     detail = _layer(graph, edges, decoder.fine_detail)
-    planes = _layer(graph, graph.add("Concat", "middle", "tokens", axis=1), decoder.gather)
+    tokens = graph.add("Concat", "middle", "tokens", axis=1)
+    planes = _layer(graph, tokens, decoder.gather)
     scene = _conv(graph, graph.add("GlobalAveragePool", planes), decoder.scene)
-    context = _layer(graph, graph.add("Add", planes, scene), decoder.context)
-    planes = _conv(graph, graph.add("Add", planes, context), decoder.unfold)
-    planes = graph.add("DepthToSpace", planes, blocksize=2, mode="CRD")
-    planes = _layer(graph, graph.add("Add", planes, _layer(graph, detail, decoder.coarse_detail)), decoder.coarse)
-    planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thin)), detail), decoder.fine)
+    context = graph.add("Add", planes, _layer(graph, graph.add("Add", planes, scene), decoder.context))
+    planes = graph.add("Add", _unfolded(graph, context, decoder.unfold), _layer(graph, detail, decoder.coarse_detail))
+    coarse = _layer(graph, planes, decoder.coarse)
+    _locate(graph, tokens, context, coarse, decoder.boxes)
+    planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, coarse, decoder.thin)), detail), decoder.fine)
     finest = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
     correction = _conv(graph, _layer(graph, finest, decoder.finest), decoder.classify)
     graph.add("Add", correction, _doubled(graph, _conv(graph, planes, decoder.classify_coarsely)), output="logits")
@@ -184,5 +198,5 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
 
     graph = Graph()
     _decode(graph, _picture(graph, network), network.decoder)
-    logits: Shapes = {"logits": (1, "kinds", "logit_rows", "logit_columns")}
-    graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, logits)
+    made: Shapes = {"logits": (1, "kinds", "logit_rows", "logit_columns"), "boxes": (1, "parts", "down", "across")}
+    graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, made)

@@ -1,4 +1,4 @@
-"""What the recipe is told about its data, in configs/training-hints.toml."""
+"""What the recipe is told about its data. configs/training-hints.toml explains each hint."""
 
 from importlib.resources import files
 
@@ -7,21 +7,19 @@ import tomli
 from skyground.configs.loading import Section
 
 
-class FolderHint(Section):
-    weight: float = 1
-    overlooked: tuple[str, ...] = ()
-    cutouts: bool = True
-
-
-class ClipHint(Section):
-    kinds: tuple[str, ...]  # the first takes the belief in every kind that is not listed
-    rows: tuple[float, float] = (0, 1)  # shares of the height, from the top
+class Region(Section):
+    kinds: tuple[str, ...]
+    rows: tuple[float, float] = (0, 1)
     columns: tuple[float, float] = (0, 1)
 
 
-class Hints(Section):
-    folders: dict[str, FolderHint]
-    clips: dict[str, tuple[ClipHint, ...]]
+class Hint(Section):
+    weight: float | None = None
+    outlined: tuple[str, ...] = ()
+    overlooked: tuple[str, ...] = ()
+    regions: tuple[Region, ...] = ()
+    prompts: dict[str, tuple[tuple[str, int, int, int, int], ...]] = {}  # noqa: RUF012
 
 
-HINTS = Hints(**tomli.loads(files("skyground.configs").joinpath("training-hints.toml").read_text(encoding="utf-8")))
+_TEXT = files("skyground.configs").joinpath("training-hints.toml").read_text(encoding="utf-8")
+HINTS = {name: Hint(**table) for name, table in tomli.loads(_TEXT).items()}

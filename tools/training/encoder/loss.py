@@ -1,4 +1,4 @@
-"""What the decoder is trained to lower."""
+"""What the kinds head is trained to lower."""
 
 import torch
 from torch import Tensor
@@ -17,10 +17,13 @@ _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
 # Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
 _BACKGROUND = kind_set(["road", "pavement", "building", "vegetation"])
-_LOG_ODDS = torch.tensor(
-    [0.04 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]
-).log()
+_LOG_ODDS = torch.tensor([0.4 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]).log()
 CLASS_OF_KIND = functional.one_hot(torch.tensor(list(SHIPPED_KINDS.values())), CLASS_COUNT).float()  # Kx5
+
+
+def within(scores: Tensor, sets: Tensor, long_odds: bool) -> Tensor:
+    """Log scores, with kinds last, for only the kinds that each set allows."""
+    return scores.masked_fill(sets & _BITS == 0, -1e4) + long_odds * (sets & _BACKGROUND != 0) * _LOG_ODDS
 
 
 def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
@@ -32,7 +35,7 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     points = points[sets.flatten()[points] != ANY]
     scores = logits.permute(0, 2, 3, 1).reshape(sets.numel(), -1).index_select(0, points).float().log_softmax(1)
     chosen = sets.flatten()[points, None]
-    allowed = scores.masked_fill(chosen & _BITS == 0, -1e4) + (chosen & _BACKGROUND != 0) * _LOG_ODDS
+    allowed = within(scores, chosen, long_odds=True)
     posteriors, truth = scores.exp(), allowed.detach().softmax(1)  # within a set, the net's own choice stands
     weights = truth @ _KIND_WEIGHTS * (1 + _SMALL_THING_WEIGHT * small[points])
     entropy = -(weights * allowed.logsumexp(1)).sum() / weights.sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""The encoder's net: the first blocks of a DINOv2 transformer, and a light decoder."""
+"""The encoder's net: the first blocks of a DINOv2 transformer, and light heads for kinds and for boxes."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skyground.models.kinds import SHIPPED_KINDS
+from skyground.models.kinds import BOXED_KINDS, SHIPPED_KINDS
 
 PATCH = 14  # pixels a token, each way
 LOGIT_SCALE = 8  # logits a token, each way
@@ -51,8 +51,31 @@ class Layer(nn.Module):
         return functional.relu(self.norm(self.conv(planes)))
 
 
+class BoxHead(nn.Module):
+    """For each cell of twice the token grid: each boxed kind's logit, then the log of the cells to each side."""
+
+    def __init__(self, token_width: int, width: int) -> None:
+        super().__init__()
+        self.gather = Layer(2 * token_width, 4 * width, kernel=1)
+        self.borrow = nn.Conv2d(6 * width, 4 * width, 1)
+        self.near = Layer(4 * width, 4 * width)
+        self.far = Layer(4 * width, 4 * width)
+        self.unfold = nn.Conv2d(4 * width, 8 * width, 1)
+        self.fine = Layer(2 * width, 2 * width)
+        self.locate = nn.Conv2d(2 * width, len(BOXED_KINDS) + 4, 3, padding=1)
+        self.locate.bias = nn.Parameter(torch.tensor([-4.5] * len(BOXED_KINDS) + [1.0] * 4))  # rare, and small
+
+    def forward(self, tokens: Tensor, context: Tensor, coarse: Tensor) -> Tensor:
+        planes = self.gather(tokens) + self.borrow(context)
+        planes = planes + self.near(planes)
+        planes = self.fine(functional.pixel_shuffle(self.unfold(planes + self.far(planes)), 2) + coarse)
+        with torch.autocast("cpu", enabled=False):  # sixteen bits would place a near car's sides only to two pixels
+            cells: Tensor = self.locate(planes.float())
+        return cells
+
+
 class Decoder(nn.Module):
-    """Doubles the token grid three times, taking edges from the picture each time."""
+    """Doubles the token grid three times, taking edges from the picture each time. Gives logits, and box cells."""
 
     def __init__(self, token_width: int, width: int) -> None:
         super().__init__()
@@ -70,20 +93,20 @@ class Decoder(nn.Module):
         self.finest = Layer(width // 2, width // 2)
         self.classify = nn.Conv2d(width // 2, len(SHIPPED_KINDS), 1)
         self.classify_coarsely = nn.Conv2d(width, len(SHIPPED_KINDS), 1)
+        self.boxes = BoxHead(token_width, width)
 
-    def forward(self, picture: Tensor, middle: Tensor, last: Tensor) -> Tensor:
-        rows, columns = last.shape[2:]
+    def forward(self, picture: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        rows, columns = tokens.shape[2:]
         edges = self.stem(resize(picture, (2 * LOGIT_SCALE * rows, 2 * LOGIT_SCALE * columns)))
         detail = self.fine_detail(edges)
-        planes = self.gather(torch.cat([middle, last], 1))
-        context = self.context(planes + self.scene(planes.mean((2, 3), keepdim=True)))
-        planes = functional.pixel_shuffle(self.unfold(planes + context), 2)
-        planes = self.thin(self.coarse(planes + self.coarse_detail(detail)))
-        planes = self.fine(resize(planes, detail.shape[2:]) + detail)
+        planes = self.gather(tokens)
+        context = planes + self.context(planes + self.scene(planes.mean((2, 3), keepdim=True)))
+        coarse = self.coarse(functional.pixel_shuffle(self.unfold(context), 2) + self.coarse_detail(detail))
+        planes = self.fine(resize(self.thin(coarse), detail.shape[2:]) + detail)
         # The finest planes are too few to tell every kind apart, so they only correct the coarser logits.
         finest = self.finest(resize(self.thinnest(planes), edges.shape[2:]) + edges)
-        logits: Tensor = self.classify(finest) + resize(self.classify_coarsely(planes), edges.shape[2:])
-        return logits
+        logits = self.classify(finest) + resize(self.classify_coarsely(planes), edges.shape[2:])
+        return logits, self.boxes(tokens, context, coarse)
 
 
 class Network(nn.Module):
@@ -99,8 +122,8 @@ class Network(nn.Module):
         self.mean = nn.Buffer(torch.tensor(RGB_MEAN).view(1, 3, 1, 1), persistent=False)
         self.spread = nn.Buffer(torch.tensor(RGB_SPREAD).view(1, 3, 1, 1), persistent=False)
 
-    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
-        """From Nx3xHxW in 0..1: logits, and the last normalised tokens, as planes."""
+    def forward(self, rgb: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From Nx3xHxW in 0..1: logits, box cells, and the last normalised tokens, as planes."""
         picture = (rgb - self.mean) / self.spread
         patches = self.patches(picture)
         grid = patches.shape[2:]
@@ -112,7 +135,8 @@ class Network(nn.Module):
             if depth in (self.middle_depth, len(self.blocks)):
                 normalised = functional.layer_norm(tokens[:, 1:], (self.width,), eps=NORM_EPSILON)
                 taps.append(torch.unflatten(normalised, 1, grid).permute(0, 3, 1, 2))
-        return self.decoder(picture, taps[0], taps[-1]), taps[-1]
+        logits, cells = self.decoder(picture, torch.cat([taps[0], taps[-1]], 1))
+        return logits, cells, taps[-1]
 
 
 def from_dinov2(weights: Mapping[str, Tensor], depth: int, position_grid: int, decoder_width: int) -> Network:

@@ -7,38 +7,56 @@ import numpy as np
 
 from skyground.configs.settings import load_preset
 from skyground.errors import InputError
+from skyground.models.encoder import SHIPPED_ENCODER
 from skyground.models.training.folders import labelled_pictures, split_held_out
-from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.pipeline.labeler import Labeler, Trace
 from skyground.tools.training.moving.cutouts import cut_out, pasted
 from skyground.tools.training.moving.footage import excerpts, sampled, with_structure
-from skyground.tools.training.moving.segmenting import SegmentedFrame, segment_shot
 from skyground.tools.training.moving.shots import Shot, augmented
 from skyground.tools.training.moving.traffic import Traffic
+from skyground.tools.training.trees.samples import FeatureExtractor
 
-_PRESETS = {"default": 0.58, "fast": 0.32, "paper": 0.1}  # shares of the shots
+_PRESETS = {"default": 0.55, "fast": 0.35, "accurate": 0.1}  # shares of the shots
 _SHOTS_A_STREET = 4  # in units of `takes`
 
 
-def segmented_shots(
+def traced_shots(
     folders: Sequence[Path], clips: Sequence[Path], hints: Path, takes: int, streets: int
-) -> Iterator[tuple[str, bool, list[SegmentedFrame]]]:
-    """Each shot's source, whether it is held out, and its frames. An excerpt of a clip gives `takes` shots."""
+) -> Iterator[tuple[str, Shot, list[Trace]]]:
+    """Each shot with its source, and as the labeler saw it. An excerpt of a clip gives `takes` shots.
+
+    A bundle holds the motion trees, so the class trees come later, and the labelers here have the encoder's labels.
+    """
     rng = np.random.default_rng(0)
-    presets = [load_preset(name) for name in _PRESETS]
-    for source, shot in _shots(folders, clips, hints, takes, streets, rng):
-        settings = presets[rng.choice(len(presets), p=list(_PRESETS.values()))]
-        yield source, shot.held_out, list(segment_shot(shot, settings, rng))
+    presets = (
+        load_preset(name).changed({"encoder": {"first_scale": 1}, "training": {"levels": [0]}}) for name in _PRESETS
+    )
+    labelers = [FeatureExtractor(settings, SHIPPED_ENCODER).labeler for settings in presets]
+    for source, shot in _shots(folders, clips, hints, takes, streets, labelers[0], rng):
+        labeler = labelers[rng.choice(len(labelers), p=list(_PRESETS.values()))]
+        labeler.reset()
+        yield (
+            source,
+            shot,
+            [labeler.trace(bgr, round(index * 1e9 / shot.rate)) for index, bgr in enumerate(shot.frames)],
+        )
 
 
 def _shots(
-    folders: Sequence[Path], clips: Sequence[Path], hints: Path, takes: int, streets: int, rng: np.random.Generator
+    folders: Sequence[Path],
+    clips: Sequence[Path],
+    hints: Path,
+    takes: int,
+    streets: int,
+    labeler: Labeler,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[str, Shot]]:
     splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
     kept, held_out = (cut_out([picture for split in splits for picture in split[part]]) for part in (0, 1))
     if not kept:
         raise InputError("the labelled folders hold no object that is large and whole enough to cut out")
     cutouts = {False: kept, True: held_out or kept}
-    for excerpt in excerpts(clips, hints, Labeler()):
+    for excerpt in excerpts(clips, hints, labeler):
         for take in range(takes):
             shot = augmented(with_structure(sampled(excerpt, rng), rng), rng)
             yield ("pasted", pasted(shot, cutouts[shot.held_out], rng)) if take % 2 else ("clips", shot)

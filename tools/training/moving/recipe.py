@@ -1,20 +1,23 @@
 """Fitting the motion trees, and evaluating them on what was held out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 import treelite
 
 from skyground.arrays import F32, I64
 from skyground.errors import InputError
+from skyground.kernels.segments.pooling import sum_values
+from skyground.models.classes import OBJECT
+from skyground.models.scaling import resize
 from skyground.models.trees.schema import LAGS
 from skyground.models.trees.scorers import BitmaskScorer
-from skyground.stream.pipeline.features.ego_motion import describe_motion
-from skyground.stream.pipeline.moving import MotionWindow
-from skyground.stream.pipeline.segmenter import Overlaps
-from skyground.tools.training.moving.segmenting import SegmentedFrame
+from skyground.stream.pipeline.label.segmenter import Overlaps
+from skyground.stream.pipeline.labeler import Trace
+from skyground.stream.pipeline.objects.motion import MotionWindow
+from skyground.stream.pipeline.objects.motion_features import describe_motion
+from skyground.tools.training.moving.shots import MOVING, STILL, Shot
 from skyground.tools.training.trees.boosting import load_lightgbm
 
 HEADINGS = ("Lags", "Window", "Source", "Found", "False")
@@ -56,19 +59,26 @@ class Example:
     frames: list[FrameRows]
 
 
-def described(source: str, held_out: bool, frames: Sequence[SegmentedFrame], lags: Sequence[int] = LAGS) -> Example:
-    """A shot, up to any break in its flow, as seen through those `lags` alone."""
+def described(source: str, shot: Shot, traces: Sequence[Trace], lags: Sequence[int] = LAGS) -> Example:
+    """A shot, up to any break in its flow, as seen through those `lags` alone.
+
+    Its objects are those that the labeler found, and those that the shot says are there. What a labelled object spills
+    onto is still.
+    """
     rows = []
-    for before, frame in pairwise(frames):
-        if not frame.flows:
+    for trace, labels, truths in list(zip(traces, shot.labels, shot.truths, strict=True))[1:]:
+        scene, segments, result = trace.scene, trace.hierarchy.segments, trace.result
+        if scene.flow is None or result.segment_things is None:
             break
-        flows, segments = {lag: flow for lag, flow in frame.flows.items() if lag in lags}, frame.segments
-        greys = frame.picture.quarter_grey, before.picture.quarter_grey
-        objects, features = describe_motion(*greys, flows, segments, frame.posteriors)
-        rows.append(
-            FrameRows(objects, features, frame.truth[objects], segments.overlaps, len(segments), flows[1].seconds)
-        )
-    return Example(source, held_out, rows)
+        known = np.where(labels == OBJECT, truths, np.uint8(STILL))
+        planes = np.dstack([known == STILL, known == MOVING, labels == OBJECT]).astype(np.float32)
+        sums = sum_values(segments.map, len(segments), resize(planes, scene.picture.size))
+        classes = np.where(sums[:, 2] > segments.areas / 2, OBJECT, result.segment_weights.argmax(axis=1))
+        seen = replace(scene, flows={lag: flow for lag, flow in scene.flows.items() if lag in lags})
+        objects, features = describe_motion(seen, segments, classes, result.segment_things.astype(np.int32) - 1)
+        truth = sums[objects, :2] * (sums[objects, :2] > segments.areas[objects, None] / 4)
+        rows.append(FrameRows(objects, features, truth, segments.overlaps, len(segments), scene.flow.seconds))
+    return Example(source, shot.held_out, rows)
 
 
 def fit(examples: Iterable[Example], threads: int) -> treelite.Model:

@@ -13,7 +13,8 @@ UNLABELLED, STILL, MOVING = range(3)
 SHOT_FRAMES = 16
 
 _ASPECTS = (4 / 3, 16 / 9, 16 / 9, 3.3)
-_PIXELS = 320 * 240
+_PIXELS = 400 * 300
+_SWEPT_SHARE = 0.25
 _WIDEST_TURN = 0.7  # radians; the mirrored border that stands in for the rest of the scene bears no more
 
 
@@ -28,7 +29,7 @@ class Shot:
 
 
 def augmented(shot: Shot, rng: Generator) -> Shot:
-    """The shot through another lens, of another shape, that may shake, pan and zoom."""
+    """The shot through another lens, of another shape, that may shake, pan and zoom, and in light that may sweep."""
     rows, columns = shot.labels[0].shape
     size = fit_size(round(1000 * rng.choice(_ASPECTS)), 1000, _PIXELS, multiple=8)
     scale = max(size[0] / columns, size[1] / rows) * rng.uniform(1.03, 1.12 if shot.driving else 1.4)
@@ -55,9 +56,24 @@ def augmented(shot: Shot, rng: Generator) -> Shot:
             for picture, warp in zip(pictures, warps, strict=True)
         ]
 
+    frames = warped(shot.frames, cv2.INTER_LINEAR)
     return replace(
         shot,
-        frames=warped(shot.frames, cv2.INTER_LINEAR),
+        frames=_swept(frames, shot.rate, rng) if rng.random() < _SWEPT_SHARE else frames,
         labels=warped(shot.labels, cv2.INTER_NEAREST),
         truths=warped(shot.truths, cv2.INTER_NEAREST),
     )
+
+
+def _swept(frames: list[U8], rate: float, rng: Generator) -> list[U8]:
+    """Under headlights or shadows that pass over the scene. They make flow, and move nothing."""
+    y, x = np.indices(frames[0].shape[:2], np.float32) / frames[0].shape[1]
+    along, pace = x + rng.normal(0, 0.4) * y, rng.choice((-1, 1)) * rng.uniform(0.1, 1.2)  # picture widths, a second
+    period, sharpness, phase = rng.uniform(0.4, 1.2), 8 ** rng.random(), rng.random()
+    dark, bright = rng.uniform(0.2, 0.8), rng.uniform(0.9, 1.7)
+    lit = []
+    for index, frame in enumerate(frames):
+        wave = np.sin(2 * np.pi * ((along - pace * index / rate) / period + phase))
+        gain = dark + (bright - dark) * (0.5 + 0.5 * sharpness * (wave - 0.3)).clip(0, 1)
+        lit.append((frame * gain[..., None]).clip(0, 255).astype(np.uint8))
+    return lit

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from skyground.arrays import F32, I32, I64, U8, Bool
+from skyground.arrays import F32, I64, U8, Bool
 from skyground.configs.settings import Settings
 from skyground.errors import InputError
 from skyground.kernels.segments.pooling import sum_values
@@ -16,6 +16,7 @@ from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import LAGS
+from skyground.stream.pipeline.labeler import Trace
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.training.trees.pasting import Paster
 from skyground.tools.training.trees.rows import Rows, draw, join
@@ -42,9 +43,8 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
 
 def excerpts(
     clips: Sequence[Path], extractor: FeatureExtractor, cutouts: Sequence[U8] = ()
-) -> Iterator[tuple[int, U8, Bool, FrameSample]]:
-    """Runs of frames from each clip: each one's position in its run, its picture, where `cutouts` were pasted on it,
-    and its sample."""
+) -> Iterator[tuple[int, Bool, Trace]]:
+    """Runs of frames from each clip: each one's position in its run, where `cutouts` were pasted, and its trace."""
     length, rng = extractor.settings.training.clip_frames // len(_SPANS), np.random.default_rng(0)
     for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
         for number, stride in enumerate(_SPANS):
@@ -60,22 +60,22 @@ def excerpts(
                         paster = Paster(cutouts, ground, length, rng)
                         extractor.labeler.reset()
                     bgr, pasted = paster.paste(frame.bgr, position)
-                    yield position, bgr, pasted, extractor.advance(bgr, frame.stamp_ns)
+                    yield position, pasted, extractor.labeler.trace(bgr, frame.stamp_ns)
 
 
 def pseudo_labelled_samples(
     clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder, cutouts: Sequence[U8]
 ) -> Iterator[FrameSample]:
     """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
-    for position, bgr, pasted, seen in excerpts(clips, extractor, cutouts):
-        if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and not extractor.labeler.stages.evidence.output.barred.all():
+    for position, pasted, trace in excerpts(clips, extractor, cutouts):
+        if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and trace.result.segment_weights.any():
             pixels = extractor.settings.encoder.first_pixels
-            yield replace(seen, truth=teacher_counts(bgr, pasted, extractor.segment_map, teacher, pixels))
+            yield replace(extractor.sample(trace), truth=teacher_counts(trace, pasted, teacher, pixels))
 
 
-def teacher_counts(bgr: U8, pasted: Bool, segment_map: I32, teacher: Encoder, pixels: int) -> F32:
+def teacher_counts(trace: Trace, pasted: Bool, teacher: Encoder, pixels: int) -> F32:
     """Nx6: the teacher's posteriors, summed on each segment. What was `pasted` is known to be an object."""
-    size = segment_map.shape[1], len(segment_map)
+    bgr, size, segment_map = trace.scene.picture.original, trace.scene.picture.size, trace.hierarchy.segments.map
     planes = resize(np.ascontiguousarray(teacher.posteriors(teacher.run(bgr, pixels)).transpose(1, 2, 0)), size)
     planes[resize(pasted.astype(np.float32), size) > 0.5] = np.arange(CLASS_COUNT) == OBJECT
     return np.pad(sum_values(segment_map, segment_map.max() + 1, planes), ((0, 0), (0, 1)))
@@ -103,7 +103,7 @@ class Footage:
 
 
 def sample_footage(clips: Sequence[Path], extractor: FeatureExtractor, rng: np.random.Generator) -> Footage:
-    frames = ((position, seen) for position, _, _, seen in excerpts(clips, extractor))
+    frames = ((position, extractor.sample(trace)) for position, _, trace in excerpts(clips, extractor))
     return gather_footage(frames, extractor.settings, rng)
 
 

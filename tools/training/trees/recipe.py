@@ -21,7 +21,6 @@ from skyground.tools.training.trees.clips import pseudo_labelled_samples, sample
 from skyground.tools.training.trees.rows import Rows, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 from skyground.tools.training.trees.self_training import self_train
-from skyground.tools.training.trees.staleness import fit_staleness
 from skyground.tools.training.trees.temperature import fit_temperature
 
 _log = logging.getLogger(__name__)
@@ -45,11 +44,9 @@ def train_trees(
         return list(still_rows((picture.read() for picture in progress), extractor, rng))
 
     rows = join(rows_of(fitting))
-    staleness = None
     if clips and extractor.labeler.encoder:
-        frames = list(pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder, cut_out(fitting)))
+        frames = pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder, cut_out(fitting))
         rows = with_pseudo_labelled(rows, sample_rows(frames, settings, rng), settings, rng)
-        staleness = fit_staleness(frames, training, threads)
     _log.info("Fitting trees on %d regions", len(rows))
     trees = fit_trees(rows, training, threads)
     if calibrating:
@@ -61,7 +58,7 @@ def train_trees(
         footage = sample_footage(clips, extractor, rng)
         refit = partial(fit_trees, settings=training, threads=threads, homogeneity=trees.homogeneity)
         *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, training)
-    return replace(trees, staleness=staleness)
+    return trees
 
 
 def still_rows(

@@ -14,9 +14,9 @@ from skyground.models.classes import VERTICAL
 from skyground.models.encoder import EncoderSpec
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
-from skyground.stream.pipeline.labeler import Labeler
-from skyground.stream.pipeline.segmenter import Overlaps
-from skyground.stream.pipeline.window import Window
+from skyground.stream.pipeline.label.segmenter import Overlaps
+from skyground.stream.pipeline.label.window import Window
+from skyground.stream.pipeline.labeler import Labeler, Trace
 from skyground.tools.training.trees.boosting import untrained_trees
 from skyground.tools.training.trees.rows import Rows, draw
 
@@ -33,7 +33,6 @@ class FrameSample:
     areas: F32  # of the segments
     overlaps: Overlaps | None
     truth: F32 | None = None  # segments x 6: pixels by true label
-    staleness: F32 | None = None  # `schema.STALENESS` x segments
 
     def total(self, sums: F32) -> F32:
         """Sums on segments (NxD) added upward to the regions (RxD)."""
@@ -73,26 +72,19 @@ class FeatureExtractor:
         bundle = Bundle(every_level, untrained_trees(settings.training.features), encoder)
         self.labeler = Labeler(model=bundle, threads=threads)
 
-    def advance(self, bgr: U8, stamp_ns: int) -> FrameSample:
-        self.labeler.update(bgr, stamp_ns)
-        stages = self.labeler.stages
-        features, regions = stages.features.output, stages.hierarchy.output.regions
-        areas, overlaps = regions.segments.areas, regions.segments.overlaps
-        groups, columns = self.settings.training.features, stages.staleness.output.columns
-        staleness = columns() if columns else None
-        return FrameSample(groups, self._levels, features, regions.members, areas, overlaps, staleness=staleness)
-
-    @property
-    def segment_map(self) -> I32:
-        """Of the last frame."""
-        return self.labeler.stages.segmenter.output.map
+    def sample(self, trace: Trace) -> FrameSample:
+        """Of one of this labeler's traces."""
+        groups, segments = self.settings.training.features, trace.hierarchy.segments
+        members = trace.hierarchy.regions.members
+        return FrameSample(groups, self._levels, trace.features, members, segments.areas, segments.overlaps)
 
     def still(self, bgr: U8, labels: U8) -> FrameSample:
         """Its true labels are counted at their own size."""
         self.labeler.reset()
-        sample = self.advance(bgr, 0)
+        trace = self.labeler.trace(bgr, 0)
+        sample = self.sample(trace)
         segments: I32 = np.asarray(
-            cv2.resize(self.segment_map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            cv2.resize(trace.hierarchy.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         )
         counts = count_bins(segments, len(sample.areas), labels[..., None], _LABEL_BINS)
         return replace(sample, truth=counts[:, : VERTICAL + 1])

@@ -10,20 +10,28 @@ torch = pytest.importorskip("torch")
 from safetensors.torch import save_file  # noqa: E402
 
 from skyground.errors import ModelError, OutputError  # noqa: E402
+from skyground.models.boxes import decode, ious  # noqa: E402
+from skyground.models.classes import OBJECT  # noqa: E402
 from skyground.models.kinds import SHIPPED_KINDS  # noqa: E402
 from skyground.tools.commands.train_encoder import command  # noqa: E402
+from skyground.tools.training.encoder import fitting  # noqa: E402
+from skyground.tools.training.encoder.batches import Pool  # noqa: E402
 from skyground.tools.training.encoder.export import STAGES, export  # noqa: E402
-from skyground.tools.training.encoder.hints import HINTS, ClipHint  # noqa: E402
-from skyground.tools.training.encoder.pseudo_labels import apply_hint  # noqa: E402
-from skyground.tools.training.encoder.recipe import Recipe, Round, Training, has_bfloat16  # noqa: E402
-from skyground.tools.training.encoder.targets import SETS_BY_LABEL  # noqa: E402
+from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16  # noqa: E402
+from skyground.tools.training.encoder.hints import HINTS, Hint, Region  # noqa: E402
+from skyground.tools.training.encoder.optimiser import Optimiser  # noqa: E402
+from skyground.tools.training.encoder.pasting import Cutout  # noqa: E402
+from skyground.tools.training.encoder.recipe import Recipe, train_encoder  # noqa: E402
+from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, SETS_BY_LABEL, Example, kind_set  # noqa: E402
+from skyground.tools.training.encoder.teachers import COCO_GROUPS, Teachers  # noqa: E402
+from skyground.tools.training.encoder.things import label_things  # noqa: E402
 
 WIDTH = 64
 
 
 @pytest.fixture
 def tiny(tmp_path):
-    """A recipe for a random two-block net, saved with DINOv2's names."""
+    """A plan for a random two-block net, saved with DINOv2's names."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     layers = {"embeddings.patch_embeddings.projection": (WIDTH, 3, 14, 14)}
@@ -38,7 +46,32 @@ def tiny(tmp_path):
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     weights = {name: torch.randn(shape) / np.prod(shape[1:]) ** 0.5 for name, shape in shapes.items()}
     save_file(weights, tmp_path / "model.safetensors")
-    return Recipe(str(tmp_path), depth=2, position_grid=4, decoder_width=16)
+    return Plan(
+        str(tmp_path),
+        2,
+        batches=2,
+        steps=2,
+        box_weight=0.5,
+        tokens=(12,),
+        pictures=4,
+        position_grid=4,
+        decoder_width=16,
+    )
+
+
+@pytest.fixture
+def colour_teachers(monkeypatch):
+    """The detector boxes whatever is magenta as a person, and the masker cuts that colour out."""
+
+    def magenta(bgr):
+        return (bgr[..., 0] > 150) & (bgr[..., 1] < 90)
+
+    def detect(self, bgr):
+        left, top, width, height = cv2.boundingRect(magenta(bgr).astype(np.uint8))
+        return np.float32([[left, top, left + width, top + height]]), np.eye(1, len(COCO_GROUPS), dtype=np.float32)
+
+    monkeypatch.setattr(Teachers, "detect", detect)
+    monkeypatch.setattr(Teachers, "cut", lambda self, bgr, boxes: np.tile(magenta(bgr), (len(boxes), 1, 1)))
 
 
 def run_stages(folder, rgb):
@@ -59,18 +92,75 @@ def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, col
     rgb = torch.rand(1, 3, 14 * rows, 14 * columns)
     tensors = run_stages(tmp_path, rgb.numpy())
     assert tensors["logits"].shape == (1, len(SHIPPED_KINDS), 8 * rows, 8 * columns)
-    for name, exact in zip(("logits", "tokens"), network(rgb), strict=True):
+    for name, exact in zip(("logits", "boxes", "tokens"), network(rgb), strict=True):
         assert (torch.from_numpy(tensors[name]) - exact).abs().mean() < 0.04 * exact.std()
 
 
-def test_the_recipe_learns_a_plain_scene(tiny, street, tmp_path):
+def test_the_recipe_learns_a_plain_scene_and_its_box(tiny, street, tmp_path, colour_teachers):
     bgr, labels = street
-    rounds = {"on_stills": Round(10, 120, 1e-2), "on_clips": Round(10, 60, 5e-3)}
-    recipe = replace(tiny, **rounds, pictures=4, tokens=(12,), labelling_tokens=12, bfloat16=has_bfloat16())
-    Training(recipe, {"street": [(bgr, SETS_BY_LABEL[labels])]}, {"clip": [bgr]}, tmp_path).run(tmp_path / "out")
-    rgb = cv2.dnn.blobFromImage(bgr, 1 / 255, (56, 42), swapRB=True)
-    found = run_stages(tmp_path / "out", rgb)["logits"][0].argmax(0)
-    assert (np.array(list(SHIPPED_KINDS.values()))[found] == labels[2::5, 2::5]).mean() > 0.7
+    recipe = Recipe(replace(tiny, batches=10, steps=60), replace(tiny, batches=30, steps=180, tokens=(48,)))
+    sources = {
+        "street": {"0": Example(bgr, SETS_BY_LABEL[labels])},
+        "clip": {"0": Example(bgr, np.full(labels.shape, ANY, np.uint16))},
+    }
+    train_encoder(recipe, sources, tmp_path, tmp_path / "out")
+    tensors = run_stages(tmp_path / "out", cv2.dnn.blobFromImage(bgr, 1 / 255, (112, 84), swapRB=True))
+    found = np.array(list(SHIPPED_KINDS.values()))[tensors["logits"][0].argmax(0)]
+    assert (found == cv2.resize(labels, (64, 48), interpolation=cv2.INTER_NEAREST_EXACT)).mean() > 0.8
+    assert ious(decode(tensors["boxes"][0], (160, 120)).boxes[:1], Teachers.detect(None, bgr)[0]) > 0.5
+    assert np.load(tmp_path / "out/anchors.npz")["tokens"].shape[:3] == (1, WIDTH, 1)
+
+
+def test_a_fit_that_is_stopped_ends_as_one_that_is_not(tiny, street, tmp_path, monkeypatch):
+    pools = [Pool([Example(street[0], SETS_BY_LABEL[street[1]])], 1)]
+    cutouts = {"person": [Cutout(np.full((30, 12, 4), 255, np.uint8), "person", "person")]}
+    monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 2)
+    lower, steps = Optimiser.lower, []
+
+    def lower_or_stop(*arguments):
+        steps.append(lower(*arguments))
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+
+    def fitted(name):
+        fit = Fitting(replace(tiny, steps=6), pools, cutouts, tmp_path / name)
+        fit.run()
+        return fit.logits(torch.from_numpy(street[0][None, :56, :56].copy()))
+
+    whole = fitted("whole")
+    monkeypatch.setattr(Optimiser, "lower", lower_or_stop)
+    with pytest.raises(KeyboardInterrupt):
+        fitted("stopped")
+    assert torch.equal(fitted("stopped"), whole)
+    assert len(steps) == 3 + 4
+
+
+def test_nothing_is_a_person_outside_every_box(street, tmp_path, colour_teachers):
+    bgr, labels = street
+    sets = np.full(labels.shape, kind_set(["person", "vehicle", "other"]), np.uint16)
+    hint = Hint(overlooked=("pole",), regions=(Region(rows=(0, 0.1), kinds=("sky",)),))
+    example, _ = label_things(Teachers(tmp_path, False), Example(bgr, sets), hint, "")
+    assert set(example.sets[labels == OBJECT]) == {kind_set(["person"])}
+    assert (example.sets[0, 0], example.sets[-1, 0]) == (kind_set(["sky"]), kind_set(["other", "pole"]))
+    assert example.boxes[:, 4].tolist() == [0]
+
+
+def test_a_box_that_the_labels_deny_is_doubtful(street, tmp_path, colour_teachers):
+    sets = np.full(street[1].shape, kind_set(["vehicle"]), np.uint16)
+    example, cutouts = label_things(Teachers(tmp_path, False), Example(street[0], sets), Hint(), "")
+    assert (example.boxes[:, 4].tolist(), cutouts) == ([DOUBTFUL], [])
+    assert np.array_equal(example.sets, sets)
+
+
+def test_the_real_teachers_box_a_car_and_cut_it_out(drive, tmp_path, monkeypatch):
+    bgr, cars = drive.frame(0).bgr, drive.labels(0) == OBJECT
+    teachers = Teachers(tmp_path, has_bfloat16())
+    boxes, scores = teachers.detect(bgr)
+    (mask,) = teachers.cut(bgr, boxes[[scores[:, list(COCO_GROUPS).index("vehicle")].argmax()]])
+    assert mask.sum() > 50
+    assert cars[mask].mean() > 0.8
+    monkeypatch.delattr(Teachers, "_detector")
+    assert np.array_equal(Teachers(tmp_path, False).detect(bgr)[0], boxes)
 
 
 def test_a_backbone_with_too_few_blocks_is_refused(tiny):
@@ -78,20 +168,20 @@ def test_a_backbone_with_too_few_blocks_is_refused(tiny):
         replace(tiny, depth=3).untrained_network()
 
 
-def test_a_hint_moves_barred_belief_and_keeps_objects():
-    sky, road, person = (list(SHIPPED_KINDS).index(name) for name in ("sky", "road", "person"))
-    posteriors = torch.zeros(len(SHIPPED_KINDS), 4, 2)
-    posteriors[sky, :, 0] = posteriors[person, :, 1] = 1
-    apply_hint(posteriors, ClipHint(kinds=("road", "person"), rows=(0.5, 1)))
-    assert posteriors.argmax(0).tolist() == [[sky, person]] * 2 + [[road, person]] * 2
-    assert (posteriors.sum(0) == 1).all()
-
-
 def test_the_shipped_hints_name_real_kinds_and_data(shared_data):
-    for clip, hints in HINTS.clips.items():
-        assert (shared_data / f"clips/train/{clip}.mp4").exists()
-        assert all(set(hint.kinds) <= set(SHIPPED_KINDS) for hint in hints)
-    assert all((shared_data / "stills/train" / name).is_dir() for name in HINTS.folders)
+    known = {
+        path.stem for folder in ("stills/train", "pictures", "clips/train") for path in (shared_data / folder).iterdir()
+    }
+    assert set(HINTS) <= known
+    for name, hint in HINTS.items():
+        prompted = [kind for prompts in hint.prompts.values() for kind, *_ in prompts]
+        assert (
+            kind_set(
+                [*hint.outlined, *hint.overlooked, *prompted, *(k for region in hint.regions for k in region.kinds)]
+            )
+            <= ANY
+        )
+        assert all((shared_data / "pictures" / name / f"{stem}.jpg").exists() for stem in hint.prompts)
 
 
 def test_the_command_keeps_an_existing_encoder(tmp_path):
@@ -101,13 +191,14 @@ def test_the_command_keeps_an_existing_encoder(tmp_path):
     assert (tmp_path / "head.onnx").read_text() == "mine"
 
 
-def test_the_command_goes_on_from_its_own_cache_and_no_other(tiny, tmp_path, write_folder, monkeypatch):
-    monkeypatch.setattr(Recipe, "lengthened", lambda self, _: replace(tiny, **rounds, pictures=2, tokens=(6,)))
-    rounds = {"on_stills": Round(1, 1, 1e-2), "on_clips": Round(1, 1, 1e-2)}
+def test_the_command_goes_on_from_its_own_cache_and_no_other(
+    tiny, tmp_path, write_folder, monkeypatch, colour_teachers
+):
+    monkeypatch.setattr(Plan, "lengthened", lambda self, _: tiny)
     stills, out, cache = write_folder(tmp_path / "stills", range(2)), tmp_path / "out", tmp_path / "cache"
     command([stills], out, cache=cache)
     first = (out / "head.onnx").read_bytes()
-    monkeypatch.delattr(Training, "_fit")
+    monkeypatch.delattr(Optimiser, "lower")
     command([stills], out, cache=cache, overwrite=True)
     assert (out / "head.onnx").read_bytes() == first
     with pytest.raises(OutputError, match="other data"):

@@ -1,12 +1,14 @@
-"""Sets of kinds as targets: their classes, the obstacles scattered among them, and the loss."""
+"""Sets of kinds as targets: their classes, the things pasted among them, and the loss."""
 
 import numpy as np
 import pytest
 
+from skyground.models.boxes import window
 from skyground.models.classes import GROUND, OBJECT, SKY, UNKNOWN, VERTICAL
 from skyground.models.kinds import SHIPPED_KINDS
-from skyground.tools.training.encoder.obstacles import scatter
-from skyground.tools.training.encoder.targets import ANY, SETS_BY_LABEL, kind_set, labels_of
+from skyground.tools.training.encoder import drawn
+from skyground.tools.training.encoder.pasting import Cutout, by_group, paste
+from skyground.tools.training.encoder.targets import ANY, SETS_BY_LABEL, Example, kind_set, labels_of
 
 
 @pytest.mark.parametrize(
@@ -23,24 +25,29 @@ def test_a_set_has_the_narrowest_label_that_holds_it(names, label):
     assert labels_of(np.uint16([kind_set(names)])).tolist() == [label]
 
 
-def test_scattered_things_are_labelled_and_flat_marks_are_not(street):
+def test_pasted_things_are_labelled_and_boxed_and_flat_marks_are_not(street):
     original, labels = street
-    things = marks = 0
-    for seed in range(10):
-        bgr, sets = original.copy(), SETS_BY_LABEL[labels]
-        scatter(bgr, sets, original, [], np.random.default_rng(seed))
+    person = Cutout(np.full((60, 20, 4), 255, np.uint8), "person", "person")
+    lying = marks = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        cutouts = by_group([person, drawn.obstacle(original, rng), drawn.mark(original, rng)])
+        bgr, sets, boxes = paste(Example(original.copy(), SETS_BY_LABEL[labels]), cutouts, rng)
         relabelled, repainted = sets != SETS_BY_LABEL[labels], (bgr != original).any(2)
-        assert set(sets[relabelled]) == {kind_set(["other"])}
-        assert repainted[relabelled].mean() > 0.95
-        assert not repainted[:20].any()
-        things, marks = things + relabelled.sum(), marks + (repainted & (labels_of(sets) == GROUND)).sum()
-    assert min(things, marks) > 500
+        assert set(sets[relabelled]) <= {kind_set(["other"]), kind_set(["person"])}
+        boxed = np.zeros_like(relabelled)
+        for box in boxes:
+            boxed[window(box)] = True
+        assert boxed[sets == kind_set(["person"])].all()
+        lying += sum(right - left > 2 * (bottom - top) > 12 for left, top, right, bottom, _ in boxes)
+        marks += (repainted & (labels_of(sets) == GROUND)).sum()
+    assert lying > 2
+    assert marks > 500
 
 
-def test_nothing_is_scattered_where_there_is_no_ground(street):
-    bgr, sets = street[0].copy(), SETS_BY_LABEL[np.full_like(street[1], OBJECT)]
-    scatter(bgr, sets, bgr, [], np.random.default_rng(0))
-    np.testing.assert_array_equal(bgr, street[0])
+def test_nothing_is_pasted_where_there_is_no_ground(street):
+    view = Example(street[0].copy(), SETS_BY_LABEL[np.full_like(street[1], OBJECT)])
+    np.testing.assert_array_equal(paste(view, {}, np.random.default_rng(0)).bgr, street[0])
 
 
 def loss(answer, allowed):
@@ -60,5 +67,5 @@ def test_any_allowed_kind_is_free_and_void_costs_nothing():
 
 def test_a_rare_kind_beside_a_background_kind_is_not_the_cheap_answer():
     overlooked = kind_set(["building", "person"])
-    assert loss("building", overlooked) + 2 < loss("person", overlooked) < loss("sky", overlooked)
+    assert loss("building", overlooked) + 0.5 < loss("person", overlooked) < loss("sky", overlooked)
     assert loss("person", kind_set(["vehicle", "person"])) < 0.02

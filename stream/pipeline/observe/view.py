@@ -1,0 +1,118 @@
+"""What the encoder saw in a key frame, and that view carried along the flow onto a later frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, I32, U8, U64, Bool
+from skyground.kernels.image.warping import warp_words
+from skyground.kernels.segments.boundaries import CHANNELS, COLOURS, carry_map
+from skyground.kernels.segments.residual import compare_with_key, outside_range
+from skyground.models.boxes import Detections, window
+from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
+from skyground.models.encoder import Encoder
+from skyground.models.scaling import resize
+from skyground.stream.pipeline.observe.flow import Flow
+from skyground.stream.pipeline.observe.picture import Picture
+
+# Colours are in Lab levels, and lengths in points of the flow grid.
+_MATCHING = 25  # where the picture has changed more, the old view has little say in the new one
+_OBJECT_WEIGHT = 8
+_NEW_COLOUR = 14  # beyond any that the key frame had near by
+_NEAR_BY = np.ones((9, 13), np.uint8)
+_SMALLEST_NEW = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class KeyView:
+    kinds: F32  # hxwxK posteriors, on the encoder's own grid
+    panoptic: I32  # at the working size: the likeliest kind, plus K times the number of the box that holds it
+    channels: U64  # on the flow grid, of eight bytes each: Lab, and the five classes' posteriors
+    colour_range: U8  # on the flow grid: the least Lab near each point, and then the most
+
+
+@dataclass(frozen=True, eq=False)
+class CarriedView:
+    key: KeyView
+    vectors: F32  # the flow back to the key frame
+    channels: U64
+    residual: F32  # three planes: Lab distance from the key frame, change in lightness, and 1 if outside it
+    new_on_ground: Bool  # ground whose colour the key frame had nowhere near, however the flow has slipped
+    age_frames: int
+    age_seconds: float
+    fresh: bool = False  # it comes into use on this frame
+    detections: Detections | None = None  # of a fresh view with a box head, carried to this frame's working pixels
+
+    @property
+    def panoptic(self) -> I32:
+        return carry_map(self.key.panoptic, self.vectors)
+
+    @property
+    def posteriors(self) -> F32:
+        """hxwx5, on the flow grid."""
+        return np.asarray(_bytes(self.channels)[..., COLOURS:] / 255, np.float32)
+
+    @property
+    def changed(self) -> float:
+        """The share of the picture that is new, or no longer matches. Objects count for more: the flow loses them."""
+        differs = (self.residual[0] > _MATCHING) | (self.residual[2] > 0)
+        objects = (_bytes(self.channels)[..., COLOURS + OBJECT] > 127) & (self.residual[0] > _MATCHING / 2)
+        return (np.count_nonzero(differs) + _OBJECT_WEIGHT * np.count_nonzero(objects)) / differs.size
+
+
+def read_pass(
+    encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, memory: float
+) -> tuple[KeyView, Detections | None]:
+    """The `earlier` view of the same `picture` has the share `memory` wherever it still matches.
+
+    Two passes seldom put a boundary in quite the same place, and without that it would twitch at every key frame.
+    """
+    planes = encoder.kind_posteriors(tensors)
+    detections = encoder.detect(tensors, planes, picture.size)
+    kinds: F32 = np.asarray(cv2.merge(list(planes)))
+    if earlier is not None and earlier.key.kinds.shape == kinds.shape:
+        distance, _, outside = earlier.residual
+        matching = np.clip(2 - 2 * np.asarray(cv2.blur(distance, (5, 5))) / _MATCHING, 0, 1) * (1 - outside)
+        # The flow smears a moving object over what is behind it, and the smear must not stay.
+        matching *= 1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255)
+        old = _warped(earlier.key.kinds, earlier.vectors)
+        kinds += resize(np.float32(memory) * matching, kinds.shape[1::-1])[..., None] * (old - kinds)
+
+    panoptic = np.asarray(
+        cv2.resize(kinds.argmax(axis=2).astype(np.int32), picture.size, interpolation=cv2.INTER_NEAREST_EXACT)
+    )
+    for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 1):  # nearest first
+        assert detections
+        inside = panoptic[window(detections.boxes[index])]
+        inside[inside == detections.kinds[index]] += number * len(planes)
+
+    by_class = 255 * np.eye(CLASS_COUNT, dtype=np.float32)[list(encoder.spec.kinds.values())].T
+    classes = cv2.convertScaleAbs(resize(np.asarray(cv2.transform(kinds, by_class), np.float32), picture.grid_size))
+    lab = picture.half_lab
+    colour_range = np.dstack([cv2.erode(lab, _NEAR_BY), cv2.dilate(lab, _NEAR_BY)]).astype(np.uint8)
+    return KeyView(kinds, panoptic, np.dstack([lab, classes]).view(np.uint64)[..., 0], colour_range), detections
+
+
+def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) -> CarriedView:
+    """`flow` leads from `picture` back to the key frame. With none, they are the same."""
+    flow = flow or Flow(np.zeros((*key.channels.shape, 2), np.float32), 0.0)
+    channels = warp_words(key.channels, flow.vectors)
+    residual, exposure = compare_with_key(picture.half_lab, channels, flow.vectors)
+    ground = (_bytes(channels)[..., COLOURS + GROUND] > 127) & (residual[0] > _NEW_COLOUR)
+    new = outside_range(picture.half_lab, key.colour_range, flow.vectors, ground, exposure, _NEW_COLOUR)
+    patches = np.asarray(cv2.morphologyEx(new, cv2.MORPH_OPEN, _SMALLEST_NEW)).view(np.bool_)
+    return CarriedView(key, flow.vectors, channels, residual, patches, age_frames, flow.seconds)
+
+
+def _bytes(channels: U64) -> U8:
+    return channels.view(np.uint8).reshape(*channels.shape, CHANNELS)
+
+
+def _warped(planes: F32, vectors: F32) -> F32:
+    """hxwxK `planes` carried along a flow of any size."""
+    rows, columns = planes.shape[:2]
+    origins = resize(vectors, (columns, rows)) * np.array([columns / vectors.shape[1], rows / len(vectors)], np.float32)
+    flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return np.asarray(cv2.remap(planes, origins, None, flags, borderMode=cv2.BORDER_REPLICATE))

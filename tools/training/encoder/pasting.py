@@ -1,0 +1,116 @@
+"""Stands cutouts on a view's ground: the training sets hold few crowds, few near things and nothing lying down."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, U8
+from skyground.models.boxes import areas, window
+from skyground.models.classes import GROUND
+from skyground.models.kinds import BOXED_KINDS
+from skyground.models.training.viewpoints import log_uniform
+from skyground.tools.training.encoder.targets import DOUBTFUL, Example, kind_set, labels_of
+
+MOST_ENLARGEMENT = 3.5
+LYING_SHARE, NEAR_SHARE = 0.14, 0.06  # of people, and of all things: so near that the picture's edge cuts them
+
+
+class Cutout(NamedTuple):
+    bgra: U8
+    group: str
+    kind: str | None  # None for a mark on the ground, which changes no label
+
+
+class Group(NamedTuple):
+    chance: float
+    metres: tuple[float, float]  # the range of the longer side
+    boxed: bool = False
+
+
+GROUPS = {
+    "person": Group(0.3, (1.2, 2.0), boxed=True),
+    "vehicle": Group(0.07, (2.0, 4.5), boxed=True),
+    "animal": Group(0.07, (0.4, 1.5), boxed=True),
+    "pole": Group(0.11, (0.6, 3.0)),
+    "fence": Group(0.03, (1.0, 2.5)),
+    "hydrant": Group(0.01, (0.5, 1.0)),
+    "other": Group(0.03, (0.25, 1.2)),
+    "drawn": Group(0.22, (0.18, 0.9)),
+    "mark": Group(0.15, (0.4, 2.0)),
+}
+
+
+def by_group(cutouts: Iterable[Cutout]) -> dict[str, list[Cutout]]:
+    groups: dict[str, list[Cutout]] = {}
+    for cutout in cutouts:
+        if cutout.group in GROUPS:
+            groups.setdefault(cutout.group, []).append(cutout)
+    return groups
+
+
+def paste(view: Example, cutouts: Mapping[str, Sequence[Cutout]], rng: np.random.Generator) -> Example:
+    """Up to a dozen, the far ones first. The view's picture and sets are changed in place."""
+    rows = len(view.sets)
+    places = np.argwhere(labels_of(view.sets[::3, ::3]) == GROUND) * 3
+    if len(places) < 100:
+        return view
+    # On flat ground, a metre spans the rows below the horizon over the camera's height.
+    horizon = places[len(places) // 100, 0] - rows * (rng.uniform(0.02, 0.12) if places[0, 0] else rng.uniform(0.2, 1))
+    camera_m = log_uniform(rng, 0.5, 2.5)
+    chances = 1 / (places[:, 0] - horizon + 0.1 * rows).clip(min=0.1 * rows) ** 1.5
+    feet = rng.choice(places, int(log_uniform(rng, 1.5, 13)), p=chances / chances.sum())
+    feet[:, 0] = np.where(rng.random(len(feet)) < NEAR_SHARE, rows * rng.uniform(0.9, 1.3), feet[:, 0])
+    odds, boxes, hidden = (
+        np.array([GROUPS[name].chance for name in cutouts]),
+        view.boxes.copy(),
+        np.zeros(len(view.boxes)),
+    )
+    for y, x in sorted(feet.tolist()):
+        choices = cutouts[rng.choice(list(cutouts), p=odds / odds.sum())]
+        cutout = choices[int(rng.integers(len(choices)))]
+        group = GROUPS[cutout.group]
+        pixels = log_uniform(rng, *group.metres) * max(y - horizon, 0.03 * rows) / camera_m
+        cover, box = _draw(view.bgr, _posed(cutout, max(pixels, 14 if group.boxed else 6), rng), (x, y), cutout, rng)
+        if cutout.kind and cover.any():
+            view.sets[cover > 0.45] = kind_set([cutout.kind])
+            hidden += [cover[window(other)].sum() for other in boxes] / areas(boxes).clip(min=1)
+            if group.boxed:
+                boxes = np.vstack([boxes, [*box, BOXED_KINDS.index(cutout.kind)]], dtype=np.float32)
+                hidden = np.append(hidden, 0)
+    boxes[hidden > 0.5, 4] = DOUBTFUL
+    return view._replace(boxes=boxes)
+
+
+def _posed(cutout: Cutout, pixels: float, rng: np.random.Generator) -> U8:
+    """BGRA, with its longer side about `pixels` long."""
+    bgra, stretch = cutout.bgra[:, :: rng.choice([-1, 1])], log_uniform(rng, 0.85, 1.18)
+    if cutout.group == "person" and rng.random() < LYING_SHARE:
+        bgra, stretch = np.rot90(bgra, rng.choice([-1, 1])), log_uniform(rng, 1, 1.6)
+    elif cutout.group == "pole":
+        stretch = log_uniform(rng, 0.35, 1.2)
+    scale = min(pixels / max(bgra.shape[:2]), MOST_ENLARGEMENT)
+    size = max(2, round(bgra.shape[1] * scale * min(stretch, 1))), max(2, round(len(bgra) * scale / max(stretch, 1)))
+    return np.asarray(cv2.resize(bgra, size, interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR))
+
+
+def _draw(bgr: U8, bgra: U8, foot: tuple[int, int], cutout: Cutout, rng: np.random.Generator) -> tuple[F32, F32]:
+    """In the light of the ground there, with a shadow. Returns how much of each pixel it covers, and its box."""
+    (x, y), (height, width), size = foot, bgra.shape[:2], bgr.shape[1::-1]
+    shift = np.array([[1, 0, x - width // 2], [0, 1, y - height + 1]], np.float32)
+    light = np.clip(bgr[min(y, size[1] - 1), x].mean() / 100, 0.6, 1.1) * log_uniform(rng, 0.6, 1.25)
+    channels = rng.permutation(3) if cutout.group not in ("person", "animal") and rng.random() < 0.4 else [0, 1, 2]
+    lit = cv2.transform(bgra, np.eye(4)[channels] * light)
+    placed = cv2.warpAffine(lit, shift, size, borderMode=cv2.BORDER_REPLICATE)
+    cover = np.asarray(cv2.warpAffine(bgra[..., 3], shift, size) / np.float32(255))
+    if cutout.kind:
+        shadow = np.zeros_like(cover)
+        axes = round(width * rng.uniform(0.4, 0.8)), max(round(min(height, width) * rng.uniform(0.05, 0.2)), 1)
+        cv2.ellipse(shadow, (int(x + width * rng.uniform(-0.3, 0.3)), y), axes, 0, 0, 360, (rng.uniform(0, 0.6),), -1)
+        shadow = np.asarray(cv2.blur(shadow, (3, 3)))
+        bgr[:] = cv2.blendLinear(bgr, np.zeros_like(bgr), 1 - shadow, shadow)
+    soft = cv2.GaussianBlur(cover, (3, 3), 0.5)
+    bgr[:] = cv2.blendLinear(bgr, cv2.GaussianBlur(placed, (3, 3), rng.uniform(0.2, 0.7)), 1 - soft, soft)
+    left, top, across, down = cv2.boundingRect((cover > 0.45).astype(np.uint8))
+    return cover, np.array([left, top, left + across, top + down], np.float32)
