@@ -20,8 +20,9 @@ KERNEL_TESTS := $(addprefix tests/, \
 demo: .venv/installed
 	$(BIN)/skyground demo $(ARGS)
 
+# Not `python -m pytest`, under which our kernels/ would hide the package of that name that transformers imports.
 test: .venv/installed-$(EXTRAS)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 reference: .venv/installed-$(EXTRAS)
 	$(BIN)/python -m pytest tests/reference --renew-reference

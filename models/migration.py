@@ -15,6 +15,7 @@ _GROWTH = 1.8  # which takes the released `default` to about today's
 class _Sizes(Section, extra="ignore"):
     pixels: PositiveInt
     first_scale: float
+    obstacle_odds: float = 1
 
 
 class _Format1(Section, extra="allow"):
@@ -37,7 +38,10 @@ def from_format_2(values: dict[str, Any], motion: Path, motion_sha256: str) -> d
     settings = {name: table for name, table in old.settings.items() if name not in ("looks", "key_frames", "encoder")}
     sizes = validate(_Sizes, old.settings.get("encoder", {}), "manifest.json")
     growth = max(min(sizes.first_scale, _GROWTH, MOST_PIXELS / sizes.pixels), 1)
-    settings["encoder"] = {"pixels": int(sizes.pixels * growth), "first_scale": sizes.first_scale / growth}
+    settings["encoder"] = sizes.model_dump() | {
+        "pixels": int(sizes.pixels * growth),
+        "first_scale": sizes.first_scale / growth,
+    }
     settings["key_frames"] = {
         name: value for name, value in old.settings.get("key_frames", {}).items() if name == "memory"
     }

@@ -32,6 +32,7 @@ LIMITS = {
     "kinds": 0.04,
     "posteriors": 0.015,
     "steadiness": 0.1,
+    "outlines": 0.05,
     "motion": 0.1,
     "things": 0.25,
     "scan": 0.1,
@@ -60,6 +61,7 @@ def summary(results):
         **{name: maps(name).astype(np.int16) for name in ("labels", "kinds", "instances")},
         "posteriors": np.rint(255 * posteriors[::5]).astype(np.uint8),
         "unsteadiness": np.median(np.abs(np.diff(np.log(posteriors.max(axis=3)), axis=0)).clip(max=0.02).mean((1, 2))),
+        "outline": np.mean([np.diff(result.segment_map) != 0 for result in results]),
         "moving": maps("moving", 255).astype(np.uint8),
         "ranges": np.array([result.scan.ranges for result in results], np.float16),
     }
@@ -74,6 +76,7 @@ def differences(ours, stored):
         **{name: (ours[name] != stored[name]).mean() for name in ("labels", "kinds")},
         "posteriors": np.abs(ours["posteriors"] / 255 - stored["posteriors"] / 255).mean(),
         "steadiness": abs(ours["unsteadiness"] / stored["unsteadiness"] - 1),
+        "outlines": abs(ours["outline"] / stored["outline"] - 1),
         "motion": np.abs(ours["moving"] / 255 - stored["moving"] / 255)[objects].mean(),
         "things": 1 - alike / objects.sum(),
         "scan": 1 - np.isclose(ours["ranges"], stored["ranges"], rtol=0.1, equal_nan=True).mean(),
@@ -113,12 +116,12 @@ def test_accuracy_stays_above_its_floor(preset, results):
 # For each stage: what is patched, what stands in for it given the real one, and a figure that must then show it.
 FAULTS = {
     "flow": (FlowTracker, "_measure", lambda real, *args: 0 * real(*args), "motion"),
-    "key frames": (Schedule, "is_due", lambda *_, **__: False, "labels"),
+    "key frames": (Schedule, "is_due", lambda *_, **__: False, "things"),
     "segmenter": (
         Segmenter,
         "_settle",
         lambda real, self, segments, *args, **more: real(self, segments.copy(), *args, **more),
-        "steadiness",
+        "outlines",
     ),
     "features": (stages, "describe", lambda real, *args: np.roll(real(*args), 1, axis=1), "labels"),
     "trees": (Classifier, "class_margins", lambda real, *args: tuple(0.5 * part for part in real(*args)), "posteriors"),

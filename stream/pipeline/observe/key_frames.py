@@ -1,7 +1,8 @@
 """Running the encoder on key frames, and carrying its view along the flow in between.
 
 A pass comes into use a fixed time after its frame, so the output does not depend on timing. Until then it is spread
-over the frames that go by, or left to a helper thread. A camera too slow to give two frames in that time gets it at once.
+over the frames that go by, or left to a helper thread. A camera too slow to give two frames in that time gets
+it at once.
 """
 
 import math
@@ -35,13 +36,13 @@ class _Pending:
 
 class KeyFrames:
     def __init__(self, encoder: Encoder | None, settings: Settings) -> None:
-        self._encoder, self._sizes, self._settings = encoder, settings.encoder, settings.key_frames
+        self._encoder, self._sizes, self._settings = encoder, settings.encoder, settings
         self._key: KeyView | None = None
         self._flow: Flow | None = None  # back to the key frame
         self._age_frames = 0
         self._outdated = False  # by an abrupt change, for which no pass could be paid yet
         self._pending: _Pending | None = None
-        self._schedule = Schedule(self._settings)
+        self._schedule = Schedule(self._settings.key_frames)
 
     def advance(self, scene: Scene, helper: Executor | None = None) -> Scene:
         """A `helper` of one thread runs the encoder between frames. It changes nothing but the time taken."""
@@ -54,7 +55,7 @@ class KeyFrames:
             # Only a first frame gets more pixels. If a late one did, a machine that fell behind would stay there.
             pixels = self._sizes.first_pixels if scene.first else self._sizes.pixels
             work = self._encoder.begin(picture.original, pixels)
-            self._schedule = self._schedule if step else Schedule(self._settings)
+            self._schedule = self._schedule if step else Schedule(self._settings.key_frames)
             return replace(scene, view=self._adopt(_Pending(work, picture), picture))
 
         self._flow, self._age_frames = step.then(self._flow), self._age_frames + 1
@@ -66,7 +67,9 @@ class KeyFrames:
             work = self._encoder.begin(picture.original, self._sizes.pixels)
             pending = self._pending = _Pending(work, picture, view, helper.submit(work.finish) if helper else None)
         if pending:
-            frames_left = (self._settings.latency_s - (pending.flow.seconds if pending.flow else 0)) // step.seconds
+            frames_left = (
+                self._settings.key_frames.latency_s - (pending.flow.seconds if pending.flow else 0)
+            ) // step.seconds
             if frames_left < (1 if pending.flow else 2):
                 view = self._adopt(pending, picture)
             elif not pending.handed_over:
@@ -77,7 +80,7 @@ class KeyFrames:
     def _adopt(self, pending: _Pending, now: Picture) -> CarriedView:
         assert self._encoder
         tensors = pending.handed_over.result() if pending.handed_over else pending.work.finish()
-        self._key, found = read_pass(self._encoder, tensors, pending.picture, pending.earlier, self._settings.memory)
+        self._key, found = read_pass(self._encoder, tensors, pending.picture, pending.earlier, self._settings)
         self._flow, self._age_frames, self._pending = pending.flow, pending.age_frames, None
         if found and pending.flow:
             found = replace(found, boxes=follow_boxes(found.boxes, pending.flow.vectors)[0])

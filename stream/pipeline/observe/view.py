@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I32, U8, U64, Bool
+from skyground.arrays import F32, I32, I64, U8, U64, Bool
+from skyground.configs.settings import Settings
 from skyground.kernels.image.warping import warp_words
 from skyground.kernels.segments.boundaries import CHANNELS, COLOURS, carry_map
 from skyground.kernels.segments.residual import compare_with_key, outside_range
@@ -59,18 +60,20 @@ class CarriedView:
         """The share of the picture that is new, or no longer matches. Objects count for more: the flow loses them."""
         differs = (self.residual[0] > _MATCHING) | (self.residual[2] > 0)
         objects = (_bytes(self.channels)[..., COLOURS + OBJECT] > 127) & (self.residual[0] > _MATCHING / 2)
-        return (np.count_nonzero(differs) + _OBJECT_WEIGHT * np.count_nonzero(objects)) / differs.size
+        return int(np.count_nonzero(differs) + _OBJECT_WEIGHT * np.count_nonzero(objects)) / differs.size
 
 
 def read_pass(
-    encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, memory: float
+    encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, settings: Settings
 ) -> tuple[KeyView, Detections | None]:
-    """The `earlier` view of the same `picture` has the share `memory` wherever it still matches.
+    """The `earlier` view of the same `picture` keeps a share wherever it still matches.
 
     Two passes seldom put a boundary in quite the same place, and without that it would twitch at every key frame.
     """
     planes = encoder.kind_posteriors(tensors)
     detections = encoder.detect(tensors, planes, picture.size)
+    if settings.encoder.obstacle_odds != 1:
+        _favour_obstacles(planes, np.array(list(encoder.spec.kinds.values())), settings.encoder.obstacle_odds)
     kinds: F32 = np.asarray(cv2.merge(list(planes)))
     if earlier is not None and earlier.key.kinds.shape == kinds.shape:
         distance, _, outside = earlier.residual
@@ -78,7 +81,9 @@ def read_pass(
         # The flow smears a moving object over what is behind it, and the smear must not stay.
         matching *= 1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255)
         old = _warped(earlier.key.kinds, earlier.vectors)
-        kinds += resize(np.float32(memory) * matching, kinds.shape[1::-1])[..., None] * (old - kinds)
+        kinds += resize(np.float32(settings.key_frames.memory) * matching, kinds.shape[1::-1])[..., None] * (
+            old - kinds
+        )
 
     panoptic = np.asarray(
         cv2.resize(kinds.argmax(axis=2).astype(np.int32), picture.size, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -104,6 +109,13 @@ def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) ->
     new = outside_range(picture.half_lab, key.colour_range, flow.vectors, ground, exposure, _NEW_COLOUR)
     patches = np.asarray(cv2.morphologyEx(new, cv2.MORPH_OPEN, _SMALLEST_NEW)).view(np.bool_)
     return CarriedView(key, flow.vectors, channels, residual, patches, age_frames, flow.seconds)
+
+
+def _favour_obstacles(planes: F32, classes: I64, odds: float) -> None:
+    """In place. A small thing amid open ground fills little of a token, and the encoder doubts it."""
+    around = cv2.blur(planes[classes == GROUND].sum(axis=0), (planes.shape[2] // 8 | 1, planes.shape[1] // 9 | 1))
+    planes[classes == OBJECT] *= 1 + (odds - 1) * np.asarray(around) ** 10
+    planes /= planes.sum(axis=0)
 
 
 def _bytes(channels: U64) -> U8:

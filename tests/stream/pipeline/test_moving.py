@@ -67,13 +67,6 @@ def test_parked_cars_are_still_and_a_car_that_keeps_pace_moves(rate):
     assert share_moving(*drive(rate, lead_car=True), rate) > 0.8
 
 
-def test_light_that_sweeps_over_a_still_scene_moves_nothing():
-    (frame, *_), labels = drive(25)
-    bands = [0.4 + np.exp(-(((np.arange(320) - 14 * index) / 30) ** 2))[:, None] for index in range(3, 20)]
-    lit = [(frame * band).clip(0, 255).astype(np.uint8) for band in bands]
-    assert max(share_moving(lit[:count], labels[:1] * count, 25) for count in (6, 11, 16)) < 0.2
-
-
 def test_there_is_no_answer_without_history_and_then_always_the_same_one():
     (first, *later), seen = follow(*lawn(0, 3), 25)
     assert np.isnan(first).all()

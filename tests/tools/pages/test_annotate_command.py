@@ -44,7 +44,7 @@ def test_annotation_outlives_a_killed_process(cli, start_cli, open_tab, tmp_path
 
     first = start_cli("annotate", "day/drive", "--port", 0, cwd=tmp_path)
     mask = stroke(first, 0, (0.503, 0.103))
-    changed = mask != Labeler().update(drive.frame(0).bgr, 0).labels
+    changed = mask != Labeler("accurate").update(drive.frame(0).bgr, 0).labels
     assert changed[24, 160]
     assert np.unique(mask[changed]).tolist() == [OBJECT]
     rival = cli("annotate", "day/drive", "--port", 0, cwd=tmp_path)

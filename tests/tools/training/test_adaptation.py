@@ -91,7 +91,7 @@ def paint_barrels(folder):
 
 def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, write_folder, capsys):
     folder, mine = paint_barrels(write_folder(tmp_path / "camera", range(6))), tmp_path / "mine"
-    adapt.command(folder, mine, config=data / "small.toml")
+    adapt.command(folder, mine, preset="default", config=data / "small.toml")
     assert "New kinds: barrel (solid)." in capsys.readouterr().out
     assert list(load_bundle(mine).kinds.items()) == [*SHIPPED_KINDS.items(), ("barrel", SOLID)]
     bgr, truth = labelled_pictures(data / "unseen")[0].read()
