@@ -60,7 +60,7 @@ class CarriedView:
         """The share of the picture that is new, or no longer matches. Objects count for more: the flow loses them."""
         differs = (self.residual[0] > _MATCHING) | (self.residual[2] > 0)
         objects = (_bytes(self.channels)[..., COLOURS + OBJECT] > 127) & (self.residual[0] > _MATCHING / 2)
-        return int(np.count_nonzero(differs) + _OBJECT_WEIGHT * np.count_nonzero(objects)) / differs.size
+        return float((np.count_nonzero(differs) + _OBJECT_WEIGHT * np.count_nonzero(objects)) / differs.size)
 
 
 def read_pass(
