@@ -228,9 +228,8 @@ def _encode_things(things: tuple[Thing, ...]) -> dict[str, Any]:
 
 def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
     chances = _typed(fields["things"], {"moving": tuple}, "things.")["moving"]
-    decided = {
-        "is_moving": tuple(type(chance) is float and chance > 0.5 for chance in chances)
-    }  # as 0.2.0's readers did
+    # A message from 0.2.0 has no `is_moving`, and its readers decided so.
+    decided = {"is_moving": tuple(type(chance) is float and chance > 0.5 for chance in chances)}
     columns = _typed(decided | fields["things"], dict.fromkeys(_THING_COLUMNS, tuple), "things.")
     for name, column in columns.items():
         whole = len(column) == len(columns["id"]) and all(type(value) in _THING_COLUMNS[name] for value in column)

@@ -45,15 +45,12 @@ class Grouping:
     def advance(self, segments: Segments, scene: Scene, posteriors: F32, kinds: U8) -> Instances:
         """`posteriors` are Nx5, and `kinds` N."""
         self._boxed.advance(scene.flow, scene.view.detections if scene.view else None)
-        is_object, (ends, rows), (height, width) = (
-            posteriors.argmax(axis=1) == OBJECT,
-            segments.runs,
-            segments.map.shape,
-        )
+        is_object = posteriors.argmax(axis=1) == OBJECT
+        height, width = segments.map.shape
         tracks, boxes = list(self._boxed.tracks), self._boxed.boxes.clip(0, np.array([width, height] * 2, np.float32))
         owners = np.full(len(segments), -1, np.int32)
         if len(shown := np.flatnonzero([track.shown for track in tracks])):
-            parts = bounding_boxes(ends, rows, len(segments), width)[is_object]
+            parts = bounding_boxes(*segments.runs, len(segments), width)[is_object]
             holders = _holders(parts, kinds[is_object], boxes[shown], [tracks[place] for place in shown])
             owners[is_object] = np.append(shown, -1)[holders]
 

@@ -15,7 +15,7 @@ from skyground.stream.pipeline.observe.flow import Flow
 
 MOST_TRACKS = 100
 
-# Tuned on training clips, against the box head's own detections on every frame. Lengths are in a box's own size.
+# Set by hand; most were checked on training clips, against a box head's detections. Lengths are in a box's own size.
 _DETECTION_SPREAD, _BOX_DRIFT = 0.06, 0.12
 _RATE_SPREAD, _RATE_DRIFT = 0.25, 0.15  # a second
 _STARTING_SCORE, _SHOWN_CONFIDENCE = 0.4, 0.45

@@ -12,7 +12,6 @@ from numpy.random import Generator
 from skyground.arrays import F32, F64, U8
 from skyground.models.classes import GROUND, OBJECT, SKY
 from skyground.models.training.folders import LabelledPicture
-from skyground.tools.training.cutouts import whole_objects
 from skyground.tools.training.moving.shots import MOVING, STILL, UNLABELLED, Shot
 
 _LEAST_AREA = 2000  # pixels
@@ -23,12 +22,15 @@ _LEAST_PACE = 0.2  # of its own size a second; a slower thing teaches nothing
 
 def cut_out(pictures: Sequence[LabelledPicture]) -> list[U8]:
     """BGRA pictures of the objects that are large, and whole within their pictures."""
-    return [
-        bgra
-        for bgr, labels in (picture.read() for picture in pictures)
-        for rows, _, bgra in whole_objects(bgr, labels, _LEAST_AREA, _LEAST_FILL)
-        if rows.stop < len(bgr)
-    ]
+    cutouts = []
+    for bgr, labels in (picture.read() for picture in pictures):
+        _, parts, boxes, _ = cv2.connectedComponentsWithStats((labels == OBJECT).astype(np.uint8))
+        for part, (left, top, width, height, area) in enumerate(boxes[1:].tolist(), 1):
+            whole = top > 0 and left > 0 and left + width < labels.shape[1] and top + height < len(labels)
+            if whole and area >= max(_LEAST_AREA, _LEAST_FILL * width * height):
+                box = np.s_[top : top + height, left : left + width]
+                cutouts.append(np.dstack([bgr[box], (parts[box] == part) * np.uint8(255)]))
+    return cutouts
 
 
 def pasted(shot: Shot, cutouts: Sequence[U8], rng: Generator) -> Shot:
