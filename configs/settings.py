@@ -58,7 +58,8 @@ class SegmenterSettings(Section):
     inertia: float = Field(default=16, ge=0)
     drift: float = Field(default=150, gt=0)
     encoder_weight: float = Field(default=0.7, ge=0, le=4)
-    kind_cost: float = Field(default=60, ge=0)
+    kind_cost: float = Field(default=150, ge=0)
+    hysteresis: float = Field(default=2, ge=1)
 
 
 class HierarchySettings(Section):

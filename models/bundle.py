@@ -21,7 +21,7 @@ from skyground.configs.settings import DEPLOYMENT_TABLES, FeatureGroup, Settings
 from skyground.errors import ModelError, OutputError
 from skyground.models.encoder import WEIGHTS, EncoderSpec
 from skyground.models.kinds import CLASSES_AS_KINDS, Kinds
-from skyground.models.migration import from_format_1, from_format_2
+from skyground.models.migration import from_format_1, from_format_2, with_todays_columns
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Trees
 
@@ -95,11 +95,14 @@ def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
             raise ValueError(f"{name} is missing")
         if _sha256(folder / name) != manifest.sha256.get(name):
             raise ValueError(f"{name} does not match its checksum")
-    if manifest.columns != schema.columns(manifest.groups):
+    columns = schema.columns(manifest.groups)
+    if manifest.format == FORMAT and manifest.columns != columns:
         raise ValueError("its columns are not those of its feature groups")
     if ("encoder" in manifest.groups) != bool(graphs and manifest.encoder and manifest.encoder.readout):
         raise ValueError("an encoder, its readout and its feature group must come together")
     models = {Path(name).stem: treelite.Model.deserialize_bytes((folder / name).read_bytes()) for name in _CHECKPOINTS}
+    for model in models.values() if manifest.format < FORMAT else ():
+        with_todays_columns(model, manifest.columns, columns)
     return Bundle(
         validate(Settings, manifest.settings, "settings"),
         Trees(manifest.groups, temperature=manifest.temperature, **models),

@@ -20,6 +20,7 @@ SHIPPED_KINDS: Kinds = {
     "vegetation": POROUS,
     **dict.fromkeys(("person", "vehicle", "other"), OBJECT),
 }
+ALWAYS_BOXED = ("person", "vehicle")  # outside every box, nothing is one of these
 BOXED_KINDS = ("person", "vehicle", "other")  # of the shipped box head, whose `other` is an animal
 
 # RGB. The first kind of a class has the class's own colour.

@@ -1,8 +1,12 @@
 """Bringing the manifest of a released bundle up to today's format."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import treelite
 from pydantic import PositiveInt
 
 from skyground.configs.loading import Section, overlay, read_toml, validate
@@ -21,7 +25,6 @@ class _Sizes(Section, extra="ignore"):
 class _Format1(Section, extra="allow"):
     preset: str
     trained_with: dict[str, Any]
-    columns: list[str]
 
 
 class _Format2(Section, extra="allow"):
@@ -55,7 +58,12 @@ def from_format_1(values: dict[str, Any]) -> dict[str, Any]:
     if old.preset not in presets:
         raise ValueError(f"there is no preset {old.preset!r}")
     settings = overlay(overlay(presets["default"], presets[old.preset]), old.trained_with)
-    return (old.model_extra or {}) | {
-        "settings": settings,
-        "columns": [name.replace("encoder_mended", "encoder_inpainted") for name in old.columns],
-    }
+    return (old.model_extra or {}) | {"settings": settings}
+
+
+def with_todays_columns(trees: treelite.Model, old: Sequence[str], new: Sequence[str]) -> None:
+    """In place. Formats 1 and 2 also had the encoder's posteriors inpainted; the plain ones stand in for those."""
+    places = np.array([new.index(re.sub("mended|inpainted", "pooled", name)) for name in old] + [-1], np.int32)
+    trees.get_header_accessor().set_field("num_feature", np.array([len(new)], np.int32))
+    for tree in map(trees.get_tree_accessor, range(trees.num_tree)):
+        tree.set_field("split_index", places[tree.get_field("split_index")])

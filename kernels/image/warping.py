@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from skyground.arrays import F32, U8, U32, U64
+from skyground.arrays import F32, I32, U8, U32, U64
 from skyground.kernels.jit import inline, kernel
 from skyground.kernels.lanes import Lanes, pack, repeat, unpack
 
@@ -77,6 +77,23 @@ def warp_words(words: U64, flow: F32) -> U64:
         lower = _between(unpack(flat[corner + along]), unpack(flat[corner + along + one]), right)
         warped[i] = pack(_between(upper, lower, repeat(downs[i])))
     return warped.reshape(words.shape)
+
+
+@kernel
+def blend_warped(planes: F32, earlier: F32, flow: F32, shares: F32) -> tuple[F32, I32]:
+    """KxHxW `planes` as HxWxK, mixed with HxW `shares` of `earlier` (HxWxK); and the greatest at each point."""
+    count, height, width = planes.shape
+    corners, rights, downs = _locate(flow)
+    new, old, weights = planes.reshape(count, -1), earlier.reshape(-1), shares.reshape(-1)
+    blended, greatest = np.empty((height * width, count), np.float32), np.zeros(height * width, np.int32)
+    across, along = np.uint64(count), np.uint64(count * width)
+    for i in range(height * width):
+        most = np.float32(0)
+        for plane in range(count):
+            corner = across * corners[i] + np.uint64(plane)
+            value = _between(new[plane, i], _read(old, corner, across, along, rights[i], downs[i]), weights[i])
+            blended[i, plane], greatest[i], most = value, plane if value > most else greatest[i], max(value, most)
+    return blended.reshape(height, width, count), greatest.reshape(height, width)
 
 
 @kernel

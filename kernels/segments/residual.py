@@ -1,13 +1,10 @@
-"""How far a picture has moved on from the key frame that was warped onto it, and what can stand in where it has."""
+"""How far a picture has moved on from the key frame that was warped onto it."""
 
 import numpy as np
 
 from skyground.arrays import F32, I32, U8, U64, Bool
 from skyground.kernels.jit import kernel
 from skyground.kernels.segments.boundaries import COLOURS
-
-_HALF_DOUBT = 32  # the Lab mismatch at which a segment's carried posteriors count for half
-_ALIKE = (15.0, 7.5, 7.5, 0.07, 0.047)  # L, a, b, and x and y as shares of the picture
 
 
 @kernel
@@ -69,67 +66,3 @@ def sum_residuals(segments: I32, count: int, residuals: F32) -> F32:
             for index, value in enumerate((residuals[0, y, x], residuals[1, y, x], residuals[2, y, x], np.float32(1))):
                 sums[segment, index] += value
     return sums
-
-
-@kernel
-def inpaint(sums: F32, position_sums: F32, areas: F32, residuals: F32) -> F32:
-    """Nx5 sums of posteriors, from the segments' Nx8 `sums` of channels and their `sum_residuals`.
-
-    A segment that the key frame did not show takes its classes from nearby ones of its colour that it did.
-    """
-    count, classes = len(areas), sums.shape[1] - COLOURS
-    traits, posteriors = np.empty((len(_ALIKE), count), np.float32), np.empty((classes, count), np.float32)
-    doubts, reliabilities = np.empty(count, np.float32), np.empty(count, np.float32)
-    for segment in range(count):
-        area, points = areas[segment], max(residuals[segment, 3], 1)
-        squared = (residuals[segment, 0] / points) ** 2
-        doubts[segment] = max(squared / (squared + _HALF_DOUBT**2), residuals[segment, 2] / points)
-        reliabilities[segment] = np.sqrt(area) * (1 - doubts[segment])
-        for trait in range(len(_ALIKE)):
-            summed = sums[segment, trait] if trait < COLOURS else position_sums[segment, trait - COLOURS]
-            traits[trait, segment] = summed / (area * _ALIKE[trait])
-        for label in range(classes):
-            posteriors[label, segment] = sums[segment, COLOURS + label] / (255 * area)
-    votes, inpainted = vote_by_likeness(traits, reliabilities, posteriors), np.empty((count, classes), np.float32)
-    for segment in range(count):
-        support = 0.0
-        for label in range(classes):
-            support += votes[label, segment]
-        doubt = doubts[segment] if support > 0 else 0  # there may be nobody to ask
-        for label in range(classes):
-            inpainted[segment, label] = areas[segment] * (
-                (1 - doubt) * posteriors[label, segment] + doubt * votes[label, segment]
-            )
-    return inpainted
-
-
-@kernel
-def vote_by_likeness(traits: F32, reliabilities: F32, posteriors: F32) -> F32:
-    """5xN: for each segment, the other segments' `posteriors` (5xN), weighted by `reliabilities` and by likeness.
-
-    Likeness is 1 / (1 + d^2)^2, for the distance d between two columns of `traits` (DxN).
-    """
-    count = len(reliabilities)
-    votes, totals = np.zeros(posteriors.shape, np.float32), np.full(count, 1e-12, np.float32)
-    weights = np.empty(count, np.float32)
-    for voter in range(count):
-        for segment in range(count):
-            weights[segment] = 1
-        for trait in range(len(traits)):
-            own = traits[trait, voter]
-            for segment in range(count):
-                weights[segment] += (traits[trait, segment] - own) ** 2
-        reliability = reliabilities[voter]
-        for segment in range(count):
-            weights[segment] = reliability / weights[segment] ** 2
-        weights[voter] = 0
-        for segment in range(count):
-            totals[segment] += weights[segment]
-        for label in range(len(posteriors)):
-            share = posteriors[label, voter]
-            for segment in range(count):
-                votes[label, segment] += share * weights[segment]
-    for label in range(len(posteriors)):
-        for segment in range(count):
-            votes[label, segment] /= totals[segment]
-    return votes

@@ -49,7 +49,7 @@ GROUPS: dict[FeatureGroup, tuple[str, ...]] = {
         (*_names("relative", ("x", "y")), *_names(("mean", "p10", "p90"), ("x", "y", "length"))),
     ),
     "encoder": (
-        *_names(("encoder_inpainted", "encoder_pooled", "encoder_around"), CLASS_NAMES),
+        *_names(("encoder_pooled", "encoder_around"), CLASS_NAMES),
         *_names("encoder", ("confidence", "age_frames", "age_seconds", "mismatch", "lightness_change", "unseen")),
     ),
 }

@@ -146,7 +146,7 @@ class Labeler:
         """Each stage keeps only its own history, and starts afresh on a frame that has no flow."""
         settings = self.settings
         self._observer = Observer(settings, self.encoder)
-        self._segmenter = Segmenter(settings.segmenter)
+        self._segmenter = Segmenter(settings.segmenter, self._classes)
         self._window = Window(settings.window)
         self._kinds = KindPosteriors()
         self._grouping = Grouping(self.kinds, has_boxes=bool(self.encoder and self.encoder.spec.boxes))

@@ -3,7 +3,8 @@
 Last frame's segments are carried along the flow and their boundaries settle on the new picture. A segment that has
 become too varied, or too large, is shattered into blocks; then pieces merge, cheapest first. A first frame is all
 blocks. The encoder's posteriors count as five more colours, so segments part where only it sees a boundary.
-Each fresh pass also cuts them where it changes its mind about the kind, or about which box holds a pixel.
+Each fresh pass also cuts them where it changes its mind about the kind, or about which box holds a pixel. Two
+passes seldom put a boundary in quite the same place, so a pixel changes class only when the odds are clear.
 """
 
 from dataclasses import dataclass, field
@@ -15,9 +16,11 @@ from skyground.arrays import F32, I32, I64, U64, Bool
 from skyground.configs.settings import SegmenterSettings
 from skyground.kernels.segments import boundaries, region_graph
 from skyground.kernels.segments.boundaries import AREA, CHANNELS, COLOURS
+from skyground.kernels.segments.hysteresis import settle_classes
 from skyground.kernels.segments.lineage import find_ancestors, hand_on_ids, least_so_far, sum_overlaps
 from skyground.kernels.segments.pooling import add_upward
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_sums
+from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
 from skyground.stream.pipeline.observe.scene import Scene
 
 _CHROMA_WEIGHT = 2.0  # a and b span far less of a byte than L does
@@ -78,9 +81,13 @@ class _Partition:
 
 
 class Segmenter:
-    def __init__(self, settings: SegmenterSettings) -> None:
+    def __init__(self, settings: SegmenterSettings, classes: I64) -> None:
+        """`classes` has the class of each kind."""
         self._next_id = 0
-        self._settings = settings
+        self._settings, self._classes = settings, classes
+        # From the row's class to the column's. Ground is given up more readily, and anything at once to an object.
+        self._odds = np.full((CLASS_COUNT, CLASS_COUNT), settings.hysteresis, np.float32)
+        self._odds[GROUND], self._odds[:, OBJECT] = settings.hysteresis**0.5, 1
         scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - COLOURS)
         self._weights = np.square(scales, dtype=np.float32)
         self._last: Segments | None = None
@@ -94,9 +101,13 @@ class Segmenter:
         panoptic = scene.view.panoptic if scene.view else np.zeros(channels.shape, np.int32)
         last = self._last if flow else None
         if last is None or flow is None:
+            none = np.zeros_like(panoptic), np.zeros(1, np.int32)
+            settle_classes(channels, panoptic, *none, self._classes, np.zeros_like(self._odds))
             partition = self._start(channels, panoptic)
         else:
             carried = boundaries.carry_map(last.map, flow.vectors)
+            if scene.view:
+                settle_classes(channels, panoptic, carried, self._owned, self._classes, self._odds)
             moments = self._settle(carried, self._owned, channels, panoptic, self._settings.inertia)
             recut = bool(scene.view and scene.view.fresh)
             partition = self._rebuild(carried, self._owned, self._outgrown(moments), channels, panoptic, recut)

@@ -10,15 +10,15 @@ from skyground.kernels.geometry.box_flow import bounding_boxes
 from skyground.kernels.geometry.motion_cues import connect
 from skyground.models.boxes import Detections, areas, intersections
 from skyground.models.classes import OBJECT
-from skyground.models.kinds import Kinds
+from skyground.models.kinds import ALWAYS_BOXED, Kinds
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.pipeline.label.segmenter import Segments
 from skyground.stream.pipeline.objects.tracking import Track, Tracker
 from skyground.stream.pipeline.observe.scene import Scene
 
-_NEED_A_BOX = ("person", "vehicle")
 _LEAST_INSIDE = 0.5  # of a segment's own box, for a thing's box to hold it
 _SMALLEST_GROUP = 30  # working pixels
+_NONE = Detections(np.empty((0, 4), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))
 _STARTS, _STOPS = 0.55, 0.4  # the probabilities of moving at which a thing's `is_moving` changes
 
 
@@ -39,7 +39,7 @@ class Grouping:
 
     def __init__(self, kinds: Kinds, has_boxes: bool) -> None:
         self._names, ids = list(kinds), count()
-        self._groupable = np.array([not (has_boxes and name in _NEED_A_BOX) for name in kinds])
+        self._groupable = np.array([not (has_boxes and name in ALWAYS_BOXED) for name in kinds])
         self._boxed, self._grouped = Tracker(ids, learns_rates=True), Tracker(ids, learns_rates=False)
 
     def advance(self, segments: Segments, scene: Scene, posteriors: F32, kinds: U8) -> Instances:
@@ -56,16 +56,15 @@ class Grouping:
 
         groups, found = _touching(segments, is_object & (owners < 0) & self._groupable[kinds], kinds, posteriors)
         places = self._grouped.advance(scene.flow, found)
-        owners = np.maximum(
-            owners, np.append(np.where(places < 0, -1, len(tracks) + np.arange(len(places))), -1)[groups]
-        )
-        tracks += [self._grouped.tracks[place] if place >= 0 else Track(-1, 0, 0, 0) for place in places]
+        tracked = places >= 0
+        owners = np.maximum(owners, np.append(np.where(tracked, len(tracks) + tracked.cumsum() - 1, -1), -1)[groups])
+        tracks += [self._grouped.tracks[place] for place in places[tracked]]
 
         sizes = np.bincount(owners + 1, segments.areas, len(tracks) + 1)[1:]
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
         ranks = np.full(len(tracks) + 1, -1, np.int32)
         ranks[order] = np.arange(len(order))
-        return Instances([tracks[place] for place in order], np.vstack([boxes, found.boxes])[order], ranks[owners])
+        return Instances([tracks[place] for place in order], np.vstack([boxes, found.boxes[tracked]])[order], ranks[owners])
 
     def things(self, instances: Instances, segments: Segments, moving: F32, size: tuple[int, int]) -> tuple[Thing, ...]:
         """`moving` is each segment's probability of that, and `size` the frame's width and height."""
@@ -99,6 +98,8 @@ def _holders(parts: F32, kinds: U8, boxes: F32, tracks: list[Track]) -> I32:
 
 def _touching(segments: Segments, chosen: Bool, kinds: U8, posteriors: F32) -> tuple[I32, Detections]:
     """Each segment's group or -1, and the groups as detections, largest first."""
+    if segments.areas[chosen].sum() < _SMALLEST_GROUP:
+        return np.full(len(chosen), -1, np.int32), _NONE
     edges = segments.edges
     firsts, _ = connect(edges[kinds[edges[:, 0]] == kinds[edges[:, 1]]], chosen)
     sizes = np.bincount(firsts + 1, segments.areas, len(firsts) + 1)[1:]

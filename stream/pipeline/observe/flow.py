@@ -54,7 +54,7 @@ class FlowTracker:
 
     def advance(self, picture: Picture, seconds: float) -> Flow | None:
         """The flow back to the last frame, which came `seconds` ago. The first frame has none."""
-        self._greys.appendleft(picture.grey if self._method == "farneback" else picture.half_grey)
+        self._greys.appendleft(picture.grey if self._method == "farneback" else picture.reflectance)
         if len(self._greys) == 1:
             return None
         self._steps.appendleft(Flow(self._measure(1), seconds))

@@ -16,6 +16,7 @@ from skyground.models.scaling import fit_size, resize
 _LARGEST_SIDE = 32_768
 _MID_GREY = 0.42
 _LEAST_GAMMA = 0.4
+_LIGHT_WINDOW, _DARK_OFFSET = (17, 17), 16  # points of the flow grid; grey levels, which keep noise in the dark small
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,12 @@ class Picture:
     @cached_property
     def quarter_grey(self) -> U8:
         return resize(self.half_grey, (self.size[0] // 4, self.size[1] // 4))
+
+    @cached_property
+    def reflectance(self) -> U8:
+        """`half_grey` over the light around each point, so that a passing beam or shadow barely changes it."""
+        grey = cv2.add(self.half_grey, (_DARK_OFFSET,), dtype=cv2.CV_16S)
+        return np.asarray(cv2.divide(grey, cv2.blur(grey, _LIGHT_WINDOW), scale=128, dtype=cv2.CV_8U), np.uint8)
 
     @property
     def frame_size(self) -> tuple[int, int]:

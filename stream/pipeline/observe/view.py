@@ -8,7 +8,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32, I64, U8, U64, Bool
 from skyground.configs.settings import Settings
-from skyground.kernels.image.warping import warp_words
+from skyground.kernels.image.warping import blend_warped, warp_words
 from skyground.kernels.segments.boundaries import CHANNELS, COLOURS, carry_map
 from skyground.kernels.segments.residual import compare_with_key, outside_range
 from skyground.models.boxes import Detections, window
@@ -66,28 +66,23 @@ class CarriedView:
 def read_pass(
     encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, settings: Settings
 ) -> tuple[KeyView, Detections | None]:
-    """The `earlier` view of the same `picture` keeps a share wherever it still matches.
-
-    Two passes seldom put a boundary in quite the same place, and without that it would twitch at every key frame.
-    """
+    """The `earlier` view of the same `picture` keeps a share wherever it still matches."""
     planes = encoder.kind_posteriors(tensors)
     detections = encoder.detect(tensors, planes, picture.size)
     if settings.encoder.obstacle_odds != 1:
         _favour_obstacles(planes, np.array(list(encoder.spec.kinds.values())), settings.encoder.obstacle_odds)
-    kinds: F32 = np.asarray(cv2.merge(list(planes)))
-    if earlier is not None and earlier.key.kinds.shape == kinds.shape:
+    size = planes.shape[:0:-1]
+    if earlier is None or earlier.key.kinds.shape[1::-1] != size:
+        kinds, likeliest = np.ascontiguousarray(planes.transpose(1, 2, 0)), planes.argmax(axis=0).astype(np.int32)
+    else:
         distance, _, outside = earlier.residual
         matching = np.clip(2 - 2 * np.asarray(cv2.blur(distance, (5, 5))) / _MATCHING, 0, 1) * (1 - outside)
         # The flow smears a moving object over what is behind it, and the smear must not stay.
-        matching *= 1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255)
-        old = _warped(earlier.key.kinds, earlier.vectors)
-        kinds += resize(np.float32(settings.key_frames.memory) * matching, kinds.shape[1::-1])[..., None] * (
-            old - kinds
-        )
+        matching *= settings.key_frames.memory * (1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255))
+        flow = np.asarray(cv2.transform(resize(earlier.vectors, size), np.diag(np.divide(size, picture.grid_size))))
+        kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, resize(matching, size))
 
-    panoptic = np.asarray(
-        cv2.resize(kinds.argmax(axis=2).astype(np.int32), picture.size, interpolation=cv2.INTER_NEAREST_EXACT)
-    )
+    panoptic = np.asarray(cv2.resize(likeliest, picture.size, interpolation=cv2.INTER_NEAREST_EXACT))
     for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 1):  # nearest first
         assert detections
         inside = panoptic[window(detections.boxes[index])]
@@ -120,11 +115,3 @@ def _favour_obstacles(planes: F32, classes: I64, odds: float) -> None:
 
 def _bytes(channels: U64) -> U8:
     return channels.view(np.uint8).reshape(*channels.shape, CHANNELS)
-
-
-def _warped(planes: F32, vectors: F32) -> F32:
-    """hxwxK `planes` carried along a flow of any size."""
-    rows, columns = planes.shape[:2]
-    origins = resize(vectors, (columns, rows)) * np.array([columns / vectors.shape[1], rows / len(vectors)], np.float32)
-    flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    return np.asarray(cv2.remap(planes, origins, None, flags, borderMode=cv2.BORDER_REPLICATE))

@@ -8,16 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from skyground.arrays import F64
 from skyground.models.boxes import areas, window
+from skyground.models.kinds import SHIPPED_KINDS
 from skyground.models.training.augment import random_conditions
 from skyground.models.training.viewpoints import random_view
 from skyground.tools.training.encoder.box_loss import PADDING
 from skyground.tools.training.encoder.network import PATCH
-from skyground.tools.training.encoder.pasting import Cutout, paste
+from skyground.tools.training.encoder.pasting import Cutout, paste, smudge
 from skyground.tools.training.encoder.targets import DOUBTFUL, Example, labels_of
 
 ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 16 / 9, 2.4, 3.3)
-PASTED_SHARE = 0.35  # of views
+PASTED_SHARE = 0.4  # of views
+RARE_SHARE = 0.4  # of a source's pictures; a kind in fewer is rare
 SMALLEST_BOX = 7  # pixels on its longer side; a smaller one is doubtful
 LEAST_CONTRAST = 4  # grey levels; the dark hides a thing with less, and to reward finding it would teach guessing
 
@@ -34,10 +37,18 @@ def to_rgb(bgr: Tensor) -> Tensor:
 
 
 class Pool(NamedTuple):
-    """Examples from one source, and how often it is drawn from, relative to the others."""
+    """Examples from one source, and how often each is drawn, relative to all others."""
 
     examples: Sequence[Example]
-    weight: float
+    weights: F64
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], weight: float) -> "Pool":
+        """A picture with a kind that is rare in its source is drawn more often: LVIS's repeat-factor sampling."""
+        kinds = 1 << np.arange(len(SHIPPED_KINDS))
+        present = np.array([(each.sets[::4, ::4, None] == kinds).mean((0, 1)) > 0.005 for each in examples])
+        repeats = np.sqrt(RARE_SHARE * present / present.mean(0).clip(min=0.02)).max(1).clip(min=1)
+        return cls(examples, weight * repeats / repeats.sum())
 
 
 class Batches(NamedTuple):
@@ -48,6 +59,7 @@ class Batches(NamedTuple):
     pictures: int
     tokens: Sequence[int]
     seed: int
+    smudged_share: float = 0  # of views
 
     def make(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         """NxHxWx3 BGR, NxHxW sets of kinds, and NxMx5 boxes."""
@@ -59,9 +71,9 @@ class Batches(NamedTuple):
         return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(sets).astype(np.int16)), padded
 
     def _view(self, size: tuple[int, int], rng: np.random.Generator) -> Example:
-        weights = np.array([pool.weight for pool in self.pools])
-        examples = self.pools[rng.choice(len(weights), p=weights / weights.sum())].examples
-        bgr, sets, boxes = examples[int(rng.integers(len(examples)))]
+        examples = [example for pool in self.pools for example in pool.examples]
+        weights = np.concatenate([pool.weights for pool in self.pools])
+        bgr, sets, boxes = examples[rng.choice(len(weights), p=weights / weights.sum())]
         view = random_view(labels_of(sets), rng, size)
         whole = view.of_boxes(boxes, sets.shape).reshape(-1, 4)
         seen = whole.clip(0, size * 2)
@@ -70,6 +82,8 @@ class Batches(NamedTuple):
         example = Example(view.of_picture(bgr), view.of_labels(sets), boxes.astype(np.float32))
         if rng.random() < PASTED_SHARE:
             example = paste(example, self.cutouts, rng)
+        if self.smudged_share and rng.random() < self.smudged_share:
+            smudge(example, rng)
         bgr = random_conditions(example.bgr, labels_of(example.sets), rng)
         for box in example.boxes:
             if not bgr[window(box)].size or bgr[window(box)][..., 1].std() < LEAST_CONTRAST:

@@ -1,4 +1,4 @@
-"""Drawn cutouts, for what no training picture shows: boxes, cones, barrels, balls, lumps, and marks on the ground."""
+"""Drawn cutouts, for what no training picture shows: boxes, planks, cones, barrels, balls, lumps and flat marks."""
 
 import cv2
 import numpy as np
@@ -18,12 +18,17 @@ def obstacle(texture: U8, rng: np.random.Generator) -> Cutout:
     """Lit from above and from one side. Some take their surface from the picture `texture`."""
     colour = log_uniform(rng, 20, 230) * np.exp(rng.normal(0, rng.choice([0.05, 0.25, 0.7]), 3))
     y, x = np.indices((_SIDE, _SIDE)) / _SIDE
-    shape, aspect = rng.choice(["box", "box", "cone", "barrel", "ball", "lump", "lump"]), log_uniform(rng, 0.6, 2.4)
+    shape = rng.choice(["box", "box", "plank", "plank", "cone", "barrel", "ball", "lump", "lump", "lump"])
+    aspect = log_uniform(rng, 0.9, 1.1) if shape == "ball" else log_uniform(rng, 0.6, 3.5)
     surface, light = _surface(texture, colour, rng), 1.25 - 0.6 * y + rng.uniform(-0.4, 0.4) * (x - 0.5)
     if shape == "box":
         outline = _SQUARE + rng.normal(0, 0.06, (4, 2))
         sides = np.where(x < rng.random(), rng.uniform(0.5, 1), rng.uniform(0.5, 1))
         light = np.where(y < rng.uniform(0.1, 0.35), rng.uniform(1, 1.4), sides)
+    elif shape == "plank":  # or a pallet: mostly its top, over a shaded edge with gaps in it
+        outline, aspect = _SQUARE + rng.normal(0, (0.08, 0.15), (4, 2)), log_uniform(rng, 2.5, 8)
+        edge = rng.uniform(0.3, 0.8) * np.where(np.sin(x * rng.uniform(8, 25)) > rng.uniform(0, 2), 0.3, 1)
+        light = np.where(y < rng.uniform(0.4, 0.8), rng.uniform(1, 1.5), edge)
     elif shape in ("cone", "barrel"):
         outline, aspect = np.array(_CONE if shape == "cone" else _BARREL), rng.uniform(0.45, 0.75)
         surface += 0.9 * ((_ORANGE if rng.random() < 0.7 else colour) - surface)
@@ -39,7 +44,7 @@ def mark(texture: U8, rng: np.random.Generator) -> Cutout:
     colour = np.array(_PAINTS[rng.integers(3)]) if rng.random() < 0.4 else np.full(3, log_uniform(rng, 25, 150))
     outline = _ring(rng.choice([4, 4, 5, 14]), rng.choice([np.pi / 4, rng.uniform(0, np.pi)]), np.ones(1))
     surface = (colour + _surface(texture, colour, rng).mean(axis=2, keepdims=True) * (1, 1, 1)) / 2
-    return Cutout(_shaped(surface, outline, rng.uniform(110, 230), log_uniform(rng, 2.5, 9)), "mark", None)
+    return Cutout(_shaped(surface, outline, rng.uniform(80, 200), log_uniform(rng, 2.5, 9)), "mark", None)
 
 
 def _ring(corners: int, turn: float, radii: F64) -> F64:

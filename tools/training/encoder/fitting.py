@@ -37,6 +37,7 @@ class Plan:
     batches: int
     steps: int
     box_weight: float
+    smudged_share: float = 0
     tokens: tuple[int, ...] = (260, 330, 400, 400, 520)
     rate: float = 4e-3
     pictures: int = 8  # a batch
@@ -71,7 +72,7 @@ class Fitting:
         cache.mkdir(exist_ok=True)
         self._plan, self._cache, self._network = plan, cache, plan.untrained_network()
         self._network.decoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._batches = Batches(pools, cutouts, plan.pictures, plan.tokens, plan.seed)
+        self._batches = Batches(pools, cutouts, plan.pictures, plan.tokens, plan.seed, plan.smudged_share)
         self._typical = to_rgb(self._batches._replace(pictures=16, tokens=(min(plan.tokens),)).make(0)[0])
         # The heads learn from the 8-bit backbone that they will run behind, which is also the faster one.
         with TemporaryDirectory() as scratch:

@@ -9,14 +9,14 @@ from skyground.models.kinds import SHIPPED_KINDS
 from skyground.tools.training.encoder.targets import ANY, kind_set
 
 # A missed person costs a robot more than a false one, and rare kinds would otherwise be given up.
-_WEIGHTS = {"person": 2.5, "vehicle": 1.5, "other": 1.5, "pole": 1.6, "fence": 1.5, "pavement": 1.5}
-_SMALL_THING_WEIGHT = 2.5  # more, for an obstacle of a few pixels
+_WEIGHTS = {"person": 2.5, "vehicle": 1.5, "other": 1.5, "pole": 1.6, "fence": 1.5, "pavement": 2, "water": 2}
+_SMALL_THING_WEIGHT = 3  # more, on and beside a small obstacle or a limb; on it alone would teach a halo
 _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of them would cost more than the net
 
 _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
 # Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
-_BACKGROUND = kind_set(["road", "pavement", "building", "vegetation"])
+_BACKGROUND = kind_set(["road", "pavement", "trail", "grass", "building", "vegetation"])
 _LOG_ODDS = torch.tensor([0.4 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]).log()
 CLASS_OF_KIND = functional.one_hot(torch.tensor(list(SHIPPED_KINDS.values())), CLASS_COUNT).float()  # Kx5
 
@@ -28,9 +28,7 @@ def within(scores: Tensor, sets: Tensor, long_odds: bool) -> Tensor:
 
 def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     """Minus the log of the summed posterior of the allowed kinds, and the soft IoU of kinds and of classes."""
-    lying = (sets == kind_set(["other"])).float()
-    crowding = functional.interpolate(functional.avg_pool2d(lying[:, None], 16, ceil_mode=True), sets.shape[1:])[:, 0]
-    small = (lying * (1 - 2 * crowding).clamp(min=0)).flatten()
+    small = _near_small_things(sets).flatten()
     points = torch.randint(sets.numel(), (min(_POINTS, sets.numel()),))
     points = points[sets.flatten()[points] != ANY]
     scores = logits.permute(0, 2, 3, 1).reshape(sets.numel(), -1).index_select(0, points).float().log_softmax(1)
@@ -39,11 +37,21 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     posteriors, truth = scores.exp(), allowed.detach().softmax(1)  # within a set, the net's own choice stands
     weights = truth @ _KIND_WEIGHTS * (1 + _SMALL_THING_WEIGHT * small[points])
     entropy = -(weights * allowed.logsumexp(1)).sum() / weights.sum().clamp(min=1)
+    # A kind that is one of several allowed counts for nothing, or a rare one would gain IoU by claiming them all.
+    settled = (chosen & _BITS == 0) | (chosen == _BITS)
     return (
         entropy
-        + 0.5 * _iou_loss(posteriors, truth)
+        + 0.5 * _iou_loss(posteriors * settled, truth * settled)
         + 0.5 * _iou_loss(posteriors @ CLASS_OF_KIND, truth @ CLASS_OF_KIND)
     )
+
+
+def _near_small_things(sets: Tensor) -> Tensor:
+    """0..1, in the shape of `sets`."""
+    things = ((sets == kind_set(["other"])) | (sets == kind_set(["person"]))).float()[:, None]
+    crowding = functional.interpolate(functional.avg_pool2d(things, 16, ceil_mode=True), sets.shape[1:])
+    near = functional.interpolate(functional.max_pool2d(things, 4, ceil_mode=True), sets.shape[1:])
+    return ((things + near) / 2 * (1 - 2 * crowding).clamp(min=0))[:, 0]
 
 
 def _iou_loss(posteriors: Tensor, truth: Tensor) -> Tensor:

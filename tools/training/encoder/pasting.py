@@ -11,10 +11,11 @@ from skyground.models.boxes import areas, window
 from skyground.models.classes import GROUND
 from skyground.models.kinds import BOXED_KINDS
 from skyground.models.training.viewpoints import log_uniform
-from skyground.tools.training.encoder.targets import DOUBTFUL, Example, kind_set, labels_of
+from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, kind_set, labels_of
 
 MOST_ENLARGEMENT = 3.5
-LYING_SHARE, NEAR_SHARE = 0.14, 0.06  # of people, and of all things: so near that the picture's edge cuts them
+DARK_SHARE = 0.2  # of cutouts: black clothes, tyres, and things in shade
+LYING_SHARE, NEAR_SHARE = 0.22, 0.06  # of people, and of all things: so near that the picture's edge cuts them
 
 
 class Cutout(NamedTuple):
@@ -37,8 +38,8 @@ GROUPS = {
     "fence": Group(0.03, (1.0, 2.5)),
     "hydrant": Group(0.01, (0.5, 1.0)),
     "other": Group(0.03, (0.25, 1.2)),
-    "drawn": Group(0.22, (0.18, 0.9)),
-    "mark": Group(0.15, (0.4, 2.0)),
+    "drawn": Group(0.33, (0.18, 1.2)),
+    "mark": Group(0.08, (0.4, 2.0)),
 }
 
 
@@ -71,6 +72,8 @@ def paste(view: Example, cutouts: Mapping[str, Sequence[Cutout]], rng: np.random
         choices = cutouts[rng.choice(list(cutouts), p=odds / odds.sum())]
         cutout = choices[int(rng.integers(len(choices)))]
         group = GROUPS[cutout.group]
+        if not cutout.kind and not view.sets[min(y, rows - 1), x] & kind_set(["road", "pavement"]):
+            continue  # a patch on a trail is a puddle
         pixels = log_uniform(rng, *group.metres) * max(y - horizon, 0.03 * rows) / camera_m
         cover, box = _draw(view.bgr, _posed(cutout, max(pixels, 14 if group.boxed else 6), rng), (x, y), cutout, rng)
         if cutout.kind and cover.any():
@@ -81,6 +84,25 @@ def paste(view: Example, cutouts: Mapping[str, Sequence[Cutout]], rng: np.random
                 hidden = np.append(hidden, 0)
     boxes[hidden > 0.5, 4] = DOUBTFUL
     return view._replace(boxes=boxes)
+
+
+def smudge(view: Example, rng: np.random.Generator) -> None:
+    """In place: an opaque, unfocused spot on the lens. The ground that it hides must not be called clear."""
+    ground = labels_of(view.sets) == GROUND
+    if not ground.any():
+        return
+    radius, cover = ground.size**0.5 * log_uniform(rng, 0.04, 0.2), np.zeros(ground.shape, np.float32)
+    centre = rng.choice(np.argwhere(ground))[::-1]
+    for _ in range(rng.integers(1, 5)):
+        axes = (2 * radius * rng.uniform(0.6, 1.1, 2)).tolist()
+        cv2.ellipse(cover, ((centre + rng.normal(0, 0.35 * radius, 2)).tolist(), axes, rng.uniform(0, 180)), (1,), -1)
+    cover = np.asarray(cv2.GaussianBlur(cover, (0, 0), radius * log_uniform(rng, 0.03, 0.25)))
+    mud = np.array([0.55, 0.8, 1]) ** rng.uniform(-0.2, 1.6) * np.exp(rng.normal(0, 0.06, 3))
+    colour = np.full_like(view.bgr, (log_uniform(rng, 15, 200) * mud).clip(0, 255))
+    view.bgr[:] = cv2.blendLinear(view.bgr, colour, 1 - cover, cover)
+    view.sets[cover > 0.3] = ANY
+    view.sets[ground & (cover > 0.6)] = kind_set(["other"])
+    view.boxes[[cover[window(box)].sum() > 0.4 * cover[window(box)].size for box in view.boxes], 4] = DOUBTFUL
 
 
 def _posed(cutout: Cutout, pixels: float, rng: np.random.Generator) -> U8:
@@ -100,6 +122,7 @@ def _draw(bgr: U8, bgra: U8, foot: tuple[int, int], cutout: Cutout, rng: np.rand
     (x, y), (height, width), size = foot, bgra.shape[:2], bgr.shape[1::-1]
     shift = np.array([[1, 0, x - width // 2], [0, 1, y - height + 1]], np.float32)
     light = np.clip(bgr[min(y, size[1] - 1), x].mean() / 100, 0.6, 1.1) * log_uniform(rng, 0.6, 1.25)
+    light *= rng.uniform(0.25, 0.6) if rng.random() < DARK_SHARE else 1
     channels = rng.permutation(3) if cutout.group not in ("person", "animal") and rng.random() < 0.4 else [0, 1, 2]
     lit = cv2.transform(bgra, np.eye(4)[channels] * light)
     placed = cv2.warpAffine(lit, shift, size, borderMode=cv2.BORDER_REPLICATE)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from skyground.arrays import U16
-from skyground.models.kinds import SHIPPED_KINDS
+from skyground.models.kinds import ALWAYS_BOXED, BOXED_KINDS, SHIPPED_KINDS
 from skyground.models.scaling import resize
 from skyground.tools.training.encoder.batches import size_for
 from skyground.tools.training.encoder.loss import CLASS_OF_KIND, within
@@ -16,7 +16,7 @@ from skyground.tools.training.encoder.network import PATCH
 from skyground.tools.training.encoder.targets import ANY, SETS_BY_LABEL, Example, kind_set, narrowed
 
 LEAST_CONFIDENCE = 0.7
-_OBJECTS = [list(SHIPPED_KINDS).index(name) for name in ("person", "vehicle", "other")]
+_OBJECTS = [list(SHIPPED_KINDS).index(name) for name in BOXED_KINDS]
 
 Teacher = Callable[[Tensor], Tensor]  # from NxHxWx3 bytes to logits
 
@@ -29,7 +29,7 @@ def label_kinds(teacher: Teacher, example: Example, most_tokens: int) -> U16:
     logits = torch.from_numpy(cv2.resize(coarse, sets.shape[::-1]))
     allowed = torch.from_numpy(sets.astype(np.int16))
     # What the detector missed may not be a person or a vehicle, but it must not become ground for that.
-    unboxed = allowed & kind_set(["person", "vehicle"]) == 0
+    unboxed = allowed & kind_set(ALWAYS_BOXED) == 0
     logits[..., _OBJECTS[-1]] = torch.where(unboxed, logits[..., _OBJECTS].logsumexp(2), logits[..., _OBJECTS[-1]])
     kinds = within(logits, allowed[..., None], long_odds=False).softmax(2)
     (kind_chance, kind), (class_chance, label) = kinds.max(2), (kinds @ CLASS_OF_KIND).max(2)

@@ -23,7 +23,7 @@ from skyground.tools.training.encoder.things import label_things
 FRAMES_A_SECOND = 3  # read from each clip
 LABELLING_TOKENS = 720
 UNLABELLED_WEIGHT = 0.25  # of a source that has no hint for it; a labelled one has 1
-DRAWN_CUTOUTS = 600  # obstacles, and as many marks
+DRAWN_CUTOUTS = 1500  # obstacles, and as many marks
 
 Sources = Mapping[str, Mapping[str, Example]]  # by the name of a folder or clip, then by the picture's
 
@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
     """The defaults made the shipped weights."""
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
-    student: Plan = Plan("facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.5)
+    student: Plan = Plan("facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.5, smudged_share=0.04)
 
 
 class Source(NamedTuple):
@@ -44,7 +44,7 @@ class Source(NamedTuple):
     @property
     def pool(self) -> Pool:
         weight = self.hint.weight or (1 if self.labelled else UNLABELLED_WEIGHT)
-        return Pool(self.examples, weight * len(self.examples) ** 0.5)
+        return Pool.of(self.examples, weight * len(self.examples) ** 0.5)
 
 
 def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skyground.arrays import F32, U8, U16, Bool
 from skyground.models.boxes import areas, intersections, ious, window
-from skyground.models.kinds import BOXED_KINDS
+from skyground.models.kinds import ALWAYS_BOXED, BOXED_KINDS
 from skyground.tools.training.encoder.hints import Hint
 from skyground.tools.training.encoder.pasting import Cutout
 from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, kind_set, narrowed
@@ -20,7 +20,7 @@ LEAST_AGREEMENT = 0.12  # the share of a box in which the labels must allow its 
 
 _KIND_OF_GROUP = {"cycle": "vehicle", "animal": "other", "sign": "pole", "hydrant": "other"}
 _BOXED_GROUPS = ("person", "vehicle", "cycle", "animal")
-_NEEDS_A_BOX, _OBJECTS = kind_set(["person", "vehicle"]), kind_set(BOXED_KINDS)
+_NEEDS_A_BOX, _OBJECTS = kind_set(ALWAYS_BOXED), kind_set(BOXED_KINDS)
 
 
 def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> tuple[Example, list[Cutout]]:
@@ -60,7 +60,7 @@ def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> t
 
 
 def _hinted(sets: U16, hint: Hint) -> U16:
-    careful = np.isin(sets, [kind_set([kind]) for kind in ("sky", *BOXED_KINDS)])  # in every set
+    careful = np.isin(sets, [kind_set([kind]) for kind in ("sky", "water", *BOXED_KINDS)])  # in every set
     sets = np.where(careful, sets, sets | kind_set(hint.overlooked))
     for region in hint.regions:
         (top, bottom), (left, right) = np.rint([region.rows, region.columns] * np.c_[list(sets.shape)]).astype(int)
