@@ -26,6 +26,7 @@ class Frame:
     log_time_ns: int | None = None  # when a bag recorded it, or a live frame arrived
     pixel_aspect: Fraction = Fraction(1)  # an upright pixel's width over its height
     calibration: "Calibration | None" = None  # upright, as a run gave it to the labeler; or only the source's lens
+    pose: tuple[float, float, float] | None = None  # x, y and yaw of the camera's foot, from the user's odometry
 
     def annotate(self, result: Result) -> Result:
         """`result`, carrying this frame's place in its source."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from skyground.arrays import F32, I32, I64, U8, U16
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.local_map import Ego, LocalMap
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 
@@ -45,6 +46,9 @@ class Result:
     things: tuple[Thing, ...] = ()
     segment_things: U8 | None = None  # N: its thing's place in `things`, counting from 1; 0 if it is part of none
     scan: Scan | None = None  # None without a calibration
+    map: LocalMap | None = None  # likewise
+    ego: Ego | None = None  # None while the camera's own motion is not known
+    fault: str = ""  # why the scan and the map show nothing, though the picture may be good
 
     name: str = ""  # the stem of its mask: a picture's own stem, or the six-digit index
     clock: Clock = "caller"

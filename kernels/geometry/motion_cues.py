@@ -90,20 +90,18 @@ def sample_segments(rows: I32, count: int, grey: U8, before: U8, warped: F32, fl
 
 
 @kernel
-def connect(edges: I32, chosen: Bool) -> tuple[I32, Bool]:
-    """For each chosen segment the first that it is connected to, else -1; and which others touch a chosen one."""
-    parents, touching = np.arange(len(chosen), dtype=np.int32), np.zeros(len(chosen), np.bool_)
+def connect(edges: I32, chosen: Bool) -> I32:
+    """For each chosen segment the first that it is connected to, else -1."""
+    parents = np.arange(len(chosen), dtype=np.int32)
     for edge in range(len(edges)):
         a, b = edges[edge, 0], edges[edge, 1]
         if chosen[a] and chosen[b]:
             first, second = find_root(parents, a), find_root(parents, b)
             parents[max(first, second)] = min(first, second)
-        elif chosen[a] or chosen[b]:
-            touching[b if chosen[a] else a] = True
     wholes = np.empty_like(parents)
     for segment in range(len(chosen)):
         wholes[segment] = find_root(parents, segment) if chosen[segment] else -1
-    return wholes, touching
+    return wholes
 
 
 @kernel

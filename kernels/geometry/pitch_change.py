@@ -12,14 +12,15 @@ _LEAST_CORNER = 3  # grey levels, both across and down
 
 
 @kernel
-def matched_rays(flow: F32, grey: U8, segments: I32, static: Bool, points: I32, rays: F64) -> tuple[F64, F64]:
-    """The Nx3 rays, now and in the last frame, of those points that lie on static segments and have texture.
+def matched_rays(flow: F32, grey: U8, segments: I32, static: Bool, points: I32, rays: F64) -> tuple[F64, F64, I32]:
+    """Of the points that lie on static segments and have texture: Nx3 rays now and in the last frame, and segments.
 
     flow, grey: on the flow grid; `segments` is twice as fine
     points:     Px2 columns and rows, at least 2 from the edge
     rays:       Px3x3, each point's ray, and its change for a step in x and for one in y
     """
     now, before, count = np.empty((len(points), 3)), np.empty((len(points), 3)), 0
+    under = np.empty(len(points), np.int32)
     for i in range(len(points)):
         x, y = points[i, 0], points[i, 1]
         dx, dy = flow[y, x, 0], flow[y, x, 1]
@@ -33,8 +34,9 @@ def matched_rays(flow: F32, grey: U8, segments: I32, static: Bool, points: I32, 
             for axis in range(3):
                 now[count, axis] = rays[i, 0, axis]
                 before[count, axis] = rays[i, 0, axis] + dx * rays[i, 1, axis] + dy * rays[i, 2, axis]
+            under[count] = segments[2 * y, 2 * x]
             count += 1
-    return now[:count], before[:count]
+    return now[:count], before[:count], under[:count]
 
 
 @inline

@@ -1,6 +1,6 @@
-"""Walking out along each bearing to the first obstacle.
+"""Casting a ray along each bearing to the first obstacle.
 
-A walk is the line of pixels that lie in one bearing's upright plane, from the nearest ground upward. An angle is a
+A ray is the line of pixels that lie in one bearing's upright plane, from the nearest ground upward. An angle is a
 depression below the horizon, in radians. A nearness is its tangent: the camera's height over the range.
 """
 
@@ -8,23 +8,23 @@ import math
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, I64, U8, U32, Bool
+from skyground.arrays import F32, F64, I32, U8, U32, Bool
 from skyground.kernels.jit import inline, kernel
 
-CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a walk; a THING blocks, and may stand on legs
+CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a ray; a THING blocks, and may stand on legs
 _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
-_LATEST_START = 2.0  # a walk whose first ground is this many times farther than most walks' has missed too much
+_LATEST_START = 2.0  # a ray whose first ground is this many times farther than most rays' has missed too much
 
 
 @inline
-def _edge(lab: U8, walk: U32, first: int, at: int, last: int) -> float:
+def _edge(lab: U8, ray: U32, first: int, at: int, last: int) -> float:
     """Where the colour changes most within two steps of `at`, in steps. A segment's edge is only good to a pixel."""
     total = moment = 0.0
     for step in range(max(at - 2, first + 1), min(at + 2, last)):
         change = 0.0
         for channel in range(3):
-            change += (float(lab[walk[step], channel]) - float(lab[walk[step - 1], channel])) ** 2
+            change += (float(lab[ray[step], channel]) - float(lab[ray[step - 1], channel])) ** 2
         change += 200.0 * (step == at)  # with no edge to see, the segment's stands
         total += change
         moment += change * (step - 0.5)
@@ -32,54 +32,42 @@ def _edge(lab: U8, walk: U32, first: int, at: int, last: int) -> float:
 
 
 @kernel
-def assign_roles(posteriors: F32, thing: int, blocks: Bool, unknown: Bool, body: Bool) -> U8:
-    """Of each segment. One that blocks is a THING if its likeliest class is `thing`."""
-    roles = np.full(len(blocks), CLEAR, np.uint8)
-    for row in range(len(roles)):
-        if body[row] or unknown[row]:
-            roles[row] = BODY if body[row] else UNKNOWN
-        elif blocks[row]:
-            roles[row] = THING if posteriors[row].argmax() == thing else BLOCKED
-    return roles
+def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, F64]:
+    """What ended each ray, and 4xW nearnesses: of its first ground, its end, its first thing, and its last step.
 
-
-@kernel
-def walk_out(walks: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, F64]:
-    """What ended each walk, and 4xW nearnesses: of its first ground, its end, its first thing, and its last step.
-
-    walks:  WxS indices into `segments` and `lab`, which are flattened
+    rays:  WxS indices into `segments` and `lab`, which are flattened
     spans:  Wx2, the first step that is in the picture and the one after the last
-    angles: S, evenly spaced and falling, to which each walk's `tilts` is added
+    angles: S, evenly spaced and falling, to which each ray's `tilts` is added
 
-    What a walk lacks is NaN. One that is ended at its first step has the same first two. One that leaves the picture
+    What a ray lacks is NaN. One that is ended at its first step has the same first two. One that leaves the picture
     ends CLEAR.
     """
-    ends, found = np.full(len(walks), BODY, np.uint8), np.full((4, len(walks)), np.nan)
+    ends, found = np.full(len(rays), BODY, np.uint8), np.full((4, len(rays)), np.nan)
     pace = angles[0] - angles[1]
     close_by = int((angles[0] - _CLOSE_BY) / pace)
-    for w in range(len(walks)):
-        walk, first, last = walks[w], int(spans[w, 0]), int(spans[w, 1])
+    for w in range(len(rays)):
+        ray, first, last = rays[w], int(spans[w, 0]), int(spans[w, 1])
         found[3, w] = angles[max(last - 1, 0)]
-        while first < last and roles[segments[walk[first]]] == BODY:
+        while first < last and roles[segments[ray[first]]] == BODY:
             first += 1
         if first == last:
             continue
         at, strides_end = first, min(last, close_by) - 2
-        while at < strides_end and roles[segments[walk[np.uint64(at)]]] == CLEAR:
+        while at < strides_end and roles[segments[ray[np.uint64(at)]]] == CLEAR:
             at += 2
         at = max(at - 1, first)
-        while at < last and roles[segments[walk[np.uint64(at)]]] == CLEAR:
+        while at < last and roles[segments[ray[np.uint64(at)]]] == CLEAR:
             at += 1
-        ends[w] = roles[segments[walk[at]]] if at < last else CLEAR
+        ends[w] = roles[segments[ray[at]]] if at < last else CLEAR
         found[0, w], found[1, w] = angles[first], angles[min(at, last - 1)]
         for step in range(at, last, 2):
-            if roles[segments[walk[step]]] == THING:
+            if roles[segments[ray[step]]] == THING:
                 found[2, w] = angles[step]
                 break
         if first < at < last:
-            found[1, w] = angles[0] - pace * _edge(lab, walk, first, at, last)
+            found[1, w] = angles[0] - pace * _edge(lab, ray, first, at, last)
     for row in range(4):
-        for w in range(len(walks)):
+        for w in range(len(rays)):
             angle = found[row, w] + tilts[w]
             found[row, w] = math.tan(_STEEPEST if angle > _STEEPEST else angle)
     return ends, found
@@ -89,7 +77,7 @@ def walk_out(walks: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
 def close_gaps(nearness: F64, footed: Bool, things: F64, pace: float, span: float, clearance: float) -> F64:
     """Joins the feet of a thing by straight lines, under its body: a car's wheels, or a person's legs.
 
-    nearness: W, of each walk's end; walks are `pace` radians apart
+    nearness: W, of each ray's end; rays are `pace` radians apart
     footed:   W, whether a thing ended it
     things:   W, the nearness of the ground behind the lowest thing on it, or NaN
     `span`, the most between two feet, and `clearance`, the most under a body, are in camera heights.
@@ -137,9 +125,9 @@ def carry_overhangs(nearness: F64, footed: Bool, things: F64, pace: float, reach
 
 @kernel
 def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, group: int) -> tuple[F32, float, float]:
-    """A scan's ranges, each of `group` walks, and from where to where it sees. `joined` takes the place of their ends.
+    """A scan's ranges, each of `group` rays, and from where to where it sees. `joined` takes the place of their ends.
 
-    It sees from where every walk that counts has begun, to the nearness `least` or as far as the middle half all reach.
+    It sees from where every ray that counts has begun, to the nearness `least` or as far as the middle half all reach.
     """
     first, count = found[0], len(ends)
     for w in range(count // 4, count - count // 4):
@@ -162,26 +150,3 @@ def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, gr
         if metres < math.inf or not unseen:
             ranges[bearing] = metres
     return ranges, height / in_view[in_view > latest].min(), height / least
-
-
-@kernel
-def find_foot(segments: I32, rows: I64, box: I64, directions: F32) -> tuple[float, float]:
-    """The middle bearing of the lower part, and the greatest angle, of the pixels of `rows` in `box`.
-
-    Where it has none, the whole box counts. `directions` is hxwx2: each pixel's bearing and angle, or NaN.
-    """
-    member = np.zeros(rows.max() + 2 if len(rows) else 1, np.bool_)
-    member[rows] = True
-    feet = np.full((box[2] - box[0], 2), -np.inf)  # of each column
-    for whole in (False, True):
-        for x in range(box[0], box[2]):
-            for y in range(box[3] - 1, box[1] - 1, -1):
-                if (whole or member[min(segments[y, x], len(member) - 1)]) and not math.isnan(directions[y, x, 1]):
-                    feet[x - box[0], 0], feet[x - box[0], 1] = directions[y, x, 0], directions[y, x, 1]
-                    break
-        lowest = feet[:, 1].max()
-        if lowest > -math.inf:
-            # Cars that overlap in the picture may be one thing, whose middle is then on open road.
-            bearings = feet[:, 0][feet[:, 1] >= lowest - 0.3 * abs(lowest)]
-            return (bearings.min() + bearings.max()) / 2, lowest
-    return math.nan, math.nan

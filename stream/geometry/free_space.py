@@ -1,125 +1,68 @@
 """From labelled segments to the range of the first obstacle on each bearing, over flat ground."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from skyground.arrays import F32, I32, I64, U8, Bool
+from skyground.arrays import F64, I32, U8, Bool
 from skyground.kernels.geometry import ranging
-from skyground.kernels.geometry.ranging import THING
-from skyground.models.classes import GROUND, OBJECT
-from skyground.stream.geometry.calibration import Calibration, Camera
-from skyground.stream.geometry.pitch import PitchFollower
+from skyground.kernels.geometry.ranging import CLEAR, THING, UNKNOWN
+from skyground.stream.geometry.placing import Fix
+from skyground.stream.geometry.rays import BEARING_STEP, RAYS_A_BEARING, Rays
 from skyground.stream.geometry.scan import Scan
-from skyground.stream.geometry.walks import BEARING_STEP, WALKS_A_BEARING, Walks
+from skyground.stream.geometry.thing import Thing
 
-if TYPE_CHECKING:
-    from skyground.stream.pipeline.observe.flow import Flow
-    from skyground.stream.pipeline.observe.picture import Picture
-
-_BLOCKING = 0.5  # the probability from which a segment blocks
 _FARTHEST = 50.0  # metres
 _LEAST_ANGLE = math.radians(1.5)  # any nearer the horizon, the pitch's error is much of the range
-_FOOT_ROWS = 3  # under a foot, in which ground must show
-_LEAN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
+_MARGIN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
+_SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the person on it
+_RISE, _RISE_RAYS = math.radians(3), 12  # so much ground so far above the horizon belies the calibration
 # Metres between two feet, and under the body that joins them: a car's wheels, and a person's legs.
 _GAPS = ((3.0, 0.45), (0.9, 0.9))
 _OVERHANG, _OVERHANG_CLEARANCE = 0.6, 0.25  # metres that a body reaches beyond a foot, and under it
 
 
-class FreeSpace:
-    """One camera's stage. It fits itself to the first frame's size, and again when that changes."""
+class Sight(NamedTuple):
+    """A scan, with what else the map needs to know of each bearing."""
 
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration = calibration
-        self._sizes: tuple[tuple[int, ...], ...] = ()
-
-    def reset(self) -> None:
-        if self._sizes:
-            self._follower.reset()
-
-    @property
-    def pitch(self) -> float:
-        """Radians by which the last frame looked further down than the calibration says."""
-        return self._follower.pitch
-
-    def advance(
-        self,
-        picture: "Picture",
-        flow: "Flow | None",
-        segment_map: I32,
-        posteriors: F32,
-        blocking: F32 | Bool,
-        unknown: Bool,
-        body: Bool | None = None,
-    ) -> Scan:
-        """`posteriors` are Nx5. The rest say of each segment whether it blocks, is unseen, or is the vehicle's own."""
-        self._fit(picture)
-        self._segment_map = segment_map = np.ascontiguousarray(segment_map, np.int32)
-        body = np.zeros_like(unknown) if body is None else body
-        roles = ranging.assign_roles(posteriors, OBJECT, blocking >= _BLOCKING, unknown, body)
-        self._follower.advance(flow, picture.half_grey, segment_map, roles < THING)
-        self._ground = (posteriors.argmax(axis=1) == GROUND) & ~(unknown | body)
-        scan = self._scan(roles, picture.lab)
-        self._reach = scan.range_max
-        return scan
-
-    def position(self, box: Sequence[float], rows: I32 | I64 | Sequence[int]) -> tuple[float, float] | None:
-        """Metres ahead and left of a thing in the last frame: of the middle of its near side.
-
-        `box` is in the upright frame's pixels, and `rows` are its segments. There is none unless the thing is seen
-        to stand on the ground, within the scan's reach.
-        """
-        (frame_height, frame_width, _), (height, width) = self._sizes
-        left, right = _cells(box[0], box[2], width / frame_width, width)
-        top, bottom = _cells(box[1], box[3], height / frame_height, height)
-        members = np.asarray(rows, np.int64)
-        if not self._stands(self._segment_map[top:, left:right], bottom - top, members):
-            return None
-        cells = np.array([left, top, right, bottom], np.int64)
-        bearing, angle = ranging.find_foot(self._segment_map, members, cells, self._walks.directions)
-        if math.isnan(bearing):  # in a corner that the lens's distortion does not describe
-            return None
-        angle += self._walks.pace / 2 + self.pitch * math.cos(bearing)
-        metres = self._height * _LEAN / math.tan(min(angle, math.pi / 2)) if angle > 0 else math.inf
-        return (metres * math.cos(bearing), metres * math.sin(bearing)) if metres <= self._reach else None
-
-    def _stands(self, strip: I32, height: int, members: I64) -> bool:
-        """Whether ground shows under the lowest pixels of `members`, whose box is the strip's first `height` rows."""
-        is_member = np.zeros_like(self._ground)
-        is_member[members] = True
-        inside = is_member.take(strip[:height])
-        inside |= not inside.any()  # as in `find_foot`, the whole box then counts
-        foot = np.flatnonzero(inside.any(axis=1))[-1]
-        return bool(self._ground[strip[foot + 1 : foot + 1 + _FOOT_ROWS, inside[foot]]].any())
-
-    def _fit(self, picture: "Picture") -> None:
-        sizes = picture.original.shape, picture.grey.shape
-        if sizes != self._sizes:
-            camera = self._calibration.camera(sizes[0][1], sizes[0][0])
-            width, height = picture.size
-            self._walks = Walks(Camera(camera.lens.resized(width, height), camera.mounting))
-            self._follower = PitchFollower(Camera(camera.lens.resized(width // 2, height // 2), camera.mounting))
-            self._height, self._sizes = camera.mounting.height_m, sizes
-
-    def _scan(self, roles: U8, lab: U8) -> Scan:
-        walks, height, pace = self._walks, self._height, BEARING_STEP / WALKS_A_BEARING
-        segments, tilts = self._segment_map.ravel().view(np.uint32), self.pitch * walks.cosines
-        ends, found = ranging.walk_out(
-            walks.pixels, walks.spans, walks.angles, tilts, segments, roles, lab.reshape(-1, 3)
-        )
-        joined, footed, things = found[1], ends == THING, found[2]
-        for span, clearance in _GAPS:
-            joined = ranging.close_gaps(joined, footed, things, pace, span / height, clearance / height)
-        joined = ranging.carry_overhangs(joined, footed, things, pace, _OVERHANG / height, _OVERHANG_CLEARANCE / height)
-        least = max(_LEAN * height / _FARTHEST, math.tan(max(_LEAST_ANGLE, 4 * walks.pace)))
-        ranges, near, far = ranging.to_ranges(ends, found, joined, least, _LEAN * height, WALKS_A_BEARING)
-        near = min(near / _LEAN, far)  # for this one, too near is the dangerous error
-        return Scan(walks.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
+    scan: Scan
+    starts: F64  # metres to the first ground in the picture, or inf
+    dark: Bool  # its range is that of something unknown
+    things: F64  # metres to the nearest thing on it, or inf
+    moving: Bool  # what ends it may move
+    pitch: float
+    rises: bool  # there is ground well above the horizon
 
 
-def _cells(low: float, high: float, scale: float, count: int) -> tuple[int, int]:
-    first = min(max(math.floor(low * scale), 0), count - 1)
-    return first, min(max(math.ceil(high * scale), first + 1), count)
+def look(
+    rays: Rays, height: float, pitch: float, segment_map: I32, roles: U8, lab: U8, things: Iterable[tuple[Thing, Fix]]
+) -> Sight:
+    """From a camera `height` metres up, that looks `pitch` radians further down than its calibration says."""
+    segments, pace = segment_map.ravel().view(np.uint32), BEARING_STEP / RAYS_A_BEARING
+    ends, found = ranging.cast_rays(
+        rays.pixels, rays.spans, rays.angles, pitch * rays.cosines, segments, roles, lab.reshape(-1, 3)
+    )
+    joined, footed, bodies = found[1], ends == THING, found[2]
+    for span, clearance in _GAPS:
+        joined = ranging.close_gaps(joined, footed, bodies, pace, span / height, clearance / height)
+    joined = ranging.carry_overhangs(joined, footed, bodies, pace, _OVERHANG / height, _OVERHANG_CLEARANCE / height)
+    least = max(_MARGIN * height / _FARTHEST, math.tan(max(_LEAST_ANGLE, 4 * rays.pace)))
+    ranges, near, far = ranging.to_ranges(ends, found, joined, least, _MARGIN * height, RAYS_A_BEARING)
+    near = min(near / _MARGIN, far)  # for this one, too near is the dangerous error
+
+    nearest, moving = np.full(len(ranges), np.inf), np.zeros(len(ranges), np.bool_)
+    for thing, fix in things:
+        first, last = ((side - float(rays.bearings[0])) / BEARING_STEP for side in fix.span)
+        on, metres = np.s_[max(round(first), 0) : max(round(last) + 1, 0)], _MARGIN * fix.metres
+        nearest[on] = np.minimum(nearest[on], metres)
+        if thing.kind == "person" and metres < far:  # legs are easily taken for the ground behind them
+            ranges[on][ranges[on] > _SAME_THING * metres] = metres
+        if thing.is_moving or thing.kind == "person":
+            moving[on] |= np.isneginf(ranges[on]) | (ranges[on] > metres / 2)
+
+    nearness = np.nan_to_num(found[0].reshape(-1, RAYS_A_BEARING).min(axis=1)).clip(min=1e-9)
+    dark = ((ends == UNKNOWN) | (ends == CLEAR)).reshape(-1, RAYS_A_BEARING).all(axis=1) & (ranges < 0.7 * nearest)
+    scan = Scan(rays.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
+    return Sight(scan, height / nearness, dark, nearest, moving, pitch, np.sum(found[1] < -_RISE) >= _RISE_RAYS)

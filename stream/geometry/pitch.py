@@ -6,13 +6,15 @@ and needs motion. A Kalman filter joins the two, and falls back to the calibrati
 
 import logging
 import math
-from typing import TYPE_CHECKING
+from collections import deque
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I32, U8, Bool
+from skyground.arrays import F32, F64, I32, U8
 from skyground.kernels.geometry.pitch_change import fit_motion, matched_rays
+from skyground.kernels.geometry.ranging import CLEAR, THING
 from skyground.stream.geometry.calibration import Camera
 
 if TYPE_CHECKING:
@@ -30,8 +32,20 @@ _SWAY = math.radians(0.6)  # the usual size of the pitch
 _CLIMB_NOISE = math.radians(0.3)  # over a second: the body heaves, and the flow's errors are not independent
 _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checked
 _MOST_MISFIT = math.radians(2)
+_KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
+_KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 
 _log = logging.getLogger(__name__)
+
+
+class Travel(NamedTuple):
+    """The camera's motion since the last frame, all but its length. Angles are radians."""
+
+    turn: F64  # about ahead, left and up
+    heading: float  # of the line of travel, left of ahead
+    parallax: bool  # the scenery shows that it has a length
+    least: float  # its length is at least this, in camera heights; negative in reverse
+    pitch: float
 
 
 class PitchFollower:
@@ -53,35 +67,58 @@ class PitchFollower:
     def reset(self) -> None:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
-        self._last_grey: U8 | None = None
+        self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
+        self._turned = 0.0  # since the last of them
 
-    def advance(self, flow: "Flow | None", grey: U8, segment_map: I32, static: Bool) -> float:
-        """`static` says which segments are part of the scenery."""
-        last_grey = self._last_grey
+    @property
+    def knocked(self) -> bool:
+        shown = sorted(pitch for _, pitch in self._recent)
+        return abs((shown[len(shown) // 2] if self.confirmed else 0) + self._turned) > _KNOCK
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether travel has shown the pitch, rightly calibrated or not."""
+        return len(self._recent) >= 3
+
+    def advance(
+        self, flow: "Flow | None", grey: U8, last_grey: U8 | None, segment_map: I32, roles: U8
+    ) -> Travel | None:
+        """`roles` are the segments'. None where the flow tells nothing."""
         if flow is None or last_grey is None or len(self._points) < _LEAST_POINTS:
             self.reset()
-            self._last_grey = grey
-            return self.pitch
-        self._last_grey = grey
+            return None
         kept = math.exp(-flow.seconds / _SETTLING)
         self.pitch *= kept
         self._variance = kept**2 * self._variance + (1 - kept**2) * _SWAY**2
         vectors = self._refined(flow.vectors, grey, last_grey)
-        now, before = matched_rays(vectors, grey, segment_map, static, self._points, self._rays)
+        now, before, under = matched_rays(vectors, grey, segment_map, roles < THING, self._points, self._rays)
         if len(now) < _LEAST_POINTS:
-            return self.pitch
+            return None
         motion, agreement, parallax, error = fit_motion(now, before, self._heading, self.pitch, self._noise)
         _, turn, _, heading, climb = motion.tolist()
         if not agreement > _LEAST_AGREEMENT:
             self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # it may be looking sideways
-            return self.pitch
+            return None
         self.pitch += turn
-        if parallax > _LEAST_PARALLAX * self._noise:
+        self._turned += turn * (abs(turn) > self._noise)  # or noise would add up while the vehicle stands
+        if moving := parallax > _LEAST_PARALLAX * self._noise:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:
                 self._correct(climb / math.cos(heading), error, flow.seconds)
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
-        return self.pitch
+        before /= np.linalg.norm(before, axis=1, keepdims=True)
+        ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2)
+        least = self._least_travel(now[ground], before[ground], motion[:3]) if moving and ground.sum() > 4 else 0.0
+        return Travel(motion[:3], self._heading, moving, least, self.pitch)
+
+    def _least_travel(self, now: F64, before: F64, turn: F64) -> float:
+        """From rays to the ground. Where it is smooth or fast the flow finds too little, so this is only a bound."""
+        line = np.array([math.cos(self._heading), math.sin(self._heading), 0])
+        angles = np.arccos((now * line).sum(axis=1))  # from the line of travel
+        shifts = angles - np.arccos((before * (cv2.Rodrigues(turn)[0] @ line)).sum(axis=1).clip(-1, 1))
+        sign = np.sign(shifts.sum())
+        lengths = np.sort((sign * shifts - 2 * self._noise) / (-now[:, 2] * np.sin(angles)))
+        return float(sign * max(0.5 * lengths[3 * len(lengths) // 4], 0))
 
     def _refined(self, vectors: F32, grey: U8, last_grey: U8) -> F32:
         """The dense flow is smoothed over what is near and far, which tilts the travel; each point is matched anew."""
@@ -99,6 +136,11 @@ class PitchFollower:
             gain = self._variance / (self._variance + (3 * error) ** 2 + _CLIMB_NOISE**2 / seconds)
             self.pitch += gain * (measured - self.pitch)
             self._variance *= 1 - gain
+        if 3 * error < _KNOCK / 2:
+            self._recent.append((seconds, measured))
+            self._turned = 0.0
+            while len(self._recent) > 3 and sum(span for span, _ in self._recent) > _KNOCK_SECONDS:
+                self._recent.popleft()
         self._climbs.append(measured)
         self._reviewed += seconds
         if self._reviewed >= _REVIEW:

@@ -19,6 +19,7 @@ from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration, load_calibration
+from skyground.stream.geometry.odometry import Pose, checked_pose
 from skyground.stream.pipeline.label.body import BodyMask, posteriors_in_view
 from skyground.stream.pipeline.label.features.describe import describe
 from skyground.stream.pipeline.label.hierarchy import Hierarchy
@@ -84,15 +85,26 @@ class Labeler:
         self._ahead: Generator[tuple[Frame, Scene], None, None] | None = None
         self._start()
 
-    def update(self, bgr: U8, stamp_ns: int) -> Result:
-        """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps."""
-        return self.trace(bgr, stamp_ns).result
+    def update(self, bgr: U8, stamp_ns: int, pose: Pose | None = None) -> Result:
+        """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps.
 
-    def trace(self, bgr: U8, stamp_ns: int, calibration: Calibration | None = None, lap: Lap = no_lap) -> Trace:
+        `pose` is from the vehicle's odometry: x, y and yaw of the camera's foot, in metres and radians in any fixed frame.
+        """
+        return self.trace(bgr, stamp_ns, pose=pose).result
+
+    def trace(
+        self,
+        bgr: U8,
+        stamp_ns: int,
+        calibration: Calibration | None = None,
+        pose: Pose | None = None,
+        lap: Lap = no_lap,
+    ) -> Trace:
         """`update`, with its working. `lap` is told each stage's name as it ends."""
+        pose = None if pose is None else checked_pose(pose)
         with self._lock:
             self._stop_ahead()
-            return self._interpret(self._observer.observe(bgr, stamp_ns, self._helper, lap), calibration, lap)
+            return self._interpret(self._observer.observe(bgr, stamp_ns, self._helper, lap), calibration, pose, lap)
 
     def update_all(self, frames: Iterable[Frame]) -> Generator[tuple[Frame, Result], None, None]:
         """Each frame of a recorded source with the result that `update` gives it, under its own calibration if any.
@@ -101,7 +113,9 @@ class Labeler:
         share a buffer. To stop early, or to make another call before the end, ends the run and forgets its history.
         """
         if self._helper is None:
-            yield from ((frame, self.trace(frame.bgr, frame.stamp_ns, frame.calibration).result) for frame in frames)
+            yield from (
+                (frame, self.trace(frame.bgr, frame.stamp_ns, frame.calibration, frame.pose).result) for frame in frames
+            )
             return
         with self._lock:
             self._stop_ahead()
@@ -115,7 +129,7 @@ class Labeler:
                         self._ahead = None
                         return
                     frame, scene = step
-                    result = self._interpret(scene, frame.calibration, no_lap).result
+                    result = self._interpret(scene, frame.calibration, frame.pose, no_lap).result
                 yield frame, result
         finally:
             with self._lock:
@@ -154,7 +168,7 @@ class Labeler:
         self._ranging = Ranging(settings.scan, self.kinds)
         self._indices = itertools.count()
 
-    def _interpret(self, scene: Scene, calibration: Calibration | None, lap: Lap) -> Trace:
+    def _interpret(self, scene: Scene, calibration: Calibration | None, pose: Pose | None, lap: Lap) -> Trace:
         """The second half. A `calibration` that knows no mounting gives way to the labeler's own."""
         segments = self._segmenter.advance(scene)
         lap("segmenter")
@@ -194,7 +208,7 @@ class Labeler:
         )
         result = self._body.hide(result) if self._body else result
         if calibration := calibration if calibration and calibration.mounting else self.calibration:
-            result = self._ranging.advance(result, scene, by_kind, visibility.unseen, calibration)
+            result = self._ranging.advance(result, scene, by_kind, visibility.unseen, calibration, pose)
         lap("scan")
         return Trace(scene, hierarchy, features, result)
 

@@ -10,7 +10,6 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.models.classes import UNKNOWN
 from skyground.models.kinds import kind_palette
-from skyground.stream.geometry.nearest import placed_things
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
@@ -45,7 +44,7 @@ def draw_result(
     if key and roomy:
         taken.append(_draw_key(picture, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
     if inset and roomy and result.scan:
-        taken.append(_draw_inset(picture, result.scan, placed_things(result), size))
+        taken.append(_draw_inset(picture, result.scan, result.things, size))
     for thing, box in sorted(zip(result.things, boxes, strict=True), key=lambda pair: -pair[1][3]):  # nearest first
         _draw_caption(picture, thing, caption(thing), box, size, taken)
     return picture

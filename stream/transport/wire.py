@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from skyground.arrays import U8, U16
 from skyground.errors import StreamError
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
+from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Clock, Result
@@ -40,17 +41,18 @@ _LONGEST_RUN = 256
 
 _RESULT_FIELDS = {
     **dict.fromkeys(("index", "stamp_ns", "width", "height", "received_ns", "published_ns", "drops"), int),
-    **dict.fromkeys(("clock", "camera", "run_id", "model", "frame_id", "name"), str),
+    **dict.fromkeys(("clock", "camera", "run_id", "model", "frame_id", "name", "fault"), str),
     "transform": tuple,
 }
-_ARRAY_FIELDS = {
-    **dict.fromkeys(("map_width", "map_height", "runs", "segments"), int),
-    **dict.fromkeys(("run_lengths", "run_named", "run_segments", "segment_ids", "segment_weights"), bytes),
+_RUN_FIELDS = {
+    **dict.fromkeys(("map_width", "map_height", "runs"), int),
+    **dict.fromkeys(("run_lengths", "run_named", "run_segments"), bytes),
 }
+_ARRAY_FIELDS = _RUN_FIELDS | {"segments": int, "segment_ids": bytes, "segment_weights": bytes}
 _OPTIONAL_FIELDS = {
     **dict.fromkeys(("kind_names", "kind_classes"), tuple),
     **dict.fromkeys(("segment_kinds", "segment_moving", "segment_things"), bytes),
-    **dict.fromkeys(("things", "scan"), dict),
+    **dict.fromkeys(("things", "scan", "ego", "local_map"), dict),
 }
 # An array for each of these, rather than a map for each thing, keeps a message within `MAX_ENTRIES`.
 _THING_COLUMNS = {
@@ -61,6 +63,10 @@ _THING_COLUMNS = {
     **dict.fromkeys(("ahead_m", "left_m"), (float, type(None))),
     "is_moving": (bool,),
 }
+# The float32 of each thing in `things.kinematics`, which are NaN for None.
+_KINEMATICS = {"velocity": np.s_[0:2], "size": np.s_[2:4], "covariance": np.s_[4:7], "time_to_contact": np.s_[7:8]}
+_KINEMATIC_COUNT = 8
+_EGO_FIELDS = {"speed": float, "yaw_rate": float, "pose": tuple, "visual": bool}
 _SCAN_FIELDS = {"count": int, "bearings": bytes, "ranges": bytes, "range_min": float, "range_max": float}
 _STATUS_FIELDS = {
     **dict.fromkeys(("camera", "state", "reason", "run_id"), str),
@@ -71,9 +77,10 @@ _STATUS_FIELDS = {
 }
 # What the fields that were added within this version read as, when a message lacks them.
 _DEFAULTS = {
-    **{"name": "", "partial": False, "sequence": -1},
+    **{"name": "", "fault": "", "partial": False, "sequence": -1},
     **{"kind_names": CLASS_NAMES, "kind_classes": tuple(range(CLASS_COUNT))},
-    **{"segment_kinds": b"", "segment_moving": b"", "segment_things": b"", "things": {}, "scan": {}},
+    **{"segment_kinds": b"", "segment_moving": b"", "segment_things": b""},
+    **{"things": {}, "scan": {}, "ego": {}, "local_map": {}},
 }
 
 
@@ -109,6 +116,8 @@ def encode_result(result: Result, sequence: int | None = None) -> bytes:
             **{name: _deflate_planes(rows) for name, rows in tables.items() if rows is not None},
             **({"things": _encode_things(result.things)} if result.things else {}),
             **({"scan": _encode_scan(result.scan)} if result.scan else {}),
+            **({"ego": asdict(result.ego)} if result.ego else {}),
+            **({"local_map": _encode_map(result.map.cells)} if result.map else {}),
         }
     )
 
@@ -134,7 +143,7 @@ def decode_result(payload: bytes) -> Result:
     _require(owners is None or int(owners.max()) <= len(things), "a segment is part of a thing that is not there")
     return Result(
         **{name: fields[name] for name in _RESULT_FIELDS},
-        segment_map=_decode_map(fields),
+        segment_map=_decode_map(fields, fields["segments"]),
         segment_ids=((zigzag >> 1) ^ -(zigzag & 1)).view(np.int64).cumsum(),
         segment_weights=_inflate_planes(fields, "segment_weights", fields["segments"], CLASS_COUNT),
         **kinds,
@@ -142,6 +151,8 @@ def decode_result(payload: bytes) -> Result:
         things=things,
         segment_things=owners,
         scan=_decode_scan(fields["scan"]) if fields["scan"] else None,
+        ego=_decode_ego(fields["ego"]) if fields["ego"] else None,
+        map=_decode_local_map(fields["local_map"], len(fields["kind_names"])) if fields["local_map"] else None,
     )
 
 
@@ -162,7 +173,7 @@ def decode_status(payload: bytes) -> Status:
     return Status(**fields)
 
 
-def _encode_map(segment_map: U16) -> dict[str, Any]:
+def _encode_map(segment_map: U8 | U16) -> dict[str, Any]:
     """Runs along rows. Most continue the segment above their middle cell, which takes one bit to say."""
     height, width = segment_map.shape
     begins = np.empty(segment_map.shape, np.bool_)
@@ -183,7 +194,7 @@ def _encode_map(segment_map: U16) -> dict[str, Any]:
     }
 
 
-def _decode_map(fields: dict[str, Any]) -> U16:
+def _decode_map(fields: dict[str, Any], count: int) -> U16:
     runs, width, height = fields["runs"], fields["map_width"], fields["map_height"]
     _require(0 < runs <= width * height, "the run count does not fit the segment map")
     lengths = _inflate_planes(fields, "run_lengths", runs, 1).ravel().astype(np.int32) + 1
@@ -193,7 +204,7 @@ def _decode_map(fields: dict[str, Any]) -> U16:
     _require(named[above < 0].all(), "a run of the first row names no segment")
     segments = np.zeros(runs, np.uint16)
     segments[named] = _inflate_planes(fields, "run_segments", int(named.sum()), 2).view("<u2").ravel()
-    _require(int(segments.max()) < fields["segments"], "a run names a segment that is not there")
+    _require(int(segments.max()) < count, "a run names a segment that is not there")
 
     order = np.arange(runs, dtype=np.int32)
     origin = np.where(named, order, order.repeat(lengths).take(above))
@@ -223,7 +234,11 @@ def _encode_things(things: tuple[Thing, ...]) -> dict[str, Any]:
         + (bool(thing.is_moving),)
         for thing in things
     ]
-    return dict(zip(_THING_COLUMNS, zip(*rows, strict=True), strict=True))
+    kinematics = np.full((len(things), _KINEMATIC_COUNT), np.nan, "<f4")
+    for row, thing in zip(kinematics, things, strict=True):
+        for name, place in _KINEMATICS.items():
+            row[place] = getattr(thing, name)
+    return dict(zip(_THING_COLUMNS, zip(*rows, strict=True), strict=True)) | {"kinematics": kinematics.tobytes()}
 
 
 def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
@@ -234,9 +249,12 @@ def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
     for name, column in columns.items():
         whole = len(column) == len(columns["id"]) and all(type(value) in _THING_COLUMNS[name] for value in column)
         _require(whole, f"things.{name} does not hold a value of its type for each thing")
-    things = []
-    for number, kind, confidence, moving, left, top, right, bottom, *position, moves in zip(
-        *columns.values(), strict=True
+    unknown = np.full((len(chances), _KINEMATIC_COUNT), np.nan, "<f4").tobytes()
+    kinematics = fields["things"].get("kinematics", unknown)
+    _require(type(kinematics) is bytes and len(kinematics) == len(unknown), "things.kinematics has the wrong size")
+    things, rows = [], np.frombuffer(kinematics, "<f4").reshape(-1, _KINEMATIC_COUNT).tolist()
+    for number, kind, confidence, moving, left, top, right, bottom, *position, moves, row in zip(
+        *columns.values(), rows, strict=True
     ):
         _require(kind in fields["kind_names"], "a thing has a kind that is not there")
         _require(0 <= left < right <= MAX_FRAME_SIDE and 0 <= top < bottom <= MAX_FRAME_SIDE, "a box is empty or huge")
@@ -244,10 +262,27 @@ def _decode_things(fields: dict[str, Any]) -> tuple[Thing, ...]:
         placed = all(metres is not None and math.isfinite(metres) for metres in position)
         _require(placed or position == [None, None], "a thing's position is not two finite floats")
         box = left, top, right, bottom
-        things.append(
-            Thing(number, kind, confidence, moving, box, (position[0], position[1]) if placed else None, moves)
-        )
+        known: dict[str, Any] = {
+            name: tuple(row[at]) for name, at in _KINEMATICS.items() if math.isfinite(sum(row[at]))
+        }
+        known |= {"position": tuple(position) if placed else None, "time_to_contact": row[-1] if row[-1] > 0 else None}
+        things.append(Thing(number, kind, confidence, moving, box, is_moving=moves, **known))
     return tuple(things)
+
+
+def _decode_ego(table: dict[str, Any]) -> Ego:
+    ego = Ego(**_typed(table, _EGO_FIELDS, "ego."))
+    finite = [type(value) is float and math.isfinite(value) for value in (ego.speed, ego.yaw_rate, *ego.pose)]
+    _require(finite == [True] * 5, "ego does not hold five finite floats")
+    return ego
+
+
+def _decode_local_map(table: dict[str, Any], kinds: int) -> LocalMap:
+    fields = _typed(table, _RUN_FIELDS, "local_map.")
+    _require((fields["map_height"], fields["map_width"]) == SHAPE, "the local map has the wrong size")
+    local_map = LocalMap(_decode_map(fields, 256).astype(np.uint8))
+    _require(((local_map.kinds < kinds) | (local_map.kinds == 255)).all(), "a cell has a kind that is not there")
+    return local_map
 
 
 def _encode_scan(scan: Scan) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,9 @@ class Grouping:
         order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
         ranks = np.full(len(tracks) + 1, -1, np.int32)
         ranks[order] = np.arange(len(order))
-        return Instances([tracks[place] for place in order], np.vstack([boxes, found.boxes[tracked]])[order], ranks[owners])
+        return Instances(
+            [tracks[place] for place in order], np.vstack([boxes, found.boxes[tracked]])[order], ranks[owners]
+        )
 
     def things(self, instances: Instances, segments: Segments, moving: F32, size: tuple[int, int]) -> tuple[Thing, ...]:
         """`moving` is each segment's probability of that, and `size` the frame's width and height."""
@@ -77,9 +80,8 @@ class Grouping:
             track.is_moving = chance > (_STOPS if track.is_moving else _STARTS)
             left, top = min(round(box[0]), size[0] - 1), min(round(box[1]), size[1] - 1)
             pixels = left, top, max(round(box[2]), left + 1), max(round(box[3]), top + 1)
-            things.append(
-                Thing(track.id, self._names[track.kind], track.confidence, chance, pixels, is_moving=track.is_moving)
-            )
+            decided: dict[str, Any] = {"is_moving": track.is_moving, "time_to_contact": track.time_to_contact}
+            things.append(Thing(track.id, self._names[track.kind], track.confidence, chance, pixels, **decided))
         return tuple(things)
 
 
@@ -101,7 +103,7 @@ def _touching(segments: Segments, chosen: Bool, kinds: U8, posteriors: F32) -> t
     if segments.areas[chosen].sum() < _SMALLEST_GROUP:
         return np.full(len(chosen), -1, np.int32), _NONE
     edges = segments.edges
-    firsts, _ = connect(edges[kinds[edges[:, 0]] == kinds[edges[:, 1]]], chosen)
+    firsts = connect(edges[kinds[edges[:, 0]] == kinds[edges[:, 1]]], chosen)
     sizes = np.bincount(firsts + 1, segments.areas, len(firsts) + 1)[1:]
     roots = np.flatnonzero(sizes >= _SMALLEST_GROUP)
     roots = roots[np.argsort(-sizes[roots], kind="stable")]

@@ -29,7 +29,7 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
     Each segment has its class in `labels`, and in `owners` the thing that it is part of, or -1.
     """
     assert scene.before
-    grey, before, flows = scene.picture.quarter_grey, scene.before.quarter_grey, scene.flows
+    grey, before, flows = scene.picture.quarter_reflectance, scene.before.quarter_reflectance, scene.flows
     is_object = labels == OBJECT
     objects = is_object.nonzero()[0]
     features = np.full((len(COLUMNS), len(objects)), np.nan, np.float32)
@@ -44,8 +44,9 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
     samples = motion_cues.sample_segments(
         grid, len(segments), grey, before, warp_grey(before, vectors[0]), vectors, seconds
     )
-    smeared = motion_cues.connect(segments.edges, is_object)[1]
-    wholes = motion_cues.connect(segments.edges, is_object & (owners < 0))[0]
+    smeared = np.zeros_like(is_object)
+    smeared[segments.edges[is_object[segments.edges[:, ::-1]]]] = True
+    wholes = motion_cues.connect(segments.edges, is_object & (owners < 0))
     _, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
     wholes = np.where(owners < 0, wholes, firsts[places]).astype(np.int32)
     outlines = motion_cues.outline(grid, wholes).take(objects, axis=1)

@@ -26,7 +26,8 @@ _MOST_GROWTH = 2.0
 _LONGEST_ABSENCE = 2.0  # seconds
 _PATIENCE = 5  # times as long as it was seen: what showed only briefly was likely noise
 _COVERED = 0.3  # of a missed track's box
-_PACE_SECONDS = 0.4
+_PACE_SECONDS, _GROWTH_SECONDS = 0.4, 0.6
+_LEAST_FOLLOWED, _LEAST_GROWTH = 0.3, 1 / 60  # seconds; and a share a second, below which a thing is not closing
 
 
 @dataclass(slots=True)
@@ -40,6 +41,21 @@ class Track:
     missed: bool = False  # by the last detections
     last_seen: tuple[F32, F32] | None = None  # its box when it was last detected, and the pace of its centre
     is_moving: bool = False
+    growth: float = 0.0  # the share by which it grows in a second, lately
+    followed: float = 0.0  # seconds for which the flow has shown that
+
+    @property
+    def time_to_contact(self) -> float | None:
+        if self.followed < _LEAST_FOLLOWED:
+            return None
+        return float(np.float32(1 / self.growth)) if self.growth > _LEAST_GROWTH else math.inf
+
+    def grow(self, factor: float, seconds: float) -> None:
+        """A running mean, which is shorter when contact is near. At a steady speed, growth itself grows."""
+        self.followed += seconds
+        span = min(self.followed, _GROWTH_SECONDS / (1 + 2 * abs(self.growth)))
+        self.growth /= max(1 - self.growth * seconds, 0.5)
+        self.growth += ((factor - 1) / seconds - self.growth) * min(seconds / span, 1)
 
     @property
     def shown(self) -> bool:
@@ -80,6 +96,9 @@ class Tracker:
     def _predict(self, flow: Flow) -> None:
         seen = np.flatnonzero([not track.missed for track in self.tracks])
         moved, in_view = follow_boxes(self.boxes[seen], flow.vectors)
+        factors = (moved[:, 3] - moved[:, 1]) / (self.boxes[seen, 3] - self.boxes[seen, 1])
+        for place, factor in zip(seen[in_view > 0].tolist(), factors[in_view > 0].tolist(), strict=True):
+            self.tracks[place].grow(factor, flow.seconds)
         steps = self._paces * np.float32(flow.seconds)
         steps[seen] += np.minimum(2 * in_view, 1)[:, None] * (moved - self.boxes[seen] - steps[seen])
         self._paces += (steps - self._paces * flow.seconds) / max(_PACE_SECONDS, flow.seconds)

@@ -39,6 +39,10 @@ class Picture:
         grey = cv2.add(self.half_grey, (_DARK_OFFSET,), dtype=cv2.CV_16S)
         return np.asarray(cv2.divide(grey, cv2.blur(grey, _LIGHT_WINDOW), scale=128, dtype=cv2.CV_8U), np.uint8)
 
+    @cached_property
+    def quarter_reflectance(self) -> U8:
+        return resize(self.reflectance, (self.size[0] // 4, self.size[1] // 4))
+
     @property
     def frame_size(self) -> tuple[int, int]:
         return self.original.shape[1], self.original.shape[0]

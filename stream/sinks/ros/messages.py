@@ -15,7 +15,6 @@ from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.lens import Lens, turn_of
-from skyground.stream.geometry.nearest import placed_things
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.ros import ground

@@ -20,6 +20,7 @@ NEAR = 0.2  # metres; nothing closer is drawn
 BEHIND = 16.0  # metres; the longest thing has left the picture when its near end is this far back
 HAZE = 420.0  # metres
 CROSSING_DEPTH, CROSSING_SPEED = 7.0, 5.0
+WEAVE = 4.0  # metres of travel for each radian of a weave
 HEADROOM = 1.6  # metres; what is higher is no obstacle
 LEVEL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # takes the street's axes to ahead, left and up
 
@@ -29,7 +30,8 @@ class RenderedDrive:
 
     `count=None` never ends. `speed` is in metres a second, and 0 gives a still camera. Without `traffic` every
     car stands still. At frame `car_enters_at` a near car first shows at the right edge, and crosses the picture.
-    The camera is mounted as a calibration file says, and its pitch swings by up to `bumps_deg` each way.
+    The camera is mounted as a calibration file says, and its pitch swings by up to `bumps_deg` each way. With
+    `turns_deg` it weaves so far to each side of the street's line, and heads where it goes.
     """
 
     partial = False
@@ -49,13 +51,14 @@ class RenderedDrive:
         pitch_deg: float = 0.0,
         roll_deg: float = 0.0,
         bumps_deg: float = 0.0,
+        turns_deg: float = 0.0,
     ) -> None:
         if min(width, height) < 1 or not 0 < rate < math.inf:
             raise SettingsError(f"a rendered drive needs a positive size and rate, not {width}x{height} at {rate}")
         self.width, self.height, self.rate, self.count = width, height, rate, count
-        self._speed = speed
+        self._speed, self._turns = speed, math.radians(turns_deg)
         self._mounting, self._bumps = Mounting(height_m=height_m, pitch_deg=pitch_deg, roll_deg=roll_deg), bumps_deg
-        self._tilted = any((pitch_deg, roll_deg, bumps_deg))
+        self._tilted = any((pitch_deg, roll_deg, bumps_deg, turns_deg))
         focal = max(0.85 * width, height)
         self._lens = np.array([[focal, 0, (width - 1) / 2], [0, focal, 0.55 * height - 0.5], [0, 0, 1]])
 
@@ -97,7 +100,7 @@ class RenderedDrive:
         shift = (self._displacements(index - lag) - self._displacements(index)) @ earlier.T
         pixels = np.dstack(np.meshgrid(np.arange(self.width), np.arange(self.height), [1]))
         turn = earlier @ np.linalg.inv(self._lens @ self._turn(index))
-        before = (pixels @ turn.T if self._bumps else pixels) + shift[seen] * nearness[..., None]
+        before = (pixels @ turn.T if self._tilted else pixels) + shift[seen] * nearness[..., None]
         flow: F32 = (before[..., :2] / before[..., 2:] - pixels[..., :2]).astype(np.float32)
         return flow
 
@@ -112,12 +115,17 @@ class RenderedDrive:
         phase = 2 * math.pi * index / self.rate
         return self._bumps * (0.6 * math.sin(phase / 5) + 0.4 * math.sin(1.3 * phase))
 
+    def pose(self, index: int) -> tuple[float, float, float]:
+        """x, y and yaw of the camera's foot."""
+        x, y, _ = (LEVEL @ self._camera(index)).tolist()
+        return x, y, -math.atan(self._turns * math.cos(self._speed * index / self.rate / WEAVE))
+
     def ranges(self, index: int, bearings: F32) -> F32:
         """Metres to the nearest obstacle that shows in the picture, around each evenly spaced bearing; else +inf."""
         _, seen, nearness = self._draw(index)
         rows, columns = np.nonzero((self._labels[seen] != GROUND) & ~self._backdrop[seen] & (nearness > 0))
         points = np.array([columns, rows, np.ones(len(rows))]) / nearness[rows, columns]
-        ahead, left, up = LEVEL @ np.linalg.inv(self._lens @ self._turn(index)) @ points
+        ahead, left, up = self._heading(index) @ np.linalg.inv(self._lens @ self._turn(index)) @ points
         bins = np.rint((np.arctan2(left, ahead) - bearings[0]) / (bearings[1] - bearings[0])).astype(int)
         counted = (bins >= 0) & (bins < len(bearings)) & (up + self._mounting.height_m < HEADROOM)
         ranges = np.full(len(bearings), np.inf, np.float32)
@@ -127,11 +135,17 @@ class RenderedDrive:
     def _turn(self, index: int) -> F64:
         """3x3: takes a direction in the street to the camera's optical frame."""
         pitch = self._mounting.pitch_deg + self.bump(index)
-        return np.asarray(self._mounting.model_copy(update={"pitch_deg": pitch}).axes.T @ LEVEL)
+        return np.asarray(self._mounting.model_copy(update={"pitch_deg": pitch}).axes.T @ self._heading(index))
+
+    def _heading(self, index: int) -> F64:
+        """3x3: takes a direction in the street to ahead, left and up."""
+        cos, sin = math.cos(yaw := self.pose(index)[2]), math.sin(yaw)
+        return np.asarray(np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) @ LEVEL)
 
     def _camera(self, index: int) -> F64:
         travelled = self._speed * index / self.rate
-        return np.array([1.2 + 0.3 * math.sin(travelled / 9), -self._mounting.height_m, travelled])
+        aside = self._turns * WEAVE * math.sin(travelled / WEAVE) if self._turns else 0.3 * math.sin(travelled / 9)
+        return np.array([1.2 + aside, -self._mounting.height_m, travelled])
 
     def _displacements(self, index: int) -> F64:
         """Nx3: what takes each rectangle from its place in the street to its place before the camera."""

@@ -32,7 +32,9 @@ class Recipe(NamedTuple):
     """The defaults made the shipped weights."""
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
-    student: Plan = Plan("facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.5, smudged_share=0.04)
+    student: Plan = Plan(
+        "facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.5, smudged_share=0.04
+    )
 
 
 class Source(NamedTuple):

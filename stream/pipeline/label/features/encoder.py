@@ -16,7 +16,10 @@ def carried_view(regions: Regions, scene: Scene) -> list[F32]:
     segments, view = regions.segments, scene.view
     assert view is not None
     summed = segments.sums[:, COLOURS:] / np.float32(255)
-    pooled, residuals = regions.mean(summed), regions.total(sum_residuals(segments.half_map, len(segments), view.residual))
+    pooled, residuals = (
+        regions.mean(summed),
+        regions.total(sum_residuals(segments.half_map, len(segments), view.residual)),
+    )
     around = cv2.blur((summed / segments.areas[:, None]).take(segments.sampled(_SURROUNDINGS), axis=0), (5, 5))
     ages = np.array([view.age_frames, view.age_seconds], np.float32).repeat(regions.count)
     return [pooled, regions.at_centres(np.asarray(around)), pooled.max(axis=0), ages, residuals[:3] / residuals[3]]

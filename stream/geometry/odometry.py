@@ -1,0 +1,146 @@
+"""The camera's motion over the ground: from the poses that it is given, or else from the ground's own texture.
+
+The flow gives the turn and the line of travel, but no length. So the near ground is warped to a top view, and slid along
+that line until it matches the last frame's.
+"""
+
+import cmath
+import math
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, F64, I32, U8, Bool
+from skyground.errors import InputError
+from skyground.kernels.geometry.occupancy import correlate_rows
+from skyground.stream.geometry.calibration import Camera
+from skyground.stream.geometry.local_map import Ego
+from skyground.stream.geometry.pitch import Travel
+
+Pose = tuple[float, float, float]
+
+# Set by hand, and checked on rendered drives and the training clips.
+_ROWS, _COLUMNS = 128, 64  # of the top view, whose rows run ahead
+_WINDOW, _MOST_CONTRAST = 11, 8  # rows over which light is taken out, which hides lane lines too; and grey levels
+_FASTEST = 45.0  # metres a second
+_ACCELERATION = 2.0  # metres a second squared
+_LEAST_PEAK, _LONE_PEAK, _LEAD = (
+    4.0,
+    7.0,
+    1.5,
+)  # standard errors: where it is expected, and else; and over the next best
+_LONGEST_COAST = 0.6  # seconds with no match
+_TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
+
+
+def checked_pose(pose: Pose) -> Pose:
+    try:
+        x, y, yaw = np.asarray_chkfinite(pose, np.float64).reshape(3).tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"pose must be three finite numbers, x, y and yaw, not {pose!r}") from None
+    return x, y, yaw
+
+
+class Odometer:
+    def __init__(self, camera: Camera) -> None:
+        """`camera` is for the working size."""
+        lens, height = camera.lens, camera.mounting.height_m
+        column = camera.rays(np.column_stack([np.full(lens.height, lens.cx), np.arange(lens.height)]))
+        ahead = height * column[column[:, 2] < 0, 0] / -column[column[:, 2] < 0, 2]
+        near = max(ahead.min(), 0.0)
+        self._cell = (min(max(2.5 * near, near + 5 * height), ahead.max()) - near) / _ROWS
+        self._height, wide = height, 2 * self._cell
+        # From a cell's column, row and 1 to its ray.
+        self._rays = np.array([[0, self._cell, near], [wide, 0, -wide * _COLUMNS / 2], [0, 0, -height]])
+        cells = np.dstack([*np.indices((_ROWS, _COLUMNS))[::-1], np.ones((_ROWS, _COLUMNS))])
+        pixels = np.nan_to_num(camera.pixels((cells @ self._rays.T)[..., :2]), nan=-1)
+        self._pixels, self._places = pixels.astype(np.float32), np.rint(pixels).astype(np.int64) @ (1, lens.width)
+        self._in_view = ((pixels >= 0) & (pixels <= (lens.width - 1, lens.height - 1))).all(axis=2)
+        self._place, self._yaw = 0j, 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        self._given: Pose | None = None
+        self._top: F32 | None = None
+        self._usual, self._frames = np.zeros((_ROWS, _COLUMNS), np.float32), 0
+        self._speed = self._yaw_rate = self._heading = 0.0
+        self._variance = self._coasted = math.inf
+
+    def follow(self, pose: Pose, seconds: float) -> Ego | None:
+        """None for a first pose, and after a jump that no vehicle could make."""
+        last = self._given
+        self.reset()
+        self._given = pose
+        if last is None:
+            return None
+        turn = math.remainder(pose[2] - last[2], math.tau)
+        step = complex(pose[0] - last[0], pose[1] - last[1]) * cmath.rect(1, -last[2] - turn / 2)
+        speed = math.copysign(abs(step), step.real) / seconds
+        return Ego(speed, turn / seconds, pose, visual=False) if abs(speed) < 2 * _FASTEST else None
+
+    def measure(self, grey: U8, segment_map: I32, ground: Bool, travel: Travel | None, seconds: float) -> Ego | None:
+        """`ground` says which segments are. None while the motion cannot be told."""
+        top, before, self._given = self._top_view(grey, segment_map, ground, seconds), self._top, None
+        self._top, known = top, self._coasted <= _LONGEST_COAST
+        self._variance += _ACCELERATION**2 * seconds * max(seconds, 0.1)
+        self._coasted += seconds
+        if travel and before is not None:
+            self._heading, rate = travel.heading, travel.turn[2] / seconds
+            self._yaw_rate += (rate - self._yaw_rate) * (min(seconds / _TURN_SECONDS, 1) if known else 1)
+            if (speed := self._match(*self._aligned(top, before, travel), travel, seconds, known)) is not None:
+                noise = (0.2 * self._cell / seconds) ** 2 + (0.05 * speed) ** 2
+                gain = self._variance / (self._variance + noise) if known else 1.0
+                self._speed, self._variance, self._coasted = self._speed + gain * (speed - self._speed), gain * noise, 0
+        if self._coasted > _LONGEST_COAST:
+            return None
+        turn = float(travel.turn[2]) if travel else self._yaw_rate * seconds
+        self._yaw = math.remainder(self._yaw + turn, math.tau)
+        self._place += cmath.rect(self._speed * seconds, self._yaw + self._heading)
+        return Ego(float(self._speed), float(self._yaw_rate), (self._place.real, self._place.imag, self._yaw))
+
+    def _top_view(self, grey: U8, segment_map: I32, ground: Bool, seconds: float) -> F32:
+        """Two planes: the ground's detail; and the same without what stays put in the picture while the camera moves,
+        as do lane lines, its own shadow, marks on the glass and the traces of compression."""
+        top = cv2.remap(grey.astype(np.float32), self._pixels, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        detail, self._frames = top - cv2.blur(top, (1, _WINDOW)), self._frames + 1
+        cv2.accumulateWeighted(detail, self._usual, max(1 / self._frames, min(seconds / _USUAL_SECONDS, 0.5)))
+        seen = (ground.take(segment_map.take(self._places, mode="clip")) & self._in_view).view(np.uint8)
+        planes = np.array([detail, detail - self._usual]).clip(-_MOST_CONTRAST, _MOST_CONTRAST)
+        return np.asarray(planes * cv2.erode(seen, np.ones((_WINDOW, 3), np.uint8)), np.float32)
+
+    def _aligned(self, top: F32, before: F32, travel: Travel) -> tuple[list[F32], list[F32]]:
+        """Both top views made level, and turned so that the travel only slides their rows."""
+        rays = cv2.Rodrigues(np.array([0, 0, travel.heading]))[0] @ self._rays
+        rays[:, 2] += (self._rays - rays) @ (_COLUMNS / 2, _ROWS / 2, 1)  # about the same middle
+        rays = cv2.Rodrigues(np.array([0, -travel.pitch, 0]))[0] @ rays
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        used = 2 if travel.parallax else 1  # at rest, the second plane holds only the shadows of passers-by
+
+        def warped(planes: F32, rays: F64) -> list[F32]:
+            homography = np.linalg.solve(self._rays, rays)
+            return [
+                np.asarray(cv2.warpPerspective(each, homography, (_COLUMNS, _ROWS), flags=flags))
+                for each in planes[:used]
+            ]
+
+        return warped(top, rays), warped(before, cv2.Rodrigues(travel.turn)[0] @ rays)
+
+    def _match(self, now: list[F32], then: list[F32], travel: Travel, seconds: float, known: bool) -> float | None:
+        """The speed at which two top views agree, if one stands out."""
+        most = min(math.ceil(_FASTEST * seconds / self._cell), 3 * _ROWS // 4)
+        shifts = np.arange(-(most // 2), most + 1)
+        found = np.array([correlate_rows(*pair, -(most // 2), most) for pair in zip(now, then, strict=True)])
+        speeds, sums, scores = shifts * self._cell / seconds, found[-1, 0], found[:, 0] / np.sqrt(found[:, 1] + 1)
+        peaks = np.minimum(scores.mean(axis=0), _LEAD * scores.min(axis=0))  # the true one shows in both planes
+        least = int(travel.least * self._height / self._cell)
+        peaks[shifts * least < least**2] = 0
+        spread = math.sqrt(self._variance + (self._cell / seconds) ** 2 + (0.08 * self._speed) ** 2)
+        best = int((peaks * (abs(speeds - self._speed) < 3 * spread if known else 1)).argmax())
+        rival = peaks[abs(shifts - shifts[best]) > _WINDOW // 2].max(initial=0)
+        if peaks[best] < (max(_LEAST_PEAK, rival / _LEAD) if known else max(_LONE_PEAK, _LEAD * rival)):
+            return None
+        if not 0 < best < len(shifts) - 1:
+            return None
+        low, middle, high = sums[best - 1 : best + 2] / (_ROWS - abs(shifts[best - 1 : best + 2]))
+        offset = min(max((high - low) / max(4 * middle - 2 * low - 2 * high, 1e-9), -1), 1)
+        return float(speeds[best] + offset * self._cell / seconds)
