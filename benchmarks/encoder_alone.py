@@ -9,7 +9,7 @@ import typer
 
 from skyground.arrays import U8
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder
-from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
+from skyground.models.labelsets.folders import LabelledPicture, labelled_pictures, split_held_out
 from skyground.tools.evaluation.metrics import Confusion
 
 FIGURES = ("miou", "main_accuracy", "object_iou", "objects_called_sky_or_ground")

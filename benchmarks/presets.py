@@ -9,8 +9,8 @@ import typer
 from matplotlib.figure import Figure
 
 from skyground import Labeler
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.scaling import resize
-from skyground.models.training.folders import labelled_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation.scoring import score

@@ -11,7 +11,7 @@ import typer
 from skyground import Labeler
 from skyground.arrays import U8
 from skyground.models.boxes import ious
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.stream.geometry.thing import Thing
 from skyground.tools.evaluation.tables import table
 

@@ -1,7 +1,7 @@
 """Kinds: finer names within the five classes. Each model has its own list."""
 
-import colorsys
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -38,15 +38,20 @@ _COLOURS = {
 
 
 def kind_palette(names: Sequence[str]) -> U8:
-    """256x3 RGB by kind id. A user's own kinds get hues a golden angle apart, and unknown is black."""
-    palette = np.zeros((256, 3), np.uint8)
+    """256x3 RGB by kind id. A user's own kinds take the spare colours in turn, and unknown is black."""
+    palette, spare = np.zeros((256, 3), np.uint8), iter(_spare_colours())
     for index, name in enumerate(names):
-        palette[index] = _COLOURS.get(name) or np.multiply(
-            255, colorsys.hsv_to_rgb((0.5 + index * 0.618034) % 1, 0.6, 0.6)
-        )
+        palette[index] = _COLOURS.get(name) or next(spare)
     return palette
 
 
-def legend_text(kinds: Kinds) -> str:
-    """The `kinds.txt` of masks that hold these kinds' ids: a line of id, name and class for each."""
-    return "".join(f"{index} {name} {CLASS_NAMES[label]}\n" for index, (name, label) in enumerate(kinds.items()))
+@cache
+def _spare_colours() -> U8:
+    """Each is as far as can be from black, from the shipped kinds' colours and from those before it."""
+    cube = np.indices((8, 8, 8)).reshape(3, -1).T * 30 + 45
+    taken, distances = [(0, 0, 0), *_COLOURS.values()], np.full(len(cube), np.inf)
+    for count in range(len(taken) + 255):
+        if count == len(taken):
+            taken.append(tuple(cube[distances.argmax()]))
+        distances = np.minimum(distances, np.square(cube - taken[count]) @ (3, 4, 2))  # as the eye weighs them
+    return np.array(taken[-255:], np.uint8)

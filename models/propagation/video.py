@@ -15,7 +15,7 @@ from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import PropagationSettings
 from skyground.models.classes import UNKNOWN
 from skyground.models.encoder import Encoder
-from skyground.models.propagation.key_masks import KeyMask
+from skyground.models.labelsets.masks import Mask
 from skyground.models.propagation.label_transfer import LabelTransfer, Transferred
 from skyground.models.propagation.span import Marginals, Span, infer_span
 
@@ -29,7 +29,7 @@ OnStage = Callable[[str, Sequence[int], Marginals | None], None]
 @dataclass(frozen=True)
 class Key:
     picture: U8  # at the working size
-    mask: KeyMask
+    mask: Mask
 
 
 def working_size(width: int, height: int, settings: PropagationSettings) -> tuple[int, int]:

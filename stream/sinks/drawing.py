@@ -42,10 +42,11 @@ def draw_result(
     roomy = min(width, height) >= _LEAST_LINES * size
     boxes = [_draw_box(picture, result, thing, size) for thing in result.things]
     taken = []
-    if key and roomy:
-        taken.append(_draw_key(picture, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
     if inset and roomy and result.scan:
         taken.append(_draw_inset(picture, result.scan, placed_things(result), size))
+    if key and roomy:
+        beside = picture[:, : taken[0][0] - size // 2] if taken else picture
+        taken.append(_draw_key(beside, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
     for thing, box in sorted(zip(result.things, boxes, strict=True), key=lambda pair: -pair[1][3]):  # nearest first
         _draw_caption(picture, thing, caption(thing), box, size, taken)
     return picture
@@ -97,9 +98,9 @@ def _draw_caption(picture: U8, thing: Thing, words: list[str], box: Box, size: i
 
 
 def _draw_key(picture: U8, names: tuple[str, ...], kinds: list[int], size: int) -> Box:
-    """A band along the bottom, of as many lines as it needs."""
-    (height, width), swatch, step = picture.shape[:2], round(0.9 * size), round(1.6 * size)
-    entries, x, line = [], size, 0
+    """In the top left corner, which is mostly sky: the bottom holds the nearest ground."""
+    width, swatch, step = picture.shape[1], round(0.9 * size), round(1.6 * size)
+    entries, x, line, right = [], size, 0, 0
     for kind in kinds:
         name = "unknown" if kind == UNKNOWN else names[kind]
         length = round(1.25 * size) + text_size(name, size)[0]
@@ -107,16 +108,17 @@ def _draw_key(picture: U8, names: tuple[str, ...], kinds: list[int], size: int) 
             x, line = size, line + 1
         entries.append((kind, name, x, line))
         x += length + size
-    top = max(height - (line + 1) * step - size // 4, 0)
-    _darken(picture, (0, top, width, height))
+        right = max(right, x)
+    box = 0, 0, min(right, width), (line + 1) * step + size // 4
+    _darken(picture, box)
     for kind, name, x, line in entries:
-        y = top + line * step + size // 4
+        y = line * step + size // 4
         corners = (x, y + size // 5), (x + swatch, y + size // 5 + swatch)
         cv2.rectangle(picture, *corners, _colours(names)[kind].tolist(), cv2.FILLED)
         if kind == UNKNOWN:
             cv2.rectangle(picture, *corners, WHITE)
         draw_text(picture, name, x + 1.25 * size, y, size)
-    return 0, top, width, height
+    return box
 
 
 def _draw_inset(picture: U8, scan: Scan, things: tuple[Thing, ...], size: int) -> Box:

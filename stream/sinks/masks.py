@@ -9,11 +9,11 @@ from pathlib import Path
 
 from skyground.arrays import U8
 from skyground.errors import OutputError
-from skyground.models.kind_files import KINDS_FILE
-from skyground.models.kinds import legend_text
+from skyground.models.labelsets.kinds_txt import legend_text
+from skyground.models.labelsets.legend import KINDS_FILE, Legend
+from skyground.models.labelsets.png import encode_png, is_legend_of, is_ours
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.mask_png import encode_png, is_legend_of, is_ours
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import Sink, drafting, writing
 
@@ -36,7 +36,7 @@ class MaskWriter(Sink):
             self._folder = stack.enter_context(reserve_folder(folder))
             pictures = sorted(self._folder.glob("*.[pP][nN][gG]"))
             if pictures and not overwrite:
-                raise OutputError(f"{folder} holds PNG files already; choose another folder, or pass --overwrite")
+                raise OutputError(f"{folder} holds PNG files already; choose another folder, or pass `overwrite`")
             self._earlier = list(filter(is_ours, pictures))
             others = sorted(set(pictures) - set(self._earlier))
             coming = {name.casefold() for name in names} if others else set()
@@ -60,7 +60,7 @@ class MaskWriter(Sink):
         name = name or f"{result.index:06d}"
         if self._kinds:
             kinds = dict(zip(result.kind_names, result.kind_classes, strict=True))
-            self.write_labels(name, result.kinds, legend_text(kinds))
+            self.write_labels(name, result.kinds, legend_text(Legend.of(kinds)))
         else:
             self.write_labels(name, result.labels)
 

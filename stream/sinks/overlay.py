@@ -8,14 +8,12 @@ from typing import Any, BinaryIO
 
 import av
 import cv2
-import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import OutputError
-from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.drawing import TINT, draw_result, kinds_present
+from skyground.stream.sinks.drawing import draw_result, kinds_present
 from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import OVERLAY_FORMATS, Sink, writing
 
@@ -28,23 +26,6 @@ _SQUARE = Fraction(1)
 # Short fragments keep the file playable if the process is killed; closing turns it into an ordinary MP4.
 _MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
 _MATROSKA_OPTIONS = {"cluster_time_limit": "500", "flush_packets": "1"}
-
-
-def _class_colours() -> U8:
-    """256x1 BGR by id: Skyground's five, then hues a golden angle apart for a user's own. Unknown is black."""
-    hues = np.arange(256) * 0.618034 % 1 * 180
-    hsv = np.dstack([hues, np.full(256, 200), 255 - 60 * (np.arange(256) % 3)]).astype(np.uint8)
-    colours = np.array(cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0], np.uint8)
-    colours[:CLASS_COUNT], colours[UNKNOWN] = PALETTE[:CLASS_COUNT, ::-1], 0
-    return colours.reshape(256, 1, 3)
-
-
-_COLOURS = _class_colours()
-
-
-def blend(bgr: U8, labels: U8) -> U8:
-    """`bgr` tinted with each pixel's class colour. Unknown pixels are dimmed."""
-    return np.asarray(cv2.addWeighted(bgr, 1 - TINT, cv2.applyColorMap(labels, _COLOURS), TINT, 0), np.uint8)
 
 
 class OverlayWriter(Sink):

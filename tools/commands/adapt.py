@@ -12,8 +12,9 @@ from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import check_destination, open_model, save_bundle
 from skyground.models.classes import CLASS_NAMES, GROUND
 from skyground.models.encoder import WEIGHTS
-from skyground.models.kind_files import with_new_kinds
 from skyground.models.kinds import Kinds
+from skyground.models.labelsets.exports import is_zip, open_labelled, unzipped
+from skyground.models.labelsets.legend import with_new_kinds
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
@@ -22,8 +23,7 @@ from skyground.tools.evaluation.tables import table
 from skyground.tools.propagation.key_source import check_source
 from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.training.adaptation import Adaptation
-from skyground.tools.training.examples import clip_lesson, folder_lesson
-from skyground.tools.training.exports import is_zip, open_labelled, unzipped
+from skyground.tools.training.examples import clip_training_set, folder_training_set
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 
@@ -77,15 +77,15 @@ def command(
     with reserve_folder(out), ExitStack() as stack:
         check_destination(out, overwrite)
         if keys:
-            lesson = clip_lesson(open_source, stack.enter_context(unzipped(keys)), bundle, known, threads)
+            training_set = clip_training_set(open_source, stack.enter_context(unzipped(keys)), bundle, known, threads)
         else:
-            lesson = folder_lesson(stack.enter_context(open_labelled(source, known)), bundle)
-        learning, held_out = lesson.split()
-        adaptation = Adaptation(bundle, lesson, unlabelled, threads)
+            training_set = folder_training_set(stack.enter_context(open_labelled(source, known)), bundle)
+        learning, held_out = training_set.split()
+        adaptation = Adaptation(bundle, training_set, unlabelled, threads)
         before, after = (adaptation.judge(each, held_out) for each in (bundle, adaptation.fit(learning)))
-        save_bundle(adaptation.fit(lesson.examples), out, overwrite)
+        save_bundle(adaptation.fit(training_set.examples), out, overwrite)
 
-    truth, count = "propagated, model-labelled masks" if keys else "their labels", len(lesson.examples)
+    truth, count = "propagated, model-labelled masks" if keys else "their labels", len(training_set.examples)
     print(f"A trial that held out {len(held_out)} of {count} frames, scored on those against {truth}:\n")
     print(table(("Percent", "Before", "After"), [(title, before[title], after[title]) for title in after], 2))
     if keys:
@@ -93,7 +93,7 @@ def command(
     print(f"\nWrote {out}, which learnt from all {count}.")
     if not model and preset == "accurate":
         print("It has the settings of the preset accurate, for replay. For a live camera, adapt with --preset default.")
-    if new := {name: label for name, label in lesson.sets.kinds.items() if name not in bundle.kinds}:
+    if new := {name: label for name, label in training_set.sets.kinds.items() if name not in bundle.kinds}:
         print(about_new_kinds(new))
         if before["mIoU"] - after["mIoU"] > _NOTABLE_LOSS:
             print("The trial's classes were worse than before. Label more frames, and check the new kinds' classes.")

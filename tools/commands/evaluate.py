@@ -9,9 +9,10 @@ from tqdm import tqdm
 
 from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES
-from skyground.models.kind_files import with_new_kinds
 from skyground.models.kinds import CLASSES_AS_KINDS
-from skyground.models.training.folders import LabelledPicture
+from skyground.models.labelsets.exports import open_labelled
+from skyground.models.labelsets.folders import LabelledPicture
+from skyground.models.labelsets.legend import with_new_kinds
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools import options
 from skyground.tools.evaluation.metrics import Calibration, Confusion, KindConfusion, flicker, source_map
@@ -19,7 +20,6 @@ from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.evaluation.scoring import label_each
 from skyground.tools.evaluation.tables import confusion_tables, table
 from skyground.tools.signals import exit_on_sigterm
-from skyground.tools.training.exports import open_labelled
 
 
 @exit_on_sigterm()
@@ -71,7 +71,7 @@ def command(
 
 def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
     confusion, calibration, flickers, kept_ids = Confusion(), Calibration(), [], []
-    last, listed = None, pictures[0].listed
+    last, listed = None, pictures[0].legend
     kinds = KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
     read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))
     for (bgr, truth, result), picture in zip(label_each(labeler, read, fps), pictures, strict=True):

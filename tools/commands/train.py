@@ -14,8 +14,8 @@ from skyground.configs.settings import Settings, load_preset
 from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
-from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.folders import LabelledPicture, labelled_pictures, split_held_out
+from skyground.models.labelsets.kind_sets import KindSets
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options

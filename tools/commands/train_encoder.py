@@ -13,7 +13,7 @@ import typer
 
 from skyground.arrays import U8
 from skyground.errors import InputError, OutputError, needs_extra
-from skyground.models.kind_files import with_shipped
+from skyground.models.labelsets.legend import with_shipped
 from skyground.tools.options import Overwrite
 from skyground.tools.signals import exit_on_sigterm
 
@@ -65,8 +65,8 @@ def command(
 
 def read_sources(stills: Sequence[Path], pictures: Sequence[Path], clips: Path | None) -> "Sources":
     """By the folder's or clip's name, which the recipe's hints go by. What the trees will be fitted on is left out."""
+    from skyground.models.labelsets.folders import labelled_pictures, picture_paths, split_held_out
     from skyground.models.picture_files import read_picture
-    from skyground.models.training.folders import labelled_pictures, picture_paths, split_held_out
     from skyground.tools.training.encoder.recipe import FRAMES_A_SECOND
     from skyground.tools.training.encoder.targets import ANY, SHIPPED_SETS, Example
 
@@ -77,7 +77,7 @@ def read_sources(stills: Sequence[Path], pictures: Sequence[Path], clips: Path |
     for folder in stills:
         listed = labelled_pictures(folder)
         if own := [
-            kind for kind in (listed[0].listed.kinds if listed[0].listed else ()) if kind not in with_shipped({})
+            kind for kind in (listed[0].legend.kinds if listed[0].legend else ()) if kind not in with_shipped({})
         ]:
             _log.warning("%s: only the class of %s is learnt; `adapt` teaches new kinds", folder, ", ".join(own))
         kept = {picture.image_path.stem: picture.read_sets(SHIPPED_SETS) for picture in split_held_out(listed)[0]}

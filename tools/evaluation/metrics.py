@@ -9,8 +9,8 @@ import numpy as np
 from skyground.arrays import F32, F64, I64, U8
 from skyground.errors import InputError
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, SOLID, UNKNOWN, VERTICAL
-from skyground.models.kind_files import KindList
 from skyground.models.kinds import Kinds
+from skyground.models.labelsets.legend import Legend
 
 _CONFIDENCE_BINS = 15
 _LEAST_SIDE = 32
@@ -70,7 +70,7 @@ class Confusion:
 class KindConfusion:
     """Where a label allows several kinds, any of them is right, and a wrong answer is charged to the first."""
 
-    def __init__(self, kinds: Kinds, listed: KindList) -> None:
+    def __init__(self, kinds: Kinds, listed: Legend) -> None:
         """`kinds` are the model's. Those that only `listed` has count too, and are always missed."""
         self.names = list(dict.fromkeys([*kinds, *(name for name in listed.kinds if name not in CLASS_NAMES)]))
         self._allowed = np.zeros((256, len(self.names) + 1), bool)  # by id; the last column is for unknown

@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from skyground.arrays import F32, F64, U8, Bool
 from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.classes import UNKNOWN
-from skyground.models.kind_files import KINDS_FOLDER
-from skyground.models.propagation.key_masks import Keys, read_keys
+from skyground.models.labelsets.keys import Keys, read_keys
+from skyground.models.labelsets.legend import KINDS_FOLDER
 from skyground.models.propagation.span import Marginals
 from skyground.stream.sinks.sink import claim_file, protect_source, real_path, writing
 from skyground.stream.sources.recorded import open_recorded
@@ -139,11 +139,8 @@ def report_propagation(
     ]
     if not {label for name in labelled.values() for label in truths[name].ids} - {UNKNOWN, *outliers}:
         raise InputError(f"{folder} needs at least three labelled pictures: two as keys, and one to score")
-    voided = {
-        name: replace(truths[name], ids=tuple(UNKNOWN if label in outliers else label for label in truths[name].ids))
-        for name in chosen
-    }
-    plan = make_plan(open_source, Keys(voided, truths.names), settings)
+    voided = np.where(np.isin(np.arange(256), list(outliers)), UNKNOWN, np.arange(256)).astype(np.uint8)
+    plan = make_plan(open_source, Keys({name: truths[name].renumbered(voided) for name in chosen}), settings)
 
     tallies: dict[str, Tally] = defaultdict(partial(Tally, len(plan.classes)))
     seconds: dict[str, float] = defaultdict(float)

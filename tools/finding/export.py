@@ -5,7 +5,7 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,14 +15,15 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.errors import InputError, OutputError
-from skyground.models.classes import UNKNOWN
-from skyground.models.kind_files import KINDS_FILE, declare, spelling
-from skyground.models.kinds import kind_palette, legend_text
+from skyground.models.kinds import kind_palette
+from skyground.models.labelsets.exports import WRITERS
+from skyground.models.labelsets.kinds_txt import legend_text
+from skyground.models.labelsets.legend import KINDS_FILE, Legend, declare
+from skyground.models.labelsets.samples import Sample
 from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
 from skyground.tools.cells import as_text, counted, printable
-from skyground.tools.finding.layouts import LAYOUTS
 from skyground.tools.finding.search import Answer, Moment
 from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_results, read_shots
 
@@ -35,7 +36,7 @@ class Export:
     """Its folder is reserved until `resources` close. Nothing is ever replaced: it may hold a person's corrections."""
 
     def __init__(self, path: Path, layout: str, resources: ExitStack) -> None:
-        self._path, self._layout = path, LAYOUTS[layout]
+        self._path, self._layout = path, layout
         self._folder = resources.enter_context(reserve_folder(path))
         if any(not entry.name.startswith(".") for entry in self._folder.iterdir()):
             raise OutputError(f"{path} is not empty, and may hold corrections; choose another folder")
@@ -44,28 +45,31 @@ class Export:
         candidates = answer.spread(_CANDIDATES * count, limit)
         at_hand = [candidates[number] for number in sorted(locate_sources(candidates, places, problems))]
         shots = read_shots(_varied(at_hand, count))
-        kinds = _all_kinds(shots)
+        legend = Legend.of(_all_kinds(shots))
         rows: list[Sequence[object]] = []
-        with writing(self._path), TemporaryDirectory(".part", ".", self._folder) as name:
-            draft = Path(name)
-            layout = self._layout(draft, kinds)
+
+        def samples() -> Iterator[Sample]:
             for number, bgr in read_pictures(shots, places, problems):
                 moment, result = shots[number]
-                ids = np.full(UNKNOWN + 1, UNKNOWN, np.uint8)
-                ids[: len(result.kind_names)] = [
-                    [*kinds].index(spelling(kind, kinds) or kind) for kind in result.kind_names
-                ]
-                layout.add(stem := _stem(moment), bgr, result.paint(ids[_kinds_by_things(result)]), result.instances)
+                ids = legend.ids_of(Legend.of(dict(zip(result.kind_names, result.kind_classes, strict=True))))
+                stem = _stem(moment)
                 rows.append([stem, moment.view.drive, moment.view.camera, moment.second, moment.frame, result.model])
+                yield Sample(stem, bgr, result.paint(ids[_kinds_by_things(result)]), result.instances)
+
+        with writing(self._path), TemporaryDirectory(".part", ".", self._folder) as scratch:
+            draft = Path(scratch)
+            for name, content in WRITERS[self._layout](samples(), legend):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(content)
             if not rows:
                 raise InputError(f"no frame can be exported: {'; also '.join(dict.fromkeys(problems))}")
-            layout.finish()
-            (draft / KINDS_FILE).write_text(legend_text(kinds), encoding="utf-8")
+            (draft / KINDS_FILE).write_text(legend_text(legend), encoding="utf-8")
             _write_table(draft / "frames.csv", rows)
             for entry in list(draft.iterdir()):
                 entry.rename(self._folder / entry.name)
         fewer = "; the other frames found are too alike" * (len(shots) < count)
-        return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}"
+        advice = '\nIn CVAT, turn off "Convert masks to polygons" as you import it.' * (self._layout != "folder")
+        return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}{advice}"
 
 
 def _varied(moments: Sequence[Moment], count: int) -> list[Moment]:

@@ -11,8 +11,8 @@ import numpy as np
 from skyground.arrays import F64, I64
 from skyground.errors import InputError, SettingsError
 from skyground.models.classes import CLASS_NAMES, OBJECT
-from skyground.models.kind_files import spelling
 from skyground.models.kinds import CLASSES_AS_KINDS
+from skyground.models.labelsets.legend import spelling
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE

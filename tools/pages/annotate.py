@@ -11,17 +11,19 @@ from pydantic import Field, StrictInt
 
 from skyground.configs.loading import Section, validate
 from skyground.models.classes import CLASS_COUNT
-from skyground.tools.pages.annotation import Annotation
+from skyground.models.labelsets.legend import Legend
+from skyground.tools.pages.annotation import Annotation, vague_ids
 from skyground.tools.pages.clip import Clip
-from skyground.tools.pages.doubt import doubt_curve, next_to_correct, segment_doubt
+from skyground.tools.pages.doubt import doubt_curve, segment_doubt
 from skyground.tools.pages.key_folder import KeyFolder
-from skyground.tools.pages.key_legend import KeyLegend
+from skyground.tools.pages.kind_edits import edit_kind, is_editable, renew_class_masks
 from skyground.tools.pages.marks import Mark, Segments
 from skyground.tools.pages.server import PageServer, create_app
 from skyground.tools.pages.snapshot import describe_kinds, pack
+from skyground.tools.propagation.outputs import next_to_label
 
 USUAL_PORT = 8766
-PATIENCE = 0.3  # seconds to wait for a frame before answering with the progress so far
+WAIT_SECONDS = 0.3  # for a frame, before answering with the progress so far
 
 
 class _Edit(Section):
@@ -33,8 +35,9 @@ class _Edit(Section):
     revision: str = ""  # of the folder, when the tab's frame was fetched
 
 
-class _NewKind(Section):
+class _Kind(Section):
     run: str
+    old: str | None = None  # the kind to change; None adds one
     name: str
     label: StrictInt = Field(ge=0, lt=CLASS_COUNT)
 
@@ -51,7 +54,7 @@ class AnnotationPage:
         app.add_url_rule("/api/clip", "clip", self._news)
         app.add_url_rule("/api/frames/<int:position>", "frame", self._frame)
         app.add_url_rule("/api/pictures/<int:position>", "picture", self._picture)
-        app.add_url_rule("/api/kinds", "kinds", self._add_kind, methods=["POST"])
+        app.add_url_rule("/api/kinds", "kinds", self._edit_kind, methods=["POST"])
         app.add_url_rule("/api/edit", "edit", self._edit, methods=["POST"])
         self._server = PageServer(app, port, USUAL_PORT)
         self.url = self._server.url
@@ -74,7 +77,7 @@ class AnnotationPage:
             return self._overview(self._folder.revision(), self._folder.legend())
 
     def _frame(self, position: int) -> dict[str, Any]:
-        if not self._clip.wait_for(position, PATIENCE):
+        if not self._clip.wait_for(position, WAIT_SECONDS):
             return {"clip": self._news(), "frame": None}
         with self._lock:
             revision = self._folder.revision()  # first, so that the labels are never older than it
@@ -111,23 +114,26 @@ class AnnotationPage:
                 self._last_edit = (self._tab, self._folder.revision())
             return {"position": position}
 
-    def _add_kind(self) -> dict[str, Any]:
-        kind = validate(_NewKind, request.get_json(), "the kind")
+    def _edit_kind(self) -> dict[str, Any]:
+        kind = validate(_Kind, request.get_json(), "the kind")
         with self._lock:
             self._check_run(kind.run)
-            legend = self._folder.legend()
-            name = legend.add(" ".join(kind.name.split()), kind.label)
-            self._folder.save_legend(legend)
+            name = edit_kind(self._folder, kind.old, " ".join(kind.name.split()), kind.label)
+            if kind.old and renew_class_masks(self._folder, name):
+                self._annotations.clear()  # their steps would put the old classes back
         return {"name": name, "clip": self._news()}
 
     def _check_run(self, run: str) -> None:
         if not self._run or run != self._run:
             abort(409, "Skyground was restarted; try again")
 
-    def _overview(self, revision: str, legend: KeyLegend) -> dict[str, Any]:
+    def _overview(self, revision: str, legend: Legend) -> dict[str, Any]:
         ready, keys = len(self._clip.names), self._annotation.keys()
         doubts = self._clip.doubts[:ready]
-        kinds = describe_kinds(tuple(legend.kinds), tuple(legend.kinds.values()))
+        kinds = describe_kinds(list(legend.titles.values()), legend.classes()[list(legend.names)].tolist())
+        vague = vague_ids(legend, self._folder.model)
+        for number, kind in zip(legend.names, kinds, strict=True):
+            kind |= {"id": number, "any": number in vague, "own": is_editable(kind["name"], legend, self._folder.model)}
         return {
             "run": self._run,
             "revision": revision,
@@ -137,10 +143,10 @@ class AnnotationPage:
             "ready": ready,
             "problem": self._clip.problem,
             "warnings": self._warnings(),
-            "kinds": [{**kind, "any": legend.is_any(kind["name"])} for kind in kinds],
+            "kinds": kinds,
             "keys": keys,
             "doubts": doubt_curve(doubts),
-            "next": next_to_correct(doubts, keys),
+            "next": next_to_label(doubts, keys),
             "canUndo": bool(self._annotation.done),
             "canRedo": bool(self._annotation.undone),
         }

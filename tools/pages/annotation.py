@@ -10,14 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyground.arrays import F32, U8, Bool
-from skyground.errors import OutputError
-from skyground.models.classes import CLASS_COUNT
+from skyground.errors import InputError, OutputError
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, UNKNOWN
+from skyground.models.kinds import Kinds
+from skyground.models.labelsets.legend import Legend
 from skyground.stream.result import Result
 from skyground.tools.pages.clip import Clip, ClipFrame
 from skyground.tools.pages.key_folder import KeyFiles, KeyFolder
-from skyground.tools.pages.key_legend import MIX, KeyLegend
 from skyground.tools.pages.marks import Mark
 
+MIX = UNKNOWN
 MIX_BELOW = 0.5  # a segment of which no one class covers this share in a key mask is carried on as mix
 DOUBT_BELOW = 0.1  # the posterior under which a label that was only accepted, not corrected, stops following
 UNDO_STEPS = 500
@@ -46,8 +48,8 @@ class Annotation:
         masks = self._folder.names()
         return [position for position, name in enumerate(self._clip.names) if name in masks]
 
-    def labels(self, position: int, legend: KeyLegend) -> U8:
-        """HxW labels of `legend`."""
+    def labels(self, position: int, legend: Legend) -> U8:
+        """HxW ids of `legend`."""
         stored = self._clip[position]
         mask = self._mask(stored, legend)
         return stored.result.paint(self._carried(position, stored.result, legend)) if mask is None else mask
@@ -55,8 +57,10 @@ class Annotation:
     def paint(self, position: int, mark: Mark, kind: str | None) -> None:
         """Makes the frame a key frame, as it looks now but with `kind` under the mark. None is mix."""
         legend = self._folder.legend()
-        labels = self.labels(position, legend)
-        labels[mark.cover(self._clip[position].result)] = MIX if kind is None else legend.label(kind)
+        labels, ids = self.labels(position, legend), {title: number for number, title in [*legend.titles.items()][::-1]}
+        if kind is not None and kind not in ids:
+            raise InputError(f"there is no kind {kind!r}")
+        labels[mark.cover(self._clip[position].result)] = MIX if kind is None else ids[kind]
         self._change(position, self._folder.encode(labels, legend))
 
     def remove(self, position: int) -> None:
@@ -84,53 +88,57 @@ class Annotation:
         change = source[-1]
         name = self._clip.names[change.position]
         if self._folder.load(name) != change.after:
-            source.pop()
             raise OutputError(f"another tab or program has changed the mask of {name} since, so it is left as it is")
         self._folder.store(name, *change.before)
         source.pop()
         target.append(_Change(change.position, change.after, change.before))
         return change.position
 
-    def _mask(self, stored: ClipFrame, legend: KeyLegend) -> U8 | None:
+    def _mask(self, stored: ClipFrame, legend: Legend) -> U8 | None:
         return self._folder.read(stored.name, legend, (stored.result.height, stored.result.width))
 
-    def _carried(self, position: int, result: Result, legend: KeyLegend) -> U8:
+    def _carried(self, position: int, result: Result, legend: Legend) -> U8:
         """A label for each segment. An id is never used again, so only the next key on either side can matter."""
         keys = self.keys()
         neighbours = [key for key in keys if key > position][:1] + [key for key in keys if key < position][-1:]
-        own = legend.from_model(result.segment_kinds)
+        from_model = legend.ids_of(Legend.of(self._folder.model))
+        own, classes = from_model[result.segment_kinds], legend.classes()
+        vague = vague_ids(legend, self._folder.model)
         labels = own.copy()
         for key in sorted(neighbours, key=lambda key: -abs(key - position)):  # the nearer has the last word
             stored = self._clip[key]
             mask = self._mask(stored, legend)
             if mask is not None:
                 _, here, there = np.intersect1d(result.segment_ids, stored.result.segment_ids, return_indices=True)
-                then = legend.from_model(stored.result.segment_kinds)
+                then = from_model[stored.result.segment_kinds]
                 carried, corrected = own.copy(), np.zeros(len(own), bool)
-                carried[here] = _segment_labels(mask, stored.result, then, legend)[there]
-                corrected[here] = ~_allows(carried[here], then[there], legend)
+                carried[here] = _segment_labels(mask, stored.result, then, classes)[there]
+                corrected[here] = ~_allows(carried[here], then[there], classes, vague)
                 # An id can slip off a car onto the road. The model notices, so it may overrule its own earlier label.
-                follows = corrected | (_belief(carried, result, legend) >= DOUBT_BELOW)
-                labels[here] = np.where(follows & ~_allows(carried, own, legend), carried, own)[here]
+                follows = corrected | (_belief(classes[carried], result) >= DOUBT_BELOW)
+                labels[here] = np.where(follows & ~_allows(carried, own, classes, vague), carried, own)[here]
         return labels
 
 
-def _allows(labels: U8, kinds: U8, legend: KeyLegend) -> Bool:
+def vague_ids(legend: Legend, model: Kinds) -> list[int]:
+    """Those that say only a class, where the model would say more."""
+    return [number for number, title in legend.titles.items() if title in CLASS_NAMES and title not in model]
+
+
+def _allows(labels: U8, kinds: U8, classes: U8, vague: list[int]) -> Bool:
     """Whether each label is that kind, or says no more than that kind's class."""
-    vague = np.isin(labels, [legend.label(name) for name in legend.kinds if legend.is_any(name)])
-    return np.asarray((labels == kinds) | (vague & (legend.classes(labels) == legend.classes(kinds))))
+    return np.asarray((labels == kinds) | (np.isin(labels, vague) & (classes[labels] == classes[kinds])))
 
 
-def _belief(labels: U8, result: Result, legend: KeyLegend) -> F32:
-    """The most that the model can be giving to each segment's label, where that is not its own."""
-    classes = legend.classes(labels)
+def _belief(classes: U8, result: Result) -> F32:
+    """The most that the model can be giving to a label of each of `classes`, where that is not its own."""
     of_class = np.sum(result.segment_posteriors * (classes[:, None] == np.arange(CLASS_COUNT)), axis=1)
     return np.asarray(of_class - result.segment_kind_confidence * (classes == result.segment_labels), np.float32)
 
 
-def _segment_labels(mask: U8, result: Result, own: U8, legend: KeyLegend) -> U8:
+def _segment_labels(mask: U8, result: Result, own: U8, classes: U8) -> U8:
     """The class that covers most of each segment, and then its commonest kind. One too small to show keeps its own."""
-    count, classes = len(result.segment_ids), legend.classes(np.arange(256, dtype=np.uint8))
+    count = len(result.segment_ids)
     pairs = result.paint(np.arange(count, dtype=np.int32) * 256) + mask
     votes = np.bincount(pairs.ravel(), minlength=count * 256).reshape(count, 256)
     class_votes = np.zeros_like(votes)

@@ -12,6 +12,7 @@ import cv2
 import msgpack
 
 from skyground.errors import InputError, SkygroundError
+from skyground.models.labelsets.keys import frame_number, key_matcher
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
@@ -53,7 +54,7 @@ class Clip:
     ) -> None:
         if (count or 0) > MOST_FRAMES:
             raise InputError(TOO_LONG)
-        self.names: list[str] = []  # of the frames that are ready
+        self.names: list[str] = []  # of the frames that are ready; one with a key goes by its key's name
         self.doubts: list[float] = []  # of each
         self.damage = damage  # gives the source's first sign that frames are missing
         self.finished = False
@@ -61,6 +62,7 @@ class Clip:
         self._expected = count or 0
         self._folder = folder
         self._awaited = set(awaited)
+        self._key_of = key_matcher(awaited)
         self._passed: set[str] = set()
         self._offsets = [0]
         self._farthest = 0
@@ -111,7 +113,8 @@ class Clip:
                 if len(self.names) == MOST_FRAMES:
                     raise InputError(TOO_LONG)
                 jpeg = cv2.imencode(".jpg", frame.bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
-                record = msgpack.packb([encode_result(result), encode_snapshot(result, None), jpeg])
+                snapshot = encode_snapshot(result, None) | {"pixelAspect": float(frame.pixel_aspect)}
+                record = msgpack.packb([encode_result(result), snapshot, jpeg])
                 with self._changed:
                     self._append(frame, record, frame_doubt(result))
                     self._changed.notify_all()
@@ -130,14 +133,15 @@ class Clip:
         return self._closed or bool(self._awaited) or len(self.names) <= self._farthest + LOOK_AHEAD
 
     def _append(self, frame: Frame, record: bytes, doubt: float) -> None:
+        name = self._key_of(frame.name, frame.index) or frame.name
         with writing(self._folder):
             self._scratch.seek(self._offsets[-1])
             self._scratch.write(record)
             self._scratch.flush()
         self._offsets.append(self._offsets[-1] + len(record))
         self.doubts.append(doubt)
-        self.names.append(frame.name)
-        self._awaited.discard(frame.name)
+        self.names.append(name)
+        self._awaited.discard(name)
         if frame.name == f"{frame.index:06d}":  # such names come in order, so there is no need to wait for the end
-            self._passed |= {name for name in self._awaited if name.isdecimal() and int(name) < frame.index}
+            self._passed |= {each for each in self._awaited if frame_number(each) in range(frame.index)}
             self._awaited -= self._passed

@@ -1,4 +1,4 @@
-"""Where the model is least sure, and so which frame is most worth correcting."""
+"""Where the model is least sure."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,6 @@ from skyground.arrays import F32
 from skyground.models.classes import UNKNOWN
 from skyground.stream.result import Result
 
-KEY_REACH = 60  # frames; beyond it, or a quarter of a short clip, a key is taken to say nothing new
 CURVE_POINTS = 200
 
 
@@ -20,16 +19,6 @@ def segment_doubt(result: Result) -> F32:
 def frame_doubt(result: Result) -> float:
     """The share of the frame that the model expects to have wrong."""
     return float(segment_doubt(result)[result.segment_map].mean())
-
-
-def next_to_correct(doubts: Sequence[float], keys: Sequence[int]) -> int | None:
-    """The position of the most doubtful frame, discounting those near a key, which much resemble it."""
-    worth = np.array(doubts)
-    reach = max(1, min(KEY_REACH, len(worth) // 4))
-    for key in keys:
-        near = np.arange(max(0, key - reach), min(len(worth), key + reach))
-        worth[near] *= abs(near - key) / reach
-    return int(worth.argmax()) if worth.any() else None
 
 
 def doubt_curve(doubts: Sequence[float]) -> list[float]:

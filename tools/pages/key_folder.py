@@ -1,7 +1,7 @@
 """The folder of key masks that annotation reads and writes. It is the only lasting record of the work."""
 
 import hashlib
-import io
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -9,19 +9,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from skyground.arrays import U8
 from skyground.errors import InputError, OutputError
-from skyground.models.classes import UNKNOWN, VERTICAL
-from skyground.models.kind_files import KINDS_FILE, KINDS_FOLDER
+from skyground.models.classes import UNKNOWN
 from skyground.models.kinds import SHIPPED_KINDS, Kinds
-from skyground.models.mask_files import read_mask_file
+from skyground.models.labelsets.folders import read_classes, read_listed
+from skyground.models.labelsets.keys import PNG_FILES, SOURCE_FILE, find_masks, is_named_by_kinds_file, key_matcher
+from skyground.models.labelsets.kinds_txt import edited_text, read_legend
+from skyground.models.labelsets.legend import CLASS_LEGEND, KINDS_FILE, KINDS_FOLDER, Legend
+from skyground.models.labelsets.masks import check_shape, read_mask_file
+from skyground.models.labelsets.png import encode_png
+from skyground.models.labelsets.voc import find_class_list
 from skyground.stream.frame import Frame
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import drafting, writing
-from skyground.tools.pages.key_legend import MIX, KeyLegend
-from skyground.tools.propagation.key_source import NOTE, KeySource, check_source
+from skyground.tools.propagation.key_source import KeySource, check_source
+
+log = logging.getLogger(__name__)
 
 KeyFiles = tuple[bytes | None, bytes | None]  # a key's class mask and its kind mask; None for no file
 
@@ -29,24 +34,43 @@ _MOVE_AWAY = "move it away, or choose another folder with --keys"
 
 
 class KeyFolder:
-    """Masks are grey PNGs of ids. A folder with any other sort is refused, since an edit would spoil it."""
+    """Masks are grey PNGs of ids, read as `propagate` reads them. An edit would spoil any other sort, so it is refused.
+
+    A key is a class mask and a kind mask. But masks that came with their own `kinds.txt` stay one file each.
+    """
 
     def __init__(self, path: Path, kinds: Kinds = SHIPPED_KINDS, source: KeySource | None = None) -> None:
-        self.path = path
-        self._model = kinds
-        self._unnoted = source  # noted with the first change, so that a look at the wrong source binds nothing
+        self.path, self.model = path, kinds
+        for mask in find_masks(path).values():
+            if mask.parent != path or find_class_list(mask, path):
+                raise InputError(f"{mask} is part of an export, whose ids annotate cannot keep; {_MOVE_AWAY}")
+        self._single = is_named_by_kinds_file(path) and bool(self._masks())
+        # Noted with the first change, so that a look at the wrong source binds nothing. The note means "classes".
+        self._unnoted = None if self._single else source
         self._found = {mask.with_suffix(".png"): mask for mask in self._masks()}  # some may end in .PNG
         for draft in list(path.glob(".*.new")):
             self._install(draft.stem[1:])
-        legend = self.legend()
-        self._shapes = {name: mask.shape for name in self.names() if (mask := self.read(name, legend)) is not None}
+        for mask in self._masks():
+            if not read_mask_file(mask).is_grey:
+                raise InputError(f"{mask} is not plain grey, and annotate keeps grey PNGs of ids; {_MOVE_AWAY}")
+        legend, self._shapes, at_odds = self.legend(), {}, []
+        for name in sorted(self.names()):
+            if (ids := self.read(name, legend)) is not None:
+                self._shapes[name] = ids.shape
+                at_odds += [name] * self.is_at_odds(name, ids, legend)
+        if at_odds:
+            log.warning("The class and kind masks of keys such as %s disagree, and the kinds are believed", at_odds[0])
 
     def names(self) -> set[str]:
         return {mask.stem for mask in self._masks()}
 
-    def legend(self) -> KeyLegend:
-        """Read afresh each time, since the user may rename a kind in the file."""
-        return KeyLegend(self.path / KINDS_FILE, self._model)
+    def stored_legend(self) -> Legend:
+        """The folder's own kinds keep their ids, and the model's others take the next. The user may edit the file."""
+        return self._listed().joined(Legend.of(self.model))
+
+    def legend(self) -> Legend:
+        """Also with an id for each class, so that one array holds what a key's two masks say."""
+        return self.stored_legend() if self._single else self.stored_legend().joined(CLASS_LEGEND)
 
     def revision(self) -> str:
         """Changes whenever a mask or the legend does, whoever changed it."""
@@ -60,49 +84,47 @@ class KeyFolder:
     def check_sizes(self, frames: Iterable[Frame]) -> None:
         """Refuses a mask that does not fit its frame. Sizes may vary, so it reads on to any unlike the first frame."""
         unlike: set[str] | None = None
+        key_of = key_matcher(self._shapes)
         for frame in frames:
             shape = frame.bgr.shape[:2]
             if unlike is None:
                 unlike = {name for name, other in self._shapes.items() if other != shape}
-            if frame.name in unlike:
-                self.read(frame.name, self.legend(), shape)
-                unlike.remove(frame.name)
+            if (name := key_of(frame.name, frame.index)) in unlike:
+                self.read(name, self.legend(), shape)
+                unlike.remove(name)
             if not unlike:
                 return
 
-    def read(self, name: str, legend: KeyLegend, shape: tuple[int, ...] | None = None) -> U8 | None:
-        """HxW labels of `legend`, or None if there is no such key. A mask of another `shape` is refused."""
-        paths = class_path, kind_path = self._paths(name)
-        classes, ids = masks = [_read(path) if path.exists() else None for path in paths]
-        for path, mask in zip(paths, masks, strict=True):
-            if mask is None:
-                continue
-            shape = shape or mask.shape
-            if mask.shape != shape:
-                raise InputError(
-                    f"{path} is {mask.shape[1]}x{mask.shape[0]} and its frame is {shape[1]}x{shape[0]}; {_MOVE_AWAY}"
-                )
-        kinds = None if ids is None else legend.from_ids(ids, kind_path)
-        if classes is None:
-            return kinds
-        if (strange := classes[(classes > VERTICAL) & (classes != UNKNOWN)]).size:
-            raise InputError(f"{class_path} holds the value {strange[0]}, which is no class; {_MOVE_AWAY}")
-        if kinds is None:
-            return legend.from_classes(classes)
-        if ((kinds != MIX) & (legend.classes(kinds) != classes)).any():
-            raise InputError(f"{class_path} and {kind_path} disagree; move away the one that is out of date")
-        return np.where(kinds == MIX, legend.from_classes(classes), kinds)
+    def read(self, name: str, legend: Legend, shape: tuple[int, ...] | None = None) -> U8 | None:
+        """HxW ids of `legend`, or None if there is no such key. A mask of another `shape` is refused."""
+        class_path, kind_path = self._paths(name)
+        ids = None
+        if class_path.exists():
+            ids = legend.ids_of(CLASS_LEGEND)[read_classes(class_path)]
+            shape = check_shape(ids, class_path, shape or ids.shape).shape
+        if kind_path.exists():
+            kinds = read_listed(kind_path, self._listed())
+            check_shape(kinds, kind_path, shape or kinds.shape)
+            ids = kinds if ids is None else np.where(legend.classes()[kinds] == UNKNOWN, ids, kinds)
+        return ids
 
-    def encode(self, labels: U8, legend: KeyLegend) -> KeyFiles:
+    def is_at_odds(self, name: str, ids: U8, legend: Legend) -> bool:
+        """Whether the class mask says other than the key's `ids`, as after a kind has moved to another class."""
+        path = self._paths(name)[0]
+        return path.exists() and not np.array_equal(read_classes(path), legend.classes()[ids])
+
+    def encode(self, ids: U8, legend: Legend) -> KeyFiles:
         """The files for `store`. The ids in them are in the legend's file by then."""
-        self.save_legend(legend)
-        return encode_mask(legend.classes(labels)), encode_mask(legend.ids(labels))
+        self.save_legend(stored := self.stored_legend())
+        kinds = encode_png(np.where(np.isin(ids, list(stored.names)), ids, np.uint8(UNKNOWN)))
+        return None if self._single else encode_png(legend.classes()[ids]), kinds
 
-    def save_legend(self, legend: KeyLegend) -> None:
-        if text := legend.grown_file():
-            with writing(self.path):  # without it, the legend would be taken for that of the class masks
-                (self.path / KINDS_FOLDER).mkdir(exist_ok=True)
-            self._replace(self.path / KINDS_FILE, text)
+    def save_legend(self, legend: Legend) -> None:
+        listed = self._listed()
+        if (listed.names, listed.classes().tolist()) != (legend.names, legend.classes().tolist()):
+            with writing(self.path):  # without `kinds/`, the legend would be taken for that of the class masks
+                self._paths("")[1].parent.mkdir(exist_ok=True)
+            self._replace(listed.path, edited_text(listed, legend).encode())
 
     def load(self, name: str) -> KeyFiles:
         class_path, kind_path = self._paths(name)
@@ -136,8 +158,8 @@ class KeyFolder:
                     _draft(path).replace(path)
 
     def _replace(self, path: Path, content: bytes | None) -> None:
-        if self._unnoted and path.name != NOTE:
-            self._replace(self.path / NOTE, self._unnoted.model_dump_json(indent=1).encode())
+        if self._unnoted and path.name != SOURCE_FILE:
+            self._replace(self.path / SOURCE_FILE, self._unnoted.model_dump_json(indent=1).encode())
             self._unnoted = None
         with writing(path):
             if content is None:
@@ -149,12 +171,18 @@ class KeyFolder:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def _listed(self) -> Legend:
+        path = self.path / KINDS_FILE
+        return read_legend(path, self.model) if path.exists() else Legend({}, {}, path)
+
     def _masks(self) -> list[Path]:
-        return [mask for folder in (self.path, self.path / KINDS_FOLDER) for mask in folder.glob("[!.]*.[pP][nN][gG]")]
+        return [mask for folder in (self.path, self.path / KINDS_FOLDER) for mask in folder.glob(PNG_FILES)]
 
     def _paths(self, name: str) -> tuple[Path, Path]:
-        classes, kinds = self.path / f"{name}.png", self.path / KINDS_FOLDER / f"{name}.png"
-        return self._found.get(classes, classes), self._found.get(kinds, kinds)
+        """The class mask and the kind mask. Single masks are kind masks, and no file is at the other path."""
+        paths = [folder / f"{name}.png" for folder in (self.path, self.path / KINDS_FOLDER)]
+        classes, kinds = (self._found.get(path, path) for path in (paths[::-1] if self._single else paths))
+        return classes, kinds
 
 
 @contextmanager
@@ -181,12 +209,6 @@ def open_key_folder(
         yield folder
 
 
-def encode_mask(ids: U8) -> bytes:
-    png = io.BytesIO()
-    Image.fromarray(ids).save(png, "PNG", compress_level=3)
-    return png.getvalue()
-
-
 def _draft(mask: Path) -> Path:
     return mask.with_name(f".{mask.stem}.new")
 
@@ -198,10 +220,3 @@ def _load(path: Path) -> bytes | None:
         return None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def _read(path: Path) -> U8:
-    file = read_mask_file(path)
-    if not file.is_grey:
-        raise InputError(f"{path} is not plain grey, and annotate keeps grey PNGs of ids; {_MOVE_AWAY}")
-    return file.ids()

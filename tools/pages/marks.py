@@ -4,11 +4,12 @@ import itertools
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, StrictInt
+from pydantic import Field, NonNegativeInt, StrictInt
 
 from skyground.arrays import Bool
 from skyground.configs.loading import Section
 from skyground.errors import InputError
+from skyground.models.picture_files import MAX_SIDE
 from skyground.stream.result import Result
 
 WIDEST_BRUSH = 256  # pixels
@@ -18,9 +19,19 @@ _Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 _Points = Annotated[tuple[tuple[_Coordinate, _Coordinate], ...], Field(min_length=1, max_length=MOST_POINTS)]
 
 
-class Stroke(Section):
-    tool: Literal["brush"] = "brush"
+class _Drawn(Section):
     points: _Points
+    within: tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt] = (0, 0, MAX_SIDE, MAX_SIDE)
+
+    def _clipped(self, covered: Bool) -> Bool:
+        """To the left, top, right and bottom of what was on screen, so that nothing is painted unseen."""
+        left, top, right, bottom = self.within
+        covered[:top] = covered[bottom:] = covered[:, :left] = covered[:, right:] = False
+        return covered
+
+
+class Stroke(_Drawn):
+    tool: Literal["brush"] = "brush"
     width: Annotated[float, Field(ge=1, le=WIDEST_BRUSH)]
 
     def cover(self, result: Result) -> Bool:
@@ -34,12 +45,11 @@ class Stroke(Section):
             dx, dy = end - start
             along = np.clip((x * dx + y * dy) / (dx * dx + dy * dy or 1), 0, 1)
             covered[top:bottom, left:right] |= (x - along * dx) ** 2 + (y - along * dy) ** 2 <= reach**2
-        return covered
+        return self._clipped(covered)
 
 
-class Polygon(Section):
+class Polygon(_Drawn):
     tool: Literal["polygon"] = "polygon"
-    points: _Points
 
     def cover(self, result: Result) -> Bool:
         """The pixels whose centres are inside. OpenCV's fill would add those that the outline touches."""
@@ -48,7 +58,7 @@ class Polygon(Section):
             rows = np.arange(*np.clip(np.ceil([min(y0, y1) - 0.5, max(y0, y1) - 0.5]), 0, result.height).astype(int))
             crossings = x0 + (rows + 0.5 - y0) / (y1 - y0 or 1) * (x1 - x0)
             turns[rows, np.clip(np.ceil(crossings - 0.5), 0, result.width).astype(int)] += 1 if y1 > y0 else -1
-        return np.asarray(turns.cumsum(axis=1, dtype=np.int16)[:, :-1] != 0)
+        return self._clipped(turns.cumsum(axis=1, dtype=np.int16)[:, :-1] != 0)
 
 
 class Segments(Section):

@@ -10,12 +10,23 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from skyground.arrays import U8
 from skyground.models.kinds import kind_palette
+from skyground.stream.frame import Frame
+from skyground.stream.geometry.nearest import placed_things
 from skyground.stream.result import Result
+from skyground.stream.sinks import top_down
+from skyground.stream.sinks.drawing import caption
+from skyground.stream.transport.health import DEGRADED_SHARE, unknown_share
 
 LONGEST_SIDE = 1280
-_FARTHEST = 1000.0  # metres; well off the map
+_MAP_SIZE = (400, 320)
+_MAP_KEY = {
+    "clear": top_down.FREE,
+    "obstacle": top_down.OBSTACLE,
+    "not seen": top_down.UNSEEN,
+    "thing": top_down.STANDING,
+    "moving thing": top_down.MOVING,
+}
 
 
 def shown_size(width: int, height: int) -> tuple[int, int]:
@@ -33,16 +44,13 @@ def describe_kinds(names: Sequence[str], classes: Sequence[int]) -> list[dict[st
     return [{"name": name, "label": int(classes[kind]), "colour": colours[kind]} for kind, name in enumerate(names)]
 
 
-def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
-    picture = None
-    if bgr is not None:
-        small = cv2.resize(bgr, shown_size(result.width, result.height))
-        picture = base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].data).decode()
+def encode_snapshot(result: Result, frame: Frame | None) -> dict[str, Any]:
     return {
         "index": result.index,
         "width": result.width,
         "height": result.height,
-        "picture": picture,
+        "pixelAspect": float(frame.pixel_aspect) if frame else 1,
+        "picture": frame and _encoded(".jpg", cv2.resize(frame.bgr, shown_size(result.width, result.height))),
         "rows": result.segment_map.shape[0],
         "columns": result.segment_map.shape[1],
         "segments": pack(result.segment_map, "<u2"),
@@ -58,25 +66,21 @@ def encode_snapshot(result: Result, bgr: U8 | None) -> dict[str, Any]:
 
 
 def encode_scene(result: Result) -> dict[str, Any]:
-    """What moves, the things and the scan, as static/scene.js reads them. JSON has no NaN and no infinity."""
-    scan = result.scan
+    """What moves, the things from the nearest on, and the map from above, as static/scene.js reads them."""
+    things = sorted(result.things, key=lambda thing: (math.hypot(*thing.position or [math.inf]), thing.id))
+    share = unknown_share(result)
     return {
         "moving": pack(result.segment_moving, "<f4"),
         "things": [
-            {
-                "id": int(thing.id),
-                "kind": thing.kind,
-                "moves": thing.is_moving,
-                "box": [int(side) for side in thing.box],
-                "position": np.array(thing.position).tolist() if math.isfinite(sum(thing.position or ())) else None,
-            }
-            for thing in result.things
+            {"words": caption(thing), "colour": top_down.thing_colour(thing)[::-1], "box": list(map(int, thing.box))}
+            for thing in things
         ],
-        "scan": scan
-        and {
-            "bearings": pack(scan.bearings, "<f4"),
-            "ranges": pack(scan.ranges, "<f4"),
-            "near": min(float(scan.range_min), _FARTHEST),
-            "far": min(float(scan.range_max), _FARTHEST),
-        },
+        "map": result.scan and _encoded(".png", top_down.draw_top_down(result.scan, placed_things(result), _MAP_SIZE)),
+        "mapKey": [(name, colour[::-1]) for name, colour in _MAP_KEY.items()],
+        "warning": f"{share:.0%} of this frame shows nothing" if share > DEGRADED_SHARE else "",
     }
+
+
+def _encoded(suffix: str, bgr: NDArray[Any]) -> str:
+    quality = [cv2.IMWRITE_JPEG_QUALITY, 85] if suffix == ".jpg" else []
+    return base64.b64encode(cv2.imencode(suffix, bgr, quality)[1].data).decode()

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from flask import Response, abort, jsonify, request
 
-from skyground.arrays import U8
 from skyground.errors import SkygroundError
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
@@ -19,11 +18,11 @@ from skyground.stream.sinks.sink import Sink
 from skyground.stream.timing import SECOND
 from skyground.stream.transport.health import recent_rate
 from skyground.stream.transport.status import Status
-from skyground.tools.pages.audience import PATIENCE_SECONDS, Audience
-from skyground.tools.pages.projector import Pictures, Projector
-from skyground.tools.pages.reel import Reel
+from skyground.tools.pages.open_tabs import TIMEOUT_SECONDS, OpenTabs
+from skyground.tools.pages.picture_reader import PictureReader, Pictures
 from skyground.tools.pages.server import PageServer, create_app
 from skyground.tools.pages.snapshot import encode_scene, encode_snapshot
+from skyground.tools.pages.timeline import Timeline
 
 log = logging.getLogger(__name__)
 
@@ -31,22 +30,22 @@ USUAL_PORT = 8765
 ENCODING_SHARE = 0.1  # of one core, however large the frames are and however many tabs are open
 SILENT_SECONDS = 2.0  # without a result, after which a camera that tells no status is stale
 FAREWELL_SECONDS = 1.2  # at most, for open tabs to hear how the run ended; a hidden one asks once a second
-_MOST_PROJECTORS = 4
+_MOST_READERS = 4
 
 
 class _Shown(NamedTuple):
     result: Result
     frame: Frame | None
-    place: int  # in the camera's reel
+    place: int  # in the camera's timeline
     tag: str  # tells it from every other, of any run
 
 
 @dataclass
-class _Camera:
+class _CameraState:
     status: Status | None = None
     newest: _Shown | None = None
     arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=256))  # monotonic seconds
-    reel: Reel | None = None
+    timeline: Timeline | None = None
     pictures: Callable[[], Pictures] | str = ""  # or why there are none
     snapshot: dict[str, Any] | None = None  # the last that was made of `newest`
 
@@ -63,7 +62,7 @@ class _Camera:
             "index": result.index,
             "tag": self.newest.tag,
             "place": self.newest.place,
-            "span": self.reel and self.reel.span,
+            "span": self.timeline and self.timeline.span,
             "drops": result.drops,
             "rate": recent_rate(self.arrivals, now),
             "age": max(0, time.time_ns() - result.received_ns) / 1e9 if result.received_ns else now - self.arrivals[-1],
@@ -75,12 +74,12 @@ class LiveView(Sink):
 
     def __init__(self, port: int | None = None) -> None:
         self._id = uuid.uuid4().hex
-        self._cameras: dict[str, _Camera] = {}
-        self._projectors: dict[tuple[str, str], Projector] = {}  # by tab and camera, the last used last
+        self._cameras: dict[str, _CameraState] = {}
+        self._readers: dict[tuple[str, str], PictureReader] = {}  # by tab and camera, the last used last
         self._lock = threading.Lock()  # for those two; never held while encoding or sending
         self._encoding = threading.Lock()
         self._rest_until = 0.0
-        self._audience = Audience()
+        self._tabs = OpenTabs()
 
         app = create_app("view.html")
         app.add_url_rule("/api/live", "live", self._answer_live)
@@ -90,31 +89,31 @@ class LiveView(Sink):
         self.url = self._server.url
         log.info("Live view: %s", self.url)
 
-    def add_reel(self, camera: str, reel: Reel, pictures: Callable[[], Pictures] | str) -> None:
+    def add_timeline(self, camera: str, timeline: Timeline, pictures: Callable[[], Pictures] | str) -> None:
         """Lets tabs step and seek in a recorded source. `pictures` opens it again, or says why that cannot be done."""
         with self._lock:
-            shown = self._cameras.setdefault(camera, _Camera())
-            shown.reel, shown.pictures = reel, pictures
+            shown = self._cameras.setdefault(camera, _CameraState())
+            shown.timeline, shown.pictures = timeline, pictures
 
     def write(self, result: Result, frame: Frame | None) -> None:
         with self._lock:
-            camera = self._cameras.setdefault(result.camera, _Camera())
-        place = camera.reel.add(result, frame) if camera.reel else 0
+            camera = self._cameras.setdefault(result.camera, _CameraState())
+        place = camera.timeline.add(result, frame) if camera.timeline else 0
         with self._lock:
             camera.newest = _Shown(result, frame, place, uuid.uuid4().hex)
             camera.arrivals.append(time.monotonic())
 
     def write_status(self, status: Status) -> None:
         with self._lock:
-            self._cameras.setdefault(status.camera, _Camera()).status = status
+            self._cameras.setdefault(status.camera, _CameraState()).status = status
 
     def stay(self, stop: threading.Event) -> None:
         """Waits until no tab is open or `stop` is set. With nothing to show, it does not wait."""
-        if not stop.is_set() and self._audience.expected and any(each.newest for each in self._cameras.values()):
+        if not stop.is_set() and self._tabs.expected and any(each.newest for each in self._cameras.values()):
             failed = any(each.status and each.status.state == "failed" for each in self._cameras.values())
             ending = "failed" if failed else "ended"
             log.info("The run has %s. Its page stays while it is open: %s (Ctrl-C to leave)", ending, self.url)
-            while self._audience.expected and not stop.wait(0.2):
+            while self._tabs.expected and not stop.wait(0.2):
                 pass
 
     def close(self, error: BaseException | None = None) -> None:
@@ -124,11 +123,11 @@ class LiveView(Sink):
             for name, camera in self._cameras.items():
                 if not (camera.status and camera.status.final):
                     camera.status = Status(camera=name, state="failed" if error else "ended", reason=reason)
-        self._audience.wait_until_told(FAREWELL_SECONDS)
+        self._tabs.wait_until_told(FAREWELL_SECONDS)
         self._server.close()
         with self._lock:
-            for projector in self._projectors.values():
-                projector.close()
+            for reader in self._readers.values():
+                reader.close()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.close(error if isinstance(error, Exception) else None)
@@ -141,13 +140,13 @@ class LiveView(Sink):
         tab, sign = request.args.get("tab", ""), request.args.get("is")
         response = jsonify(run=self._id, cameras=cameras)
         if sign == "visible":  # a forgotten tab asks too, and must not keep the process for ever
-            response.call_on_close(lambda: self._audience.hear(tab, "visible", told=over))
+            response.call_on_close(lambda: self._tabs.hear(tab, "visible", told=over))
         return response
 
     def _hear_tab(self) -> dict[str, Any]:
-        if request.args["is"] not in PATIENCE_SECONDS:
-            abort(400, f"a tab is one of: {', '.join(PATIENCE_SECONDS)}")
-        self._audience.hear(request.args["tab"], request.args["is"])
+        if request.args["is"] not in TIMEOUT_SECONDS:
+            abort(400, f"a tab is one of: {', '.join(TIMEOUT_SECONDS)}")
+        self._tabs.hear(request.args["tab"], request.args["is"])
         return {}
 
     def _answer_snapshot(self) -> dict[str, Any]:
@@ -157,34 +156,34 @@ class LiveView(Sink):
         step = max(-1, min(request.args.get("step", 0, int), 1))
         time.sleep(max(0, self._rest_until - time.monotonic()))  # first, so that what is sent is the newest
         shown = camera.newest
-        if shown and camera.reel and place is not None:
-            place, read = camera.reel.find(place, step) or abort(404, "the recording is damaged there")
-            if place != shown.place:  # the newest has more: its picture and its hierarchy
+        if shown and camera.timeline and place is not None:
+            place, read = camera.timeline.find(place, step) or abort(404, "the recording is damaged there")
+            if place != shown.place:  # the newest has its picture at hand
                 shown = _Shown(read(), None, place, f"{self._id} {place}")
         if shown is None or shown.tag == request.args.get("has"):
             return {"snapshot": None}
         if (made := camera.snapshot) and made["tag"] == shown.tag:
             return {"snapshot": made}
-        snapshot = self._encode(shown, shown.frame.bgr if shown.frame else self._picture(name, shown, step))
+        snapshot = self._encode(shown, shown.frame or self._picture(name, shown, step))
         if shown is camera.newest:
             camera.snapshot = snapshot
         return {"snapshot": snapshot}
 
-    def _picture(self, name: str, shown: _Shown, step: int) -> U8 | str | None:
+    def _picture(self, name: str, shown: _Shown, step: int) -> Frame | str | None:
         """Or why there is none; or None if it is still being looked for."""
-        reel, pictures = self._cameras[name].reel, self._cameras[name].pictures
-        if not reel or isinstance(pictures, str):
+        timeline, pictures = self._cameras[name].timeline, self._cameras[name].pictures
+        if not timeline or isinstance(pictures, str):
             return str(pictures)
         key = request.args.get("tab", ""), name  # each tab has its own place in the source
         with self._lock:
-            projector = self._projectors.pop(key) if key in self._projectors else Projector(pictures)
-            self._projectors[key] = projector
-            if len(self._projectors) > _MOST_PROJECTORS:
-                self._projectors.pop(next(iter(self._projectors))).close()
+            reader = self._readers.pop(key) if key in self._readers else PictureReader(pictures)
+            self._readers[key] = reader
+            if len(self._readers) > _MOST_READERS:
+                self._readers.pop(next(iter(self._readers))).close()
         start = shown.place - SECOND * (step < 0)
-        return projector.picture(shown.result, lambda: [read() for _, read in reel.between(start, shown.place)])
+        return reader.picture(shown.result, lambda: [read() for _, read in timeline.between(start, shown.place)])
 
-    def _encode(self, shown: _Shown, picture: U8 | str | None) -> dict[str, Any]:
+    def _encode(self, shown: _Shown, picture: Frame | str | None) -> dict[str, Any]:
         with self._encoding:
             start = time.thread_time()
             snapshot = encode_snapshot(shown.result, None if isinstance(picture, str) else picture)

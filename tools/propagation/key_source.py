@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from skyground.errors import InputError
+from skyground.models.labelsets.keys import SOURCE_FILE
 from skyground.models.picture_files import is_picture
 from skyground.stream.sources.bags.layout import storage_files
 from skyground.stream.sources.recorded import is_bag
 
-NOTE = ".source"
 _SAMPLES = 16  # of a folder's files, and of a file's blocks
 _BLOCK_BYTES = 1 << 16
 
@@ -41,26 +41,26 @@ def check_source(
     folder: Path, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0
 ) -> bool:
     """Refuses masks that were drawn on other frames. False if the folder does not say what they were drawn on."""
-    noted = _read_note(folder / NOTE)
+    noted = _read_note(folder / SOURCE_FILE)
     if noted is None or not source.exists():  # opening the source reports that
         return False
     if not (noted.is_in(source) if isinstance(noted, KeySource) else KeySource.of(noted).is_in(source)):
         raise InputError(
             f"{folder} holds masks that were not made from {source}, but from "
             f"{noted.path if isinstance(noted, KeySource) else noted}; "
-            f"choose another folder with --keys, or delete {folder / NOTE} if the frames are the same"
+            f"choose another folder with `keys`, or delete {folder / SOURCE_FILE} if the frames are the same"
         )
     if isinstance(noted, KeySource):
-        # A bag opens without --topic only if it has one camera.
+        # A bag opens without a topic only if it has one camera.
         topics = [name.strip("/") for name in (noted.topic, topic) if name]
         for option, then, same in (
-            ("--topic", noted.topic, len(set(topics)) < 2),
-            ("--track", noted.track, noted.track == track),
-            ("--rotate", noted.rotate or None, noted.rotate == rotate),
+            ("topic", noted.topic, len(set(topics)) < 2),
+            ("track", noted.track, noted.track == track),
+            ("rotate", noted.rotate or None, noted.rotate == rotate),
         ):
             if not same:
-                made = f"without {option}" if then is None else f"with {option} {then}"
-                raise InputError(f"the masks in {folder} were made {made}; do the same, or choose another --keys")
+                made = f"without `{option}`" if then is None else f"with `{option}` {then}"
+                raise InputError(f"the masks in {folder} were made {made}; do the same, or choose another `keys`")
     return True
 
 

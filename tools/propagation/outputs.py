@@ -12,8 +12,10 @@ from skyground.arrays import U8
 from skyground.errors import SettingsError
 from skyground.models.classes import UNKNOWN
 from skyground.models.kinds import kind_palette
+from skyground.models.labelsets.legend import CLASS_LEGEND
+from skyground.stream.sinks.drawing import TINT
 
-_KEY_REACH = 10  # frames over which a key's help fades
+_KEY_REACH = 30  # frames over which a key's help fades, or an eighth of a short clip
 
 
 class Thresholds:
@@ -25,7 +27,7 @@ class Thresholds:
         for text in texts:
             parts = re.fullmatch(r"(?:([0-9]{1,12})(-([0-9]{1,12})?)?:)?([0-9]*\.?[0-9]+)", "".join(text.split()))
             if not parts or float(parts[4]) > 1:
-                raise SettingsError(f"--threshold takes a number from 0 to 1, as in 0.9 or 51-130:0.97, not {text!r}")
+                raise SettingsError(f"`threshold` takes a number from 0 to 1, as in 0.9 or 51-130:0.97, not {text!r}")
             first, dash, last, value = parts.groups()
             if first is None:
                 everywhere.append(float(value))
@@ -34,36 +36,37 @@ class Thresholds:
                     (int(first), int(last) if last else math.inf if dash else int(first), float(value), text)
                 )
         if len(everywhere) > 1:
-            raise SettingsError("only one --threshold may be without a frame range")
+            raise SettingsError("only one `threshold` may be without a frame range")
         self._elsewhere = sum(everywhere)
         for before, after in pairwise(sorted(self._ranges)):
             if after[0] <= before[1]:
-                raise SettingsError(f"the frame ranges of --threshold {before[3]} and {after[3]} overlap")
+                raise SettingsError(f"the frame ranges of `threshold` {before[3]} and {after[3]} overlap")
 
     def check(self, indices: Sequence[int]) -> None:
         for first, last, _, text in self._ranges:
             if not any(first <= index <= last for index in indices):
-                raise SettingsError(f"--threshold {text} covers no frame; they run from {indices[0]} to {indices[-1]}")
+                raise SettingsError(f"`threshold` {text} covers no frame; they run from {indices[0]} to {indices[-1]}")
 
     def at(self, index: int) -> float:
         return next((value for first, last, value, _ in self._ranges if first <= index <= last), self._elsewhere)
 
 
 def cut_out(bgr: U8, labels: U8, classes: Collection[int]) -> U8:
-    """BGRA: opaque on `classes`, with an edge one pixel soft, and blank elsewhere."""
+    """RGBA: opaque on `classes`, with an edge one pixel soft, and blank elsewhere."""
     alpha = cv2.GaussianBlur(np.isin(labels, list(classes)).astype(np.uint8) * 255, (3, 3), 0)
-    return np.dstack([bgr * (alpha > 0)[..., None], alpha]).astype(np.uint8)
+    return np.dstack([bgr[..., ::-1] * (alpha > 0)[..., None], alpha]).astype(np.uint8)
 
 
-def tint_kinds(bgr: U8, ids: U8, names: Mapping[int, str]) -> U8:
-    colours = kind_palette([names.get(number, "") for number in range(UNKNOWN)])[:, ::-1]
-    return np.asarray(cv2.addWeighted(bgr, 0.55, colours.take(ids, axis=0), 0.45, 0), np.uint8)
+def tint(bgr: U8, ids: U8, titles: Mapping[int, str]) -> U8:
+    """Each id in the colour of its kind; without `titles`, the first five in the classes'. Void is dimmed."""
+    colours = kind_palette([(titles or CLASS_LEGEND.titles).get(number, "") for number in range(UNKNOWN)])[:, ::-1]
+    return np.asarray(cv2.addWeighted(bgr, 1 - TINT, colours.take(ids, axis=0), TINT, 0), np.uint8)
 
 
 def next_to_label(doubts: Sequence[float], keys: Collection[int]) -> int | None:
     """The position of the frame with the most doubt, discounted near `keys`, where a new key would add little."""
-    positions, distances = np.arange(len(doubts)), np.full(len(doubts), np.inf)
-    for key in keys:
-        np.minimum(distances, np.abs(positions - key), out=distances)
-    worth = np.array(doubts) * -np.expm1(-distances / _KEY_REACH)
-    return int(worth.argmax()) if worth.max() > 0 else None
+    positions, ends = np.arange(len(doubts)), np.array([-np.inf, *sorted(keys), np.inf])
+    after = np.searchsorted(ends, positions)
+    distances = np.minimum(positions - ends[after - 1], ends[after] - positions)
+    worth = np.array(doubts) * -np.expm1(-distances / np.clip(len(doubts) / 8, 1, _KEY_REACH))
+    return int(worth.argmax()) if worth.any() else None

@@ -1,6 +1,5 @@
 """Propagation over a recorded source: matching key masks to its frames, and labels at each frame's own size."""
 
-import re
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
@@ -15,7 +14,8 @@ from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import PropagationSettings
 from skyground.errors import InputError
 from skyground.models.classes import UNKNOWN
-from skyground.models.propagation.key_masks import KeyMask, Keys, MadeKey
+from skyground.models.labelsets.keys import Keys, key_matcher
+from skyground.models.labelsets.masks import Mask, check_shape
 from skyground.models.propagation.thin_things import ThinThings
 from skyground.models.propagation.video import Key, OnStage, Propagator, bytes_a_frame, working_size
 from skyground.models.scaling import resize
@@ -45,7 +45,8 @@ class Plan:
     names: list[str]  # of those frames
     keys: dict[int, Key]  # by position among those frames
     thin: ThinThings
-    damage: str = ""  # why frames of the source were lost, if any were
+    rate: float  # frames a second
+    damage: str  # why frames of the source were lost, if any were
 
 
 def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings) -> Plan:
@@ -56,9 +57,9 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
     if len(classes) < 2:
         raise InputError(
             f"the key masks hold {'only one class' if classes else 'no class'}, since 255 and transparent are void; "
-            "label at least two, or pass --binary if they show one object on a black or transparent ground"
+            "label at least two, or pass `binary` if they show one object on a black or transparent ground"
         )
-    aliases = _by_index(keys)
+    key_of = key_matcher(keys)
     names: list[str] = []
     indices: list[int] = []
     found: dict[int, Key] = {}
@@ -68,28 +69,19 @@ def make_plan(open_source: OpenSource, keys: Keys, settings: PropagationSettings
             size = size if position else working_size(frame.bgr.shape[1], frame.bgr.shape[0], settings)
             names.append(frame.name)
             indices.append(frame.index)
-            # A picture's own stem may be a number, so only frames with no name of their own go by their index.
-            spellings = aliases.get(frame.index, []) if frame.name == f"{frame.index:06d}" else []
-            matches = sorted({*spellings, frame.name} & keys.keys())
-            if len(matches) > 1:
-                raise InputError(f"{keys[matches[0]].path} and {keys[matches[1]].path} name the same frame; remove one")
-            for name in matches:
-                mask, (height, width) = keys[name], frame.bgr.shape[:2]
-                given = mask.read()
-                if (shape := given.shape) != (height, width):
-                    raise InputError(f"{mask.path} is {shape[1]}x{shape[0]}, but its frame is {width}x{height}")
-                found[position] = Key(resize(frame.bgr, size), mask)
-                thin.learn(frame.bgr, given)
-        damage = as_source(source).damage
+            if name := key_of(frame.name, frame.index):
+                found[position] = Key(resize(frame.bgr, size), keys[name])
+                thin.learn(frame.bgr, check_shape(keys[name].read(), keys[name].path, frame.bgr.shape))
+        rate, damage = as_source(source).rate, as_source(source).damage
     used = {key.mask.path for key in found.values()}
     if stray := next((mask for mask in keys.values() if mask.path not in used), None):
-        skipped = "" if indices[-1] == len(indices) - 1 else ", and --start or --stride leaves some out"
+        skipped = "" if indices[-1] == len(indices) - 1 else ", and `start` or `stride` leaves some out"
         skipped = f", and the source is partial: {damage}" if damage else skipped
         read = f"the {len(names)} frames read run from {names[0]} to {names[-1]}{skipped}"
         raise InputError(f"{stray.path} names no frame; {read}")
     most = settings.memory_gb * 1e9 / bytes_a_frame(size, len(classes) + bool(thin), settings)
     _check_gaps(sorted(found), names, int(most), settings)
-    return Plan(open_source, settings, classes, size, indices, names, found, thin, damage)
+    return Plan(open_source, settings, classes, size, indices, names, found, thin, rate, damage)
 
 
 def follow_plan(plan: Plan, threads: int = 1, on_stage: OnStage | None = None) -> Generator[Propagated, None, None]:
@@ -128,17 +120,8 @@ def decide(marginals: F32, classes: list[int], shape: tuple[int, ...]) -> tuple[
     return labels, confidence.clip(0, 1)
 
 
-def _banded(mask: KeyMask, thin: ThinThings) -> KeyMask:
-    return MadeKey(mask.path, mask.ids, False, lambda: thin.banded(mask.read()))
-
-
-def _by_index(keys: Keys) -> dict[int, list[str]]:
-    """The masks named by a number, as in 12.png or CVAT's frame_000012.png."""
-    aliases: dict[int, list[str]] = {}
-    for name in keys:
-        if number := re.fullmatch(r"(?:frame_)?([0-9]{1,12})", name):
-            aliases.setdefault(int(number[1]), []).append(name)
-    return aliases
+def _banded(mask: Mask, thin: ThinThings) -> Mask:
+    return replace(mask, read=lambda: thin.banded(mask.read()))
 
 
 def _check_gaps(positions: list[int], names: list[str], most: int, settings: PropagationSettings) -> None:

@@ -18,7 +18,7 @@ from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.cells import counted
-from skyground.tools.pages.reel import KeptReel
+from skyground.tools.pages.timeline import BufferedTimeline
 from skyground.tools.pages.view import LiveView
 from skyground.tools.running.watching import staying
 from skyground.tools.signals import stop_on_signals
@@ -55,7 +55,7 @@ def demonstrate(
         log.info("To watch the stream: skyground subscribe %s", publisher.endpoint)
         page = viewing.enter_context(LiveView(view_port)) if view else None
         if page:
-            page.add_reel(DEFAULT_CAMERA, KeptReel(RATE), lambda: _Redrawn(drive))
+            page.add_timeline(DEFAULT_CAMERA, BufferedTimeline(RATE), lambda: _Redrawn(drive))
             viewing.enter_context(staying(page, stop))
         progress = stack.enter_context(tqdm(total=drive.count, unit=" frames", disable=None, leave=False))
         status = label_stream(

@@ -10,7 +10,7 @@ from pathlib import Path
 from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.transport.status import DEFAULT_CAMERA
-from skyground.tools.pages.reel import KeptReel, RecordedReel
+from skyground.tools.pages.timeline import BufferedTimeline, RecordedTimeline
 from skyground.tools.pages.view import LiveView
 from skyground.tools.provenance import Footage, Origin, origin_of
 from skyground.tools.running.feeds import Feed
@@ -43,7 +43,7 @@ def view_of_feeds(feeds: Sequence[Feed], port: int | None, stop: threading.Event
             if feed.path and feed.note:
                 rereadable = feed.path.is_file() or feed.path.is_dir()  # a second reader of a pipe would rob the run
                 pictures = partial(Footage, Origin.from_note(feed.note)) if rereadable else "a pipe is read only once"
-                view.add_reel(feed.name, KeptReel(feed.source.rate), pictures)
+                view.add_timeline(feed.name, BufferedTimeline(feed.source.rate), pictures)
         if not any(feed.source.live for feed in feeds):  # a service that has lost its camera must be free to restart
             resources.enter_context(staying(view, stop))
         yield view
@@ -53,16 +53,16 @@ def view_of_feeds(feeds: Sequence[Feed], port: int | None, stop: threading.Event
 def view_of_recording(
     recording: Recording, places: Sequence[Path], outputs: Outputs, stop: threading.Event
 ) -> Iterator[LiveView]:
-    with ExitStack() as reels, LiveView(outputs.view_port) as view:
+    with ExitStack() as timelines, LiveView(outputs.view_port) as view:
         for camera in recording.cameras:
-            name, reel = camera or DEFAULT_CAMERA, RecordedReel(recording.path, camera)
-            reels.enter_context(reel)
+            name, timeline = camera or DEFAULT_CAMERA, RecordedTimeline(recording.path, camera)
+            timelines.enter_context(timeline)
             try:
                 origin = origin_of(recording, camera)
                 outputs.protect(origin.locate(places))
-                view.add_reel(name, reel, partial(Footage, origin, places))
+                view.add_timeline(name, timeline, partial(Footage, origin, places))
             except InputError as error:
                 log.warning("The view shows labels and no pictures: %s", error)
-                view.add_reel(name, reel, str(error))
+                view.add_timeline(name, timeline, str(error))
         with staying(view, stop):
             yield view

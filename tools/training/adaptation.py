@@ -17,7 +17,7 @@ from skyground.models.encoder import Encoder, EncoderSpec, Term
 from skyground.models.propagation.thin_things import least_width, thin_parts, widened
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools.evaluation.metrics import Confusion
-from skyground.tools.training.examples import Example, Lesson
+from skyground.tools.training.examples import Example, TrainingSet
 from skyground.tools.training.readout import Points, anchor_points, fit_readout, points_for, sample_points
 from skyground.tools.training.trees.boosting import extend_trees
 from skyground.tools.training.trees.clips import sample_footage
@@ -31,16 +31,16 @@ _MOST_VOID = 0.1  # of a picture; more is filled with the model's own labels, or
 
 
 class Adaptation:
-    """Fits on any of a lesson's examples. The encoder's view of each is taken once, for the trial and the final fit."""
+    """Fits on any of a set's examples. The encoder's view of each is taken once, for the trial and the final fit."""
 
-    def __init__(self, bundle: Bundle, lesson: Lesson, clips: Sequence[Path], threads: int) -> None:
-        self._bundle, self._sets, self._clips, self._threads = bundle, lesson.sets, clips, threads
+    def __init__(self, bundle: Bundle, training_set: TrainingSet, clips: Sequence[Path], threads: int) -> None:
+        self._bundle, self._sets, self._clips, self._threads = bundle, training_set.sets, clips, threads
         self._settings = _adapting(bundle)
         self._inputs: list[Term] = []
         self._anchors: list[Points] = []
         self._points: dict[Example, list[Points]] = {}
         if bundle.encoder:
-            self._look(bundle.encoder, lesson.examples)
+            self._look(bundle.encoder, training_set.examples)
 
     def fit(self, examples: Sequence[Example]) -> Bundle:
         """Corrects the encoder's readout, boosts a few more trees, and self-trains them on the clips."""

@@ -16,15 +16,14 @@ from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError
 from skyground.models.bundle import Bundle
 from skyground.models.classes import UNKNOWN
-from skyground.models.kind_files import KindList, declare
 from skyground.models.kinds import Kinds
-from skyground.models.propagation.key_masks import Keys
+from skyground.models.labelsets.folders import LabelledPicture
+from skyground.models.labelsets.keys import Keys, read_keys
+from skyground.models.labelsets.kind_sets import KindSets
+from skyground.models.labelsets.legend import Legend, declare
 from skyground.models.scaling import fit_size, resize
-from skyground.models.training.folders import LabelledPicture
-from skyground.models.training.kind_sets import KindSets, painted_kinds
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools.evaluation.scoring import label_each
-from skyground.tools.propagation.key_kinds import as_classes, read_named_keys, with_background
 from skyground.tools.propagation.plan import OpenSource, follow_plan, make_plan
 from skyground.tools.training.trees.self_training import CONFIDENT
 
@@ -46,7 +45,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     examples: list[Example]
     sets: KindSets  # over the model's kinds, and then the new ones
 
@@ -60,17 +59,17 @@ class Lesson:
         return [each for each in examples if each not in held_out], held_out
 
 
-def folder_lesson(pictures: Sequence[LabelledPicture], bundle: Bundle) -> Lesson:
+def folder_training_set(pictures: Sequence[LabelledPicture], bundle: Bundle) -> TrainingSet:
     """Reads every mask once, so that a bad one is refused before the long work starts."""
-    listed, own = pictures[0].listed, KindSets(bundle.kinds)
+    legend, own = pictures[0].legend, KindSets(bundle.kinds)
     used: set[int] = set()
     at_odds = []
-    for picture in tqdm(pictures, "Reading", unit="picture", disable=None) if listed else ():
-        assert listed
+    for picture in tqdm(pictures, "Reading", unit="picture", disable=None) if legend else ():
+        assert legend
         bgr, labels = picture.read()
         ids = picture.read_kinds(bgr)
         used.update(np.unique(ids).tolist())
-        disagreement = (own.by_id(listed)[ids] & own.by_label[labels] == 0).mean()
+        disagreement = (own.by_id(legend)[ids] & own.by_label[labels] == 0).mean()
         if disagreement > (0 if picture.both_edited else _MOST_DISAGREEMENT) and not picture.labels_win:
             at_odds.append(picture.label_path)
     if at_odds:
@@ -80,8 +79,8 @@ def folder_lesson(pictures: Sequence[LabelledPicture], bundle: Bundle) -> Lesson
             len(at_odds),
             at_odds[0],
         )
-    sets = _sets_for(bundle, listed, used) if listed else own
-    return Lesson([Example(partial(picture.read_sets, sets)) for picture in pictures], sets)
+    sets = _sets_for(bundle, legend, used) if legend else own
+    return TrainingSet([Example(partial(picture.read_sets, sets)) for picture in pictures], sets)
 
 
 class Corrections:
@@ -108,11 +107,13 @@ class Corrections:
         return np.where(allowed[predicted, propagated], propagated, UNKNOWN).astype(np.uint8)
 
 
-def clip_lesson(open_source: OpenSource, key_folder: Path, bundle: Bundle, known: Kinds, threads: int) -> Lesson:
+def clip_training_set(
+    open_source: OpenSource, key_folder: Path, bundle: Bundle, known: Kinds, threads: int
+) -> TrainingSet:
     """The key frames as painted, and others spread over the clip with the propagated labels that can be trusted."""
-    keys, listed = _read_keys(key_folder, known)
-    sets = _sets_for(bundle, listed, keys.classes)
-    by_id = sets.by_id(listed)
+    keys, legend = _read_keys(key_folder, known)
+    sets = _sets_for(bundle, legend, keys.classes)
+    by_id = sets.by_id(legend)
     plan = make_plan(open_source, keys, load_settings())
     stride, few_keys = -(-len(plan.indices) // _CLIP_EXAMPLES), len(keys) <= _FEW_KEYS
     kept: dict[int, tuple[U8, U8]] = {}
@@ -135,24 +136,27 @@ def clip_lesson(open_source: OpenSource, key_folder: Path, bundle: Bundle, known
         else Example(partial(_looked_up, bgr, corrections.trusted(predicted[position], ids), by_id), weight=weight)
         for position, (bgr, ids) in kept.items()
     ]
-    return Lesson(examples, sets)
+    return TrainingSet(examples, sets)
 
 
-def _read_keys(folder: Path, known: Kinds) -> tuple[Keys, KindList]:
-    named = read_named_keys(folder, known)
-    keys, listed = named.keys, named.listed or as_classes(named.keys, folder)
-    if len(keys.classes) == 1 and painted_kinds(listed, keys.classes):
-        keys, background = with_background(keys)
-        return keys, replace(listed, names={**listed.names, background: ()})
+def _read_keys(folder: Path, known: Kinds) -> tuple[Keys, Legend]:
+    keys = read_keys(folder, known, classless=False)
+    legend = keys.named(folder)
+    if len(keys.classes) == 1 and legend.kinds_of(keys.classes):
+        # The void gets an id, so that one kind painted alone has something to be told from.
+        spare = int(keys.classes == [0])
+        filled = np.append(np.arange(UNKNOWN), spare).astype(np.uint8)
+        keys = Keys({name: mask.renumbered(filled) for name, mask in keys.items()})
+        return keys, replace(legend, names={**legend.names, spare: ()})
     if keys and len(keys.classes) < 2:
-        found = f"only {'|'.join(listed.names[keys.classes[0]]) or 'background'}" if keys.classes else "no class"
+        found = f"only {legend.titles[keys.classes[0]]}" if keys.classes else "no class"
         raise InputError(f"the key masks hold {found}, since 255 and transparent are void; label at least two classes")
-    return keys, listed
+    return keys, legend
 
 
-def _sets_for(bundle: Bundle, listed: KindList, ids: Iterable[int]) -> KindSets:
+def _sets_for(bundle: Bundle, legend: Legend, ids: Iterable[int]) -> KindSets:
     """A kind that is listed but never painted is not added."""
-    kinds, painted = bundle.kinds, painted_kinds(listed, ids)
+    kinds, painted = bundle.kinds, legend.kinds_of(ids)
     if bundle.encoder is None:
         if painted:
             _log.warning("This model has no encoder, and so no kinds: it learns only the classes of those painted")

@@ -9,7 +9,7 @@ from skyground.arrays import F32, F64, I64, U8, U64
 from skyground.errors import InputError, ModelError, needs_extra
 from skyground.models.classes import OBJECT
 from skyground.models.encoder import Encoder, EncoderSpec, Term, softmax
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.kind_sets import KindSets
 
 _POINTS_A_PICTURE = 1500
 _MOST_POINTS = 100_000

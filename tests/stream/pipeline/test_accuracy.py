@@ -3,7 +3,7 @@
 import pytest
 
 from skyground import Labeler
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.tools.evaluation.scoring import score
 
 

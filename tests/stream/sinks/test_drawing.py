@@ -39,9 +39,9 @@ def test_a_frame_of_any_size_is_tinted_by_kind_and_its_key_names_what_is_there(w
     frame, result = card(640, 360), street(scan=None)
     picture = draw_result(frame, result)
     pavement = kind_palette(result.kind_names)[2, ::-1]
-    np.testing.assert_allclose(picture[220:320], 0.55 * frame[220:320] + 0.45 * pavement, atol=1)
+    np.testing.assert_allclose(picture[220:], 0.55 * frame[220:] + 0.45 * pavement, atol=1)
     assert written == ["sky", "pavement"]
-    assert (picture[335:] == pavement).all(axis=2).any()
+    assert (picture[:25] == pavement).all(axis=2).any()
     assert np.array_equal(frame, card(640, 360))
 
 

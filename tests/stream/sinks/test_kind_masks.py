@@ -8,7 +8,9 @@ from support.samples import full_result
 from typer.testing import CliRunner
 
 from skyground.errors import OutputError
-from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS, legend_text
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
+from skyground.models.labelsets.kinds_txt import legend_text
+from skyground.models.labelsets.legend import Legend
 from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.recorder import Recorder
 from skyground.tools.cli import build_app
@@ -35,7 +37,7 @@ def test_a_recording_gives_kind_masks_and_their_legend(tmp_path):
     CliRunner().invoke(build_app(words), words, catch_exceptions=False)
     mask = tmp_path / "kinds/street.png"
     np.testing.assert_array_equal(cv2.imread(str(mask), cv2.IMREAD_UNCHANGED), result.kinds, strict=True)
-    assert (tmp_path / "kinds/kinds.txt").read_text("utf-8") == legend_text(OWN)
+    assert (tmp_path / "kinds/kinds.txt").read_text("utf-8") == legend_text(Legend.of(OWN))
 
     cv2.imwrite(str(mask), result.kinds)
     with pytest.raises(OutputError, match=r"street\.png was made or edited"):
@@ -46,7 +48,7 @@ def test_a_legend_goes_with_its_masks(tmp_path):
     write(tmp_path, count=2)
     write(tmp_path, OWN)
     assert contents(tmp_path).keys() == {"000000.png", "kinds.txt"}
-    assert (tmp_path / "kinds.txt").read_text("utf-8") == legend_text(OWN)
+    assert (tmp_path / "kinds.txt").read_text("utf-8") == legend_text(Legend.of(OWN))
     write(tmp_path, kinds=False)
     assert contents(tmp_path).keys() == {"000000.png"}
 
@@ -54,7 +56,7 @@ def test_a_legend_goes_with_its_masks(tmp_path):
 @pytest.mark.parametrize("count", [0, 2])
 def test_a_users_legend_is_never_replaced(tmp_path, count):
     write(tmp_path, count=count)
-    (tmp_path / "kinds.txt").write_text(legend_text(SHIPPED_KINDS) + "13 kerb ground\n")
+    (tmp_path / "kinds.txt").write_text(legend_text(Legend.of(SHIPPED_KINDS)) + "13 kerb ground\n")
     before = contents(tmp_path)
     with pytest.raises(OutputError, match=r"kinds\.txt"):
         write(tmp_path)

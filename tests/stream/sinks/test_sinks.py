@@ -1,4 +1,6 @@
 import resource
+import struct
+import zlib
 from dataclasses import replace
 from fractions import Fraction
 
@@ -7,14 +9,14 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from support.media import card, made_up_result, read
 
 from skyground.errors import OutputError
-from skyground.models.classes import PALETTE
 from skyground.stream.frame import Frame
 from skyground.stream.sinks.drawing import draw_result
 from skyground.stream.sinks.masks import MaskWriter
-from skyground.stream.sinks.overlay import OverlayWriter, blend
+from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.recorder import Recorder
 
 SINKS = {
@@ -39,11 +41,6 @@ def test_masks_are_grey_class_ids_named_by_frame_or_index(tmp_path):
     assert [path.name for path in paths] == ["000007.png", "rue.1.png"]
     for path in paths:
         np.testing.assert_array_equal(cv2.imread(str(path), cv2.IMREAD_UNCHANGED), result.labels, strict=True)
-
-
-def test_blend_tints_each_pixel_with_its_class():
-    labels = made_up_result(0).labels
-    np.testing.assert_allclose(blend(card(), labels), 0.55 * card() + 0.45 * PALETTE[labels][..., ::-1], atol=1)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
@@ -92,22 +89,38 @@ def test_cut_outs_keep_their_colours_and_alpha(tmp_path):
     bgra = np.random.default_rng(0).integers(0, 256, (70, 90, 4), np.uint8)
     for _ in range(2):
         with MaskWriter(tmp_path, overwrite=True) as cut_outs:
-            cut_outs.write_labels("a", bgra)
+            cut_outs.write_labels("a", bgra[..., [2, 1, 0, 3]])
     np.testing.assert_array_equal(cv2.imread(str(tmp_path / "a.png"), cv2.IMREAD_UNCHANGED), bgra, strict=True)
+
+
+def released_png(ids, *texts):
+    """As 0.1 and 0.2 wrote them: each row is its difference from the one above."""
+    rows = np.column_stack([np.full(len(ids), 2, np.uint8), np.diff(ids, axis=0, prepend=np.uint8(0))])
+    chunks = [b"IHDR" + struct.pack(">IIB4x", *ids.shape[::-1], 8), *(b"tEXt" + text for text in texts)]
+    chunks += [b"IDAT" + zlib.compress(rows.tobytes()), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def test_overwriting_masks_removes_the_earlier_runs_and_nobody_elses(tmp_path):
     labels = made_up_result(0).labels
     with MaskWriter(tmp_path) as masks:
-        for name in ("000000", "000001", "edited", "unmarked"):
+        for name in ("000000", "000001", "edited", "retouched"):
             masks.write_labels(name, labels)
-    marked = (tmp_path / "unmarked.png").read_bytes()
-    (tmp_path / "unmarked.png").write_bytes(marked[:33] + marked[marked.index(b"IDAT") - 4 :])  # as 0.1 wrote them
+    (tmp_path / "release-1.png").write_bytes(released_png(labels))
+    (tmp_path / "release-2.png").write_bytes(released_png(labels, b"Software\0Skyground"))
+    notes = PngInfo()  # some editors keep a file's text
+    for key, text in (Image.open(tmp_path / "retouched.png").info | {"Software": "Skyground"}).items():
+        notes.add_text(key, text)
+    Image.fromarray(labels[::-1]).save(tmp_path / "retouched.png", pnginfo=notes)
     Image.fromarray(labels).save(tmp_path / "edited.png")
     cv2.imwrite(str(tmp_path / "2.png"), labels)
     cv2.imwrite(str(tmp_path / "photo.PNG"), card())
     (tmp_path / "empty.png").touch()
-    theirs = {name: (tmp_path / name).read_bytes() for name in ("edited.png", "2.png", "photo.PNG", "empty.png")}
+    theirs = {
+        name: (tmp_path / name).read_bytes()
+        for name in ("edited.png", "retouched.png", "2.png", "photo.PNG", "empty.png")
+    }
 
     with MaskWriter(tmp_path, overwrite=True) as masks:
         masks.write_labels("000000", labels)
@@ -128,7 +141,7 @@ def test_output_is_replaced_only_when_asked_and_only_by_a_result(tmp_path, name)
 
     write(0, False)
     first = contents()
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite"):
         write(1, False)
     SINKS[name](tmp_path / name, True).close()
     assert contents() == first
@@ -169,7 +182,7 @@ def test_an_output_has_one_writer_at_a_time_under_any_spelling(tmp_path, name):
             with pytest.raises(OutputError, match="in use by another run"):
                 SINKS[name](tmp_path / spelling / name, True)
             first.write(made_up_result(0), None)
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite"):
         SINKS[name](tmp_path / "new/.." / name, False)
     assert {path.name for path in tmp_path.iterdir()} == {"link", name}
 

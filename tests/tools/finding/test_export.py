@@ -12,8 +12,8 @@ from support.scenes import record, street, thing
 
 from skyground.errors import InputError, OutputError, PartialError
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
+from skyground.models.labelsets.exports import open_labelled
 from skyground.tools.provenance import source_note
-from skyground.tools.training.exports import open_labelled
 
 KINDS = {**SHIPPED_KINDS, "traffic cône": 4}
 # The vehicle stands still for the first two seconds.
@@ -48,7 +48,7 @@ def test_an_export_is_varied_and_adapt_reads_it_as_it_was_labelled(find, drive, 
             result = RESULTS[frames[picture.image_path.stem]]
             bgr, labels = picture.read()
             assert which_picture(bgr) == result.index and np.array_equal(labels, result.labels)
-            legend = {number: "|".join(each) for number, each in picture.listed.names.items()}
+            legend = {number: "|".join(each) for number, each in picture.legend.names.items()}
             assert np.array_equal(names(picture.read_kinds(bgr), legend), names(result.kinds, dict(enumerate(KINDS))))
 
 
@@ -83,7 +83,7 @@ def test_models_with_other_kinds_share_an_export_by_name(find, drive, tmp_path):
     find(drive.parent, "--export", tmp_path / "export", "--export-format", "cvat")
     with open_labelled(tmp_path / "export", SHIPPED_KINDS) as labelled:
         seen = [
-            {each.listed.names[n] for n in np.unique(each.read_kinds(each.read()[0])) if n < 255} for each in labelled
+            {each.legend.names[n] for n in np.unique(each.read_kinds(each.read()[0])) if n < 255} for each in labelled
         ]
     assert {(), ("sky",), ("ground",)} in seen and {("sky",), ("road",), ("traffic cône",)} in seen
 

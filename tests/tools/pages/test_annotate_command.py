@@ -76,5 +76,5 @@ def test_a_mask_of_the_wrong_size_is_refused_at_start_up(tmp_path):
     for folder, shape in (("drive", (120, 160)), ("keys", (60, 80))):
         (tmp_path / folder).mkdir()
         cv2.imwrite(str(tmp_path / folder / "a.png"), np.zeros(shape, np.uint8))
-    with pytest.raises(InputError, match=r"a\.png is 80x60 and its frame is 160x120"):
+    with pytest.raises(InputError, match=r"a\.png is 80x60, but its picture is 160x120"):
         command(tmp_path / "drive", tmp_path / "keys", port=0)

@@ -10,12 +10,11 @@ from support.annotating import KINDS, PAVEMENT, masks, with_kinds
 
 from skyground.errors import InputError, OutputError
 from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID
-from skyground.models.propagation.key_masks import read_keys
+from skyground.models.labelsets.keys import read_keys
 from skyground.tools.pages import clip as clip_module
-from skyground.tools.pages.annotation import Annotation
+from skyground.tools.pages.annotation import MIX, Annotation
 from skyground.tools.pages.clip import Clip
 from skyground.tools.pages.key_folder import KeyFolder
-from skyground.tools.pages.key_legend import MIX
 from skyground.tools.pages.marks import Segments, Stroke
 
 
@@ -90,7 +89,7 @@ def test_a_released_key_corrects_classes_and_leaves_kinds_to_the_model(annotate,
     mask[:40, :40] = OBJECT
     Image.fromarray(mask).save(tmp_path / "000000.png")
     annotation = annotate([with_kinds(grid(index)) for index in range(2)])
-    names = list(annotation._folder.legend().kinds)
+    names = annotation._folder.legend().titles
     assert [names[label] for label in squares(labels(annotation, 0))[::8]] == ["object", "ground"]
     assert [names[label] for label in squares(labels(annotation, 1))[::8]] == ["object", "road"]
 
@@ -150,6 +149,30 @@ def test_a_second_tab_loses_nothing(annotate):
     with pytest.raises(OutputError, match="another tab"):
         one.undo()
     assert squares(labels(one, 0))[:3] == [OBJECT, POROUS, SKY]
+    assert (other.undo(), one.undo(), one.keys()) == (0, 0, [])  # the step that was refused is still there
+
+
+@pytest.mark.parametrize("name", ["7", "frame_000007"])
+def test_a_key_goes_by_any_name_that_propagation_takes(annotate, tmp_path, name):
+    Image.new("L", (160, 120), OBJECT).save(tmp_path / f"{name}.png")
+    annotation = annotate()
+    assert (annotation.keys(), annotation._clip.missing()) == ([7], set())
+    paint(annotation, 7, [0], SKY)
+    assert sorted(masks(tmp_path)) == [f"{name}.png", f"kinds/{name}.png"]
+    assert np.array(Image.open(tmp_path / f"{name}.png"))[0, ::80].tolist() == [SKY, OBJECT]
+
+
+def test_masks_with_their_own_legend_keep_their_meaning(annotate, tmp_path):
+    (tmp_path / "kinds.txt").write_text("0 road\n1 sky\n2 background\n9 road|trail\n")
+    mask = np.uint8([0, 1, 2, 9]).repeat(40)[None].repeat(120, 0)
+    for name in ("000000", "000005"):
+        Image.fromarray(mask).save(tmp_path / f"{name}.png")
+    paint(annotate(), 0, [0], "person")
+    keys = read_keys(tmp_path)
+    titles = {name: [keys.titles[number] for number in squares(keys[name].read())[:5]] for name in keys}
+    rest = ["sky", "background", "road|trail", "road"]
+    assert titles == {"000000": ["person", *rest], "000005": ["road", *rest]}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["000000.png", "000005.png", "kinds.txt"]
 
 
 def test_a_full_disk_leaves_the_old_mask(annotate, tmp_path, monkeypatch):
@@ -183,7 +206,7 @@ def test_a_mask_of_another_size_is_never_changed(annotate, tmp_path):
     Image.new("L", (80, 60)).save(tmp_path / "000000.png")
     annotation = annotate()
     for change in (lambda: paint(annotation, 0, [0], GROUND), lambda: annotation.remove(0)):
-        with pytest.raises(InputError, match="80x60 and its frame is 160x120"):
+        with pytest.raises(InputError, match="80x60, but its picture is 160x120"):
             change()
     assert Image.open(tmp_path / "000000.png").size == (80, 60)
 

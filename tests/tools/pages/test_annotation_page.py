@@ -1,4 +1,6 @@
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from fractions import Fraction
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -18,9 +20,10 @@ expect = pytest.importorskip("playwright.sync_api").expect
 @pytest.fixture
 def serve(grid, tmp_path):
     @contextmanager
-    def start(title="drive.mp4", port=0, damage=str):
+    def start(title="drive.mp4", port=0, damage=str, **frame_fields):
         folder = KeyFolder(tmp_path, KINDS)
         frames = [with_kinds(grid(index, ids=np.arange(100, 112) - index)) for index in range(12)]
+        frames = [(replace(frame, **frame_fields), result) for frame, result in frames]
         frames[7][1].segment_kind_weights[0, 1] = 40  # the one place where the model is unsure
         with (
             closing(Clip(frames, 12, tmp_path, folder.names(), damage)) as clip,
@@ -378,3 +381,104 @@ def test_damage_and_keys_outside_the_clip_are_named(serve, open_tab, tmp_path):
         warnings = open_tab(url)["#warnings"]
         expect(warnings).to_contain_text("<b>5</b>.png is cut short")
         expect(warnings).to_contain_text("outside the chosen frames are kept, but not shown: 000040")
+
+
+def test_typing_in_a_form_that_the_mouse_opened_runs_no_shortcut(serve, open_tab, tmp_path):
+    with serve() as url:
+        tab = with_keys(at_frame(open_tab(url), 0), 0)
+        before = masks(tmp_path)
+        tab["#add-kind"].click(delay=50)
+        tab.page.wait_for_timeout(100)
+        tab.page.keyboard.type("gutter 2")
+        expect(tab["#kind-name"]).to_have_value("gutter 2")
+        tab["#kind-title"].click()
+        tab.press("Delete", "ArrowRight", "Enter")
+        tab["#kind-class"].select_option(label="ground")
+        tab["#kind-save"].hover()
+        for count in (1, 2):  # a double click, whose second half meets the picture
+            tab.page.mouse.down(click_count=count)
+            tab.page.mouse.up(click_count=count)
+            tab["#kind-form"].wait_for(state="hidden")
+        expect(tab["#kinds [aria-pressed=true]"]).to_have_text("gutter 2")
+        expect(tab["#state"]).to_have_text("saved")
+        assert at_frame(tab, 0) and masks(tmp_path) == before
+
+
+def test_a_kind_is_renamed_moved_and_removed(serve, open_tab, saved, tmp_path):
+    with serve() as url:
+        tab = with_segments(at_frame(open_tab(url), 0))
+        expect(tab["#edit-kind"]).to_be_disabled()
+        tab.press("k", *"kerb", "Tab", "g", "Tab", "Tab", "Enter")
+        expect(tab["#kinds [aria-pressed=true]"]).to_have_text("kerb")
+        tab.drag((0.1, 0.1))
+        assert saved(tab)[0] == GROUND
+        tab["#edit-kind"].click()
+        tab["#kind-name"].fill("<b>wall</b>")
+        tab["#kind-class"].select_option(label="solid")
+        tab["#kind-save"].click()
+        expect(tab["#kinds [aria-pressed=true]"]).to_have_text("<b>wall</b>")
+        assert saved(tab)[0] == SOLID
+        tab.press("e")
+        tab["#kind-remove"].click()
+        expect(tab["#kinds"]).not_to_contain_text("wall")
+        tab.point(0.1, 0.1)
+        expect(tab["#under"]).to_contain_text("any solid")
+        assert "wall" not in (tmp_path / "kinds.txt").read_text()
+
+
+def test_a_polygon_is_filled_with_the_kind_that_the_picker_shows(serve, open_tab, painted):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab.press("g", "5")
+        for x, y in [(20, 10), (60, 10), (60, 30), (20, 30)]:
+            tab.drag((x / 160, y / 120))
+        tab["#kinds [title=pavement]"].click()
+        tab.press("Enter")
+        assert painted(tab, PAVEMENT) == (20, 10, 59, 29, 40 * 20)
+
+
+def test_a_second_click_on_keep_removes_nothing(serve, open_tab, tmp_path):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab["#keep"].click()
+        expect(tab["#marks button"]).to_have_count(1)
+        tab.page.mouse.down(click_count=2)
+        tab.page.mouse.up(click_count=2)
+        expect(tab["#state"]).to_have_text("saved")
+        assert names(tmp_path) == [0]
+
+
+@pytest.mark.parametrize("keys", [["Delete"], ["Control", "z"]])
+def test_a_key_that_is_held_stops_at_the_last_corner(serve, open_tab, tmp_path, keys):
+    with serve() as url:
+        tab = with_keys(at_frame(open_tab(url), 0), 0)
+        tab.press("g")
+        for point in [(0.1, 0.1), (0.5, 0.1), (0.5, 0.5)]:
+            tab.drag(point)
+        expect(tab["#drop"]).to_be_enabled()
+        for key in keys + keys[-1:] * 8:
+            tab.page.keyboard.down(key)
+        expect(tab["#drop"]).to_be_disabled()
+        expect(tab["#state"]).to_have_text("saved")
+        assert names(tmp_path) == [0]
+
+
+@pytest.mark.parametrize("tool", ["b", "f"])
+def test_a_drag_paints_nothing_outside_the_zoomed_view(serve, open_tab, painted, tool):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab.press(tool, "2", "2", "+", "+", "+")
+        expect(tab["#zoom-fit"]).to_contain_text("2.8")
+        tab.drag((0.4, 0.5), (1.35, 0.5))
+        assert 105 < painted(tab, PAVEMENT)[2] < 120
+
+
+def test_pixels_that_are_not_square_are_shown_in_their_shape(serve, open_tab, painted):
+    with serve(pixel_aspect=Fraction(3, 2)) as url:
+        tab = at_frame(open_tab(url), 0)
+        tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+        box = tab["#stage"].bounding_box()
+        assert box["width"] / box["height"] == pytest.approx(2, 0.01)
+        tab.press("2", "2", "[", "[")
+        tab.drag(pixel(140, 20))
+        assert painted(tab, PAVEMENT) == (140, 20, 140, 20, 1)

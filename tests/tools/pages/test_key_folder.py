@@ -11,11 +11,16 @@ from support.annotating import KINDS, masks
 
 from skyground.errors import InputError, OutputError
 from skyground.models.classes import GROUND, OBJECT, SOLID
-from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS, legend_text
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
+from skyground.models.labelsets.keys import read_keys
+from skyground.models.labelsets.kinds_txt import legend_text
+from skyground.models.labelsets.legend import Legend
+from skyground.models.labelsets.png import encode_png
 from skyground.stream.frame import Frame
-from skyground.tools.pages.key_folder import KeyFolder, encode_mask, open_key_folder
+from skyground.tools.pages.key_folder import KeyFolder, open_key_folder
+from skyground.tools.pages.kind_edits import edit_kind, renew_class_masks
 
-MASK = encode_mask(np.uint8([[0, 1]]))
+MASK = encode_png(np.uint8([[0, 1]]))
 
 
 @pytest.fixture(autouse=True)
@@ -60,10 +65,10 @@ def test_a_folder_may_gain_and_lose_pictures(visit, tmp_path):
 @pytest.mark.parametrize(
     ("then", "now", "message"),
     [
-        ({}, {"rotate": 180}, "without --rotate"),
-        ({"rotate": 180}, {}, "with --rotate 180"),
-        ({"topic": "/left"}, {"topic": "/right"}, "with --topic /left"),
-        ({}, {"track": 1}, "without --track"),
+        ({}, {"rotate": 180}, "without `rotate`"),
+        ({"rotate": 180}, {}, "with `rotate` 180"),
+        ({"topic": "/left"}, {"topic": "/right"}, "with `topic` /left"),
+        ({}, {"track": 1}, "without `track`"),
     ],
 )
 def test_other_frames_of_the_same_file_are_refused(visit, then, now, message):
@@ -109,20 +114,18 @@ def keys(tmp_path):
 def save(folder, *names, key="a"):
     """A key of one row, with these kinds."""
     legend = folder.legend()
-    folder.store(key, *folder.encode(np.uint8([[legend.label(name) for name in names]]), legend))
+    ids = {title: number for number, title in legend.titles.items()}
+    folder.store(key, *folder.encode(np.uint8([[ids[name] for name in names]]), legend))
 
 
 def kinds_in(folder, key="a"):
     legend = folder.legend()
     labels = folder.read(key, legend)
-    return None if labels is None else [dict(enumerate(legend.kinds)).get(label, label) for label in labels[0]]
+    return None if labels is None else [legend.titles.get(label, label) for label in labels[0]]
 
 
 def add(folder, name, label):
-    legend = folder.legend()
-    name = legend.add(name, label)
-    folder.save_legend(legend)
-    return name
+    return edit_kind(folder, None, name, label)
 
 
 def row(path):
@@ -131,7 +134,7 @@ def row(path):
 
 def test_a_new_folder_has_the_model_s_ids_and_the_classes_beside_them(keys):
     save(KeyFolder(keys), "pavement", "person", "ground")
-    assert (keys / "kinds.txt").read_text() == legend_text(SHIPPED_KINDS)
+    assert (keys / "kinds.txt").read_text() == legend_text(Legend.of(SHIPPED_KINDS))
     assert (row(keys / "a.png"), row(keys / "kinds/a.png")) == ([GROUND, OBJECT, GROUND], [2, 10, 255])
 
 
@@ -153,9 +156,9 @@ def test_ids_keep_their_names_with_another_model(keys, other):
 def test_a_legend_typed_by_hand_keeps_its_ids_and_comments(keys, encoding):
     (keys / "kinds.txt").write_bytes("# ours\r\n0 void\r\n7 Bordstein ground\r\n40 Pavement".encode(encoding))
     (keys / "kinds").mkdir()
-    (keys / "kinds/a.png").write_bytes(encode_mask(np.uint8([[0, 7, 40]])))
+    (keys / "kinds/a.png").write_bytes(encode_png(np.uint8([[0, 7, 40]])))
     folder = KeyFolder(keys, KINDS)
-    assert kinds_in(folder) == [255, "Bordstein", "pavement"]
+    assert kinds_in(folder) == ["background", "Bordstein", "pavement"]
     save(folder, "Bordstein", "pavement", "sky")
     assert row(keys / "kinds/a.png") == [7, 40, 41]
     assert (keys / "kinds.txt").read_text().startswith("# ours\n0 void\n7 Bordstein ground\n40 Pavement\n41 sky sky\n")
@@ -167,16 +170,42 @@ def test_a_new_kind_is_added_once_and_never_changes_class(keys):
     for name, cause in [("lamp post", "kind of solid"), ("water", "kind of ground"), ("a|b", "cannot"), ("", "cannot")]:
         with pytest.raises(InputError, match=cause):
             add(folder, name, OBJECT)
-    assert (keys / "kinds.txt").read_text() == legend_text({**KINDS, "lamp post": SOLID})
+    assert (keys / "kinds.txt").read_text().startswith(legend_text(Legend.of({**KINDS, "lamp post": SOLID})))
+
+
+@pytest.mark.parametrize("name", ["mix", "Any", "any ground"])
+def test_the_pages_own_words_name_no_kind(keys, name):
+    with pytest.raises(InputError, match="cannot name a kind"):
+        add(KeyFolder(keys), name, GROUND)
+
+
+def test_a_kind_is_renamed_moved_and_removed_and_the_other_lines_stay(keys):
+    (keys / "kinds.txt").write_text("# ours\n7 kerb ground  # by the gate\n8,Road\n")
+    folder = KeyFolder(keys, KINDS)
+    save(folder, "kerb", "road")
+    for old, name, label in [("kerb", "curb", GROUND), ("curb", "curb", SOLID), ("curb", "solid", SOLID)]:
+        assert renew_class_masks(folder, edit_kind(folder, old, name, label)) == (old == name)
+        assert (kinds_in(KeyFolder(keys, KINDS)), row(keys / "a.png")) == ([name, "road"], [label, GROUND])
+        assert read_keys(keys).legend.names[7] == (name,)
+    assert (keys / "kinds.txt").read_text().startswith("# ours\n7 solid solid  # by the gate\n8,Road\n")
+    with pytest.raises(InputError, match="not one of this folder's own"):
+        edit_kind(folder, "road", "street", GROUND)
+
+
+def test_a_class_that_was_edited_in_the_file_is_believed(keys, caplog):
+    add(folder := KeyFolder(keys), "kerb", GROUND)
+    save(folder, "kerb", "road")
+    (keys / "kinds.txt").write_text((keys / "kinds.txt").read_text().replace("kerb ground", "kerb solid"))
+    save(folder := KeyFolder(keys), *kinds_in(folder))
+    assert (row(keys / "a.png"), "the kinds are believed" in caplog.text) == ([SOLID, GROUND], True)
 
 
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [
-        ("a.png", encode_mask(np.uint8([[0, 0]])), "disagree"),
-        ("kinds/a.png", encode_mask(np.uint8([[0, 99]])), "the id 99"),
-        ("kinds/a.png", encode_mask(np.uint8([[0]])), "1x1 and its frame is 2x1"),
-        ("kinds.txt", b"0 sky\n1 road|trail", "one kind to an id"),
+        ("class_names.txt", b"cow\ncalf", "part of an export"),
+        ("kinds/a.png", encode_png(np.uint8([[0, 99]])), "the id 99"),
+        ("kinds/a.png", encode_png(np.uint8([[0]])), "1x1, but its picture is 2x1"),
         ("kinds.txt", b"0 sky\n1 kerb", "needs a class"),
     ],
 )
@@ -197,7 +226,7 @@ class Killed(BaseException):
 )
 def test_a_kill_at_any_step_leaves_masks_that_agree(tmp_path, monkeypatch, before, after):
     def files(which, label, kind):
-        classes, kinds = encode_mask(np.uint8([[label, 5]])), encode_mask(np.uint8([[kind, 255]]))
+        classes, kinds = encode_png(np.uint8([[label, 5]])), encode_png(np.uint8([[kind, 255]]))
         return (classes if which in ("both", "classes") else None, kinds if which in ("both", "kinds") else None)
 
     def mortal(call):
@@ -212,7 +241,7 @@ def test_a_kill_at_any_step_leaves_masks_that_agree(tmp_path, monkeypatch, befor
     for last in itertools.count():
         keys, steps, killed = tmp_path / f"keys-{last}", itertools.count(), False
         keys.mkdir()
-        (keys / "kinds.txt").write_text(legend_text(SHIPPED_KINDS))
+        (keys / "kinds.txt").write_text(legend_text(Legend.of(SHIPPED_KINDS)))
         folder = KeyFolder(keys)
         folder.store("a", *old)
         with monkeypatch.context() as patch:
@@ -243,5 +272,5 @@ def test_masks_are_checked_against_their_own_frames_which_may_vary_in_size(keys)
     save(KeyFolder(keys), "sky", "road")
     KeyFolder(keys).check_sizes(frames(2))
     KeyFolder(keys).check_sizes(frames(3, 2))
-    with pytest.raises(InputError, match=r"a\.png is 2x1 and its frame is 3x1"):
+    with pytest.raises(InputError, match=r"a\.png is 2x1, but its picture is 3x1"):
         KeyFolder(keys).check_sizes(frames(3, 3))

@@ -3,6 +3,7 @@ import re
 import threading
 import time
 from dataclasses import replace
+from fractions import Fraction
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
@@ -15,9 +16,10 @@ from skyground.models.classes import GROUND, OBJECT, PALETTE, SKY
 from skyground.models.kinds import kind_palette
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
+from skyground.stream.sinks.top_down import FREE, MOVING, UNSEEN
 from skyground.stream.transport.status import Status
 from skyground.tools.pages import view as view_module
-from skyground.tools.pages.reel import KeptReel
+from skyground.tools.pages.timeline import BufferedTimeline
 from skyground.tools.pages.view import LiveView
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -100,9 +102,11 @@ def test_the_page_shows_the_overlay_the_maps_and_the_posteriors_under_the_pointe
     tab["#maps button:has-text('object')"].click()
     tab.wait_for_colour(0.9, 0.5, 0.8 * PALETTE[OBJECT])
     tab.wait_for_colour(0.1, 0.1, 0.05 * PALETTE[OBJECT])
+    expect(tab["#key b"]).to_have_text(["object 100%", "object 50%", "object 0%"])
     tab.press("h")
     tab.wait_for_colour(0.9, 0.5, (100, 100, 100))
     expect(tab["#overlay"]).not_to_be_checked()
+    tab.press("Escape")
     expect(tab["#key"]).to_contain_text(re.compile("solid.*blocks the view.*porous.*gaps.*unknown"))
     expect(tab["#layers button:visible"]).to_have_text(["Classes"])
 
@@ -244,17 +248,14 @@ def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
     expect(tab["#key .chips span"]).to_have_text(list(names[1:]))
     tab.point(0.9, 0.9)
     expect(tab["#pointed"]).to_contain_text("<i>kerb</i> 40% · moving 0%")
-    expect(tab["#things li"]).to_have_text(["person 7, moving5.0 m", "person 8"])
-    moving, clear, nothing = (255, 110, 130), (100, 72, 24), (0, 0, 0)
+    expect(tab["#things li"]).to_have_text(["person 75.0 m · moving", "person 8"])
+    moving, clear, nothing = MOVING[::-1], FREE[::-1], UNSEEN[::-1]
     tab.wait_for_colour(0.752, 0.32, moving)  # the label above its box
     tab.press("t")
     tab.wait_for_colour(0.752, 0.32, PALETTE[SKY])
 
-    box = tab["#top-down"].bounding_box()
     for forward, left, colour in [(4, -3, moving), (11, 6, clear), (11, -6, nothing), (12, 1, nothing)]:
-        scale = (box["height"] - 14) / 25
-        x, y = 0.5 - scale * left / box["width"], 1 - (10 + scale * forward) / box["height"]
-        tab.wait_for_colour(x, y, colour, "#top-down")
+        tab.wait_for_colour(0.5 - 0.96 * 0.8 * left / 25, 0.96 * (1 - forward / 25), colour, "#top-down")
 
     tab["#layers button:text('Motion')"].click()
     tab.wait_for_colour(0.9, 0.5, moving)
@@ -276,7 +277,7 @@ def test_posteriors_are_read_by_keyboard(view, grid, open_tab):
 
 @pytest.mark.parametrize(("width", "height"), [(360, 640), (640, 360)])
 def test_a_phone_reads_posteriors_by_touch_and_has_each_control_with_the_picture(view, grid, open_tab, width, height):
-    view.add_reel("front", KeptReel(10), "")
+    view.add_timeline("front", BufferedTimeline(10), "")
     frame, result = grid(camera="front")
     view.write(replace(result, scan=full_result().scan), frame)
     view.write_status(Status(camera="rear" * 30, state="failed", reason="why" * 60))
@@ -300,3 +301,85 @@ def test_a_phone_reads_posteriors_by_touch_and_has_each_control_with_the_picture
     }"""
     assert tab.page.evaluate(find_hidden) == []
     assert tab.page.evaluate("document.documentElement.scrollWidth") == width
+
+    find_misplaced = """() => {
+        const box = (node) => {
+            const range = document.createRange();
+            range.selectNodeContents(node);
+            return range.getBoundingClientRect();
+        };
+        const apart = (a, b) => Math.hypot(
+            Math.max(a.left - b.right, b.left - a.right, 0), Math.max(a.top - b.bottom, b.top - a.bottom, 0));
+        const names = [...document.querySelectorAll("#posteriors span")].map(box);
+        return [...document.querySelectorAll("#posteriors output")].map(box).filter(
+            (figure, own) => names.some((name, at) => at !== own && apart(figure, name) <= apart(figure, names[own])));
+    }"""
+    assert tab.page.evaluate(find_misplaced) == []
+
+
+def test_one_cameras_end_is_named_and_pictures_outlast_the_process(grid, open_tab, monkeypatch):
+    monkeypatch.setattr(view_module, "FAREWELL_SECONDS", 60)
+    with LiveView(port=0) as view:
+        for camera, label in (("front", SKY), ("rear", GROUND), ("side", OBJECT)):
+            feed(view, grid(camera=camera, labels=[label] * 12))
+        view.write_status(Status(camera="rear", state="failed", reason="unplugged"))
+        tab = open_tab(view.url)
+        tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+        tab["#cameras [title=rear]"].click()
+        expect(tab["#notice"]).to_have_text("The camera rear failed: unplugged")
+        tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
+    expect(tab["#notice"]).to_contain_text("has exited")
+    expect(tab["#cameras [title=side]"]).to_be_disabled()
+    tab["#cameras [title=front]"].click()
+    expect(tab["#notice"]).to_contain_text("The camera front has ended")
+    tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+
+
+def test_a_paused_frame_has_its_own_warning_and_its_own_levels(view, grid, open_tab):
+    view.add_timeline("", BufferedTimeline(10), "")
+    frame, blind = grid(1)
+    blind.segment_weights[:6] = 0
+    feed(view, grid(0))
+    view.write(replace(blind, regions={}), frame)
+    feed(view, grid(2))
+    view.write_status(Status(camera="", state="degraded", reason="the newest is covered"))
+    tab = open_tab(view.url)
+    expect(tab["#notice"]).to_have_text("the newest is covered")
+    tab["#levels button:text('0.2')"].click()
+    tab.press("ArrowLeft")
+    expect(tab["#notice"]).to_have_text("50% of this frame shows nothing")
+    expect(tab["#levels [aria-pressed=true]"]).to_have_text("base")
+    tab.press("ArrowLeft")
+    expect(tab["#notice"]).to_be_hidden()
+    expect(tab["#levels [aria-pressed=true]"]).to_have_text("0.2")
+    expect(tab["#levels button:enabled"]).to_have_count(3)
+
+
+def test_the_sliders_arrows_step_through_a_short_drive(view, grid, open_tab):
+    view.add_timeline("", BufferedTimeline(10), "")
+    for index in range(5):
+        feed(view, grid(index))
+    tab = open_tab(view.url)
+    expect(tab["#index"]).to_have_text("4")
+    for key, index in [("Home", 0), ("ArrowRight", 1), ("ArrowRight", 2), ("ArrowLeft", 1)]:
+        tab["#seek"].press(key)
+        expect(tab["#index"]).to_have_text(str(index))
+
+
+def test_a_tab_that_opens_in_the_background_is_waited_for(view, open_tab):
+    page = open_tab("about:blank").page
+    page.add_init_script("""Object.defineProperties(document, {
+        hidden: { value: true }, visibilityState: { value: "hidden" } })""")
+    with page.expect_response("**/api/tab*is=hidden"):
+        page.goto(view.url)
+    assert max(view._tabs._until.values()) > time.monotonic() + 500
+
+
+def test_a_crowd_is_counted_and_pixels_keep_their_shape(view, grid, open_tab):
+    frame, result = grid(things=tuple(Thing(n, "object", 0.9, np.nan, (n, 50, 40, 70)) for n in range(9)))
+    view.write(result, replace(frame, pixel_aspect=Fraction(3, 2)))
+    tab = open_tab(view.url)
+    expect(tab["#thing-count"]).to_have_text("9")
+    expect(tab["#things li"].last).to_be_in_viewport(ratio=1)
+    box = tab["#stage"].bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(2, 0.01)

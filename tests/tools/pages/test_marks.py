@@ -2,8 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.tools.pages.doubt import doubt_curve, next_to_correct
+from skyground.tools.pages.doubt import doubt_curve
 from skyground.tools.pages.marks import Polygon, Stroke
+from skyground.tools.propagation.outputs import next_to_label
 
 CENTRES = [(x + 0.5, y + 0.5) for y in range(120) for x in range(160)]
 
@@ -25,6 +26,6 @@ def test_marks_cover_the_pixels_whose_centres_they_hold_even_past_the_frame_s_ed
 def test_the_next_frame_is_doubtful_and_away_from_the_keys():
     doubts = [0.1] * 400
     doubts[100], doubts[105], doubts[300] = 0.5, 0.45, 0.3
-    assert [next_to_correct(doubts, keys) for keys in ([], [100])] == [100, 300]
-    assert next_to_correct([0.5], [0]) is next_to_correct([], []) is None
+    assert [next_to_label(doubts, keys) for keys in ([], [100])] == [100, 300]
+    assert next_to_label([0.5], [0]) is next_to_label([], []) is None
     assert (len(doubt_curve(doubts)), doubt_curve(doubts)[150], doubt_curve([0.2, 0.4])) == (200, 0.6, [0.5, 1])

@@ -14,10 +14,11 @@ from support.servers import wait_until
 from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.sinks.recorder import Recorder
-from skyground.tools.pages import audience, projector, reel
-from skyground.tools.pages.audience import Audience
-from skyground.tools.pages.projector import Projector
-from skyground.tools.pages.reel import KeptReel, RecordedReel
+from skyground.tools.pages import open_tabs, picture_reader
+from skyground.tools.pages import timeline as timeline_module
+from skyground.tools.pages.open_tabs import OpenTabs
+from skyground.tools.pages.picture_reader import PictureReader
+from skyground.tools.pages.timeline import BufferedTimeline, RecordedTimeline
 from skyground.tools.pages.view import LiveView
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.watching import view_of_feeds
@@ -26,30 +27,30 @@ expect = pytest.importorskip("playwright.sync_api").expect
 SECONDS = (5, 5.1, 5.2, 9, 9.1, 300)
 
 
-def walk(film, place, step):
+def walk(timeline, place, step):
     """The indices from `place` to the end, which is met twice."""
     indices = []
     while len(indices) < 2 or indices[-1] != indices[-2]:
-        place, read = film.find(place, step if indices else 0)
+        place, read = timeline.find(place, step if indices else 0)
         indices.append(read().index)
     return indices[:-1]
 
 
 def test_steps_meet_every_kept_result_even_where_stamps_repeat_or_start_again(monkeypatch):
-    film = KeptReel(10)
+    timeline = BufferedTimeline(10)
     for index, seconds in enumerate([5, 5, 5.1, 90, 0, 0.1]):
-        film.add(full_result(index, stamp_ns=round(seconds * 1e9)), None)
-    assert walk(film, -1, 1) == [0, 1, 2, 3, 4, 5]
-    assert walk(film, 10**18, -1) == [5, 4, 3, 2, 1, 0]
-    assert film.find(80 * 10**9)[1]().index == 2
+        timeline.add(full_result(index, stamp_ns=round(seconds * 1e9)), None)
+    assert walk(timeline, -1, 1) == [0, 1, 2, 3, 4, 5]
+    assert walk(timeline, 10**18, -1) == [5, 4, 3, 2, 1, 0]
+    assert timeline.find(80 * 10**9)[1]().index == 2
 
-    monkeypatch.setattr(reel, "KEPT_BYTES", round(2.5 * len(reel.encode_result(full_result()))))
-    film.add(full_result(6, stamp_ns=10**9), None)
-    assert walk(film, 0, 1) == [5, 6]
+    monkeypatch.setattr(timeline_module, "KEPT_BYTES", round(2.5 * len(timeline_module.encode_result(full_result()))))
+    timeline.add(full_result(6, stamp_ns=10**9), None)
+    assert walk(timeline, 0, 1) == [5, 6]
 
 
 @pytest.mark.parametrize("finished", [True, False])
-def test_a_recording_s_reel_holds_all_of_one_camera(tmp_path, finished):
+def test_a_recording_s_timeline_holds_all_of_one_camera(tmp_path, finished):
     path = tmp_path / "rig.mcap"
     with Recorder(path, settings={}, model="") as recorder:
         for index, seconds in enumerate(SECONDS):
@@ -58,14 +59,14 @@ def test_a_recording_s_reel_holds_all_of_one_camera(tmp_path, finished):
                 recorder.write(full_result(index + offset, camera=camera, clock="unix", stamp_ns=stamp_ns), None)
     if not finished:
         path.write_bytes(path.read_bytes()[:-100])
-    with RecordedReel(path, "rear") as film:
-        assert film.span == (100, 295 * 10**9 + 100)
-        assert walk(film, 0, 1) == [100, 101, 102, 103, 104, 105]
-        assert walk(film, 200 * 10**9, -1) == [104, 103, 102, 101, 100]
+    with RecordedTimeline(path, "rear") as timeline:
+        assert timeline.span == (100, 295 * 10**9 + 100)
+        assert walk(timeline, 0, 1) == [100, 101, 102, 103, 104, 105]
+        assert walk(timeline, 200 * 10**9, -1) == [104, 103, 102, 101, 100]
 
 
 def test_a_slow_picture_holds_nothing_up_and_steps_back_need_no_more_reading(monkeypatch):
-    monkeypatch.setattr(projector, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(picture_reader, "WAIT_SECONDS", 0.01)
     ready, read, pictures, results = threading.Event(), [], list(frames(4)), [full_result(n) for n in range(5)]
 
     def frame(result):
@@ -75,11 +76,11 @@ def test_a_slow_picture_holds_nothing_up_and_steps_back_need_no_more_reading(mon
             raise InputError("it has changed")
         return pictures[result.index]
 
-    showing = Projector(lambda: SimpleNamespace(frame=frame, close=lambda: read.append("closed")))
+    showing = PictureReader(lambda: SimpleNamespace(frame=frame, close=lambda: read.append("closed")))
     assert showing.picture(results[3], lambda: results[:3]) is None
     ready.set()
     wait_until(lambda: showing.picture(results[3]) is not None)
-    assert [showing.picture(results[index]).shape for index in (2, 1, 0)] == [(75, 101, 3)] * 3
+    assert [showing.picture(results[index]).bgr.shape for index in (2, 1, 0)] == [(75, 101, 3)] * 3
     wait_until(lambda: showing.picture(results[4]) == "it has changed")
     showing.close()
     wait_until(lambda: read == [0, 1, 2, 3, 4, "closed"])
@@ -87,10 +88,10 @@ def test_a_slow_picture_holds_nothing_up_and_steps_back_need_no_more_reading(mon
 
 def test_no_tab_is_waited_for_for_ever(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(audience, "time", clock)
+    monkeypatch.setattr(open_tabs, "time", clock)
 
     def lasts(*signs):
-        clock.now, tabs = 0, Audience()
+        clock.now, tabs = 0, OpenTabs()
         for tab, sign in signs:
             tabs.hear(tab, sign)
         while tabs.expected:
@@ -105,14 +106,16 @@ def test_no_tab_is_waited_for_for_ever(monkeypatch):
 
 
 def test_a_live_camera_s_page_never_holds_the_process_and_a_pipe_is_not_read_twice(tmp_path, monkeypatch):
-    stays, reels = [], []
+    stays, timelines = [], []
     monkeypatch.setattr(LiveView, "stay", lambda view, stop: stays.append(True))
-    monkeypatch.setattr(LiveView, "add_reel", lambda view, name, film, pictures: reels.append((name, pictures)))
+    monkeypatch.setattr(
+        LiveView, "add_timeline", lambda view, name, timeline, pictures: timelines.append((name, pictures))
+    )
     os.mkfifo(tmp_path / "pipe")
     live = Feed("live", SimpleNamespace(live=True), None, {})
     piped = Feed("piped", SimpleNamespace(live=False, rate=10), tmp_path / "pipe", {}, {"path": "pipe"})
     with view_of_feeds([live, piped], 0, threading.Event()):
-        assert reels == [("piped", "a pipe is read only once")]
+        assert timelines == [("piped", "a pipe is read only once")]
     assert not stays
     with pytest.raises(InputError), view_of_feeds([piped], 0, threading.Event()):
         raise InputError("cut short")
@@ -121,7 +124,7 @@ def test_a_live_camera_s_page_never_holds_the_process_and_a_pipe_is_not_read_twi
 
 def test_pausing_while_the_run_goes_on_and_playing_on_to_catch_it_up(grid, open_tab):
     with LiveView(port=0) as view:
-        view.add_reel("", KeptReel(10), "it is gone")
+        view.add_timeline("", BufferedTimeline(10), "it is gone")
         view.write(*grid(0)[::-1])
         tab, other = open_tab(view.url), open_tab(view.url)
         tab["button:text('Pause')"].click()

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.errors import InputError, PartialError, SettingsError
-from skyground.stream.sinks.overlay import blend
-from skyground.tools.commands.propagate import command
-from skyground.tools.pages.key_folder import encode_mask, open_key_folder
-from skyground.tools.propagation.outputs import Thresholds, next_to_label
+from skyground import propagate
+from skyground.errors import InputError, SettingsError
+from skyground.models.labelsets.png import encode_png
+from skyground.tools.pages.key_folder import open_key_folder
+from skyground.tools.propagation.outputs import Thresholds, next_to_label, tint
 
 
 def read(path):
@@ -85,25 +85,35 @@ def test_sigterm_removes_the_frames_that_wait_on_disk(clip, start_cli, arguments
     assert not any(scratch.glob("skyground-*"))
 
 
-def test_a_partial_source_is_labelled_and_then_reported(clip):
+def test_a_partial_source_is_labelled_and_then_reported(clip, cli):
     clip.add_keys(0, 13)
     (clip.images / "5.png").write_bytes((clip.images / "5.png").read_bytes()[:60])
-    with pytest.raises(PartialError, match="is partial"):
-        command(clip.images, clip.keys, clip.root / "masks", config=clip.config, threads=1)
+    done = cli("propagate", "images", "--keys", "keys", "--masks", "masks", "--config", "quick.toml", cwd=clip.root)
+    assert (done.returncode, "is partial" in done.stderr) == (3, True)
     assert sorted(int(path.stem) for path in (clip.root / "masks").iterdir()) == [k for k in range(14) if k != 5]
+
+
+def test_the_function_takes_plain_values_and_returns_what_the_command_prints(clip):
+    clip.add_keys(0, 12)
+    out = clip.root / "masks"
+    done = propagate(str(clip.images), str(clip.keys), masks=str(out), config=clip.config, threshold=0.9, stride=2)
+    assert list(done.confidence) == [str(k) for k in range(0, 14, 2)]
+    assert done.confidence["0"] == 1 > done.confidence[done.label_next]
+    assert 1 > done.density == pytest.approx(np.mean([read(path) != 255 for path in out.iterdir()]))
+    assert not done.partial
 
 
 def test_keys_of_another_source_are_refused(clip):
     with open_key_folder(clip.keys, clip.labels) as folder:
-        folder.store("0", encode_mask(clip.truths[0]))
+        folder.store("0", encode_png(clip.truths[0]))
     with pytest.raises(InputError, match="not made from"):
-        command(clip.images, clip.keys, clip.root / "masks")
+        propagate(clip.images, clip.keys, masks=clip.root / "masks")
     assert not (clip.root / "masks").exists()
 
 
 def test_a_users_own_classes_get_tints_of_their_own():
     labels = np.uint8([[*range(64), 255]])
-    assert len(np.unique(blend(np.zeros((1, 65, 3), np.uint8), labels)[0], axis=0)) == 65
+    assert len(np.unique(tint(np.zeros((1, 65, 3), np.uint8), labels, {})[0], axis=0)) == 65
 
 
 def test_a_range_overrides_the_plain_threshold():
@@ -114,7 +124,7 @@ def test_a_range_overrides_the_plain_threshold():
 
 @pytest.mark.parametrize("texts", [["90"], ["0,9"], ["nan"], ["-0.1"], ["1-5"], ["0.5", "0.6"], ["1-5:0.5", "5-:0.6"]])
 def test_a_bad_threshold_is_refused(texts):
-    with pytest.raises(SettingsError, match="--threshold"):
+    with pytest.raises(SettingsError, match="`threshold`"):
         Thresholds(texts)
 
 

@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 import pytest
 
+from skyground import propagate
 from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError, SettingsError
 from skyground.models.classes import GROUND, OBJECT, SKY, SOLID, UNKNOWN
 from skyground.models.kinds import SHIPPED_KINDS
-from skyground.models.propagation.key_masks import read_keys
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
+from skyground.models.labelsets.keys import read_keys
+from skyground.models.labelsets.kinds_txt import legend_text
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.commands.propagate import command
-from skyground.tools.propagation.key_kinds import read_named_keys
 from skyground.tools.propagation.plan import follow_plan, make_plan
 
 
@@ -34,36 +34,36 @@ def test_the_output_is_a_labelled_folder_and_a_key_folder(clip):
     shutil.rmtree(clip.labels)
     for k in range(5, 14):
         (clip.images / f"{k}.png").unlink()
-    command(clip.images, clip.keys, masks=clip.labels, kind_masks=clip.root / "kinds", config=clip.config, threads=1)
+    propagate(clip.images, clip.keys, masks=clip.labels, kind_masks=clip.root / "kinds", config=clip.config, threads=1)
 
     picture = labelled_pictures(clip.root)[2]
     bgr, labels = picture.read()
     ids = picture.read_kinds(bgr)
     for truth, name, label in ((7, "beach ball", OBJECT), (3, "sky", SKY), (0, "ground", GROUND)):
         there = clip.truths[2] == truth
-        assert picture.listed.names[np.bincount(ids[there]).argmax()] == (name,)
+        assert picture.legend.names[np.bincount(ids[there]).argmax()] == (name,)
         assert (labels[there] == label).mean() > 0.85
-    assert read_named_keys(clip.root / "kinds", SHIPPED_KINDS).listed.kinds["beach ball"] == OBJECT
+    assert read_keys(clip.root / "kinds", SHIPPED_KINDS).legend.kinds["beach ball"] == OBJECT
 
 
 @pytest.mark.parametrize(("legend", "message"), [("1 ball", "needs a class"), ("0 road", "does not list")])
 def test_keys_with_a_wrong_legend_are_refused(clip, legend, message):
     add_kind_keys(clip, legend)
     with pytest.raises(InputError, match=message):
-        command(clip.images, clip.keys, masks=clip.root / "out")
+        propagate(clip.images, clip.keys, masks=clip.root / "out")
 
 
 def test_bare_numbers_are_given_no_names(clip):
     clip.add_keys(0, 13)
-    assert read_named_keys(clip.keys, SHIPPED_KINDS).for_class_masks()[1] == ""
+    assert read_keys(clip.keys, SHIPPED_KINDS).legend is None
     with pytest.raises(SettingsError, match="needs keys that have names"):
-        command(clip.images, clip.keys, kind_masks=clip.root / "out")
+        propagate(clip.images, clip.keys, kind_masks=clip.root / "out")
 
 
 def test_an_export_keeps_its_names_in_the_legend(clip):
     cv2.imwrite(str(clip.keys / "0.png"), np.uint8([[0, 1, 2]]))
     (clip.keys / "class_names.txt").write_text("_background_\ncow\nPerson\n")
-    legend = read_named_keys(clip.keys, SHIPPED_KINDS, classless=True).for_class_masks()[1]
+    legend = legend_text(read_keys(clip.keys).legend)
     assert legend == "0 background\n1 cow\n2 person object\n"
 
 

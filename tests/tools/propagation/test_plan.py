@@ -7,7 +7,7 @@ import pytest
 
 from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError, SettingsError
-from skyground.models.propagation.key_masks import read_keys
+from skyground.models.labelsets.keys import read_keys
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.propagation.plan import follow_plan, make_plan
 

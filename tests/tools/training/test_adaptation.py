@@ -13,15 +13,15 @@ from skyground.errors import InputError
 from skyground.models.bundle import load_bundle, open_model
 from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID, UNKNOWN, VERTICAL
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
-from skyground.models.training.folders import labelled_pictures
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.folders import labelled_pictures
+from skyground.models.labelsets.kind_sets import KindSets
 from skyground.stream.sources.files.pictures import list_pictures
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.commands import adapt, evaluate
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training import examples
-from skyground.tools.training.examples import Corrections, clip_lesson, folder_lesson
+from skyground.tools.training.examples import Corrections, clip_training_set, folder_training_set
 
 CLASSES = KindSets(CLASSES_AS_KINDS)
 
@@ -68,7 +68,7 @@ def lesson_of(images, labels, folder):
         with open_recorded(images) as frames:
             yield iter(frames)
 
-    return clip_lesson(open_source, folder, open_model("default", None), SHIPPED_KINDS, 1)
+    return clip_training_set(open_source, folder, open_model("default", None), SHIPPED_KINDS, 1)
 
 
 def test_a_key_keeps_its_void_and_its_vertical_and_few_frames_are_held(data, tmp_path, monkeypatch):
@@ -114,14 +114,14 @@ def test_one_kind_painted_alone_is_enough_for_a_key(data, tmp_path, write_folder
     folder = paint_barrels(write_folder(tmp_path / "camera", [200] * 3, range(3)))
     for name in ("1.png", "2.png"):
         (folder / "kinds" / name).unlink()
-    lesson = clip_lesson(
+    lesson = clip_training_set(
         partial(open_recorded, folder / "images"), folder, open_model("default", None), SHIPPED_KINDS, 1
     )
     assert set(np.unique(lesson.examples[0].read()[1])) == {lesson.sets.of(["barrel"]), lesson.sets.any}
 
 
 def test_a_model_with_no_encoder_says_that_it_learns_only_classes(tmp_path, write_folder, caplog):
-    lesson = folder_lesson(
+    lesson = folder_training_set(
         labelled_pictures(paint_barrels(write_folder(tmp_path, range(1)))), open_model("paper", None)
     )
     assert "only the classes" in caplog.text

@@ -7,8 +7,8 @@ import pytest
 from skyground.configs.settings import TrainingSettings
 from skyground.errors import InputError
 from skyground.models.encoder import Encoder, Term, softmax
-from skyground.models.training.folders import labelled_pictures
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.folders import labelled_pictures
+from skyground.models.labelsets.kind_sets import KindSets
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.sources.rendered import RenderedDrive

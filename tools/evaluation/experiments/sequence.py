@@ -14,7 +14,7 @@ from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings, WindowSettings
 from skyground.models.bundle import Bundle
 from skyground.models.encoder import EncoderSpec
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.pipeline.label.segmenter import Segments
 from skyground.stream.pipeline.labeler import Labeler

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from skyground.configs.settings import Settings
 from skyground.models.classes import CLASS_NAMES, VERTICAL
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import MOTION_GROUPS
 from skyground.stream.pipeline.label.hierarchy import HEIGHTS

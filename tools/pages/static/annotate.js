@@ -1,5 +1,5 @@
 import { Brush } from "./brush.js";
-import { Easel } from "./easel.js";
+import { FrameCanvas } from "./frame_canvas.js";
 import { followKeys, followPointers } from "./gestures.js";
 import { KindPicker, byLabel } from "./kind_picker.js";
 import { Refusal, ask, bindKeys, byId, element, setText, showNotice, showState, sleep } from "./page.js";
@@ -18,7 +18,7 @@ addEventListener("pagehide", () => localStorage.setItem("tab", tab));
 
 let clip = null; // the server's latest overview
 let wanted = Math.max(0, Number.parseInt(location.hash.slice(1)) || 0); // the position to show
-let shown = null; // {position, run, revision} of the frame on the easel
+let shown = null; // {position, run, revision} of the frame on show
 let outdated = true; // whether that frame must be fetched again
 let playing = false;
 let edits = Promise.resolve(); // they reach the server one at a time, in order
@@ -30,18 +30,19 @@ let failure = ""; // why an edit was lost; it stays up until the next is made
 let remark = { text: "", until: 0 }; // something that is no fault
 let wake = () => {};
 
-const easel = new Easel();
+const view = new FrameCanvas();
 const picker = new KindPicker(async (kind) => {
   const answer = await post("kinds", { ...kind, run: clip.run });
   showClip(answer.clip);
   wake();
   return answer.name;
 });
+const paint = () => ({ colour: picker.chosen.colour, kind: picker.chosen.name });
 const brush = new Brush(
-  easel,
+  view,
   () => {
     stay(); // the mark is meant for the frame that can be seen
-    return shown && labelsAreSeen() ? { ...shown, colour: picker.chosen.colour, kind: picker.chosen.name } : null;
+    return shown && labelsAreSeen() ? { ...shown, ...paint() } : null;
   },
   ({ position, run, kind, mark }) => edit({ action: "paint", position, run, kind, mark }),
 );
@@ -60,8 +61,8 @@ function say(text) {
 
 /** Nothing is saved that the user cannot see. */
 function labelsAreSeen() {
-  if (easel.shows.labels) return true;
-  easel.toggle("labels", true);
+  if (view.shows.labels) return true;
+  view.toggle("labels", true);
   say("The labels were hidden, so nothing was changed. Here they are again.");
   return false;
 }
@@ -89,7 +90,7 @@ function stay() {
 
 function edit(change) {
   if (!shown) return;
-  easel.toggle("labels", true); // so that an undo, or a mark begun before they were hidden, is seen
+  view.toggle("labels", true); // so that an undo, or a mark begun before they were hidden, is seen
   const message = { ...shown, ...change };
   const reverts = change.action === "undo" || change.action === "redo";
   const movesBefore = moves;
@@ -129,6 +130,13 @@ const redo = () => brush.draft || edit({ action: "redo" });
 const keep = () => (brush.draft ? brush.complete() : editFrame({ action: "paint" }));
 const remove = () => (brush.draft ? brush.retract() : editFrame({ action: "remove" }));
 
+/** A key that is held down while drawing must not run on, past the end of the drawing, into what is saved. */
+let pressedInDraft = false;
+const heldKey = (action, repeatsOnSaved) => (event) => {
+  if (!event.repeat) pressedInDraft = Boolean(brush.draft);
+  if (!event.repeat || brush.draft || (repeatsOnSaved && !pressedInDraft)) action(event);
+};
+
 function showProgress(trouble = "", state = "failed") {
   const busy = unsaved > 0 && "saving";
   showState(byId("state"), trouble ? state : busy || (failure ? "failed" : "saved"));
@@ -138,9 +146,9 @@ function showProgress(trouble = "", state = "failed") {
 }
 
 /** Names what is under the pen. */
-function showEasel() {
-  const { frame, viewport } = easel;
-  const segment = frame && brush.point && easel.segmentAt(brush.point);
+function showPointed() {
+  const { frame, viewport } = view;
+  const segment = frame && brush.point && view.segmentAt(brush.point);
   let text = "";
   if (typeof segment === "number") {
     const [x, y] = brush.point.map(Math.floor);
@@ -175,8 +183,8 @@ function showClip(overview) {
   wanted = Math.max(0, Math.min(wanted, clip.count - 1));
   const isKey = clip.keys.includes(shown?.position);
   Object.assign(byId("position"), { max: clip.count - 1, value: wanted });
-  Object.assign(byId("keep"), { hidden: isKey, disabled: !shown });
-  byId("remove").hidden = !isKey;
+  byId("keep").disabled = isKey || !shown;
+  byId("remove").disabled = !isKey;
   byId("undo").disabled = !clip.canUndo;
   byId("redo").disabled = !clip.canRedo;
   const warnings = [clip.problem, ...clip.warnings].filter(Boolean).join("\n");
@@ -189,7 +197,7 @@ function showClip(overview) {
 }
 
 async function fetchPicture(position, run) {
-  if (shown?.position === position && shown.run === run) return easel.frame.picture;
+  if (shown?.position === position && shown.run === run) return view.frame.picture;
   const response = await fetch(`api/pictures/${position}`, { signal: AbortSignal.timeout(10_000) });
   return createImageBitmap(await response.blob());
 }
@@ -210,7 +218,7 @@ async function fetchFrame(position) {
       return;
     }
     if (!unsaved && !outdated) brush.sent = [];
-    easel.show({ snapshot, picture, labels, doubt, kinds: byLabel(overview.kinds) });
+    view.show({ snapshot, picture, labels, doubt, kinds: byLabel(overview.kinds) });
     shown = { position, run: overview.run, revision: overview.revision };
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);
@@ -228,9 +236,13 @@ async function refresh() {
   return clip.count && (outdated || shown?.position !== wanted) ? 0 : CHECK_MS;
 }
 
-easel.decorate = (pen) => brush.draw(pen, shown.position);
-easel.ondraw = showEasel;
-followPointers(easel, brush);
+view.decorate = (pen) => brush.draw(pen, shown.position);
+view.ondraw = showPointed;
+picker.onchoose = () => {
+  if (brush.draft) Object.assign(brush.draft, paint()); // it is filled with the kind that the picker shows
+  view.redraw();
+};
+followPointers(view, brush);
 
 const step = (frames) => (event) => go(wanted + frames * (event.shiftKey ? 10 : 1));
 const clicks = { undo, redo, keep, remove, back: step(-1), forward: step(1), play: () => play(!playing) };
@@ -242,16 +254,16 @@ addEventListener("visibilitychange", () => wake());
 addEventListener("beforeunload", (event) => (unsaved || brush.draft?.points.length > 1) && event.preventDefault());
 bindKeys({
   ...picker.keys,
-  ...followKeys(easel, brush),
+  ...followKeys(view, brush),
   b: () => brush.choose("brush"),
   g: () => brush.choose("polygon"),
   f: () => brush.choose("segments"),
   v: () => brush.choose("move"),
   "[": () => brush.resize(-1),
   "]": () => brush.resize(1),
-  h: () => easel.toggle("labels"),
-  o: () => easel.toggle("outlines"),
-  u: () => easel.toggle("doubt"),
+  h: () => view.toggle("labels"),
+  o: () => view.toggle("outlines"),
+  u: () => view.toggle("doubt"),
   c: clicks.next,
   ",": () => go(wanted - 1),
   ".": () => go(wanted + 1),
@@ -263,14 +275,14 @@ bindKeys({
   p: () => go(clip?.keys.findLast((key) => key < wanted)),
   n: () => go(clip?.keys.find((key) => key > wanted)),
   " ": clicks.play,
-  enter: keep,
-  delete: remove,
+  enter: heldKey(keep),
+  delete: heldKey(remove),
   escape: () => {
     brush.cancel();
     failure = "";
     wake();
   },
-  "ctrl+z": (event) => (event.shiftKey ? redo() : undo()),
+  "ctrl+z": heldKey((event) => (event.shiftKey ? redo() : undo()), true),
   "ctrl+y": redo,
 });
 
@@ -283,7 +295,7 @@ for (;;) {
   } catch (error) {
     outdated = true;
     if (!unsaved) brush.sent = [];
-    easel.redraw();
+    view.redraw();
     if (error instanceof Refusal) showProgress(error.message);
     else showProgress("Skyground is not answering, so changes cannot be saved. Earlier ones are safe.", "disconnected");
   }

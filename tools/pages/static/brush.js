@@ -19,6 +19,9 @@ const HINTS = {
 
 const distance = ([x0, y0], [x1, y1]) => Math.hypot(x1 - x0, y1 - y0);
 
+/** Whether the box round `points` meets one of left, top, right and bottom. */
+const touches = (points, box) => [0, 1].every((axis) => points.some((at) => at[axis] >= box[axis]) && points.some((at) => at[axis] <= box[axis + 2]));
+
 function trace(points) {
   const path = new Path2D();
   for (const point of [points[0], ...points]) path.lineTo(...point);
@@ -30,15 +33,15 @@ export class Brush {
   point = null; // where the pen is, or null when it is away
   draft = null; // the mark being made, with what `begin` gave it
   sent = []; // finished ones, drawn until the labels hold them
-  #easel;
+  #view;
   #begin;
   #finish;
 
   /** `begin()` gives a mark's {colour, ...} or null to refuse it; `finish` gets that with the `mark` for the server. */
-  constructor(easel, begin, finish) {
-    [this.#easel, this.#begin, this.#finish] = [easel, begin, finish];
+  constructor(view, begin, finish) {
+    [this.#view, this.#begin, this.#finish] = [view, begin, finish];
     for (const button of byId("tools").children) button.onclick = () => this.choose(button.value);
-    Object.assign(byId("width"), { max: WIDTHS.length - 1, oninput: () => easel.redraw() });
+    Object.assign(byId("width"), { max: WIDTHS.length - 1, oninput: () => view.redraw() });
     byId("fill").onclick = () => this.complete();
     byId("retract").onclick = () => this.retract();
     byId("drop").onclick = () => this.cancel();
@@ -52,18 +55,18 @@ export class Brush {
   choose(tool) {
     if (tool === "move") this.interrupt(); // a polygon waits while the picture is moved
     else if (tool !== this.draft?.tool) this.complete();
-    this.tool = this.#easel.room.dataset.tool = tool;
+    this.tool = this.#view.room.dataset.tool = tool;
     for (const button of byId("tools").children) button.setAttribute("aria-pressed", button.value === tool);
     for (const options of byId("options").children) options.hidden = options.dataset.tool !== tool;
-    this.#easel.toggle("outlines", tool === "segments");
+    this.#view.toggle("outlines", tool === "segments");
   }
 
   /** Makes the tool finer or coarser. */
   resize(step) {
-    const easel = this.#easel;
-    if (this.tool === "segments") easel.level = Math.max(0, Math.min(easel.level + step, byId("levels").children.length - 1));
+    const view = this.#view;
+    if (this.tool === "segments") view.level = Math.max(0, Math.min(view.level + step, byId("levels").children.length - 1));
     else byId("width").stepUp(step);
-    easel.redraw();
+    view.redraw();
   }
 
   /** Says whether a mark is under way. A polygon's corner is placed on lifting, so that a pinch adds none. */
@@ -72,7 +75,7 @@ export class Brush {
     if (tool === "move") return false;
     if (!this.draft) {
       const settings = this.#begin();
-      this.draft = settings && { ...settings, tool, width, points: [], segments: new Set() };
+      this.draft = settings && { ...settings, tool, width, points: [], segments: new Set(), within: this.#view.viewport.bounds };
     }
     this.point = point;
     this.move(point);
@@ -82,9 +85,11 @@ export class Brush {
   move(point) {
     const { draft, point: from } = this;
     this.point = point;
+    // A mark reaches only what has been on screen while it was made.
+    if (draft) draft.within = this.#view.viewport.bounds.map((side, at) => (at < 2 ? Math.min : Math.max)(side, draft.within[at]));
     if (point && draft?.tool === "brush") this.#add(point);
     if (point && draft?.tool === "segments") this.#sweep(from ?? point, point);
-    this.#easel.redraw();
+    this.#view.redraw();
   }
 
   lift() {
@@ -93,22 +98,23 @@ export class Brush {
     const { points } = draft;
     const before = points.length;
     this.#add(point); // even beside the first corner, where the last one of a thin thing is
-    const closes = points.length === before || distance(point, points[0]) * this.#easel.viewport.scale < CLOSE;
+    const closes = points.length === before || distance(point, points[0]) * this.#view.viewport.scale < CLOSE;
     if (closes && before > 2) this.complete();
-    this.#easel.redraw();
+    this.#view.redraw();
   }
 
   complete() {
     const { draft } = this;
     this.cancel();
     if (!draft) return;
-    const { tool, points, width, segments } = draft;
+    const { tool, points, width, segments, within } = draft;
     const marks = {
-      brush: points.length && { tool, points, width },
-      polygon: points.length > 2 && { tool, points },
+      brush: points.length && { tool, points, width, within },
+      polygon: points.length > 2 && { tool, points, within },
       segments: segments.size && { tool, segments: [...segments] },
     };
-    if (!marks[tool] || !this.#touchesFrame(draft)) return;
+    // A mark may begin beside the picture, but a click there must not make a key frame.
+    if (!marks[tool] || (points.length && !touches(points, within))) return;
     this.sent.push(draft);
     this.#finish({ ...draft, mark: marks[tool] });
   }
@@ -117,7 +123,7 @@ export class Brush {
   retract() {
     if (this.draft?.tool === "polygon" && this.draft.points.length > 1) this.draft.points.pop();
     else this.draft = null;
-    this.#easel.redraw();
+    this.#view.redraw();
   }
 
   /** For a touch that turns out to be a pinch: a stroke goes, and a polygon's corners stay. */
@@ -127,25 +133,25 @@ export class Brush {
 
   cancel() {
     this.draft = null;
-    this.#easel.redraw();
+    this.#view.redraw();
   }
 
   draw(pen, position) {
-    const easel = this.#easel;
+    const view = this.#view;
     Object.assign(pen, { lineCap: "round", lineJoin: "round" });
     for (const mark of [...this.sent, this.draft]) if (mark?.position === position) this.#drawMark(pen, mark);
     if (!this.point || this.tool === "move") return;
-    const segment = easel.segmentAt(this.point);
+    const segment = view.segmentAt(this.point);
     if (this.tool === "segments" && segment !== null) {
-      const regions = easel.frame.snapshot.regions(easel.level);
-      easel.outline(pen, easel.frame.snapshot.borders(regions.map((region) => region === regions[segment])), 2, 1);
+      const regions = view.frame.snapshot.regions(view.level);
+      view.outline(pen, view.frame.snapshot.borders(regions.map((region) => region === regions[segment])), 2, 1);
     }
     const [x, y] = this.#snap(this.point, this.draft ?? this);
     const ring = new Path2D();
     const radius = this.tool === "brush" ? (this.draft ?? this).width / 2 : 0;
-    const dot = 1 / easel.viewport.scale;
+    const dot = 1 / view.viewport.scale;
     ring.arc(x, y, radius, 0, 2 * Math.PI);
-    for (const [dx, dy] of easel.canvas.matches(":focus") ? [[1, 0], [-1, 0], [0, 1], [0, -1]] : []) {
+    for (const [dx, dy] of view.canvas.matches(":focus") ? [[1, 0], [-1, 0], [0, 1], [0, -1]] : []) {
       ring.moveTo(x + dx * (radius + 3 * dot), y + dy * (radius + 3 * dot));
       ring.lineTo(x + dx * (radius + 14 * dot), y + dy * (radius + 14 * dot));
     }
@@ -153,11 +159,11 @@ export class Brush {
   }
 
   showControls() {
-    const { canvas, frame, level } = this.#easel;
+    const { canvas, frame, level } = this.#view;
     const levels = byId("levels");
     // A frame with no evidence has no hierarchy; the buttons stay as they were.
     if (frame?.snapshot.levels.length > levels.children.length) {
-      const button = ({ name }, at) => element("button", { onclick: () => this.resize(at - this.#easel.level) }, name);
+      const button = ({ name }, at) => element("button", { onclick: () => this.resize(at - this.#view.level) }, name);
       levels.replaceChildren(...frame.snapshot.levels.map(button));
     }
     press(levels.children, level);
@@ -182,11 +188,12 @@ export class Brush {
   /** A quick drag reports few points, so every pixel between two of them is visited. */
   #sweep(from, to) {
     const { draft } = this;
-    const { frame, level } = this.#easel;
+    const { frame, level } = this.#view;
     const before = draft.segments.size;
     const steps = Math.ceil(distance(from, to)) || 1;
     for (let step = 1; step <= steps; step++) {
-      const segment = this.#easel.segmentAt(from.map((at, axis) => at + (step / steps) * (to[axis] - at)));
+      const point = from.map((at, axis) => at + (step / steps) * (to[axis] - at));
+      const segment = touches([point], draft.within) ? this.#view.segmentAt(point) : null;
       if (segment === null || draft.segments.has(segment)) continue;
       for (const member of frame.snapshot.members(segment, level)) draft.segments.add(member);
     }
@@ -194,16 +201,10 @@ export class Brush {
     draft.cells = frame.snapshot.paint(Array.from(frame.snapshot.ids, (_, at) => (draft.segments.has(at) ? draft.colour : null)));
   }
 
-  /** A mark may begin beside the picture, but a click there must not make a key frame. */
-  #touchesFrame({ tool, points }) {
-    const beside = (side, axis) => points.every((point) => point[axis] < 0) || points.every((point) => point[axis] > side);
-    return tool === "segments" || !this.#easel.viewport.size.some(beside);
-  }
-
   #drawMark(pen, mark) {
     const { tool, points, width, colour, cells } = mark;
     Object.assign(pen, { globalAlpha: 0.8, strokeStyle: `rgb(${colour})`, fillStyle: `rgb(${colour})`, lineWidth: width });
-    if (cells) pen.drawImage(cells, 0, 0, ...this.#easel.viewport.size);
+    if (cells) pen.drawImage(cells, 0, 0, ...this.#view.viewport.size);
     if (!points.length) return;
     if (tool === "brush") return pen.stroke(trace([...points, points.at(-1).map((at) => at + 0.01)])); // a dot has no length
     const open = mark === this.draft;
@@ -211,7 +212,7 @@ export class Brush {
     pen.globalAlpha = open ? 0.35 : 0.8;
     pen.fill(path);
     if (!open) return;
-    const dot = 1 / this.#easel.viewport.scale;
+    const dot = 1 / this.#view.viewport.scale;
     points.forEach(([x, y], at) => {
       const radius = (at ? 2 : CLOSE - 2) * dot;
       path.moveTo(x + radius, y);
@@ -223,7 +224,7 @@ export class Brush {
   /** White on black, to show on any picture. */
   #line(pen, path) {
     for (const [strokeStyle, width] of [["black", 3], ["white", 1.25]]) {
-      Object.assign(pen, { globalAlpha: 1, strokeStyle, lineWidth: width / this.#easel.viewport.scale });
+      Object.assign(pen, { globalAlpha: 1, strokeStyle, lineWidth: width / this.#view.viewport.scale });
       pen.stroke(path);
     }
   }

@@ -5,6 +5,7 @@ import { byId } from "./page.js";
 const ZOOM_STEP = Math.SQRT2;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const FAR_STEP = 24; // screen pixels
+const DOUBLE_CLICK_MS = 500;
 const WHEEL_UNITS = [1, 30, 300]; // pixels to a pixel, a line and a page
 
 /** One pointer paints. Two pinch and pan; so do the other mouse buttons, Shift and the move tool. */
@@ -17,8 +18,12 @@ export function followPointers({ room, viewport }, brush) {
     return { middle, spread: Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) || 1 };
   };
 
+  // A dialog's button closes it, so the second click of a double click would land on the picture.
+  let inDialog = null;
+  document.querySelector("dialog").addEventListener("pointerdown", (event) => (inDialog = event));
   room.addEventListener("pointerdown", (event) => {
     event.preventDefault();
+    if (event.timeStamp - inDialog?.timeStamp < DOUBLE_CLICK_MS && Math.hypot(event.x - inDialog.x, event.y - inDialog.y) < 5) return;
     room.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, event);
     if (painting) brush.interrupt();
@@ -57,15 +62,15 @@ export function followPointers({ room, viewport }, brush) {
 }
 
 /** While the picture has the focus, the arrows and Space work the pen. Returns the shortcuts for the whole page. */
-export function followKeys(easel, brush) {
-  const { canvas, viewport } = easel;
+export function followKeys(view, brush) {
+  const { canvas, viewport } = view;
   const place = (point) => {
     brush.move(viewport.confine(point));
     viewport.reveal(brush.point);
   };
   canvas.addEventListener("mousedown", (event) => event.preventDefault()); // a click leaves the arrows to the frames
   canvas.addEventListener("focus", () => place(brush.point ?? viewport.centre));
-  canvas.addEventListener("blur", () => easel.redraw());
+  canvas.addEventListener("blur", () => view.redraw());
   canvas.addEventListener("keydown", (event) => {
     const point = brush.point ?? viewport.centre;
     const pixels = (onScreen) => Math.max(1, Math.round(onScreen / viewport.scale));

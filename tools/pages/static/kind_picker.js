@@ -1,39 +1,44 @@
-// The kinds to paint with, by class, and the form that adds one.
+// The kinds to paint with, by class, and the form that adds or changes one.
 
 import { Refusal, byId, classes, element, setText, swatch } from "./page.js";
 
 const MIX = { name: null, title: "mix", label: classes.length, colour: [255, 255, 255], any: true };
-const ANY_VERTICAL = { title: "vertical", colour: [128, 128, 128], any: true }; // found only in masks made elsewhere
 
-/** What each label of a frame stands for. */
+/** What each of the 256 ids in a frame's labels stands for. */
 export function byLabel(kinds) {
-  const titled = kinds.map((kind) => ({ ...kind, title: kind.any ? `any ${kind.name}` : kind.name }));
-  return Object.assign(titled, { 254: ANY_VERTICAL, 255: MIX });
+  const all = Array(256).fill(MIX);
+  for (const kind of kinds) all[kind.id] = { ...kind, title: kind.any ? `any ${kind.name}` : kind.name };
+  return all;
 }
 
 export class KindPicker {
   chosen = null;
+  onchoose = () => {};
   #kinds = [];
   #buttons = [];
   #listed = "";
+  #edited = null; // the kind in the form, or null for a new one
 
-  /** `add({name, label})` saves a new kind, has it shown here, and gives its name as the folder spells it. */
-  constructor(add) {
-    const dialog = byId("new-kind");
-    byId("kind-class").append(...classes.map(({ name }, value) => element("option", { value }, name)));
-    byId("kind-cancel").onclick = () => dialog.close();
-    // The page's shortcuts, and its way of dropping the focus after a click, would spoil typing.
-    for (const type of ["keydown", "pointerup"]) dialog.addEventListener(type, (event) => dialog.open && event.stopPropagation());
-    dialog.onsubmit = async (event) => {
-      event.preventDefault();
+  /** `save({old, name, label})` stores a kind, has it shown here, and gives its name as the folder spells it. */
+  constructor(save) {
+    const dialog = byId("kind-form");
+    const submit = async (name, label) => {
       try {
-        const name = await add({ name: byId("kind-name").value, label: Number(byId("kind-class").value) });
-        this.#choose(this.#kinds.find((kind) => kind.name === name));
+        const saved = await save({ old: this.#edited?.name, name, label });
+        this.#choose(this.#kinds.find((kind) => kind.name === saved));
         dialog.close();
       } catch (error) {
         setText(byId("kind-error"), error instanceof Refusal ? error.message : "Skyground did not answer");
-        byId("kind-error").hidden = false;
       }
+    };
+    byId("kind-class").append(...classes.map(({ name }, value) => element("option", { value }, name)));
+    byId("add-kind").onclick = this.keys.k;
+    byId("edit-kind").onclick = this.keys.e;
+    byId("kind-cancel").onclick = () => dialog.close();
+    byId("kind-remove").onclick = () => submit(classes[this.#edited.label].name, this.#edited.label);
+    dialog.onsubmit = (event) => {
+      event.preventDefault();
+      submit(byId("kind-name").value, Number(byId("kind-class").value));
     };
   }
 
@@ -41,13 +46,16 @@ export class KindPicker {
   keys = {
     ...Object.fromEntries([...classes, MIX].map((_, label) => [label + 1, () => this.#cycle(label)])),
     m: () => this.#choose(MIX),
-    k: () => this.#ask(),
+    k: () => this.#ask(null),
+    e: () => this.chosen?.own && this.#ask(this.chosen),
   };
 
   show(kinds) {
     if (this.#listed === JSON.stringify(kinds)) return;
     this.#listed = JSON.stringify(kinds);
-    this.#kinds = byLabel(kinds).filter((kind) => kind !== ANY_VERTICAL);
+    // Several ids may share a name. One that is of no single class comes from masks made elsewhere, and is not painted.
+    const paintable = byLabel(kinds).filter(({ label }) => label < classes.length);
+    this.#kinds = [...paintable.filter((kind) => kind === paintable.find(({ name }) => name === kind.name)), MIX];
     this.#kinds.sort((one, other) => one.any - other.any);
     this.#buttons = this.#kinds.map((kind) => {
       const patch = swatch(kind.colour);
@@ -59,7 +67,6 @@ export class KindPicker {
       element("span", {}, element("kbd", {}, label + 1), ` ${name}`),
       element("div", {}, ...this.#buttons.filter((_, at) => this.#kinds[at].label === label)),
     ]);
-    rows.at(-1)[1].append(element("button", { id: "add-kind", onclick: () => this.#ask() }, "New kind…", element("kbd", {}, "K")));
     byId("kinds").replaceChildren(...rows.flat());
     this.#choose(this.#kinds.find((kind) => kind.name === this.chosen?.name) ?? this.#kinds[0]);
   }
@@ -67,16 +74,22 @@ export class KindPicker {
   #choose(kind) {
     this.chosen = kind;
     this.#buttons.forEach((button, at) => button.setAttribute("aria-pressed", this.#kinds[at] === kind));
+    byId("edit-kind").disabled = !kind.own;
+    this.onchoose();
   }
 
   #cycle(label) {
     const kinds = this.#kinds.filter((kind) => kind.label === label);
-    this.#choose(kinds[(kinds.indexOf(this.chosen) + 1) % kinds.length]);
+    this.#choose(kinds[(kinds.indexOf(this.chosen) + 1) % kinds.length] ?? this.chosen);
   }
 
-  #ask() {
-    byId("kind-name").form.reset();
-    byId("kind-error").hidden = true;
-    byId("new-kind").showModal();
+  #ask(kind) {
+    this.#edited = kind;
+    [byId("kind-name").value, byId("kind-class").value] = [kind?.name ?? "", kind?.label ?? ""];
+    setText(byId("kind-title"), kind ? "Change this kind" : "New kind");
+    setText(byId("kind-error"), "");
+    setText(byId("kind-save"), kind ? "Save" : "Add");
+    byId("kind-remove").hidden = !kind;
+    byId("kind-form").showModal();
   }
 }

@@ -1,9 +1,10 @@
 // What the live view's overlay can show, the key to its colours, and the figures under the pointer.
 
 import { byId, classes, coloured, element, setText, swatch } from "./page.js";
-import { chip, MOVING } from "./scene.js";
+import { chip } from "./scene.js";
 
 const BLACK = [0, 0, 0];
+const MOVING = [255, 235, 60];
 const STILL = [140, 148, 160];
 const MEANINGS = {
   sky: "",
@@ -78,7 +79,7 @@ export class Layers {
     for (const { offer, button } of overlays) button.hidden &&= !offer(snapshot);
     const overlay = this.#overlay.button.hidden ? CLASSES : this.#overlay;
     for (const layer of [...overlays, ...maps]) layer.button.ariaPressed = layer === (this.#enlarged ?? overlay);
-    this.#showKey(snapshot.kinds, overlay);
+    this.#showKey(snapshot.kinds, this.#enlarged ?? overlay);
 
     const posteriors = Array.from(snapshot.ids, (_, segment) => snapshot.posteriors(segment));
     for (const { labels, colour, canvas } of maps) {
@@ -115,6 +116,10 @@ export class Layers {
       const head = element("div", { className: "meaning" }, chips.length ? "" : swatch(colour), ...words);
       return element("div", {}, head, element("div", { className: "chips" }, ...chips));
     };
+    if (maps.includes(overlay)) {
+      const share = (part, meaning) => entry(mix(BLACK, overlay.colour, part), `${overlay.name} ${percent(part)}`, meaning);
+      return byId("key").replaceChildren(share(1, "certain"), share(0.5, "an even chance"), share(0, "or unknown"));
+    }
     const ofClass = ({ name, colour }, label) => {
       const own = overlay === KINDS ? kinds.filter((kind) => kind.label === label) : [];
       const finer = own.some((kind) => kind.name !== name) ? own : [];

@@ -62,18 +62,19 @@ export async function ask(path, options = { signal: AbortSignal.timeout(5000) })
 
 /** `actions` is keyed by lower-case key names, with "ctrl+" for Control or Command. */
 export function bindKeys(actions) {
+  const inDialog = () => document.querySelector("dialog[open]");
   addEventListener("keydown", (event) => {
     const key = event.key.toLowerCase();
     const control = (event.ctrlKey || event.metaKey) && !event.altKey; // AltGr arrives as Control and Alt
     const ownKeys = event.target.matches("input[type=range]") ? /^(arrow|home|end)/ : /^( |enter)$/;
     const browserKey = event.altKey && key.startsWith("arrow");
     const action = actions[control ? `ctrl+${key}` : key];
-    if (!action || browserKey || (event.target.matches("button, input") && ownKeys.test(key))) return;
+    if (!action || browserKey || inDialog() || (event.target.matches("button, input") && ownKeys.test(key))) return;
     event.preventDefault();
     action(event);
   });
   // A control that was only clicked gives the keys back to the page.
-  addEventListener("pointerup", () => setTimeout(() => document.activeElement?.blur()));
+  addEventListener("pointerup", () => setTimeout(() => inDialog() || document.activeElement?.blur()));
 }
 
 export const classes = await ask("api/classes");

@@ -17,6 +17,7 @@ export class Player {
   onshow = () => {};
   onchange = () => {};
   #tab;
+  #last = new Map(); // each camera's latest snapshot, which is all there is once the process has gone
   #goal = null; // {place} to seek to
   #steps = 0; // to take from there
   #origin = 0; // while playing, the time at which place 0 was due
@@ -38,9 +39,18 @@ export class Player {
     return this.#goal !== null;
   }
 
+  /** Whether nothing can be fetched. */
+  get offline() {
+    return Boolean(this.camera?.gone) || this.camera?.state === "disconnected";
+  }
+
+  canWatch(name) {
+    return !this.offline || this.#last.has(name);
+  }
+
   watch(camera) {
     this.camera = camera;
-    this.#show(null);
+    this.#show((this.offline && this.#last.get(camera.name)) || null);
     this.follow();
   }
 
@@ -78,6 +88,9 @@ export class Player {
   }
 
   #show(snapshot) {
+    const before = snapshot && this.#last.get(this.camera.name);
+    if (before !== snapshot) for (const picture of [before?.picture, before?.map]) picture?.close();
+    if (snapshot) this.#last.set(this.camera.name, snapshot);
     this.snapshot = snapshot;
     this.#shownAt = performance.now();
     this.onshow(snapshot);
@@ -86,7 +99,7 @@ export class Player {
   /** What to ask for, or null if there is nothing new to be had. */
   #query() {
     const { camera, snapshot, mode } = this;
-    if (document.hidden || !camera?.tag || camera.state === "disconnected" || camera.gone) return null;
+    if (document.hidden || !camera?.tag || this.offline) return null;
     if (mode === "following") {
       const flowing = !this.held && performance.now() - this.#shownAt < IDLE_MS;
       return flowing || camera.tag !== snapshot?.tag ? { has: snapshot?.tag || "none" } : null;

@@ -2,8 +2,6 @@
 
 import { classes } from "./page.js";
 
-export const UNKNOWN = 255;
-
 function fromBase64(text) {
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length);
@@ -11,15 +9,17 @@ function fromBase64(text) {
   return new Blob([bytes]);
 }
 
+export const decodePicture = (text) => text && createImageBitmap(fromBase64(text));
+
 export async function unpack(text, Type) {
   const stream = fromBase64(text).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Type(await new Response(stream).arrayBuffer());
 }
 
-/** A canvas on which cell i has the colour `colours[cells[i]]`, given as [r, g, b] or null for none. */
+/** A canvas on which cell i has the colour `colours[cells[i]]`, given as [r, g, b], with an alpha, or null for none. */
 export function colourCells(cells, columns, colours, canvas = document.createElement("canvas")) {
   const table = new Uint32Array(colours.length);
-  colours.forEach((rgb, at) => (table[at] = rgb ? 0xff000000 | (rgb[2] << 16) | (rgb[1] << 8) | rgb[0] : 0));
+  colours.forEach((rgb, at) => (table[at] = rgb ? ((rgb[3] ?? 255) << 24) | (rgb[2] << 16) | (rgb[1] << 8) | rgb[0] : 0));
   const image = new ImageData(columns, cells.length / columns);
   const pixels = new Uint32Array(image.data.buffer);
   for (let at = 0; at < cells.length; at++) pixels[at] = table[cells[at]];
@@ -31,7 +31,7 @@ export function colourCells(cells, columns, colours, canvas = document.createEle
 export class Snapshot {
   static async decode(message) {
     const [picture, segments, ids, weights, segmentKinds, confidence, ...regions] = await Promise.all([
-      message.picture && createImageBitmap(fromBase64(message.picture)),
+      decodePicture(message.picture),
       unpack(message.segments, Uint16Array),
       unpack(message.ids, BigInt64Array),
       unpack(message.weights, Uint8Array),

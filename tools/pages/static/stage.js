@@ -8,7 +8,7 @@ export class Stage {
   overlay = null; // a canvas of any size, stretched over the picture
   level = 0;
   pointer = null; // {x, y} as fractions of the picture's sides
-  decorate = () => {}; // draws over the overlay, given the pen and the canvas's size in pixels
+  decorate = () => {}; // draws over the overlay, given the pen
   ondraw = () => {};
   #switch = byId("overlay");
 
@@ -39,25 +39,31 @@ export class Stage {
   }
 
   show(snapshot, overlay) {
-    if (this.snapshot !== snapshot) this.snapshot?.picture?.close();
     Object.assign(this, { snapshot, overlay });
     const buttons = byId("levels");
-    if (snapshot) document.body.style.setProperty("--aspect", snapshot.width / snapshot.height);
+    if (snapshot) document.body.style.setProperty("--aspect", (snapshot.pixelAspect * snapshot.width) / snapshot.height);
     // A frame with no evidence has no hierarchy; the buttons stay as they were.
     if (snapshot?.levels.length > buttons.children.length) {
       const button = ({ name }, level) => element("button", { onclick: () => this.chooseLevel(level) }, name);
       buttons.replaceChildren(...snapshot.levels.map(button));
-      press(buttons.children, this.level);
     }
+    this.#showLevels();
     this.redraw();
   }
 
   chooseLevel(level) {
-    const buttons = byId("levels").children;
-    this.level = Math.max(0, Math.min(level, buttons.length - 1));
+    this.level = Math.max(0, Math.min(level, (this.snapshot?.levels.length ?? 1) - 1));
     byId("outlines").checked = true;
-    press(buttons, this.level);
+    this.#showLevels();
     this.redraw();
+  }
+
+  /** The level that is lit is the one that is drawn. The choice comes back with a frame that has it. */
+  #showLevels() {
+    const [buttons, count] = [[...byId("levels").children], this.snapshot?.levels.length ?? 0];
+    byId("levels").hidden = buttons.length < 2;
+    buttons.forEach((button, level) => (button.disabled = level >= count));
+    press(buttons, Math.min(this.level, count - 1));
   }
 
   locate({ clientX, clientY }) {
@@ -108,6 +114,6 @@ export class Stage {
     }
     pen.restore();
     pen.globalAlpha = 1;
-    this.decorate(pen, width, height);
+    this.decorate(pen);
   }
 }

@@ -25,12 +25,9 @@ player.onshow = (snapshot) => {
   layers.show(snapshot);
   showScene(snapshot);
   if (!snapshot) return;
-  // With no picture, the labels are all there is. Only the labeler's newest result has a hierarchy.
-  byId("overlay").disabled = byId("opacity").disabled = !snapshot.picture;
-  byId("levels").hidden = byId("levels").children.length < 2;
-  [...byId("levels").children].forEach((button, level) => (button.disabled = level >= snapshot.levels.length));
+  byId("overlay").disabled = byId("opacity").disabled = !snapshot.picture; // the labels are then all there is
 };
-stage.decorate = (pen, width) => byId("boxes").checked && drawBoxes(pen, width, stage.snapshot);
+stage.decorate = (pen) => byId("boxes").checked && drawBoxes(pen, stage.snapshot);
 stage.ondraw = () => {
   layers.readOut();
   if (stage.pointedSegment === null) return;
@@ -44,7 +41,7 @@ stage.ondraw = () => {
 };
 
 function watch(name) {
-  player.watch(cameras.find((camera) => camera.name === name) ?? null);
+  if (player.canWatch(name)) player.watch(cameras.find((camera) => camera.name === name) ?? null);
 }
 
 function showCameras() {
@@ -57,7 +54,10 @@ function showCameras() {
     byId("camera-panel").hidden = names.length < 2;
   }
   press(list.children, names.indexOf(player.camera?.name));
-  cameras.forEach(({ state }, at) => showState(list.children[at].lastChild, state));
+  cameras.forEach(({ name, state }, at) => {
+    showState(list.children[at].lastChild, state);
+    list.children[at].disabled = !player.canWatch(name);
+  });
 
   // The tab's title has room for one camera's trouble, and is all that shows of a hidden tab.
   const says = ({ name, state }) => `${name || "camera"} ${state === "failed" ? "has" : "is"} ${state}`;
@@ -76,15 +76,19 @@ function showCameras() {
   });
 }
 
-function notice({ state, detail, gone }, snapshot) {
+function notice({ name, state, detail, gone }, snapshot) {
+  const subject = cameras.length > 1 ? `The camera ${name}` : "The run";
+  // What is said of the newest frame is not true of one that the user chose.
+  const ofFrame = player.mode === "following" || state !== "degraded" ? detail : "";
   const headline = {
     disconnected: "Skyground is not answering. This page resumes when it does.",
-    ended: `The run has ended${detail ? `: ${detail}` : "."}`,
-    failed: `The run failed: ${detail}`,
+    ended: `${subject} has ended${detail ? `: ${detail}` : "."}`,
+    failed: `${subject} failed: ${detail}`,
     stale: detail || "No new frames",
   };
   return [
-    headline[state] ?? (detail || (snapshot ? "" : "Waiting for the first frame")),
+    headline[state] ?? (ofFrame || (snapshot ? "" : "Waiting for the first frame")),
+    player.held || player.mode === "playing" ? snapshot?.warning : "",
     gone && "Skyground has exited. This page resumes when it starts again.",
     player.refusal,
     snapshot?.noPicture && `No picture: ${snapshot.noPicture}`,
@@ -92,9 +96,9 @@ function notice({ state, detail, gone }, snapshot) {
   ].filter(Boolean).join("\n");
 }
 
-function showTransport({ state, span, gone }, snapshot) {
+function showTransport({ span }, snapshot) {
   const clock = (ns) => `${Math.floor(ns / 60e9)}:${(Math.floor((ns % 60e9) / 1e8) / 10).toFixed(1).padStart(4, "0")}`;
-  const cut = !snapshot || gone || state === "disconnected";
+  const cut = !snapshot || player.offline;
   for (const id of ["back", "forward", "seek", "time", "newest"]) Object.assign(byId(id), { hidden: !span, disabled: cut });
   byId("freeze").disabled = span ? cut : !snapshot || (player.mode === "following" && player.held);
   setText(byId("freeze"), span ? (player.held ? "Play" : "Pause") : player.mode === "held" ? "Resume" : "Freeze");
@@ -118,7 +122,7 @@ function render() {
   showState(byId("state"), { following: state, held: span ? "paused" : "frozen", playing: "replay" }[mode]);
   stage.canvas.classList.toggle("old", mode === "following" && ["stale", "disconnected"].includes(state));
   byId("readout").ariaLive = player.held ? "polite" : "off";
-  showNotice(notice(camera, snapshot), state);
+  showNotice(notice(camera, snapshot), snapshot?.warning && state === "ok" ? "degraded" : state);
   showTransport(camera, snapshot);
   showCameras();
 }
@@ -127,7 +131,7 @@ function hear(answer) {
   cameras = answer.cameras;
   const same = cameras.find(({ name }) => name === player.camera?.name);
   if (same && run === answer.run) player.camera = same;
-  else watch((same ?? cameras[0])?.name);
+  else player.watch(same ?? cameras[0] ?? null);
   run = answer.run;
   render();
 }
@@ -137,6 +141,7 @@ function hearNothing(refused) {
   const silent = (camera) => (OVER.includes(camera.state) ? { ...camera, gone: camera.gone || refused } : { ...camera, state: "disconnected" });
   cameras = cameras.map(silent);
   player.camera = silent(player.camera ?? {});
+  if (!player.snapshot && player.offline) player.watch(player.camera); // a switch that came just too late
   render();
 }
 
@@ -153,12 +158,18 @@ byId("back").onclick = () => player.step(-1);
 byId("forward").onclick = () => player.step(1);
 byId("newest").onclick = () => player.follow();
 byId("seek").oninput = () => player.seek(byId("seek").valueAsNumber);
+byId("seek").onkeydown = (event) => {
+  // The slider's own step is a hundredth of the drive, which may be less than a frame.
+  const step = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  player.step(step);
+};
 byId("boxes").oninput = () => stage.redraw();
 stage.canvas.onfocus = () => {
   stage.pointer ??= { x: 0.5, y: 0.5 };
   stage.redraw();
 };
-new ResizeObserver(() => requestAnimationFrame(() => showScene(player.snapshot))).observe(byId("top-down"));
 bindKeys({
   ...stage.keys,
   ...Object.fromEntries(Object.keys(ARROWS).map((key) => [key, (event) => arrow(key, event)])),
@@ -174,6 +185,7 @@ const tell = (sign) => navigator.sendBeacon(`api/tab?${new URLSearchParams({ tab
 addEventListener("pagehide", () => tell("gone"));
 addEventListener("pageshow", ({ persisted }) => persisted && (tab = crypto.randomUUID()));
 document.addEventListener("visibilitychange", () => (document.hidden ? tell("hidden") : wake()));
+if (document.hidden) tell("hidden"); // opened in the background
 
 for (;;) {
   let pause = document.hidden ? RETRY_MS : POLL_MS;

@@ -6,6 +6,7 @@ const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 
 export class Viewport {
   size = [16, 9]; // of the frame
+  pixelAspect = 1; // a pixel's width over its height
   zoom = 1; // 1 shows the whole frame
   #centre = [8, 4.5];
   #room;
@@ -17,15 +18,26 @@ export class Viewport {
     new ResizeObserver(() => this.pan([0, 0])).observe(room);
   }
 
-  /** Screen pixels to one of the frame's. */
+  /** Screen pixels to the height of one of the frame's. */
   get scale() {
-    return this.zoom * Math.min(this.#room.clientWidth / this.size[0], this.#room.clientHeight / this.size[1]) || 1;
+    const [width, height] = this.size;
+    return this.zoom * Math.min(this.#room.clientWidth / width / this.pixelAspect, this.#room.clientHeight / height) || 1;
+  }
+
+  /** The same, across and down. */
+  get scales() {
+    return [this.scale * this.pixelAspect, this.scale];
   }
 
   /** The width and height of the part on screen. */
   get span() {
     const room = [this.#room.clientWidth, this.#room.clientHeight];
-    return this.size.map((side, axis) => Math.min(side, room[axis] / this.scale));
+    return this.size.map((side, axis) => Math.min(side, room[axis] / this.scales[axis]));
+  }
+
+  /** Its left, top, right and bottom, in whole pixels. */
+  get bounds() {
+    return [...this.corner.map((at) => Math.max(0, Math.floor(at))), ...this.corner.map((at, axis) => Math.ceil(at + this.span[axis]))];
   }
 
   get centre() {
@@ -37,7 +49,8 @@ export class Viewport {
   }
 
   /** Frames of one size keep the zoom, so that a detail can be followed through them. */
-  fit(size) {
+  fit(size, pixelAspect) {
+    this.pixelAspect = pixelAspect;
     if (String(size) === String(this.size)) return;
     Object.assign(this, { size, zoom: 1 });
     this.pan([0, 0]);
@@ -46,7 +59,7 @@ export class Viewport {
   locate({ clientX, clientY }) {
     const { left, top, width, height } = this.#room.getBoundingClientRect();
     const offset = [clientX - left - width / 2, clientY - top - height / 2];
-    return this.#centre.map((at, axis) => at + offset[axis] / this.scale);
+    return this.#centre.map((at, axis) => at + offset[axis] / this.scales[axis]);
   }
 
   pan(step) {

@@ -7,7 +7,7 @@ import numpy as np
 
 from skyground.arrays import F32, U8, U16
 from skyground.models.kinds import SHIPPED_KINDS
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.kind_sets import KindSets
 
 SHIPPED_SETS = KindSets(SHIPPED_KINDS)
 DOUBTFUL = -1  # in place of a box's kind: finding a thing there is neither rewarded nor punished

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from skyground.arrays import F32, F64, U8
 from skyground.models.classes import GROUND, OBJECT, SKY
-from skyground.models.training.folders import LabelledPicture
+from skyground.models.labelsets.folders import LabelledPicture
 from skyground.tools.training.moving.shots import MOVING, STILL, UNLABELLED, Shot
 
 _LEAST_AREA = 2000  # pixels

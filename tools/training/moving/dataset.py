@@ -8,7 +8,7 @@ import numpy as np
 from skyground.configs.settings import load_preset
 from skyground.errors import InputError
 from skyground.models.encoder import SHIPPED_ENCODER
-from skyground.models.training.folders import labelled_pictures, split_held_out
+from skyground.models.labelsets.folders import labelled_pictures, split_held_out
 from skyground.stream.pipeline.labeler import Labeler, Trace
 from skyground.tools.training.moving.cutouts import cut_out, pasted
 from skyground.tools.training.moving.footage import excerpts, sampled, with_structure

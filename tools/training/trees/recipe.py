@@ -12,8 +12,8 @@ from tqdm import tqdm
 from skyground.arrays import U8
 from skyground.configs.settings import Settings
 from skyground.models.classes import CLASS_COUNT
+from skyground.models.labelsets.folders import LabelledPicture
 from skyground.models.training.augment import augment
-from skyground.models.training.folders import LabelledPicture
 from skyground.models.trees.classifier import Classifier, Trees
 from skyground.tools.training.moving.cutouts import cut_out
 from skyground.tools.training.trees.boosting import fit_trees

@@ -9,7 +9,7 @@ from support.media import assert_is_card, card, cut, number_of, numbered, read
 
 from skyground.errors import InputError
 from skyground.models import picture_files
-from skyground.models.training.folders import labelled_pictures
+from skyground.models.labelsets.folders import labelled_pictures
 from skyground.stream.sources.files.timestamps import read_timestamps
 from skyground.stream.transport import wire
 

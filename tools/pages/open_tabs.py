@@ -4,10 +4,10 @@ import threading
 import time
 
 FIRST_VISIT_SECONDS = 20.0  # from the page's opening: a short clip ends before anyone has clicked its address
-PATIENCE_SECONDS = {"visible": 10.0, "hidden": 600.0, "gone": 3.0}  # the last lets a tab reload
+TIMEOUT_SECONDS = {"visible": 10.0, "hidden": 600.0, "gone": 3.0}  # the last lets a tab reload
 
 
-class Audience:
+class OpenTabs:
     def __init__(self) -> None:
         self._until = {"": time.monotonic() + FIRST_VISIT_SECONDS}  # by tab; the nameless one is yet to come
         self._gone: set[str] = set()
@@ -15,13 +15,13 @@ class Audience:
         self._changed = threading.Condition()
 
     def hear(self, tab: str, sign: str, told: bool = False) -> None:
-        """`sign` is a key of PATIENCE_SECONDS. A tab's requests may arrive out of order."""
+        """`sign` is a key of TIMEOUT_SECONDS. A tab's requests may arrive out of order."""
         now = time.monotonic()
         with self._changed:
             if tab and tab not in self._gone:
                 self._until = {other: until for other, until in self._until.items() if other and until > now}
                 earned = 0 if sign == "gone" else self._until.get(tab, 0)
-                self._until[tab] = max(earned, now + PATIENCE_SECONDS[sign])
+                self._until[tab] = max(earned, now + TIMEOUT_SECONDS[sign])
                 if sign == "gone":
                     self._gone.add(tab)
                 if told or sign == "gone":

@@ -6,7 +6,7 @@ from PIL import Image
 
 from skyground.errors import InputError
 from skyground.models.classes import PALETTE
-from skyground.models.propagation.key_masks import read_keys
+from skyground.models.labelsets.keys import read_keys
 
 IDS = np.array([[0, 0, 1, 2], [3, 4, 255, 2]], np.uint8)
 VOC = np.zeros((256, 3), np.uint8)
@@ -58,7 +58,7 @@ def test_a_colour_is_one_class_in_every_mask(tmp_path):
     save(tmp_path / "b.png", with_palette([[0, 1]], OWN[[1, 2]]))
     save(tmp_path / "c.png", OWN[[[0, 0]]])
     assert read_all(tmp_path) == {"a": [[0, 2]], "b": [[2, 1]], "c": [[0, 0]]}
-    assert read_keys(tmp_path).names == {0: "#000000", 1: "#24b353", 2: "#fa3253"}
+    assert read_keys(tmp_path).titles == {0: "#000000", 1: "#24b353", 2: "#fa3253"}
 
 
 def test_palettes_that_disagree_are_read_by_colour(tmp_path):
@@ -78,7 +78,7 @@ def cvat_export(folder, names, labels):
 def test_a_cvat_export_is_numbered_by_its_label_map(tmp_path, inside):
     cvat_export(tmp_path, ["background", "cow", "gate: open"], [[2, 0, 1]])
     assert read_all(tmp_path / inside) == {"frame_000007": [[2, 0, 1]]}
-    assert read_keys(tmp_path / inside).names == {0: "background", 1: "cow", 2: "gate: open"}
+    assert read_keys(tmp_path / inside).titles == {0: "background", 1: "cow", 2: "gate open"}
 
 
 def test_skygrounds_own_names_get_its_ids(tmp_path):
@@ -128,8 +128,8 @@ def test_binary_reads_white_soft_edges_and_transparency(tmp_path):
         ({"a.png": OWN[None], "labelmap.txt": b"background:0,0,0::"}, "labelmap.txt does not list"),
         ({"a.png": IDS, "labelmap.txt": b"road,1,2,3"}, "expected a line such as"),
         ({"a.png": IDS, "labelmap.txt": b"a:1,2,3::\nb:1,2,3::"}, "cannot be told apart"),
-        ({"a.png": IDS, "class_names.txt": b"a\nb"}, "names only 2 classes"),
-        ({"a.png": IDS, "class_names.txt": "a".encode("utf-16")}, "not UTF-8"),
+        ({"a.png": IDS, "class_names.txt": b"a\nb"}, "the value 2, which .* does not list"),
+        ({"a.png": IDS, "class_names.txt": "é".encode("cp1252")}, "not UTF-8"),
     ],
 )
 def test_a_bad_mask_is_refused_by_name(tmp_path, files, message):
@@ -163,4 +163,4 @@ def test_a_transparent_palette_entry_is_void(tmp_path):
 def test_the_background_is_0_wherever_cvat_lists_it(tmp_path):
     cvat_export(tmp_path, ["Car", "background", "cow"], [[0, 1, 2]])
     assert read_all(tmp_path) == {"frame_000007": [[1, 0, 2]]}
-    assert read_keys(tmp_path).names == {0: "background", 1: "Car", 2: "cow"}
+    assert read_keys(tmp_path).titles == {0: "background", 1: "Car", 2: "cow"}

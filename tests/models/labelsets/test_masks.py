@@ -7,8 +7,8 @@ from PIL import Image
 
 from skyground.errors import InputError
 from skyground.models.classes import PALETTE
-from skyground.models.mask_files import read_ids, voc_colour
-from skyground.models.propagation.key_masks import read_keys
+from skyground.models.labelsets.keys import read_keys
+from skyground.models.labelsets.masks import read_ids, voc_colour
 
 IDS = np.array([[0, 0, 1, 2], [3, 4, 255, 2]], np.uint8)
 VOC = np.array([voc_colour(label) for label in range(256)], np.uint8)
@@ -72,7 +72,7 @@ def test_a_smoothed_edge_is_void_and_a_thin_class_is_kept(tmp_path, scale):
     picture[2, 5:70] = (255, 9, 9)
     save(tmp_path / "a.png", picture)
     keys = read_keys(tmp_path)
-    assert keys.names == {0: "#000000", 1: "#0909ff", 2: "#1ec85a", 3: "#fa3250"}
+    assert keys.titles == {0: "#000000", 1: "#0909ff", 2: "#1ec85a", 3: "#fa3250"}
     assert 0 < (keys["a"].read() == 255).mean() < 0.06
 
 

@@ -4,15 +4,17 @@ import pytest
 
 from skyground.errors import InputError
 from skyground.models.classes import GROUND, SOLID
-from skyground.models.kind_files import find_kind_list, name_ids, read_kind_list, with_new_kinds
-from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS, legend_text
+from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
+from skyground.models.labelsets.folders import find_legend
+from skyground.models.labelsets.kinds_txt import legend_text, read_legend
+from skyground.models.labelsets.legend import Legend, make_legend, with_new_kinds
 
 CLEAN = "2 road|trail\n7 feu tricoloré solid\n8 pavement\n"
 
 
 def read(tmp_path, content, **options):
     (tmp_path / "kinds.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_kind_list(tmp_path / "kinds.txt", **options)
+    return read_legend(tmp_path / "kinds.txt", **options)
 
 
 @pytest.mark.parametrize(
@@ -30,27 +32,27 @@ def test_every_way_of_typing_it_reads_alike(tmp_path, content):
     listed = read(tmp_path, content)
     assert listed.names == {2: ("road", "trail"), 7: ("feu tricoloré",), 8: ("pavement",)}
     assert listed.kinds == {"road": GROUND, "trail": GROUND, "feu tricoloré": SOLID, "pavement": GROUND}
-    assert read(tmp_path, listed.text()) == listed
+    assert read(tmp_path, legend_text(listed)) == listed
 
 
 @pytest.mark.parametrize("kinds", [CLASSES_AS_KINDS, {**SHIPPED_KINDS, "flying object": SOLID, "2nd kerb": GROUND}])
 def test_a_models_legend_reads_back(tmp_path, kinds):
-    listed = read(tmp_path, legend_text(kinds))
+    listed = read(tmp_path, legend_text(Legend.of(kinds)))
     assert (list(listed.names.values()), listed.kinds) == ([(name,) for name in kinds], kinds)
 
 
 def test_another_tools_names_with_no_class_read_back_as_they_were_reported(tmp_path, caplog):
     given = ["wet ground", "static (Object)", "lane #1", "lane #2", "a|b", "speed bump", "Road"]
-    listed = name_ids(tmp_path / "kinds.txt", {n: [name] for n, name in enumerate(given)}, {}, classless=True)
+    listed = make_legend(tmp_path / "kinds.txt", {n: [name] for n, name in enumerate(given)}, {}, classless=True)
     names = [name for (name,) in listed.names.values()]
     assert names == ["wet_ground", "static_(Object)", "lane_1", "lane_2", "a_b", "speed bump", "road"]
     assert len(caplog.records) == 5 and "'lane #2' is called 'lane_2'" in caplog.text
-    assert read(tmp_path, listed.text(), classless=True) == listed
+    assert read(tmp_path, legend_text(listed), classless=True) == listed
 
 
 @pytest.mark.parametrize(("name", "kind"), [("wet ground", "wet ground"), ("lane #2", "lane_2")])
 def test_such_a_name_can_be_given_a_class(tmp_path, name, kind):
-    assert name_ids(tmp_path, {7: [name]}, with_new_kinds({}, [f"{kind}=ground"])).kinds == {kind: GROUND}
+    assert make_legend(tmp_path, {7: [name]}, with_new_kinds({}, [f"{kind}=ground"])).kinds == {kind: GROUND}
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_a_class_may_come_from_the_model_or_the_command_line(tmp_path):
 def test_two_legends_of_one_folder_must_agree(tmp_path):
     (tmp_path / "kinds").mkdir()
     read(tmp_path / "kinds", "7 road")
-    assert find_kind_list(tmp_path, SHIPPED_KINDS).names == {7: ("road",)}
+    assert find_legend(tmp_path, SHIPPED_KINDS).names == {7: ("road",)}
     read(tmp_path, "7 trail")
     with pytest.raises(InputError, match="different names"):
-        find_kind_list(tmp_path, SHIPPED_KINDS)
+        find_legend(tmp_path, SHIPPED_KINDS)

@@ -6,8 +6,9 @@ from itertools import combinations
 import cv2
 import numpy as np
 
+from skyground.arrays import U8
 from skyground.models.classes import UNKNOWN
-from skyground.models.mask_files import KNOWN_PALETTES, Colour, MaskFile
+from skyground.models.labelsets.masks import KNOWN_PALETTES, VOC_VOID, Colour, MaskFile
 
 MOST_CLASSES = 64
 _MOST_COLOURS = 20_000  # more is a photograph
@@ -15,7 +16,7 @@ _ROUNDING = 2.0  # grey levels by which a blend may miss the line between its tw
 _REACH = np.ones((7, 7), np.uint8)  # an edge has both of its sides within this
 
 
-def find_blends(mask: MaskFile, listed: Collection[Colour] = ()) -> dict[int, Colour]:
+def find_blends(mask: MaskFile, listed: Collection[object] = ()) -> dict[int, Colour]:
     """The codes that are only blends along edges, each with the nearest colour that fills an area.
 
     A blend fills no 3x3 square, and lies between its neighbours both in the picture and in colour.
@@ -51,6 +52,25 @@ def find_blends(mask: MaskFile, listed: Collection[Colour] = ()) -> dict[int, Co
     blends = thin & (on_edges | mixed)
     nearest = ends[np.square(points[blends, None] - ends).sum(2).argmin(1)]  # the darker, at a tie
     return dict(zip(codes[blends].tolist(), map(tuple, nearest.astype(int).tolist()), strict=True))
+
+
+def object_on_ground(file: MaskFile) -> U8:
+    """HxW: 0 on the ground, which is transparent or else black, 1 on anything else, and 255 for void."""
+    rgb, opaque = file.rgba[..., :3].copy(), file.opaque
+    blends = find_blends(file)
+    edge = np.isin(file.codes, list(blends))
+    rgb[edge] = np.array([blends[code] for code in file.codes[edge].tolist()]).reshape(-1, 3)
+    brightness = rgb.max(2)
+    numbers = file.codes if file.palette else brightness
+    # Half of the brightest value cuts a soft edge in its middle. Ids and dark class colours have no such edge.
+    soft = len(np.unique(brightness)) > MOST_CLASSES
+    shape = brightness > (brightness.max() // 2 if soft else 0) if opaque.all() else opaque
+    void = (rgb == VOC_VOID).all(2)
+    if numbers[numbers != UNKNOWN].max(initial=0) <= MOST_CLASSES:  # small ids, so 255 is not the top of an edge
+        void |= numbers == UNKNOWN
+    # With nothing else on the ground, what looks like void is the object.
+    has_void = not soft and (shape & ~void).any()
+    return np.where(shape & void & has_void, UNKNOWN, shape).astype(np.uint8)
 
 
 def _are_ids(colours: set[Colour]) -> bool:

@@ -1,13 +1,15 @@
-"""One camera's results, for a page to step and seek in. Reading a reel has no effect on the run."""
+"""One camera's results, for a page to step and seek in. Reading a timeline has no effect on the run."""
 
 import threading
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
+from skyground.arrays import I32
 from skyground.stream.frame import Frame
 from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.result import Result
@@ -19,7 +21,7 @@ KEPT_BYTES = 200 << 20
 Entry = tuple[int, Callable[[], Result]]  # a result's place, in nanoseconds into the drive, and how to read it
 
 
-class Reel(ABC):
+class Timeline(ABC):
     span = (0, 0)  # the first place and the last
 
     @abstractmethod
@@ -43,38 +45,46 @@ class Reel(ABC):
             reach *= 8
 
 
-class KeptReel(Reel):
+class BufferedTimeline(Timeline):
     """What a run has labelled so far, in memory as it goes on the wire. Past `KEPT_BYTES` the oldest is forgotten."""
 
     def __init__(self, rate: float) -> None:
         self._playhead = Playhead(rate)
         self._origin = 0
-        self._kept: list[tuple[int, bytes]] = []
+        self._kept: list[tuple[int, bytes, dict[float, I32]]] = []  # with the hierarchy, which the wire leaves out
         self._bytes = 0
         self._lock = threading.Lock()
 
     def add(self, result: Result, frame: Frame | None) -> int:
-        payload = encode_result(result)
+        payload, regions = encode_result(result), dict(result.regions)
         with self._lock:
             if not self._kept and frame:
                 self._origin = frame.elapsed_ns
             place = self._origin + self._playhead.advance(result.stamp_ns)
             if self._kept:
                 place = max(place, self._kept[-1][0] + 1)  # stamps may repeat
-            self._kept.append((place, payload))
-            self._bytes += len(payload)
+            self._kept.append((place, payload, regions))
+            self._bytes += _size(payload, regions)
             while self._bytes > KEPT_BYTES:
-                self._bytes -= len(self._kept.pop(0)[1])
+                self._bytes -= _size(*self._kept.pop(0)[1:])
             self.span = self._kept[0][0], place
         return place
 
     def between(self, start: int, end: int) -> list[Entry]:
         with self._lock:
             low, high = (bisect_left(self._kept, place, key=itemgetter(0)) for place in (start, end))
-            return [(place, partial(decode_result, payload)) for place, payload in self._kept[low:high]]
+            return [(place, partial(_decode, payload, regions)) for place, payload, regions in self._kept[low:high]]
 
 
-class RecordedReel(Recording, Reel):
+def _size(payload: bytes, regions: dict[float, I32]) -> int:
+    return len(payload) + sum(level.nbytes for level in regions.values())
+
+
+def _decode(payload: bytes, regions: dict[float, I32]) -> Result:
+    return replace(decode_result(payload), regions=regions)
+
+
+class RecordedTimeline(Recording, Timeline):
     """The whole of a recording, by log time, however far its run has come."""
 
     def __init__(self, path: Path, camera: str) -> None:

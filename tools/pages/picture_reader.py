@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Protocol
 
 import cv2
 import numpy as np
 
-from skyground.arrays import U8
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.tools.pages.snapshot import shown_size
 
 KEPT_PICTURES = 30
-PATIENCE_SECONDS = 0.5  # after which the labels are shown alone, and the picture follows
+WAIT_SECONDS = 0.5  # after which the labels are shown alone, and the picture follows
 
 
 class Pictures(Protocol):
@@ -23,23 +23,23 @@ class Pictures(Protocol):
     def close(self) -> None: ...
 
 
-class Projector:
+class PictureReader:
     def __init__(self, open_pictures: Callable[[], Pictures]) -> None:
         self._open = open_pictures
-        self._found: dict[int, U8 | str] = {}  # by frame index: the picture, or why there is none
+        self._found: dict[int, Frame | str] = {}  # by frame index: the picture, or why there is none
         self._wanted: list[Result] = []
         self._closed = False
         self._changed = threading.Condition()
-        threading.Thread(target=self._work, name="projector", daemon=True).start()
+        threading.Thread(target=self._work, name="pictures", daemon=True).start()
 
-    def picture(self, result: Result, earlier: Callable[[], Sequence[Result]] = tuple) -> U8 | str | None:
+    def picture(self, result: Result, earlier: Callable[[], Sequence[Result]] = tuple) -> Frame | str | None:
         """None until it is found. The `earlier` ones are kept on the way, so that not every step back is a seek."""
         with self._changed:
             if result.index not in self._found:
                 if result.index not in (each.index for each in self._wanted[-1:]):
                     self._wanted = [*earlier()[1 - KEPT_PICTURES :], result]
                     self._changed.notify_all()
-                self._changed.wait_for(lambda: result.index in self._found, PATIENCE_SECONDS)
+                self._changed.wait_for(lambda: result.index in self._found, WAIT_SECONDS)
             return self._found.get(result.index)
 
     def close(self) -> None:
@@ -51,13 +51,13 @@ class Projector:
         with ExitStack() as resources:
             pictures = None
             while result := self._next():
-                found: U8 | str
+                found: Frame | str
                 try:
                     if not pictures:
                         pictures = self._open()
                         resources.callback(pictures.close)
-                    size = shown_size(result.width, result.height)
-                    found = np.asarray(cv2.resize(pictures.frame(result).bgr, size))
+                    frame, size = pictures.frame(result), shown_size(result.width, result.height)
+                    found = replace(frame, bgr=np.asarray(cv2.resize(frame.bgr, size)))
                 except Exception as error:  # or the page would wait for ever
                     found = str(error)
                 with self._changed:

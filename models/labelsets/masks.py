@@ -1,6 +1,7 @@
-"""The one reader of mask files, for labelled folders, key masks and the annotation page."""
+"""Reading a mask's PNG file, and which id each of its values stands for."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from skyground.models.classes import CLASS_NAMES, PALETTE, UNKNOWN
 
 Colour = tuple[int, ...]  # red, green, blue
 
-BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 VOC_VOID = (224, 224, 192)
 TRANSPARENT = -1
 _BIT_DEPTH_AT = 24  # in a PNG file
@@ -29,6 +29,18 @@ KNOWN_PALETTES: list[dict[Colour, int]] = [
     {tuple(PALETTE[label].tolist()): label for label in (*range(len(CLASS_NAMES)), UNKNOWN)},
     {voc_colour(label): label for label in range(256)},
 ]
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A mask of any format. Its pixels stay on disk until they are read."""
+
+    path: Path
+    read: Callable[[], U8]  # HxW ids, with 255 for void
+    ids: tuple[int, ...] = ()  # of a key mask: those that may occur
+
+    def renumbered(self, table: U8) -> "Mask":
+        return Mask(self.path, lambda: table[self.read()], tuple(table[list(self.ids)].tolist()))
 
 
 @dataclass(frozen=True)
@@ -85,6 +97,12 @@ def read_ids(path: Path) -> U8:
     return read_mask_file(path).ids()
 
 
+def check_shape(ids: U8, path: Path, shape: tuple[int, ...]) -> U8:
+    if ids.shape != shape[:2]:
+        raise InputError(f"{path} is {ids.shape[1]}x{ids.shape[0]}, but its picture is {shape[1]}x{shape[0]}")
+    return ids
+
+
 def read_mask_file(path: Path) -> MaskFile:
     try:
         png = path.read_bytes()
@@ -119,7 +137,7 @@ def number_swatches(swatches: set[Swatch]) -> tuple[dict[Swatch, int], dict[int,
     indexed = None not in indices and len(indices) == len(colours) == len(coloured)
     known = next((palette for palette in KNOWN_PALETTES if colours <= palette.keys()), None)
     names = {}
-    if all(map(_is_grey, colours)) and not (indexed and colours == {BLACK, WHITE}):
+    if all(map(_is_grey, colours)) and not (indexed and colours == {(0, 0, 0), (255, 255, 255)}):
         known = {colour: colour[0] for colour in colours}
     elif known is None and indexed:
         return numbers, {}

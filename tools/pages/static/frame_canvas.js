@@ -1,26 +1,15 @@
 // The frame being corrected: its picture, its labels, the model's doubt, and the marks that are not in the labels yet.
 
-import { byId, element, onNextFrame } from "./page.js";
+import { byId, onNextFrame } from "./page.js";
+import { colourCells } from "./snapshot.js";
 import { Viewport } from "./viewport.js";
 
 const SURE_DIMMING = 0.7; // how dark the doubt view makes what the model is sure of
 const FULL_DOUBT = 128; // of 255: an even chance, which is not dimmed at all
 const SMOOTH_BELOW = 4; // screen pixels to one of the frame's; from here the picture shows its pixels
 
-const abgr = ([red, green, blue]) => 0xff000000 | (blue << 16) | (green << 8) | red;
-
-/** A canvas on which pixel i has the colour `colourOf(i, x + y)`. */
-function raster(width, height, colourOf) {
-  const image = new ImageData(width, height);
-  const pixels = new Uint32Array(image.data.buffer);
-  for (let y = 0, at = 0; y < height; y++) for (let x = 0; x < width; x++, at++) pixels[at] = colourOf(at, x + y);
-  const canvas = element("canvas", { width, height });
-  canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
-}
-
-export class Easel {
-  room = byId("easel");
+export class FrameCanvas {
+  room = byId("room");
   canvas = byId("stage");
   viewport = new Viewport(this.room, () => this.redraw());
   frame = null; // {snapshot, picture, labels, doubt}, and the `kinds` that the labels index
@@ -45,14 +34,14 @@ export class Easel {
   show(frame) {
     if (this.frame?.picture !== frame.picture) this.frame?.picture.close();
     const { snapshot, labels, kinds } = (this.frame = frame);
-    const [plain, stripes] = [new Uint32Array(256), new Uint32Array(256)];
-    kinds.forEach(({ colour, any }, label) => {
-      plain[label] = abgr(colour);
-      stripes[label] = abgr(any ? [0, 0, 0] : colour);
-    });
-    this.#tint = raster(snapshot.width, snapshot.height, (at, diagonal) => (diagonal & 6 ? plain : stripes)[labels[at]]);
+    // A label that says only a class is hatched, by the one colour past the 256 ids.
+    const hatched = Uint16Array.from(labels);
+    for (let y = 0, at = 0; y < snapshot.height; y++) {
+      for (let x = 0; x < snapshot.width; x++, at++) if (!((x + y) & 6) && kinds[labels[at]].any) hatched[at] = 256;
+    }
+    this.#tint = colourCells(hatched, snapshot.width, [...kinds.map((kind) => kind.colour), [0, 0, 0]]);
     this.#shade = null;
-    this.viewport.fit([snapshot.width, snapshot.height]);
+    this.viewport.fit([snapshot.width, snapshot.height], snapshot.pixelAspect);
     this.redraw();
   }
 
@@ -78,9 +67,9 @@ export class Easel {
 
   #draw() {
     const { canvas, frame, shows } = this;
-    const { scale, span, corner, size } = this.viewport;
-    Object.assign(canvas.style, { width: `${span[0] * scale}px`, height: `${span[1] * scale}px` });
-    [canvas.width, canvas.height] = span.map((side) => Math.round(side * scale * devicePixelRatio));
+    const { scale, scales, span, corner, size } = this.viewport;
+    Object.assign(canvas.style, { width: `${span[0] * scales[0]}px`, height: `${span[1] * scale}px` });
+    [canvas.width, canvas.height] = span.map((side, axis) => Math.round(side * scales[axis] * devicePixelRatio));
     const opacity = byId("opacity").valueAsNumber;
     byId("opacity-value").value = `${opacity}%`;
     if (!frame) return;
@@ -97,8 +86,7 @@ export class Easel {
     }
     pen.imageSmoothingEnabled = false;
     if (shows.doubt) {
-      const { columns, rows, segments } = frame.snapshot;
-      this.#shade ??= raster(columns, rows, (at) => (255 * Math.max(0, 1 - frame.doubt[segments[at]] / FULL_DOUBT)) << 24);
+      this.#shade ??= frame.snapshot.paint(Array.from(frame.doubt, (doubt) => [0, 0, 0, 255 * Math.max(0, 1 - doubt / FULL_DOUBT)]));
       pen.globalAlpha = SURE_DIMMING;
       pen.drawImage(this.#shade, 0, 0, ...size);
     }

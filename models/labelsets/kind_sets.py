@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from skyground.arrays import U8, U64, Bool
-from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, SOLID, UNKNOWN, VERTICAL
-from skyground.models.kind_files import KindList
+from skyground.models.classes import CLASS_COUNT, SOLID, UNKNOWN, VERTICAL
 from skyground.models.kinds import Kinds
+from skyground.models.labelsets.legend import Legend
 
 
 class KindSets:
@@ -24,11 +24,11 @@ class KindSets:
     def of(self, names: Iterable[str]) -> np.uint64:
         return np.uint64(sum(1 << list(self.kinds).index(name) for name in set(names)))
 
-    def by_id(self, listed: KindList) -> U64:
+    def by_id(self, legend: Legend) -> U64:
         """256 sets. A name that is none of the model's kinds stands for its whole class."""
         sets = np.full(256, self.any, np.uint64)
-        for number, names in listed.names.items():
-            each = [self.of([name]) if name in self.kinds else self.by_label[listed.kinds[name]] for name in names]
+        for number, names in legend.names.items():
+            each = [self.of([name]) if name in self.kinds else self.by_label[legend.kinds[name]] for name in names]
             sets[number] = np.bitwise_or.reduce(each) if each else self.any
         return sets
 
@@ -42,9 +42,3 @@ class KindSets:
         for label in reversed(range(VERTICAL + 1)):
             labels[sets & ~self.by_label[label] == 0] = label
         return labels
-
-
-def painted_kinds(listed: KindList, ids: Iterable[int]) -> Kinds:
-    """The kinds that these ids name outright."""
-    names = [listed.names[number][0] for number in sorted(ids) if len(listed.names.get(number, ())) == 1]
-    return {name: listed.kinds[name] for name in names if name not in CLASS_NAMES}
