@@ -101,7 +101,7 @@ def with_kind_masks(masks: Mapping[Path, Mask], legend: Legend) -> list[Labelled
 
 def pictures_by_name(images: Path, masks: Iterable[Path] = ()) -> dict[str, Path]:
     """Those in `images`, and in each subfolder that the relative paths of `masks` have, by names like `day/shot1`."""
-    pictures = {}
+    pictures: dict[str, Path] = {}
     for subfolder in sorted({Path(), *(mask.parent for mask in masks)}):
         found = list_pictures(images / subfolder) if (images / subfolder).is_dir() else []
         refuse_equal_stems(found)

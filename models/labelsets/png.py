@@ -16,11 +16,15 @@ _LIBPNG_CHUNK = 8192  # bytes
 _UP = 2  # the filter that subtracts the row above
 
 
-def encode_png(pixels: U8, legend: bytes = b"") -> bytes:
-    """Of HxW grey, or RGB or RGBA. The checksums show if the pixels or their `legend` file are edited later."""
+def encode_png(pixels: U8, legend: bytes = b"", *, replaceable: bool = True) -> bytes:
+    """Of HxW grey, or RGB or RGBA. Checksums show if the pixels or their `legend` file are edited later.
+
+    A person's work is not `replaceable`. It gets none, so that no run ever takes it for its own.
+    """
     notes, png = PngInfo(), io.BytesIO()
-    notes.add_text(_PIXELS, _checksum(pixels.tobytes()))
-    notes.add_text(_LEGEND, _checksum(legend))
+    if replaceable:
+        notes.add_text(_PIXELS, _checksum(pixels.tobytes()))
+        notes.add_text(_LEGEND, _checksum(legend))
     Image.fromarray(pixels).save(png, "PNG", pnginfo=notes, compress_level=1, compress_type=zlib.Z_RLE)
     return png.getvalue()
 

@@ -1,10 +1,11 @@
 """A video of the frames, with their results drawn on them."""
 
+import io
 from collections import deque
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import av
 import cv2
@@ -36,7 +37,7 @@ class OverlayWriter(Sink):
             raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")
         self._reservation = ExitStack()
         self._file = self._reservation.enter_context(reserve_file(path, overwrite))
-        self._outlet = _Outlet(self._file)
+        self._outlet = _Outlet(self._file.fileno(), "w", closefd=False)
         self._path = path
         self._rate = rate
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
@@ -101,36 +102,19 @@ class OverlayWriter(Sink):
             self._outlet.check()
 
 
-class _Outlet:
+class _Outlet(io.FileIO):
     """The file as FFmpeg writes it. A failure is kept for `check`, since PyAV loses the cause of one raised here."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._position = 0
-        self._failure: OSError | None = None
+    _failure: OSError | None = None
 
-    def write(self, data: bytes) -> int:
-        if not self._failure:
+    def write(self, data: Any) -> int:
+        written = 0
+        while written < len(data) and not self._failure:
             try:
-                if self._file.seekable():
-                    self._file.seek(self._position)
-                self._file.write(data)
-                self._file.flush()
+                written += super().write(data[written:])
             except OSError as error:
                 self._failure = error
-        self._position += len(data)
         return len(data)
-
-    def seek(self, position: int, whence: int = 0) -> int:
-        """FFmpeg's writers always count from the start."""
-        self._position = position
-        return position
-
-    def tell(self) -> int:
-        return self._position
-
-    def seekable(self) -> bool:
-        return self._file.seekable()
 
     def check(self) -> None:
         if self._failure:

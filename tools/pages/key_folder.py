@@ -116,8 +116,8 @@ class KeyFolder:
     def encode(self, ids: U8, legend: Legend) -> KeyFiles:
         """The files for `store`. The ids in them are in the legend's file by then."""
         self.save_legend(stored := self.stored_legend())
-        kinds = encode_png(np.where(np.isin(ids, list(stored.names)), ids, np.uint8(UNKNOWN)))
-        return None if self._single else encode_png(legend.classes()[ids]), kinds
+        kinds = encode_png(np.where(np.isin(ids, list(stored.names)), ids, np.uint8(UNKNOWN)), replaceable=False)
+        return None if self._single else encode_png(legend.classes()[ids], replaceable=False), kinds
 
     def save_legend(self, legend: Legend) -> None:
         listed = self._listed()

@@ -15,7 +15,7 @@ from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.models.labelsets.keys import read_keys
 from skyground.models.labelsets.kinds_txt import legend_text
 from skyground.models.labelsets.legend import Legend
-from skyground.models.labelsets.png import encode_png
+from skyground.models.labelsets.png import encode_png, is_ours
 from skyground.stream.frame import Frame
 from skyground.tools.pages.key_folder import KeyFolder, open_key_folder
 from skyground.tools.pages.kind_edits import edit_kind, renew_class_masks
@@ -136,6 +136,7 @@ def test_a_new_folder_has_the_model_s_ids_and_the_classes_beside_them(keys):
     save(KeyFolder(keys), "pavement", "person", "ground")
     assert (keys / "kinds.txt").read_text() == legend_text(Legend.of(SHIPPED_KINDS))
     assert (row(keys / "a.png"), row(keys / "kinds/a.png")) == ([GROUND, OBJECT, GROUND], [2, 10, 255])
+    assert not any(map(is_ours, keys.rglob("*.png")))  # or a run that overwrites its masks would remove them
 
 
 @pytest.mark.parametrize("other", [CLASSES_AS_KINDS, SHIPPED_KINDS, {"cone": OBJECT, "kerb": GROUND, **KINDS}])

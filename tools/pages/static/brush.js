@@ -1,6 +1,6 @@
 // The tools that make marks: the brush, the polygon and whole segments. marks.py says which pixels a mark covers.
 
-import { byId, element, press, setText } from "./page.js";
+import { byId, setText } from "./page.js";
 
 const WIDTHS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256]; // in the frame's pixels
 const MOST_POINTS = 20_000;
@@ -64,7 +64,7 @@ export class Brush {
   /** Makes the tool finer or coarser. */
   resize(step) {
     const view = this.#view;
-    if (this.tool === "segments") view.level = Math.max(0, Math.min(view.level + step, byId("levels").children.length - 1));
+    if (this.tool === "segments") view.levels.choose(view.levels.chosen + step);
     else byId("width").stepUp(step);
     view.redraw();
   }
@@ -142,10 +142,7 @@ export class Brush {
     for (const mark of [...this.sent, this.draft]) if (mark?.position === position) this.#drawMark(pen, mark);
     if (!this.point || this.tool === "move") return;
     const segment = view.segmentAt(this.point);
-    if (this.tool === "segments" && segment !== null) {
-      const regions = view.frame.snapshot.regions(view.level);
-      view.outline(pen, view.frame.snapshot.borders(regions.map((region) => region === regions[segment])), 2, 1);
-    }
+    if (this.tool === "segments" && segment !== null) view.levels.draw(pen, view.viewport.scale, segment);
     const [x, y] = this.#snap(this.point, this.draft ?? this);
     const ring = new Path2D();
     const radius = this.tool === "brush" ? (this.draft ?? this).width / 2 : 0;
@@ -159,14 +156,7 @@ export class Brush {
   }
 
   showControls() {
-    const { canvas, frame, level } = this.#view;
-    const levels = byId("levels");
-    // A frame with no evidence has no hierarchy; the buttons stay as they were.
-    if (frame?.snapshot.levels.length > levels.children.length) {
-      const button = ({ name }, at) => element("button", { onclick: () => this.resize(at - this.#view.level) }, name);
-      levels.replaceChildren(...frame.snapshot.levels.map(button));
-    }
-    press(levels.children, level);
+    const { canvas } = this.#view;
     byId("width-value").value = byId("width").ariaValueText = `${this.width} px`;
     byId("fill").disabled = !(this.draft?.points.length > 2);
     byId("retract").disabled = byId("drop").disabled = !this.draft;
@@ -188,14 +178,14 @@ export class Brush {
   /** A quick drag reports few points, so every pixel between two of them is visited. */
   #sweep(from, to) {
     const { draft } = this;
-    const { frame, level } = this.#view;
+    const { frame, levels } = this.#view;
     const before = draft.segments.size;
     const steps = Math.ceil(distance(from, to)) || 1;
     for (let step = 1; step <= steps; step++) {
       const point = from.map((at, axis) => at + (step / steps) * (to[axis] - at));
       const segment = touches([point], draft.within) ? this.#view.segmentAt(point) : null;
       if (segment === null || draft.segments.has(segment)) continue;
-      for (const member of frame.snapshot.members(segment, level)) draft.segments.add(member);
+      for (const member of frame.snapshot.members(segment, levels.chosen)) draft.segments.add(member);
     }
     if (draft.segments.size === before) return;
     draft.cells = frame.snapshot.paint(Array.from(frame.snapshot.ids, (_, at) => (draft.segments.has(at) ? draft.colour : null)));

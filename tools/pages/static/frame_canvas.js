@@ -1,5 +1,6 @@
 // The frame being corrected: its picture, its labels, the model's doubt, and the marks that are not in the labels yet.
 
+import { Levels } from "./levels.js";
 import { byId, onNextFrame } from "./page.js";
 import { colourCells } from "./snapshot.js";
 import { Viewport } from "./viewport.js";
@@ -14,7 +15,7 @@ export class FrameCanvas {
   viewport = new Viewport(this.room, () => this.redraw());
   frame = null; // {snapshot, picture, labels, doubt}, and the `kinds` that the labels index
   shows = { labels: true, outlines: false, doubt: false };
-  level = 0;
+  levels = new Levels(() => this.redraw());
   decorate = () => {}; // draws last, with a pen that counts in the frame's pixels
   ondraw = () => {};
   #tint = null;
@@ -41,6 +42,7 @@ export class FrameCanvas {
     }
     this.#tint = colourCells(hatched, snapshot.width, [...kinds.map((kind) => kind.colour), [0, 0, 0]]);
     this.#shade = null;
+    this.levels.show(snapshot);
     this.viewport.fit([snapshot.width, snapshot.height], snapshot.pixelAspect);
     this.redraw();
   }
@@ -55,15 +57,6 @@ export class FrameCanvas {
     this.#draw();
     this.ondraw();
   });
-
-  /** Strokes a path that counts in the cells of the segment map. */
-  outline(pen, path, lineWidth, alpha) {
-    const { width, height, columns, rows } = this.frame.snapshot;
-    const scaled = new Path2D();
-    scaled.addPath(path, { a: width / columns, d: height / rows });
-    Object.assign(pen, { strokeStyle: "white", globalAlpha: alpha, lineWidth: lineWidth / this.viewport.scale });
-    pen.stroke(scaled);
-  }
 
   #draw() {
     const { canvas, frame, shows } = this;
@@ -90,7 +83,7 @@ export class FrameCanvas {
       pen.globalAlpha = SURE_DIMMING;
       pen.drawImage(this.#shade, 0, 0, ...size);
     }
-    if (shows.outlines) this.outline(pen, frame.snapshot.outline(this.level), 1, 0.4);
+    if (shows.outlines) this.levels.draw(pen, scale);
     this.decorate(pen);
   }
 }

@@ -24,7 +24,7 @@ export function drawBoxes(pen, snapshot) {
   }
   const taken = []; // the nearest things come first, so they keep their labels
   for (const [{ words, colour }, left, top, , bottom] of boxes) {
-    const text = words.slice(0, 2).join(" · ");
+    const text = words.filter((word, at) => !at || word.endsWith(" m")).join(" · "); // the colour tells if it moves
     const length = pen.measureText(text).width + line / 2;
     const x = Math.max(0, Math.min(left, width - length));
     const isFree = (y) => taken.every(([from, to, row]) => x >= to || x + length <= from || Math.abs(y - row) >= line);

@@ -1,20 +1,23 @@
 // The live view's picture, with its overlay, outlines and the region under the pointer, and the controls for them.
 
-import { byId, element, onNextFrame, press } from "./page.js";
+import { Levels } from "./levels.js";
+import { byId, onNextFrame } from "./page.js";
 
 export class Stage {
   canvas = byId("stage");
   snapshot = null;
   overlay = null; // a canvas of any size, stretched over the picture
-  level = 0;
+  levels = new Levels(() => {
+    byId("outlines").checked = true;
+    this.redraw();
+  });
   pointer = null; // {x, y} as fractions of the picture's sides
   decorate = () => {}; // draws over the overlay, given the pen
   ondraw = () => {};
   #switch = byId("overlay");
 
   constructor() {
-    this.canvas.addEventListener("pointermove", (event) => this.#point(this.locate(event)));
-    this.canvas.addEventListener("pointerdown", (event) => this.#point(this.locate(event)));
+    for (const type of ["pointermove", "pointerdown"]) this.canvas.addEventListener(type, (event) => this.#point(event));
     // A finger hides what it points at, so its place stays when it lifts.
     this.canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.#point(null));
     for (const input of [byId("opacity"), byId("outlines"), this.#switch]) input.addEventListener("input", () => this.redraw());
@@ -22,8 +25,8 @@ export class Stage {
   }
 
   keys = {
-    "[": () => this.chooseLevel(this.level - 1),
-    "]": () => this.chooseLevel(this.level + 1),
+    "[": () => this.levels.choose(this.levels.chosen - 1),
+    "]": () => this.levels.choose(this.levels.chosen + 1),
     o: () => byId("outlines").click(),
     h: () => this.#switch.click(),
   };
@@ -40,35 +43,9 @@ export class Stage {
 
   show(snapshot, overlay) {
     Object.assign(this, { snapshot, overlay });
-    const buttons = byId("levels");
     if (snapshot) document.body.style.setProperty("--aspect", (snapshot.pixelAspect * snapshot.width) / snapshot.height);
-    // A frame with no evidence has no hierarchy; the buttons stay as they were.
-    if (snapshot?.levels.length > buttons.children.length) {
-      const button = ({ name }, level) => element("button", { onclick: () => this.chooseLevel(level) }, name);
-      buttons.replaceChildren(...snapshot.levels.map(button));
-    }
-    this.#showLevels();
+    this.levels.show(snapshot);
     this.redraw();
-  }
-
-  chooseLevel(level) {
-    this.level = Math.max(0, Math.min(level, (this.snapshot?.levels.length ?? 1) - 1));
-    byId("outlines").checked = true;
-    this.#showLevels();
-    this.redraw();
-  }
-
-  /** The level that is lit is the one that is drawn. The choice comes back with a frame that has it. */
-  #showLevels() {
-    const [buttons, count] = [[...byId("levels").children], this.snapshot?.levels.length ?? 0];
-    byId("levels").hidden = buttons.length < 2;
-    buttons.forEach((button, level) => (button.disabled = level >= count));
-    press(buttons, Math.min(this.level, count - 1));
-  }
-
-  locate({ clientX, clientY }) {
-    const { left, top, width, height } = this.canvas.getBoundingClientRect();
-    return { x: (clientX - left) / width, y: (clientY - top) / height };
   }
 
   get pointedSegment() {
@@ -80,8 +57,8 @@ export class Stage {
     this.ondraw();
   });
 
-  #point(pointer) {
-    this.pointer = pointer;
+  #point(event) {
+    this.pointer = event && { x: event.offsetX / this.canvas.clientWidth, y: event.offsetY / this.canvas.clientHeight };
     this.redraw();
   }
 
@@ -101,17 +78,10 @@ export class Stage {
     pen.drawImage(this.overlay, 0, 0, width, height);
 
     pen.save();
-    pen.scale(width / snapshot.columns, height / snapshot.rows);
-    pen.strokeStyle = "white";
-    pen.lineWidth = snapshot.columns / canvas.clientWidth;
-    pen.globalAlpha = 0.4;
-    if (byId("outlines").checked) pen.stroke(snapshot.outline(this.level));
-    const segment = this.pointedSegment;
-    if (segment !== null) {
-      const regions = snapshot.regions(this.level);
-      Object.assign(pen, { globalAlpha: 1, lineWidth: 2 * pen.lineWidth, lineCap: "square" });
-      pen.stroke(snapshot.borders(regions.map((region) => region === regions[segment])));
-    }
+    pen.scale(width / snapshot.width, height / snapshot.height);
+    const scale = canvas.clientHeight / snapshot.height;
+    if (byId("outlines").checked) this.levels.draw(pen, scale);
+    if (this.pointedSegment !== null) this.levels.draw(pen, scale, this.pointedSegment);
     pen.restore();
     pen.globalAlpha = 1;
     this.decorate(pen);
