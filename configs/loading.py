@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import tomli
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from skyground.configs.text_files import read_text
 from skyground.errors import SettingsError
 
 
@@ -21,11 +22,7 @@ SomeSection = TypeVar("SomeSection", bound=Section)
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+        return tomli.loads(read_text(path, error=SettingsError))
     except tomli.TOMLDecodeError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}") from error
 

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from pydantic_core import to_json
 
 from skyground.configs.loading import Section, validate
 from skyground.configs.settings import DEPLOYMENT_TABLES, FeatureGroup, Settings, load_preset
+from skyground.configs.text_files import read_text
 from skyground.errors import ModelError, OutputError
 from skyground.models.encoder import WEIGHTS, EncoderSpec
 from skyground.models.kinds import CLASSES_AS_KINDS, Kinds
@@ -28,7 +28,8 @@ from skyground.models.trees.classifier import Trees
 FORMAT = 3
 SHIPPED_MOTION = WEIGHTS / "motion/moving.tl"
 _MANIFEST = "manifest.json"
-_LARGEST_MANIFEST = 16 * 2**20  # bytes
+_MANIFEST_MB = 16
+_STAGING = ".saving"  # a folder inside the bundle's; see `save_bundle`
 _CHECKPOINTS = ("main.tl", "sub_vertical.tl", "homogeneity.tl")
 
 # Treelite keeps its format within a major version, and Python 3.10 has only older releases than wrote the weights.
@@ -71,11 +72,11 @@ def open_model(preset: str, model: Path | str | None) -> Bundle:
 
 def load_bundle(folder: Path) -> Bundle:
     try:
+        if (folder / _STAGING / _MANIFEST).is_file():
+            folder /= _STAGING
         if not (folder / _MANIFEST).is_file():
             raise ModelError(f"{folder} is not a model bundle: it has no {_MANIFEST}")
-        if (folder / _MANIFEST).stat().st_size > _LARGEST_MANIFEST:
-            raise ValueError(f"{_MANIFEST} is over {_LARGEST_MANIFEST} bytes")
-        values = json.loads((folder / _MANIFEST).read_bytes())
+        values = json.loads(read_text(folder / _MANIFEST, most_mb=_MANIFEST_MB))
         found = values.get("format", FORMAT) if isinstance(values, dict) else FORMAT
         if found not in range(1, FORMAT + 1):
             raise ModelError(f"{folder} is a format {found} bundle; this Skyground reads formats 1 to {FORMAT}")
@@ -114,49 +115,73 @@ def _assemble(folder: Path, manifest: _Manifest) -> Bundle:
 def check_destination(folder: Path, overwrite: bool) -> None:
     """Called before training too, so that no work is spent on a bundle that cannot be saved."""
     folder = Path(os.path.realpath(folder))  # `new/../old` is `old` as soon as `new` is made
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        if not (folder / _MANIFEST).is_file() or not (folder / _CHECKPOINTS[0]).is_file():
+    killed = {path.name for path in (folder / _STAGING).glob("*")} | {_STAGING}  # what a first save may have left
+    if folder.exists() and not (folder.is_dir() and {path.name for path in folder.iterdir()} <= killed - {_MANIFEST}):
+        if not all((folder / name).is_file() or name in killed for name in (_MANIFEST, _CHECKPOINTS[0])):
             raise OutputError(f"{folder} exists and is not a model bundle; choose another place")
         if not overwrite:
-            raise OutputError(f"{folder} exists; pass --overwrite to replace it")
+            raise OutputError(f"{folder} exists; pass `overwrite` to replace it")
     folder.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(folder.parent, os.W_OK):
         raise OutputError(f"cannot write in {folder.parent}")
 
 
 def save_bundle(bundle: Bundle, folder: Path, overwrite: bool = False) -> None:
-    """Everything is written aside first, so a full disk leaves the old bundle whole.
+    """A kill or a full disk leaves the old bundle or the new one, whole.
 
-    A user's bundle gets its own copy of every file, and so outlives the release that made it. Shipped ones share.
+    The new one is written to a staging folder, and is the one that loads once it has a manifest there. Its files are
+    then copied into place, and the manifest is moved last.
     """
     check_destination(folder, overwrite)
     folder = Path(os.path.realpath(folder))
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".bundle-") as scratch:
-        draft, trees = Path(scratch), bundle.trees
-        for name in _CHECKPOINTS:
-            (draft / name).write_bytes(getattr(trees, Path(name).stem).serialize_bytes())
+    _install_staged(folder)
+    try:
+        _stage(bundle, folder)
+    finally:
+        _install_staged(folder)
 
-        def place(file: Path) -> Path:
-            if folder.resolve().parent == file.resolve().parents[1] == WEIGHTS.resolve():
-                return Path(os.path.relpath(file.resolve(), folder.resolve()))
-            return Path(shutil.copyfile(file, draft / file.name).name)
 
-        encoder, motion = _moved(bundle.encoder, place), place(bundle.motion)
-        names = [*_CHECKPOINTS, motion.as_posix(), *(path.as_posix() for path in (encoder.files if encoder else []))]
-        manifest = _Manifest(
-            format=FORMAT,
-            settings=bundle.settings.model_dump(mode="json", exclude=set(DEPLOYMENT_TABLES)),
-            groups=trees.groups,
-            columns=schema.columns(trees.groups),
-            temperature=trees.temperature,
-            encoder=encoder,
-            motion=motion,
-            sha256={name: _sha256(draft / name) for name in names},
-        )
-        (draft / _MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        folder.mkdir(exist_ok=True)
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == _MANIFEST):
-            path.replace(folder / path.name)
+def _stage(bundle: Bundle, folder: Path) -> None:
+    """A user's bundle gets its own copy of every file, and so outlives the release that made it. Shipped ones share."""
+    staging, trees, checksums = folder / _STAGING, bundle.trees, {}
+    staging.mkdir(parents=True)
+    for name in _CHECKPOINTS:
+        (staging / name).write_bytes(getattr(trees, Path(name).stem).serialize_bytes())
+        checksums[name] = _sha256(staging / name)
+
+    def place(file: Path) -> Path:
+        if folder.parent == file.resolve().parents[1] == WEIGHTS.resolve():
+            path = Path(os.path.relpath(file.resolve(), folder))
+        else:
+            path = Path(shutil.copyfile(file, staging / file.name).name)
+        checksums[path.as_posix()] = _sha256(file)
+        return path
+
+    motion, encoder = place(bundle.motion), _moved(bundle.encoder, place)
+    manifest = _Manifest(
+        format=FORMAT,
+        settings=bundle.settings.model_dump(mode="json", exclude=set(DEPLOYMENT_TABLES)),
+        groups=trees.groups,
+        columns=schema.columns(trees.groups),
+        temperature=trees.temperature,
+        encoder=encoder,
+        motion=motion,
+        sha256=checksums,
+    )
+    draft = staging / f"{_MANIFEST}.part"
+    draft.write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    draft.rename(staging / _MANIFEST)
+
+
+def _install_staged(folder: Path) -> None:
+    """Finishes a save that got as far as its manifest, and drops any other."""
+    staging = folder / _STAGING
+    if (staging / _MANIFEST).is_file():
+        for path in set(staging.iterdir()) - {staging / _MANIFEST}:
+            (folder / path.name).unlink(missing_ok=True)  # it may be a link to another bundle's file
+            shutil.copyfile(path, folder / path.name)
+        (staging / _MANIFEST).replace(folder / _MANIFEST)
+    shutil.rmtree(staging, ignore_errors=True)
 
 
 def _moved(encoder: EncoderSpec | None, move: Callable[[Path], Path]) -> EncoderSpec | None:

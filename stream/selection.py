@@ -17,11 +17,11 @@ class Selection:
 
     def __post_init__(self) -> None:
         if not 0 <= (self.start or 0) < math.inf:
-            raise SettingsError(f"--start must be 0 or more seconds, not {self.start}")
+            raise SettingsError(f"`start` must be 0 or more seconds, not {self.start}")
         if self.end is not None and not (self.start or 0) < self.end < math.inf:
-            raise SettingsError(f"--end must be later than {self.start or 0:g} s, not {self.end}")
+            raise SettingsError(f"`end` must be later than {self.start or 0:g} s, not {self.end}")
         if self.stride < 1:
-            raise SettingsError(f"--stride must be 1 or more, not {self.stride}")
+            raise SettingsError(f"`stride` must be 1 or more, not {self.stride}")
 
     def is_early(self, elapsed_ns: int) -> bool:
         return bool(self.start) and elapsed_ns < round((self.start or 0) * SECOND)

@@ -1,10 +1,12 @@
 """The `skyground` command."""
 
+import inspect
 import logging
 import pkgutil
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -12,6 +14,7 @@ from typer.core import TyperCommand
 
 from skyground.errors import PartialError, SkygroundError
 from skyground.tools import commands
+from skyground.tools.cells import printable
 
 PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
@@ -54,13 +57,34 @@ def build_app(arguments: list[str]) -> typer.Typer:
     return app
 
 
+class _Messages(logging.Formatter):
+    """The library's messages, as the command line shows them."""
+
+    def __init__(self, app: typer.Typer) -> None:
+        super().__init__()
+        callbacks = (command.callback for command in app.registered_commands if command.callback)
+        self._options = {name for callback in callbacks for name in inspect.signature(callback).parameters}
+
+    def with_flags(self, text: str) -> str:
+        """An argument in backticks becomes its option."""
+        for name in self._options:
+            text = text.replace(f"`{name}`", f"--{name.replace('_', '-')}")
+        return text
+
+    def format(self, record: logging.LogRecord) -> str:
+        if isinstance(record.args, tuple):  # a file's name may hold line breaks, or codes that a terminal obeys
+            texts = (str, Path, Exception)
+            record.args = tuple(printable(str(each)) if isinstance(each, texts) else each for each in record.args)
+        return self.with_flags(super().format(record))
+
+
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    app, handler = build_app(sys.argv[1:]), logging.StreamHandler()
+    handler.setFormatter(messages := _Messages(app))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("skyground").setLevel(logging.INFO)
     try:
-        build_app(sys.argv[1:])(prog_name="skyground")
-    except PartialError as error:
-        typer.echo(f"skyground: {error}", err=True)
-        sys.exit(PARTIAL_STATUS)
+        app(prog_name="skyground")
     except (SkygroundError, OSError) as error:
-        sys.exit(f"skyground: {error}")
+        typer.echo(f"skyground: {messages.with_flags(printable(str(error)))}", err=True)
+        sys.exit(PARTIAL_STATUS if isinstance(error, PartialError) else 1)

@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+Command = Callable[..., None]
 
 Preset = Annotated[str, typer.Option(help="The settings and model to start from: default, fast, accurate or paper.")]
 Model = Annotated[Path | None, typer.Option(help="A model bundle to use instead of the preset's.")]
@@ -30,3 +34,22 @@ End = Annotated[float | None, typer.Option(help="Stop this many seconds after it
 Stride = Annotated[int, typer.Option(min=1, help="Take every Nth frame.")]
 Fps = Annotated[float | None, typer.Option(help="The rate of a picture folder, or of a video that has no stamps.")]
 Rotate = Annotated[int, typer.Option(help="Turn the frames clockwise: 0, 90, 180 or 270.")]
+_SOURCE_OPTIONS = {"topic": Topic, "track": Track, "start": Start, "end": End, "stride": Stride, "fps": Fps}
+_SOURCE_OPTIONS |= {"rotate": Rotate}
+SOURCE_DEFAULTS = dict.fromkeys(_SOURCE_OPTIONS) | {"stride": 1, "rotate": 0}
+
+
+def with_source_options(without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command those options, which reach it as `**source_options`, the keywords of `open_recorded`."""
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        shared = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=SOURCE_DEFAULTS[name], annotation=kind)
+            for name, kind in _SOURCE_OPTIONS.items()
+            if name not in without
+        ]
+        command.__dict__["__signature__"] = inspect.Signature([*own, *shared])
+        return command
+
+    return decorate

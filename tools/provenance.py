@@ -1,6 +1,7 @@
 """What a recording notes of each camera's source, and the way back to that source's pictures."""
 
 import hashlib
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from copy import deepcopy
@@ -13,12 +14,13 @@ from skyground.models.picture_files import list_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.recording import Recording
 from skyground.stream.result import Result
-from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files
+from skyground.stream.sources.bags.layout import storage_files
 from skyground.stream.sources.decoding.pixels import TURNS, orient
-from skyground.stream.sources.files.timestamps import find_timestamps
 from skyground.stream.sources.files.video_seeking import SeekingVideo
 from skyground.stream.sources.recorded import is_bag, open_recorded
 from skyground.stream.timing import NOMINAL_RATE
+
+log = logging.getLogger(__name__)
 
 _SAMPLES, _SAMPLE_BYTES = 64, 4096
 
@@ -26,9 +28,8 @@ _SAMPLES, _SAMPLE_BYTES = 64, 4096
 @dataclass(frozen=True)
 class Origin:
     path: Path
-    fingerprint: str
+    fingerprint: str | None  # batches of 0.1 noted none of the content
     options: dict[str, Any]  # of `open_recorded`
-    by_dates: bool = False  # the fingerprint is of file dates, which is all that batches of 0.1 noted
 
     @classmethod
     def from_note(cls, note: Mapping[str, Any]) -> "Origin":
@@ -38,26 +39,27 @@ class Origin:
         """Where the source is, unchanged. A place is the source itself, or a folder that took over part of its path."""
         tails = [Path(*self.path.parts[depth:]) for depth in range(1, len(self.path.parts) + 1)]
         paths = [self.path, *(place / tail for place in places for tail in tails)]
-        fingerprint = date_fingerprint if self.by_dates else content_fingerprint
         namesakes = []
         for path in paths:
             with suppress(OSError):
                 if path.exists() and fingerprint(path) == self.fingerprint:
                     return path
+                if path.exists() and self.fingerprint is None and path.name == self.path.name:
+                    log.warning("%s is known only by its name; label it again if it has changed", path)
+                    return path
                 if path.exists() and (path.name == self.path.name or path.is_file()):
                     namesakes.append(path)
         if not namesakes:
             raise InputError(f"the source {self.path} is gone or cannot be read; say where it is now with --source")
-        doubt = ", or was copied without its name and date" * self.by_dates
         if namesakes[-1] == self.path:
-            raise InputError(f"the source {self.path} has changed since it was labelled{doubt}; label it again")
-        raise InputError(f"{namesakes[-1]} is not the {self.path} that was labelled{doubt}")
+            raise InputError(f"the source {self.path} has changed since it was labelled; label it again")
+        raise InputError(f"{namesakes[-1]} is not the {self.path} that was labelled")
 
 
 def source_note(path: Path, **options: Any) -> dict[str, Any]:
     """What a recording keeps of a source that `open_recorded(path, **options)` reads."""
     given = {name: str(value.resolve()) if isinstance(value, Path) else value for name, value in options.items()}
-    return {"path": str(path.resolve()), "fingerprint": content_fingerprint(path), "options": given}
+    return {"path": str(path.resolve()), "fingerprint": fingerprint(path), "options": given}
 
 
 def cut_notes(notes: Mapping[str, Any], start: float | None) -> dict[str, Any]:
@@ -74,7 +76,7 @@ def origin_of(recording: Recording, camera: str) -> Origin:
         if note := recording.sources.get(camera):
             return Origin.from_note(note)
         if job := recording.notes.get("job"):
-            return Origin(Path(recording.notes["summary"]["drive"]), job["source"], job, by_dates=True)
+            return Origin(Path(recording.notes["summary"]["drive"]), None, job)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{recording.path}: its note of the source is damaged") from error
     raise InputError(f"{recording.path} names no source: its camera was live, or `run` of Skyground 0.1 recorded it")
@@ -147,9 +149,13 @@ class Footage:
         self._last = next(self._frames)
 
 
-def content_fingerprint(path: Path) -> str:
+def source_files(path: Path) -> list[Path]:
+    return [path] if not path.is_dir() else storage_files(path) if is_bag(path) else list_pictures(path)
+
+
+def fingerprint(path: Path) -> str:
     """Of every file's size and of samples of the bytes: quick for any drive, and the same after a move or a copy."""
-    files = [path] if not path.is_dir() else storage_files(path) if is_bag(path) else list_pictures(path)
+    files = source_files(path)
     sizes = [file.stat().st_size if file.is_file() else 0 for file in files]  # a pipe must not be read
     digest = hashlib.sha256(repr(sizes).encode())
     stored = [(file, size) for file, size in zip(files, sizes, strict=True) if size]
@@ -160,13 +166,3 @@ def content_fingerprint(path: Path) -> str:
             data.seek(max(size - _SAMPLE_BYTES, 0) * part // (2 * _SAMPLES))
             digest.update(data.read(_SAMPLE_BYTES))
     return digest.hexdigest()[:16]
-
-
-def date_fingerprint(path: Path) -> str:
-    """Of names, sizes and dates. It changes when any file is written, such as when an upload completes."""
-    files = [path]
-    if path.is_dir():
-        parts = storage_files(path) if is_ros2_folder(path) else list_pictures(path)
-        files = [*parts, *filter(None, [find_timestamps(path)])]
-    facts = [(file.name, file.stat().st_size, int(file.stat().st_mtime)) for file in files if file.exists()]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

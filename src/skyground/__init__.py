@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from skyground.stream.recording import Recording
     from skyground.stream.result import Result
     from skyground.stream.transport.subscriber import Subscriber
+    from skyground.tools.calibration.calibrating import calibrate
 
-__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber"]
+__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber", "calibrate"]
 
 # onnxruntime otherwise stores a device id and reports to its makers. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,6 +24,7 @@ _HOMES = {
     "Recording": "skyground.stream.recording",
     "Result": "skyground.stream.result",
     "Subscriber": "skyground.stream.transport.subscriber",
+    "calibrate": "skyground.tools.calibration.calibrating",
 }
 
 

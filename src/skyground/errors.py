@@ -1,4 +1,7 @@
-"""Every failure that a user can cause and cure. A message is one line: the cause, then what to do."""
+"""Every failure that a user can cause and cure. A message is one line: the cause, then what to do.
+
+A message names an argument in backticks, and the command line shows that as its option.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,5 +1,6 @@
 """What turns pixels into metres, and the file that holds it."""
 
+import difflib
 import json
 import math
 from collections.abc import Mapping
@@ -13,15 +14,14 @@ from pydantic import StrictFloat
 from skyground.arrays import F64
 from skyground.configs.loading import Section, read_toml, validate
 from skyground.errors import SettingsError
-from skyground.stream.geometry.camera_info import load_camera_info
 from skyground.stream.geometry.lens import DistortionModel, Lens, check_fov
+from skyground.stream.geometry.lens_files import LENS_SUFFIXES, load_lens
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.result import IDENTITY, Transform
 
 _LEAST_DEPRESSION = math.radians(3)  # of the picture's lower edge, which is then 19 camera heights away
 _NO_LENS = "the calibration has no lens, and no CameraInfo came; add fov_deg or camera_info to it"
 _NO_MOUNTING = "the calibration has no height_m and pitch_deg; `skyground calibrate` finds the pitch"
-_YAML = (".yaml", ".yml")
 _MOUNTING_KEYS = Mounting.model_fields.keys() - {"stored"}
 _LENS_KEYS = Lens.model_fields.keys() - {"stored"}
 
@@ -40,6 +40,7 @@ class FieldOfView(Section):
 class _CameraInfoFile(Section):
     camera_info: str
     rectified: bool = False
+    camera: str | None = None  # in a file that has several
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,8 @@ class Calibration:
 def load_calibration(path: Path | str) -> Calibration:
     """The file's own numbers describe the upright frame. A `camera_info` that it names describes the stored one."""
     path = Path(path)
-    if path.suffix.lower() in _YAML:
-        return Calibration(load_camera_info(path))
+    if path.suffix.lower() in LENS_SUFFIXES:
+        return Calibration(load_lens(path))
     return read_calibration(read_toml(path), path.parent, path)
 
 
@@ -112,7 +113,8 @@ def calibration_files(setting: Path | Mapping[str, Any], folder: Path = Path()) 
     """What a calibration is read from: its file, unless it is a table of settings, and any `camera_info` it names."""
     if isinstance(setting, Path):
         path = folder / setting.expanduser()
-        return [path] if path.suffix.lower() in _YAML else [path, *calibration_files(read_toml(path), path.parent)]
+        is_lens = path.suffix.lower() in LENS_SUFFIXES
+        return [path] if is_lens else [path, *calibration_files(read_toml(path), path.parent)]
     named = setting.get("camera_info")
     return [folder / Path(named).expanduser()] if isinstance(named, str) else []
 
@@ -122,7 +124,11 @@ def read_calibration(table: Mapping[str, Any], folder: Path, origin: object) -> 
     values = dict(table)
     known = _MOUNTING_KEYS | _LENS_KEYS | FieldOfView.model_fields.keys() | _CameraInfoFile.model_fields.keys()
     if unknown := [name for name in values if name not in known]:
-        raise SettingsError(f"{origin}: {unknown[0]!r} is no setting; a calibration has {', '.join(sorted(known))}")
+        close = difflib.get_close_matches(unknown[0].lower(), known, 1)
+        advice = f"is it {close[0]}?" if close else f"a calibration has {', '.join(sorted(known))}"
+        raise SettingsError(f"{origin}: {unknown[0]!r} is no setting; {advice}")
+    if "height" in values and "height_m" not in values and ("width" not in values or type(values["height"]) is float):
+        raise SettingsError(f"{origin}: height is the picture's, in pixels; the camera's, in metres, is height_m")
     if not values:
         raise SettingsError(f"{origin} is empty; `skyground calibrate` writes a calibration")
     placed = {name: values.pop(name) for name in _MOUNTING_KEYS & values.keys()}
@@ -142,7 +148,7 @@ def _read_lens(values: dict[str, Any], folder: Path, origin: object) -> Lens | F
         raise SettingsError(f"{origin}: give either {ways[0]} or {ways[1]}, not both")
     if "camera_info" in values:
         named = validate(_CameraInfoFile, values, f"{origin}, beside camera_info")
-        return load_camera_info(folder / Path(named.camera_info).expanduser(), named.rectified)
+        return load_lens(folder / Path(named.camera_info).expanduser(), named.rectified, named.camera)
     if "fov_deg" not in values:
         return validate(Lens, values, origin) if values else None
     size = [values.pop(name) for name in ("width", "height") if name in values]

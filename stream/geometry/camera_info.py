@@ -1,16 +1,49 @@
-"""Intrinsics as ROS gives them. They describe the frame as the source stores it, before any --rotate."""
+"""Intrinsics as ROS gives them, from a file, a bag or a topic. They describe the frame as stored, before any turn."""
 
 import re
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from skyground.configs.loading import validate
-from skyground.errors import SettingsError, needs_extra
+import numpy as np
+from pydantic import AliasChoices, BeforeValidator, Field, NonNegativeInt
+
+from skyground.configs.loading import Section, validate
+from skyground.errors import SettingsError
 from skyground.stream.geometry.lens import Lens
 
-_MOST_BYTES = 100_000
 _RECTIFIED = re.compile(r"(?<![a-z])(rect|rectified|undistorted)(?![a-z])")
+
+
+def _flat(matrix: Any) -> Any:
+    """Files give a matrix as its `data`, or as rows."""
+    return np.ravel(np.array(matrix.get("data") if isinstance(matrix, dict) else matrix, object)).tolist()
+
+
+def _spelt(*names: str, **options: Any) -> Any:
+    return Field(validation_alias=AliasChoices(*names), **options)
+
+
+_Matrix = Annotated[tuple[float, ...], BeforeValidator(_flat)]
+
+
+class _Roi(Section, extra="ignore", from_attributes=True):
+    x_offset: NonNegativeInt = 0
+    y_offset: NonNegativeInt = 0
+    width: NonNegativeInt = 0
+    height: NonNegativeInt = 0
+
+
+class CameraInfo(Section, extra="ignore", from_attributes=True, allow_inf_nan=True):
+    """The message's fields, also as ROS 1, `camera_calibration` and OpenCV's samples spell them."""
+
+    k: _Matrix = _spelt("camera_matrix", "k", "K", "cameraMatrix")
+    d: _Matrix = _spelt("distortion_coefficients", "d", "D", "distCoeffs", "dist_coeffs")
+    p: _Matrix = _spelt("projection_matrix", "p", "P", default=())
+    width: int = _spelt("image_width", "width")
+    height: int = _spelt("image_height", "height")
+    distortion_model: str | None = None
+    binning_x: NonNegativeInt = 0
+    binning_y: NonNegativeInt = 0
+    roi: _Roi = _Roi()
 
 
 def info_topics(image_topic: str, raw: bool) -> list[str]:
@@ -25,61 +58,23 @@ def is_rectified(image_topic: str) -> bool:
     return bool(_RECTIFIED.search(image_topic.lower()))
 
 
-def lens_from_message(message: Any, rectified: bool = False) -> Lens:
-    """From a `sensor_msgs/CameraInfo` of ROS 1 or 2. `rectified` is for pictures whose distortion has been removed."""
-    k, d, p = (getattr(message, name if hasattr(message, name) else name.upper()) for name in "kdp")
-    size = message.width, message.height
-    lens = _lens(size, k, message.distortion_model, d, p if rectified else None, "CameraInfo")
-    roi = message.roi  # binning is only a change of scale
-    if not (roi.width and roi.height):
-        return lens
-    crop = {"width": roi.width, "height": roi.height, "cx": lens.cx - roi.x_offset, "cy": lens.cy - roi.y_offset}
-    return lens.model_copy(update=crop)
-
-
-def load_camera_info(path: Path, rectified: bool = False) -> Lens:
-    """From the YAML that `camera_calibration` writes, or that `ros2 topic echo` prints."""
-    with needs_extra("ros"):
-        from ruamel.yaml import YAML
-        from ruamel.yaml.error import YAMLError
-    try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise SettingsError(f"{path} is over {_MOST_BYTES:,} bytes, too long for one camera_info")
-        values = next(filter(None, YAML(typ="safe", pure=True).load_all(path.read_bytes())), None)
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from error
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from error
-
-    def field(*names: str) -> Any:
-        found = [values[name] for name in names if name in values] if isinstance(values, dict) else []
-        if not found:
-            raise SettingsError(f"{path} has no {names[0]}; give a ROS camera_info file")
-        return found[0].get("data") if isinstance(found[0], dict) else found[0]
-
-    size = field("image_width", "width"), field("image_height", "height")
-    k, d = field("camera_matrix", "k", "K"), field("distortion_coefficients", "d", "D")
-    p = field("projection_matrix", "p", "P") if rectified else None
-    try:
-        return _lens(size, k, (values or {}).get("distortion_model"), d, p, path)
-    except SettingsError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise SettingsError(f"{path}: its matrices must be flat lists of numbers") from error
-
-
-def _lens(
-    size: tuple[int, int],
-    k: Sequence[float],
-    model: str | None,
-    d: Sequence[float],
-    p: Sequence[float] | None,
-    origin: object,
-) -> Lens:
-    if p is not None:
-        k, model, d = [value for index, value in enumerate(p) if index % 4 < 3], None, ()
+def lens_from_message(message: Any, rectified: bool = False, origin: object = "CameraInfo") -> Lens:
+    """From a `sensor_msgs/CameraInfo`, or a dict of its fields. `rectified` pictures have had distortion removed."""
+    info = validate(CameraInfo, message, origin)
+    k, model, d = info.k, info.distortion_model, info.d
+    if rectified:
+        k, model, d = tuple(value for index, value in enumerate(info.p) if index % 4 < 3), None, ()
     if len(k) != 9 or not any(k):
-        raise SettingsError(f"{origin} has no 3x3 camera matrix; calibrate the camera, or give its field of view")
-    values = {name: float(k[index]) for name, index in {"fx": 0, "cx": 2, "fy": 4, "cy": 5}.items()}
-    distortion = {"distortion_model": model or "plumb_bob", "distortion": tuple(map(float, d))}
-    return validate(Lens, {"width": size[0], "height": size[1], "stored": True, **values, **distortion}, origin)
+        wanted = "3x4 projection matrix, which rectified pictures need" if rectified else "3x3 camera matrix"
+        raise SettingsError(f"{origin} has no {wanted}; calibrate the camera, or give its field of view")
+    whole = {"width": info.width, "height": info.height, "cx": k[2], "cy": k[5]}
+    roi, crop = info.roi, {}
+    if roi.width and roi.height:
+        crop = {"width": roi.width, "height": roi.height, "cx": k[2] - roi.x_offset, "cy": k[5] - roi.y_offset}
+    if roi.x_offset + roi.width > info.width or roi.y_offset + roi.height > info.height:
+        whole |= crop  # some drivers state the region's size in place of the sensor's
+    values = {"fx": k[0], "fy": k[4], "distortion_model": model or "plumb_bob", "distortion": d, "stored": True}
+    lens = validate(Lens, whole | values, origin).model_copy(update=crop)
+    # Binning that is alike on both axes is only a change of scale.
+    across, down = info.binning_x or 1, info.binning_y or 1
+    return lens if across == down else lens.resized(max(lens.width // across, 1), max(lens.height // down, 1))

@@ -31,7 +31,7 @@ class Lens(Section):
     cx: StrictFloat
     cy: StrictFloat
     distortion_model: DistortionModel = "plumb_bob"
-    distortion: tuple[StrictFloat, ...] = ()  # k1 k2 p1 p2 k3 k4 k5 k6, or a fisheye's k1 k2 k3 k4
+    distortion: tuple[StrictFloat, ...] = ()  # k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4 tx ty, or a fisheye's k1 k2 k3 k4
     stored: bool = False  # it describes the frame as the source stores it, not the upright one
 
     @model_validator(mode="after")
@@ -43,7 +43,7 @@ class Lens(Section):
             raise ValueError(f"fx = {self.fx:g} and fy = {self.fy:g} are too unlike to be one lens's")
         if not (0.25 < self.cx / self.width < 0.75 and 0.1 < self.cy / self.height < 0.9):
             raise ValueError(f"cx, cy = {self.cx:g}, {self.cy:g} is far from the middle of {size}; give them in pixels")
-        counts = (4,) if self.fisheye else (4, 5, 8)
+        counts = (4,) if self.fisheye else (4, 5, 8, 12, 14)
         if any(self.distortion) and (len(self.distortion) < 4 or any(self.distortion[counts[-1] :])):
             wanted = " or ".join(map(str, counts))
             raise ValueError(f"{self.distortion_model} distortion has {wanted} numbers, not {len(self.distortion)}")
@@ -74,7 +74,7 @@ class Lens(Section):
             return abs(self.width * down / (self.height * across) - 1) <= _SHAPE_TOLERANCE
 
         if not fits(width, height):
-            cure = "check --rotate" if fits(height, width) else "calibrate the camera in the mode that it streams in"
+            cure = "check `rotate`" if fits(height, width) else "calibrate the camera in the mode that it streams in"
             raise SettingsError(
                 f"the calibration is for {self.width}x{self.height}, which is not the shape of the "
                 f"{width}x{height} upright frame; {cure}"
@@ -93,9 +93,12 @@ class Lens(Section):
         turn = turn_of(transform)
         size, focal = np.abs(turn) @ (self.width, self.height), np.abs(turn) @ (self.fx, self.fy)
         centre = turn @ (self.cx - (self.width - 1) / 2, self.cy - (self.height - 1) / 2) + (size - 1) / 2
-        distortion = list(self.distortion)
-        if any(distortion) and not self.fisheye:  # (p2, p1) turns as a vector does
-            distortion[3], distortion[2] = (turn @ (distortion[3], distortion[2])).tolist()
+        d = np.array(self._coefficients)
+        if not self.fisheye:  # (p2, p1), (s1, s3), (s2, s4) and (ty, -tx) turn as vectors do
+            for pair in ([3, 2], [8, 10], [9, 11]):
+                d[pair] = turn @ d[pair]
+            d[[13, 12]] = turn @ (d[13], -d[12]) * (1, -1)
+        distortion = d[: max(len(self.distortion), 14 * d[8:].any())].tolist()
         values = dict(zip(("fx", "fy", "cx", "cy"), [*focal.tolist(), *centre.tolist()], strict=True))
         return self._with(width=int(size[0]), height=int(size[1]), distortion=tuple(distortion), stored=False, **values)
 
@@ -105,18 +108,19 @@ class Lens(Section):
         angle = np.arctan2(across, rays[..., 2])
         direction = rays[..., :2] / np.maximum(across, 1e-12)[..., None]
         points = direction * np.interp(angle, *self._profile, right=np.nan)[..., None]
-        return np.asarray((points + self._tangential(direction, angle)) * (self.fx, self.fy) + (self.cx, self.cy))
+        points = self._tilted(points + self._decentring(direction, angle))
+        return np.asarray(points * (self.fx, self.fy) + (self.cx, self.cy))
 
     def rays(self, pixels: F64) -> F64:
         """...x3 unit rays from ...x2. NaN beyond the radius at which the distortion folds back."""
-        points = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        points = self._tilted((pixels - (self.cx, self.cy)) / (self.fx, self.fy), undo=True)
         shift: F64 | float = 0.0
-        for _ in range(6 if any(self._coefficients[2:4]) and not self.fisheye else 1):
+        for _ in range(6 if self._is_decentred else 1):
             radial = points - shift
             radius = np.hypot(radial[..., 0], radial[..., 1])
             angle = np.interp(radius, *self._profile[::-1], right=np.nan)
             direction = radial / np.maximum(radius, 1e-12)[..., None]
-            shift = self._tangential(direction, angle)
+            shift = self._decentring(direction, angle)
         return np.concatenate([direction * np.sin(angle)[..., None], np.cos(angle)[..., None]], axis=-1)
 
     def _with(self, **changes: object) -> "Lens":
@@ -124,13 +128,28 @@ class Lens(Section):
 
     @property
     def _coefficients(self) -> tuple[float, ...]:
-        return (*self.distortion, *[0.0] * 8)[:8]
+        return (*self.distortion, *[0.0] * 14)[:14]
 
-    def _tangential(self, direction: F64, angle: F64) -> F64 | float:
-        if self.fisheye or not any(self._coefficients[2:4]):
+    @property
+    def _is_decentred(self) -> bool:
+        return any(self._coefficients[2:4] + self._coefficients[8:12]) and not self.fisheye
+
+    def _decentring(self, direction: F64, angle: F64) -> F64 | float:
+        """The tangential and thin-prism terms."""
+        if not self._is_decentred:
             return 0.0
-        p = np.array(self._coefficients[3:1:-1])
-        return np.asarray(np.tan(angle)[..., None] ** 2 * (p + 2 * (direction @ p)[..., None] * direction))
+        d, square = np.array(self._coefficients), np.tan(angle)[..., None] ** 2
+        p = d[[3, 2]]
+        return np.asarray(square * (p + 2 * (direction @ p)[..., None] * direction + d[[8, 10]] + square * d[[9, 11]]))
+
+    def _tilted(self, points: F64, undo: bool = False) -> F64:
+        """OpenCV's homography for a sensor that is not square to the axis."""
+        if not any(angles := self._coefficients[12:]):
+            return points
+        (sin_x, sin_y), (cos_x, cos_y) = np.sin(angles), np.cos(angles)
+        tilt = np.array([[cos_x, 0, 0], [-sin_x * sin_y, cos_y, 0], [sin_y, -cos_y * sin_x, cos_y * cos_x]])
+        moved = np.insert(points, 2, 1, axis=-1) @ (np.linalg.inv(tilt) if undo else tilt).T
+        return np.asarray(moved[..., :2] / moved[..., 2:])
 
     @property
     def _profile(self) -> tuple[F64, F64]:
@@ -149,7 +168,7 @@ def _profile(fisheye: bool, k: tuple[float, ...]) -> tuple[F64, F64]:
     else:
         angles = _OFF_AXIS[np.radians(88) > _OFF_AXIS]
         r = np.tan(angles)
-        radii = r * polyval(r**2, (1, k[0], k[1], k[4])) / polyval(r**2, (1, *k[5:]))
+        radii = r * polyval(r**2, (1, k[0], k[1], k[4])) / polyval(r**2, (1, *k[5:8]))
     count = 1 + int(np.append(np.diff(radii) > 0, False).argmin())
     return angles[:count], radii[:count]
 

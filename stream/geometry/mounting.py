@@ -29,7 +29,7 @@ class Mounting(Section):
         if not -60 <= self.pitch_deg <= 80:
             raise ValueError(f"the pitch must be from -60 to 80 degrees down from level, not {self.pitch_deg:g}")
         if abs(self.roll_deg) > 45 and not self.stored:
-            raise ValueError(f"a roll of {self.roll_deg:g} degrees is not upright; turn the picture with --rotate")
+            raise ValueError(f"a roll of {self.roll_deg:g} degrees is not upright; turn the picture with `rotate`")
         return self
 
     @classmethod

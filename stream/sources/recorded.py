@@ -1,9 +1,13 @@
 """One way in for every recorded drive: a video file, a picture folder or a ROS bag."""
 
 import logging
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from natsort import natsorted
 
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
@@ -15,12 +19,20 @@ from skyground.stream.selection import Selection
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
 from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
 from skyground.stream.sources.files.pictures import Pictures
+from skyground.stream.sources.files.timestamps import find_timestamps
 from skyground.stream.sources.files.video_file import VideoFile
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.sources.source import Source
 from skyground.stream.timing import SECOND, Playhead
 
 log = logging.getLogger(__name__)
+
+_VIDEO_SUFFIX = re.compile(
+    r"\.(360|3g[p2]|asf|av1|avi|dav|dv|flv|h?26[45]|hevc|insv|ivf|m2?ts|m[24]v|mjpe?g|mkv|mov|mp4|mpe?g|mxf|ogv|ts|vob"
+    r"|webm|wmv|y4m)",
+    re.IGNORECASE,
+)
+_MOST_ENDINGS = 20
 
 
 class RecordedSource(Source):
@@ -91,7 +103,7 @@ class RecordedSource(Source):
                 pixel_aspect=reader.pixel_aspect if transform[0] else 1 / reader.pixel_aspect,
             )
         if index >= 0 and not in_range:
-            raise InputError(f"no frames between --start and --end; the last one read is at {elapsed_ns / SECOND:g} s")
+            raise InputError(f"no frames between `start` and `end`; the last one read is at {elapsed_ns / SECOND:g} s")
         if not taken:
             raise InputError(f"no frames could be read: {reader.damage or 'it holds none'}")
         if reader.damage:
@@ -146,18 +158,21 @@ def open_recorded(
     path = Path(path)
     selection = check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
     if fps and timestamps:
-        raise SettingsError("give either --fps or --timestamps, not both")
+        raise SettingsError("give either `fps` or `timestamps`, not both")
     with ExitStack() as resources:
         with _naming(path):
             source = RecordedSource(_open_reader(path, resources, topic, track, fps, timestamps), selection, rotate)
         yield source
 
 
-def check_options(*, fps: float | None, start: float | None, end: float | None, stride: int, rotate: int) -> Selection:
+def check_options(
+    *, fps: float | None, start: float | None, end: float | None, stride: int, rotate: int, **_: object
+) -> Selection:
+    """Those that can be checked without a source."""
     if rotate not in TURNS:
-        raise SettingsError(f"--rotate must be 0, 90, 180 or 270, not {rotate}")
+        raise SettingsError(f"`rotate` must be 0, 90, 180 or 270, not {rotate}")
     if fps is not None and not 0.001 <= fps <= 10_000:
-        raise SettingsError(f"--fps must be between 0.001 and 10000, not {fps}")
+        raise SettingsError(f"`fps` must be between 0.001 and 10000, not {fps}")
     return Selection(start, end, stride)
 
 
@@ -165,6 +180,23 @@ def is_bag(path: Path) -> bool:
     if not path.is_dir():
         return storage_kind(path) is not None
     return is_ros2_folder(path) or (bool(storage_files(path)) and not list_pictures(path))
+
+
+def drive_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The videos and bag files in a folder, by their names, and the files that are neither those nor pictures."""
+    files = natsorted(path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir())
+    drives = [file for file in files if _VIDEO_SUFFIX.fullmatch(file.suffix)]
+    drives += [file for file in storage_files(folder) if not is_recording(file)]
+    known = {*drives, find_timestamps(folder)}
+    return drives, [file for file in files if file not in known and file.suffix.lower() not in PICTURE_SUFFIXES]
+
+
+def report_passed_over(files: Collection[Path]) -> None:
+    """So that a video with an ending that `drive_files` does not know is not missed in silence."""
+    if counts := Counter(file.suffix.lower() or file.name for file in files):
+        listed = ", ".join(f"{ending} ({count})" for ending, count in counts.most_common(_MOST_ENDINGS))
+        listed += ", and others" * (len(counts) > _MOST_ENDINGS)
+        log.info("Passed over, by their endings: %s. If one is a video, name the file itself.", listed)
 
 
 def _open_reader(
@@ -178,19 +210,19 @@ def _open_reader(
         raise InputError("this is a Skyground recording, which holds labels and no pictures; name its source")
     is_pictures = path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
     if track is not None and (is_pictures or is_bag(path)):
-        raise InputError("--track is for videos, and this is not one")
+        raise InputError("`track` is for videos, and this is not one")
     if is_bag(path):
         if fps or timestamps:
-            raise InputError("a bag has its own stamps; leave out --fps and --timestamps")
+            raise InputError("a bag has its own stamps; leave out `fps` and `timestamps`")
         with needs_extra("ros"):
             from skyground.stream.sources.bags.camera import BagCamera
         return BagCamera(path, resources, topic=topic)
     if topic:
-        raise InputError("--topic is for bags, and this is not one")
+        raise InputError("`topic` is for bags, and this is not one")
     if is_pictures:
         return Pictures(path, fps=fps, timestamps=timestamps)
     if timestamps:
-        raise InputError("--timestamps is for picture folders, and this is not one")
+        raise InputError("`timestamps` is for picture folders, and this is not one")
     return VideoFile(path, resources, track=track, fps=fps)
 
 

@@ -139,7 +139,7 @@ class RosCamera(Source):
         elif self._taken == _SETTLING_FRAMES and (
             lacks := [half for half in (lens, mounting) if isinstance(half, str)]
         ):
-            log.warning("There is no scan without --calibration: %s", "; ".join(lacks))
+            log.warning("There is no scan without `calibration`: %s", "; ".join(lacks))
         return Calibration(None if isinstance(lens, str) else lens, None if isinstance(mounting, str) else mounting)
 
     def _lens(self) -> Lens | str:

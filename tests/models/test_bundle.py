@@ -1,8 +1,11 @@
 """Bundles and settings: round trips, and the errors that damage and typing mistakes get."""
 
+import itertools
 import json
+import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +33,35 @@ def test_a_saved_bundle_is_whole_and_labels_alike(copy, frames):
     assert all(path.parent == copy for path in load_bundle(copy).encoder.files)
     moved, shipped = (labeler.update(frames[0].bgr, 0) for labeler in (Labeler(model=str(copy)), Labeler()))
     assert np.array_equal(moved.posteriors, shipped.posteriors)
+
+
+@pytest.mark.parametrize("first", [True, False], ids=["first save", "overwrite"])
+def test_a_kill_at_any_step_leaves_a_whole_bundle_and_lets_the_save_be_run_again(tmp_path, monkeypatch, first):
+    """A copy of the folder, taken after each change to it, is what a kill there would leave."""
+    old, folder, states = open_model("paper", None), tmp_path / "mine", []
+    new = replace(old, trees=replace(old.trees, main=old.trees.sub_vertical, sub_vertical=old.trees.main))
+    folder.mkdir() if first else save_bundle(old, folder)
+    numbers = itertools.count()
+
+    def watched(change):
+        def run(*arguments, **options):
+            outcome = change(*arguments, **options)
+            states.append(shutil.copytree(folder, tmp_path / str(next(numbers)), copy_function=os.link))
+            return outcome
+
+        return run
+
+    with monkeypatch.context() as patch:
+        for owner, name in [(shutil, "copyfile"), *((Path, n) for n in ("write_bytes", "rename", "replace", "unlink"))]:
+            patch.setattr(owner, name, watched(getattr(owner, name)))
+        save_bundle(new, folder, overwrite=True)
+    digest = load_bundle(folder).digest
+    names = {"manifest.json", "main.tl", "sub_vertical.tl", "homogeneity.tl", "moving.tl"}
+    assert len(states) > 10
+    for state in states[:-1]:
+        assert first or load_bundle(state).digest in (old.digest, digest)
+        save_bundle(new, state, overwrite=not first)
+        assert (load_bundle(state).digest, {path.name for path in state.iterdir()}) == (digest, names)
 
 
 def test_a_bundle_brings_its_own_settings():
@@ -79,7 +111,7 @@ def test_damage_is_named_in_one_line(copy, damage, cause):
 
 def test_nothing_is_overwritten_unasked_and_only_bundles_ever(copy, tmp_path):
     paper, digest = open_model("paper", None), load_bundle(copy).digest
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="`overwrite`"):
         save_bundle(paper, copy)
     with pytest.raises(OutputError, match="not a model bundle"):
         save_bundle(paper, tmp_path, overwrite=True)
@@ -105,8 +137,9 @@ def test_a_bad_setting_is_refused_by_name(tmp_path, text, cause):
         Labeler(config=tmp_path / "mine.toml")
 
 
-def test_a_config_saved_by_notepad_is_read(tmp_path):
-    (tmp_path / "mine.toml").write_bytes(b"\xef\xbb\xbf[window]\r\nframes = 3\r\n")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_by_notepad_is_read(tmp_path, encoding):
+    (tmp_path / "mine.toml").write_bytes("[window]\r\nframes = 3\r\n".encode(encoding))
     assert load_preset("paper").configured(tmp_path / "mine.toml").window.frames == 3
 
 

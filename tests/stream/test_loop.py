@@ -15,7 +15,7 @@ from skyground.stream.loop import label_stream
 from skyground.stream.pipeline.label.body import BODY_ID, BodyMask
 from skyground.stream.sources.live import newest
 from skyground.stream.sources.live.address import parse_address
-from skyground.stream.sources.live.camera import Camera
+from skyground.stream.sources.live.camera import LiveCamera
 from skyground.stream.sources.live.freshness import Backlog
 from skyground.stream.sources.source import Source
 from skyground.stream.transport.health import Health
@@ -151,7 +151,7 @@ def test_a_camera_is_ok_then_degraded_when_covered_then_stale_when_gone():
     server = MjpegServer(lambda number: pictures()[number % 30])
 
     def run(stop):
-        label_stream(Camera(parse_address(server.url), stop), PlainLabeler(), on_status=statuses.append, stop=stop)
+        label_stream(LiveCamera(parse_address(server.url), stop), PlainLabeler(), on_status=statuses.append, stop=stop)
 
     with Working(run):
         with server:

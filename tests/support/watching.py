@@ -7,13 +7,13 @@ from support.samples import Working
 from support.servers import wait_until
 
 from skyground.stream.sources.live.address import parse_address
-from skyground.stream.sources.live.camera import Camera
+from skyground.stream.sources.live.camera import LiveCamera
 
 
 @contextmanager
 def watching(address):
     """The camera, and the list that its frames are added to."""
-    seen, camera = [], Camera(parse_address(address) if isinstance(address, str) else address, threading.Event())
+    seen, camera = [], LiveCamera(parse_address(address) if isinstance(address, str) else address, threading.Event())
 
     def watch(stop):
         camera.stop = stop
@@ -30,4 +30,4 @@ def wait_for_more(seen, count=5):
 
 
 def first_frame(address):
-    return next(iter(Camera(address, threading.Event())))
+    return next(iter(LiveCamera(address, threading.Event())))

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import cv2
@@ -12,7 +11,7 @@ from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.provenance import Footage, Origin, date_fingerprint, origin_of, source_note
+from skyground.tools.provenance import Footage, Origin, origin_of, source_note
 
 GROUPS = {"g": "8", "bf": "2", "sc_threshold": "0"}
 
@@ -96,9 +95,9 @@ def test_a_source_that_moved_or_changed_is_named_and_a_new_place_is_checked(tmp_
     assert origin.locate([renamed]) == renamed
 
 
-def test_a_released_batch_names_its_source_by_date_and_a_released_run_names_none(tmp_path):
+def test_a_released_batch_names_its_source_by_name_and_a_released_run_names_none(tmp_path, caplog):
     path = write_video(tmp_path / "a.mp4", pictures()[:2])
-    job = {"source": date_fingerprint(path), "ros": False, "topic": None, "fps": None, "stride": 1, "rotate": 180}
+    job = {"source": "0123456789abcdef", "ros": False, "topic": None, "fps": None, "stride": 1, "rotate": 180}
     for name, notes in {"batch": {"job": job, "summary": {"drive": str(path)}}, "run": {}}.items():
         with Recorder(tmp_path / f"{name}.mcap", settings={}, model="") as recorder:
             recorder.notes = notes
@@ -109,6 +108,7 @@ def test_a_released_batch_names_its_source_by_date_and_a_released_run_names_none
         origin = origin_of(recording, "camera")
     with Footage(origin) as footage, open_recorded(path, rotate=180) as source:
         assert all(np.array_equal(footage.frame(result_of(frame)).bgr, frame.bgr) for frame in source)
-    os.utime(path, (0, 0))
-    with pytest.raises(InputError, match="has changed"):
-        origin.locate()
+    assert "known only by its name" in caplog.text
+    path.rename(tmp_path / "b.mp4")
+    with pytest.raises(InputError, match="is not the"):
+        origin.locate([tmp_path / "b.mp4"])

@@ -9,14 +9,9 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from skyground.stream.recording import is_recording
-from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files
+from skyground.stream.sources.bags.layout import is_ros2_folder
 from skyground.stream.sources.files.pictures import list_pictures
-
-_VIDEO_NAME = re.compile(
-    r"[^.].*\.(3gp|asf|av1|avi|dav|flv|h?26[45]|hevc|ivf|m2?ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mxf|ogv|ts|webm|wmv|y4m)",
-    re.IGNORECASE | re.DOTALL,
-)
+from skyground.stream.sources.recorded import drive_files, report_passed_over
 
 
 @dataclass(frozen=True)
@@ -32,21 +27,24 @@ class Drive:
 
 def find_drives(sources: Iterable[Path], out: Path) -> list[Drive]:
     """A source in which none is found is taken as a drive itself, so that it fails by name."""
-    found = (path for source in sources for path in list(_search(source.resolve(), {out.resolve()})) or [source])
-    return [Drive(path) for path in dict.fromkeys(path.resolve() for path in found)]
+    others: set[Path] = set()
+    found = [path for source in sources for path in [*_search(source.resolve(), {out.resolve()}, others)] or [source]]
+    paths = dict.fromkeys(path.resolve() for path in found)
+    report_passed_over(sorted(others - paths.keys()))
+    return [Drive(path) for path in paths]
 
 
-def _search(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _search(folder: Path, seen: set[Path], others: set[Path]) -> Iterator[Path]:
+    """Adds the files that it passes over to `others`."""
     if not folder.is_dir():
         return
     seen.add(folder.resolve())
     if not os.access(folder, os.R_OK | os.X_OK) or is_ros2_folder(folder):
         yield folder
         return
-    children = natsorted(child for child in folder.iterdir() if not child.name.startswith("."))
-    folders = [child for child in children if child.is_dir()]
-    files = [child for child in children if _VIDEO_NAME.fullmatch(child.name) and not child.is_dir()]
-    files += [file for file in storage_files(folder) if not is_recording(file)]
+    folders = natsorted(child for child in folder.iterdir() if child.is_dir() and not child.name.startswith("."))
+    files, rest = drive_files(folder)
+    others.update(rest)
     yield from files
 
     # Dashcams leave a thumbnail beside each video, and data sets a lone picture beside their folders.
@@ -55,4 +53,4 @@ def _search(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield folder
     for child in folders:
         if child.resolve() not in seen:
-            yield from _search(child, seen)
+            yield from _search(child, seen, others)

@@ -19,13 +19,14 @@ from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.recording import Recording, is_recording
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import drafting, writing
+from skyground.stream.sources.files.timestamps import find_timestamps
 from skyground.stream.sources.recorded import RecordedSource, is_bag, open_recorded
 from skyground.stream.sources.source import Source
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.summary import DriveSummary
 from skyground.tools.finding.indexing import build_index
-from skyground.tools.provenance import date_fingerprint, source_note
+from skyground.tools.provenance import fingerprint, source_files, source_note
 
 Row = dict[str, Any]  # of the table of drives
 
@@ -39,7 +40,7 @@ class Cost(NamedTuple):
     size: float  # bytes
 
 
-class _Opening(Source):
+class _FirstFrames(Source):
     """A source's first few frames."""
 
     def __init__(self, source: Source) -> None:
@@ -88,7 +89,7 @@ class Job:
         with TemporaryDirectory() as folder, self._open(drive) as source:
             path, began = Path(folder, "sample.mcap"), time.perf_counter()
             with Recorder(path, settings={}, model="", ros=self.ros) as recorder:
-                frames = label_stream(_Opening(source), labeler, sinks=[recorder]).frames
+                frames = label_stream(_FirstFrames(source), labeler, sinks=[recorder]).frames
             return Cost((time.perf_counter() - began) / frames, path.stat().st_size / frames)
 
     def label(self, drive: Drive, progress: Callable[[int], None]) -> Row:
@@ -149,7 +150,11 @@ class Job:
 
     def _terms(self, drive: Drive) -> Any:
         """All that decides a recording besides the model and settings, as it reads back from one."""
-        terms = {"source": date_fingerprint(drive.path), "ros": self.ros, **self._options_for(drive)}
+        # The fingerprint only samples the bytes, so it would miss the last part of an upload.
+        files = filter(None, [*source_files(drive.path), find_timestamps(drive.path)])
+        written = [int(file.stat().st_mtime) for file in files if file.exists()]
+        source = [fingerprint(drive.path), len(written), sum(written)]
+        terms = {"source": source, "ros": self.ros, **self._options_for(drive)}
         # These are left out unless they are given, as from the terms of drives already done.
         if path := self.labeler_options.get("body_mask"):
             terms["body_mask"] = hashlib.sha256(path.read_bytes()).hexdigest()[:16]

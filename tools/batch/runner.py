@@ -19,7 +19,7 @@ from skyground.tools.batch import cluster
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.job import Cost, Job, Row
 from skyground.tools.batch.summary import failed_rows, is_drive_table, write_drive_table
-from skyground.tools.cells import counted
+from skyground.tools.cells import counted, printable
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class Batch:
         others = _stored_rows(path for path in self._job.out.glob("*.mcap") if path not in ours)
         failed = failed_rows(self.table) if self.table.exists() else []
         # The last word on each drive, by its path as the table spells it.
-        rows = {row["drive"].encode(errors="backslashreplace"): row for row in [*others, *failed, *self.rows.values()]}
+        rows = {printable(row["drive"]): row for row in [*others, *failed, *self.rows.values()]}
         if rows:
             write_drive_table(self.table, [rows[drive] for drive in sorted(rows)])
 

@@ -1,21 +1,19 @@
 """Tables that lead to the footage worth correcting."""
 
 import csv
-import heapq
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
-
-import numpy as np
 
 from skyground.models.classes import CLASS_NAMES
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink, drafting, writing
 from skyground.stream.timing import SECOND
-from skyground.tools.cells import as_text
-from skyground.tools.finding.reading import Reading
+from skyground.tools.cells import write_csv
+from skyground.tools.finding.frame_statistics import FrameStatistics
+from skyground.tools.finding.summary import Summary
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
 _MOMENTS = [f"least_certain_{rank}" for rank in (1, 2, 3)]
@@ -25,66 +23,46 @@ _SECOND_COLUMNS = ["second", "first_frame", *_FIGURES, *_OBSTACLES]
 DRIVE_COLUMNS = ["drive", "status", "recording", "seconds", *_FIGURES, *_MOMENTS, "problem", *_OBSTACLES]
 
 
-class _Totals:
-    def __init__(self, kinds: Sequence[str]) -> None:
-        self.frames = 0
-        self._columns = [*_FIGURES[1:], "moving", *kinds]
-        self._sums = np.zeros(len(self._columns))
-        self._things: set[int] = set()
-        self._nearest = math.inf
-
-    def add(self, reading: Reading, result: Result) -> None:
-        self.frames += 1
-        self._sums += [*reading.class_shares, reading.class_confidence, reading.moving, *reading.kind_shares]
-        self._things.update(thing.id for thing in result.things)
-        self._nearest = min(self._nearest, reading.metres)
-
-    def figures(self) -> dict[str, float]:
-        means = dict(zip(self._columns, (self._sums / self.frames).round(4).tolist(), strict=True))
-        nearest = {"nearest_m": round(self._nearest, 2)} if self._nearest < math.inf else {}
-        return {"frames": self.frames, **means, "things": len(self._things), **nearest}
-
-
 class DriveSummary(Sink):
-    """Writes a row for each second of a drive as it goes, and sums up the whole."""
+    """Writes a row for each second of a drive when it closes, and sums up the whole."""
 
     def __init__(self, file: TextIO, kinds: Iterable[str] = CLASS_NAMES) -> None:
-        self._kinds = [_KIND + name for name in kinds]
-        self._table = csv.DictWriter(file, [*_SECOND_COLUMNS, *self._kinds])
-        self._table.writeheader()
-        self._whole, self._current = _Totals(self._kinds), _Totals(self._kinds)
-        self._second = self._first_frame = self._seconds = 0
-        self._least_certain: list[tuple[float, int]] = []
+        self._file, self._kinds = file, [_KIND + name for name in kinds]
+        self._whole: Summary | None = None
+        self._current: Summary | None = None
+        self._rows: list[dict[str, float]] = []
 
     def write(self, result: Result, frame: Frame | None) -> None:
         assert frame is not None
-        second = frame.elapsed_ns // SECOND
-        if second != self._second:
+        second, statistics = frame.elapsed_ns // SECOND, FrameStatistics(result)
+        if self._current is None or second > self._current.second:
             self._end_second()
-        if not self._current.frames:
-            self._second, self._first_frame = second, result.index
-        reading = Reading(result)
-        self._whole.add(reading, result)
-        self._current.add(reading, result)
+            self._current = Summary(second, statistics)
+        self._whole = self._whole or Summary(second, statistics)
+        self._whole.add(statistics)
+        self._current.add(statistics)
 
     def close(self) -> None:
         self._end_second()
+        write_csv(self._file, [*_SECOND_COLUMNS, *self._kinds], self._rows)
 
     def totals(self) -> dict[str, float]:
         """Of the whole drive, once it is closed."""
-        moments = dict(zip(_MOMENTS, (second for _, second in self._least_certain), strict=False))
-        return {"seconds": self._seconds, **self._whole.figures(), **moments}
+        assert self._whole
+        # A covered lens has nothing in it to correct.
+        doubtful = sorted((row["confidence"], row["second"]) for row in self._rows if row["unknown"] < 0.5)
+        moments = dict(zip(_MOMENTS, (second for _, second in doubtful), strict=False))
+        return {"seconds": len(self._rows), **self._figures(self._whole), **moments}
 
     def _end_second(self) -> None:
-        if not self._current.frames:
-            return
-        figures = self._current.figures()
-        self._table.writerow({"second": self._second, "first_frame": self._first_frame, **figures})
-        if figures["unknown"] < 0.5:  # a covered lens is uncertain, but there is nothing in it to correct
-            candidates = [*self._least_certain, (figures["confidence"], self._second)]
-            self._least_certain = heapq.nsmallest(len(_MOMENTS), candidates)
-        self._seconds += 1
-        self._current = _Totals(self._kinds)
+        if summary := self._current:
+            self._rows.append({"second": summary.second, "first_frame": summary.first_frame} | self._figures(summary))
+
+    def _figures(self, summary: Summary) -> dict[str, float]:
+        picture, names = summary.picture, [*CLASS_NAMES, "unknown", "moving", *self._kinds]
+        figures = dict(zip(names, (summary.share_sums / picture.frames).round(4).tolist(), strict=True))
+        figures |= {"frames": picture.frames, "confidence": round(picture.confidence, 4), "things": len(summary.things)}
+        return figures | ({"nearest_m": round(picture.nearest[0], 2)} if picture.nearest[0] < math.inf else {})
 
 
 def write_drive_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -94,11 +72,9 @@ def write_drive_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writing(path),
         drafting(path, path.with_name(f".{path.name}.part")) as draft,
         # Without the byte-order mark, Excel garbles accents.
-        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+        draft.open("w", encoding="utf-8-sig", newline="") as file,
     ):
-        table = csv.DictWriter(file, list(columns))
-        table.writeheader()
-        table.writerows({column: as_text(value) for column, value in row.items()} for row in rows)
+        write_csv(file, columns, rows)
 
 
 def failed_rows(path: Path) -> list[dict[str, str]]:

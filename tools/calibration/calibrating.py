@@ -1,96 +1,114 @@
 """From a drive and a lens to a calibration file and its grid."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import cv2
 
-from skyground.arrays import U8
 from skyground.configs.loading import validate
-from skyground.errors import InputError, SettingsError
+from skyground.errors import OutputError, SettingsError
 from skyground.models.scaling import fit_size, resize
 from skyground.stream.frame import Frame
-from skyground.stream.geometry.calibration import Calibration, Camera, FieldOfView, as_toml, load_calibration
-from skyground.stream.geometry.camera_info import load_camera_info
+from skyground.stream.geometry.calibration import (
+    Calibration,
+    Camera,
+    FieldOfView,
+    as_toml,
+    calibration_files,
+    load_calibration,
+)
 from skyground.stream.geometry.lens import DistortionModel, Lens, check_fov
+from skyground.stream.geometry.lens_files import LENS_SUFFIXES, load_lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.sinks.sink import writing
+from skyground.stream.sinks.sink import claim_file, protect_source, writing
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.calibration.grid import draw_grid
-from skyground.tools.calibration.horizon import Estimate, estimate
+from skyground.tools.calibration.horizon import MountingEstimate, estimate
 from skyground.tools.calibration.steps import follow
 
 _TRACKED_PIXELS, _GRID_PIXELS = 640 * 360, 1280 * 720
-_MOST_FRAMES = 3600
+_USUAL_SECONDS, _MOST_FRAMES = 30, 3600
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    camera: Camera
-    estimate: Estimate
-    grid: U8
+@dataclass(frozen=True)
+class CalibrationReport:
+    calibration: Calibration  # as `Labeler` takes it
+    estimate: MountingEstimate
+    grid: Path
 
 
-def choose_lens(fov: float | None, fisheye: bool, camera_info: Path | None, calibration: Path | None) -> Calibration:
-    """With none of them given, it is empty, for a bag's CameraInfo to complete."""
+def calibrate(
+    source: Path | str,
+    out: Path | str,
+    *,
+    height: float,
+    fov: float | None = None,
+    fisheye: bool = False,
+    camera_info: Path | str | None = None,
+    calibration: Path | str | None = None,
+    overwrite: bool = False,
+    **source_options: Any,
+) -> CalibrationReport:
+    """Finds the pitch and roll of a camera `height` metres up, from a recorded `source` of driving straight.
+
+    The lens comes from `fov` (degrees across; `fisheye` if it is one), a `camera_info` file, a `calibration` file,
+    or else the bag. It writes the calibration file `out`, and a metre grid beside it. `source_options` are those of
+    `open_recorded`; without `end`, it reads 30 seconds.
+    """
+    source, out = Path(source), Path(out)
+    validate(Mounting, {"height_m": height, "pitch_deg": 0}, "`height`")
+    given = _given_lens(fov, fisheye, camera_info, calibration)
+    # A calibration file may be renewed in place, but not the lens file that it names.
+    named = calibration_files(Path(calibration)) if calibration else []
+    lens_files = named[1:] or [path for path in named if path.suffix.lower() in LENS_SUFFIXES]
+    grid = out.with_name(f"{out.stem}.grid.png") if out.name else out
+    for kept in filter(None, (source, camera_info, *lens_files)):
+        protect_source(Path(kept), out, grid)
+    if out.suffix.lower() in LENS_SUFFIXES:
+        raise OutputError(f"{out} would be read as a lens file, and a calibration is TOML; name it {out.stem}.toml")
+    for path in (out, grid):
+        claim_file(path, overwrite)
+
+    if source_options.get("end") is None:
+        source_options["end"] = (source_options.get("start") or 0) + _USUAL_SECONDS
+    with open_recorded(source, **source_options) as drive:
+        known = Calibration(given or drive.calibration.lens)
+        if known.lens is None:
+            why = f" ({drive.findings['lens']})" if drive.findings else ""
+            raise SettingsError(f"the lens is not known{why}; give `fov`, `camera_info` or `calibration`")
+        frames, lens = iter(drive), known.upright(drive.transform).lens_for(*drive.size)
+        first, tracked = next(frames), _scaled(lens, min(_TRACKED_PIXELS, lens.width * lens.height))
+        found = estimate(follow(_alike(first, frames), tracked), tracked, height)
+    whole, drawn = Calibration(lens, found.mounting), _scaled(lens, _GRID_PIXELS)
+    text = as_toml(whole.camera(lens.width, lens.height))
+    picture = draw_grid(resize(first.bgr, (drawn.width, drawn.height)), Camera(drawn, found.mounting))
+    with writing(grid):
+        grid.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    with writing(out):
+        out.write_text(text, encoding="utf-8")
+    return CalibrationReport(whole, found, grid)
+
+
+def _given_lens(
+    fov: float | None, fisheye: bool, camera_info: Path | str | None, calibration: Path | str | None
+) -> Lens | FieldOfView | None:
     if sum(way is not None for way in (fov, camera_info, calibration)) > 1:
-        raise SettingsError("give only one of --fov, --camera-info and --calibration")
+        raise SettingsError("give only one of `fov`, `camera_info` and `calibration`")
     if fov is not None:
         model: DistortionModel = "equidistant" if fisheye else "plumb_bob"
         check_fov(fov, model)
-        return Calibration(FieldOfView(fov_deg=fov, distortion_model=model))
+        return FieldOfView(fov_deg=fov, distortion_model=model)
     if fisheye:
-        raise SettingsError("--fisheye goes with --fov; a file names its own distortion_model")
+        raise SettingsError("`fisheye` goes with `fov`; a file names its own distortion_model")
     if camera_info:
-        return Calibration(load_camera_info(camera_info))
-    return Calibration(load_calibration(calibration).lens if calibration else None)
-
-
-def calibrate(drive: Iterable[Frame], known: Calibration, height_m: float, finding: str = "") -> Outcome:
-    """`finding` is what a bag said of its lens."""
-    validate(Mounting, {"height_m": height_m, "pitch_deg": 0}, "--height")
-    if known.lens is None:
-        why = f" ({finding})" if finding else ""
-        raise SettingsError(f"the lens is not known{why}; give --fov DEGREES, --camera-info FILE or --calibration FILE")
-    frames = iter(drive)
-    if (first := next(frames, None)) is None:
-        raise InputError("the source has no frames there; check --start and --end")
-    height, width = first.bgr.shape[:2]
-    lens = known.upright(first.transform).lens_for(width, height)
-    tracked = _scaled(lens, min(_TRACKED_PIXELS, width * height))
-    found = estimate(follow(_alike(first, frames), tracked), tracked, height_m)
-    camera = Calibration(lens, found.mounting).camera(width, height)
-    drawn = _scaled(lens, _GRID_PIXELS)
-    return Outcome(
-        camera, found, draw_grid(resize(first.bgr, (drawn.width, drawn.height)), Camera(drawn, found.mounting))
-    )
-
-
-def grid_path(out: Path) -> Path:
-    return out.with_suffix(".grid.png")
-
-
-def save(outcome: Outcome, out: Path) -> None:
-    with writing(grid_path(out)):
-        grid_path(out).write_bytes(cv2.imencode(".png", outcome.grid)[1].tobytes())
-    with writing(out):
-        out.write_text(as_toml(outcome.camera), encoding="utf-8")
-
-
-def report(outcome: Outcome, out: Path) -> str:
-    found, mounting = outcome.estimate, outcome.camera.mounting
-    roll = "The footage does not show the roll, so the camera is taken to be level; set roll_deg if it is not."
-    if found.roll_error_deg is not None:
-        roll = f"Roll {mounting.roll_deg:.1f} degrees (+-{found.roll_error_deg:.1f}), from {found.roll_from}."
-    return (
-        f"Pitch {mounting.pitch_deg:.2f} degrees down (+-{max(found.pitch_error_deg, 0.05):.2f}), "
-        f"from {found.seconds:.1f} s of straight travel.\n{roll}\n"
-        f"Wrote {out}. Check {grid_path(out)}: the blue line should lie on the horizon, and the squares be a metre."
-    )
+        return load_lens(Path(camera_info))
+    return load_calibration(calibration).lens if calibration else None
 
 
 def _scaled(lens: Lens, pixels: int) -> Lens:

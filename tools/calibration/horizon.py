@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from skyground.arrays import F64
+from skyground.arrays import F64, Bool
 from skyground.errors import InputError
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
@@ -25,10 +25,11 @@ _PARTS = 5  # of the drive, each of which answers alone; their spread gives the 
 _BANKS = np.radians(np.arange(-20, 20.01, 0.2))
 _STEPS_A_PART = 8  # are searched for the bank
 _LEAST_VOTE = 0.05  # a step
+_BRIGHTER = 1.15  # on three dashcam clips, the sky was 1.2 to 1.9 times as bright as the road
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MountingEstimate:
     mounting: Mounting
     seconds: float  # of straight travel
     pitch_error_deg: float
@@ -36,7 +37,7 @@ class Estimate:
     roll_from: str
 
 
-def estimate(drive: Iterable[Step], lens: Lens, height_m: float) -> Estimate:
+def estimate(drive: Iterable[Step], lens: Lens, height_m: float) -> MountingEstimate:
     """Raises an InputError that says why, if the footage cannot tell."""
     steps = _straight(list(drive))
     travels = np.array([step.travel for step in steps])
@@ -65,7 +66,14 @@ def estimate(drive: Iterable[Step], lens: Lens, height_m: float) -> Estimate:
             down, roll_error, roll_from = downs[total.argmax()], math.degrees(error), name
             least_error = error / 2  # edges stand by gravity, not by the ground, and so come second
     mounting = Mounting.from_down(down @ LEVEL, height_m, "the footage")
-    return Estimate(mounting, sum(step.seconds for step in steps), math.degrees(pitch_error), roll_error, roll_from)
+    if fault := _misorientation([step for part in parts for step in part], travel, down, lens):
+        raise InputError(
+            f"the picture seems to be {fault}; check `rotate`. If it is upright, write the calibration yourself, "
+            f"with pitch_deg = {mounting.pitch_deg:.2f}"
+        )
+    return MountingEstimate(
+        mounting, sum(step.seconds for step in steps), math.degrees(pitch_error), roll_error, roll_from
+    )
 
 
 def _straight(steps: list[Step]) -> list[Step]:
@@ -79,6 +87,27 @@ def _straight(steps: list[Step]) -> list[Step]:
     else:
         cause = "the camera stands still, or sees too little scenery go by"
     raise InputError(f"the footage cannot tell the pitch: {cause}; give ten seconds of driving straight, by daylight")
+
+
+def _misorientation(steps: Sequence[Step], travel: F64, down: F64, lens: Lens) -> str:
+    """By daylight the sky is the bright side of the line of travel. Snow or a lit wall must not pass for it."""
+    sides = np.array([down, -down, np.cross(down, travel), np.cross(travel, down)])
+
+    def wedges(rays: F64) -> Bool:
+        along = rays @ sides.T
+        return np.asarray((along > 0.05) & (along > 2 * np.abs(along[:, ::-1])))
+
+    pixels = np.argwhere(np.ones(steps[0].grey.shape))[::7]
+    grey = np.mean([step.grey[tuple(pixels.T)] for step in steps], axis=0)
+    inside = wedges(lens.rays(pixels[:, ::-1].astype(np.float64)) @ LEVEL.T)
+    brightness = grey @ inside / np.maximum(inside.sum(axis=0), 1)
+    corners, brightest = wedges(np.vstack([step.rays for step in steps])).sum(axis=0), brightness.argmax()
+    if not 0 < _BRIGHTER * brightness[1] < brightness[brightest]:
+        return ""
+    if brightest:  # the sky has few corners, and the roadside many
+        return "on its side" if corners[brightest] < corners[1] / 3 else ""
+    below, above = np.sum([_ground_votes(step, travel, sides[:2], lens) for step in steps], axis=0)
+    return "upside down" if below < 2 * above + len(steps) else ""
 
 
 def _error(answers: Sequence[float]) -> float:

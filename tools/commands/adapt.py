@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,6 +19,7 @@ from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
 from skyground.tools.evaluation.tables import table
+from skyground.tools.options import SOURCE_DEFAULTS
 from skyground.tools.propagation.key_source import check_source
 from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.training.adaptation import Adaptation
@@ -31,6 +32,7 @@ _NOTABLE_LOSS = 2  # points of mIoU
 
 
 @exit_on_sigterm()
+@options.with_source_options()
 def command(
     source: Annotated[
         Path, typer.Argument(help="A labelled folder, or a CVAT or COCO export; with --keys, a recorded source.")
@@ -44,18 +46,12 @@ def command(
         ),
     ] = None,
     clips: options.Clips = None,
-    topic: options.Topic = None,
-    track: options.Track = None,
-    start: options.Start = None,
-    end: options.End = None,
-    stride: options.Stride = 1,
-    fps: options.Fps = None,
-    rotate: options.Rotate = 0,
     preset: options.Preset = "accurate",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
     overwrite: options.Overwrite = False,
+    **source_options: Any,
 ) -> None:
     """Teach a model your camera and your own kinds from a few labelled frames, and write a bundle for --model."""
     bundle = open_model(preset, model)
@@ -64,14 +60,12 @@ def command(
     unlabelled = find_clips(clips or [])
     if keys is None and source.is_file() and not is_zip(source):
         raise InputError(f"{source} has no labels of its own; give its key masks with --keys")
-    if keys is None and (topic or start or end or fps or rotate or stride > 1):
-        raise SettingsError("--topic, --start, --end, --stride, --fps and --rotate apply only to a source with --keys")
+    if keys is None and (given := [name for name, value in source_options.items() if value != SOURCE_DEFAULTS[name]]):
+        raise SettingsError(f"--{given[0]} applies only to a source with --keys")
     load_lightgbm()
-    open_source = partial(
-        open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
-    )
+    open_source = partial(open_recorded, source, **source_options)
     if keys:
-        check_source(keys, source, topic=topic, track=track, rotate=rotate)
+        check_source(keys, source, **{name: source_options[name] for name in ("topic", "track", "rotate")})
     for read in filter(None, (source, keys, model or WEIGHTS / preset, *(clips or []))):
         protect_source(read, out)
     with reserve_folder(out), ExitStack() as stack:

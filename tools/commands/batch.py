@@ -12,6 +12,7 @@ from skyground.tools import options
 from skyground.tools.cells import counted
 
 
+@options.with_source_options()
 def command(
     sources: Annotated[list[Path], typer.Argument(help="Videos, picture folders, bags, and folders of them.")],
     out: Annotated[Path, typer.Option(help="The folder for the recordings and tables.")],
@@ -19,19 +20,13 @@ def command(
     workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the estimate of time and disk.")] = False,
     record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
-    topic: Annotated[str | None, typer.Option(help="The camera topic of each bag.")] = None,
-    track: options.Track = None,
-    fps: Annotated[float | None, typer.Option(help="The frame rate of each picture folder.")] = None,
-    start: Annotated[float | None, typer.Option(help="Seconds into each drive at which to start.")] = None,
-    end: Annotated[float | None, typer.Option(help="Seconds into each drive at which to stop.")] = None,
-    stride: Annotated[int, typer.Option(help="Label every Nth frame.")] = 1,
-    rotate: Annotated[int, typer.Option(help="Turn frames clockwise by 90, 180 or 270 degrees.")] = 0,
     body_mask: options.BodyMask = None,
     calibration: options.Calibration = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
+    **source_options: Any,
 ) -> None:
     """Label many drives into one recording each. Run it again to do only what is missing."""
     with needs_extra("batch"):
@@ -46,18 +41,17 @@ def command(
 
     if scheduler and workers:
         raise SettingsError("--workers sizes a local cluster; leave it out with --scheduler")
-    check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
+    check_options(**source_options)
     files = {"model": model, "config": config, "body_mask": body_mask}
     labeler_options: dict[str, Any] = {"preset": preset, "threads": threads}
     labeler_options |= {option: path.resolve() for option, path in files.items() if path}
     if calibration:  # read here, once, so that workers need neither it nor a file that it names
         labeler_options["calibration"] = load_calibration(calibration)
     labeler = Labeler(**labeler_options)
-    choice = {"topic": topic, "track": track, "fps": fps, "start": start, "end": end, "stride": stride}
     job = Job(
         out=out.resolve(),
         labeler_options=labeler_options,
-        source_options={**choice, "rotate": rotate},
+        source_options=source_options,
         ros=record_ros,
         model=labeler.model_hash,
         settings=labeler.settings.model_dump(mode="json"),

@@ -1,43 +1,49 @@
 """`skyground calibrate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import skyground
 from skyground.tools import options
 
 
+@options.with_source_options(without=["stride"])
 def command(
     source: Annotated[Path, typer.Argument(help="A video, picture folder or bag of driving straight on flat ground.")],
     height: Annotated[float, typer.Option(help="Metres from the ground up to the lens.")],
-    out: Annotated[Path, typer.Option(help="The file to write. The grid goes beside it, as NAME.grid.png.")],
+    out: Annotated[Path, typer.Option(help="The TOML file to write. The grid goes beside it, as NAME.grid.png.")],
     fov: Annotated[float | None, typer.Option(help="Degrees from the upright frame's left edge to its right.")] = None,
     fisheye: Annotated[bool, typer.Option("--fisheye", help="The lens that --fov describes is a fisheye.")] = False,
     camera_info: Annotated[
-        Path | None, typer.Option(help="A ROS camera_info YAML to take the lens from, if no bag tells it.")
+        Path | None, typer.Option(help="A lens file from ROS, OpenCV, Kalibr or ORB-SLAM, if no bag tells the lens.")
     ] = None,
     calibration: Annotated[Path | None, typer.Option(help="A calibration file to take the lens from.")] = None,
-    topic: options.Topic = None,
-    track: options.Track = None,
-    fps: options.Fps = None,
-    start: options.Start = None,
-    end: Annotated[float | None, typer.Option(help="Stop at this many seconds. By default, 30 after --start.")] = None,
-    rotate: options.Rotate = 0,
     overwrite: options.Overwrite = False,
+    **source_options: Any,
 ) -> None:
-    """Find the camera's pitch and roll from a short drive, and draw a metre grid to check them by."""
-    from skyground.stream.sinks.sink import claim_file, protect_source
-    from skyground.stream.sources.recorded import open_recorded
-    from skyground.tools.calibration.calibrating import calibrate, choose_lens, grid_path, report, save
+    """Find the camera's pitch and roll from a short drive, and draw a metre grid to check them by.
 
-    known = choose_lens(fov, fisheye, camera_info, calibration)
-    for kept in filter(None, (source, camera_info)):
-        protect_source(kept, out)
-    for path in (out, grid_path(out)):
-        claim_file(path, overwrite)
-    end = (start or 0) + 30 if end is None else end
-    with open_recorded(source, topic=topic, track=track, fps=fps, start=start, end=end, rotate=rotate) as drive:
-        outcome = calibrate(drive, known.completed(drive.calibration.lens), height, drive.findings.get("lens", ""))
-    save(outcome, out)
-    typer.echo(report(outcome, out))
+    Without --end, it reads 30 seconds.
+    """
+    report = skyground.calibrate(
+        source,
+        out,
+        height=height,
+        fov=fov,
+        fisheye=fisheye,
+        camera_info=camera_info,
+        calibration=calibration,
+        overwrite=overwrite,
+        **source_options,
+    )
+    found = report.estimate
+    roll = "The footage does not show the roll, so the camera is taken to be level; set roll_deg if it is not."
+    if found.roll_error_deg is not None:
+        roll = f"Roll {found.mounting.roll_deg:.1f} degrees (+-{found.roll_error_deg:.1f}), from {found.roll_from}."
+    typer.echo(
+        f"Pitch {found.mounting.pitch_deg:.2f} degrees down (+-{max(found.pitch_error_deg, 0.05):.2f}), "
+        f"from {found.seconds:.1f} s of straight travel.\n{roll}\n"
+        f"Wrote {out}. Check {report.grid}: the blue line should lie on the horizon, and the squares be a metre."
+    )

@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +15,7 @@ from skyground.tools import options
 LogLevel = Literal["debug", "info", "warning", "error"]
 
 
+@options.with_source_options(without=["rotate"])  # which here is a camera's setting
 def command(
     context: typer.Context,
     source: Annotated[
@@ -42,12 +43,6 @@ def command(
     view: Annotated[bool, typer.Option("--view", help="Show the results in a browser on this machine.")] = False,
     view_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")] = None,
     metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="A port for Prometheus metrics.")] = None,
-    topic: options.Topic = None,
-    track: options.Track = None,
-    start: options.Start = None,
-    end: options.End = None,
-    stride: options.Stride = 1,
-    fps: options.Fps = None,
     timestamps: Annotated[Path | None, typer.Option(help="A file with a time for each picture of a folder.")] = None,
     places: Annotated[
         list[Path] | None, typer.Option("--source", help="For --view of a recording: where its source has moved to.")
@@ -65,11 +60,12 @@ def command(
     config: options.Config = None,
     threads: options.Threads = 2,
     log_level: Annotated[LogLevel, typer.Option(help="The least serious messages to log.")] = "info",
+    **source_options: Any,
 ) -> None:
     """Label a camera or a recorded drive, and publish or store the results."""
     import skyground
     from skyground.stream.recording import is_recording
-    from skyground.tools.running.feeds import Choice, files_named, name_cameras, open_feed, tell_of_calibration
+    from skyground.tools.running.feeds import SourceOptions, files_named, name_cameras, open_feed, tell_of_calibration
     from skyground.tools.running.labelling import label_feeds
     from skyground.tools.running.outputs import Outputs
     from skyground.tools.running.republishing import republish
@@ -78,7 +74,7 @@ def command(
         raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
     logging.getLogger("skyground").setLevel(log_level.upper())
     stop = threading.Event()
-    choice = Choice(topic=topic, track=track, fps=fps, timestamps=timestamps, start=start, end=end, stride=stride)
+    selected = SourceOptions(timestamps=timestamps, **source_options)
     outputs = Outputs(
         publish=publish,
         wait_for=wait_for,
@@ -104,7 +100,7 @@ def command(
     if republishing:
         if given or camera or model or config or preset != "default":
             raise SettingsError("a recording is not labelled again; leave out the camera and model options")
-        lines = republish(Path(source), choice, outputs, realtime, stop, places or ())
+        lines = republish(Path(source), selected, outputs, realtime, stop, places or ())
     else:
         cameras, folder = name_cameras(source, camera, given)
         inputs = [timestamps, model, config, Path(source) if source.lower().endswith(".toml") else None]
@@ -113,7 +109,7 @@ def command(
                 outputs.protect(path)
         with ExitStack() as resources:
             feeds = [
-                open_feed(name, settings, choice, folder=folder, stop=stop, resources=resources)
+                open_feed(name, settings, selected, folder=folder, stop=stop, resources=resources)
                 for name, settings in cameras.items()
             ]
             for feed in feeds:

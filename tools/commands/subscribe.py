@@ -25,7 +25,7 @@ from skyground.tools.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 2.0  # before saying that nobody publishes
+_QUIET_SECONDS = 2.0  # before saying that nobody publishes
 _KINDS_A_LINE = 4
 _INFINITE_RANGES = {math.inf: "clear", -math.inf: "blocked"}
 
@@ -55,7 +55,7 @@ def command(
                 break
             elif timeout is not None and monotonic() - last_heard > timeout:
                 raise StreamTimeout.after(timeout, results)
-            elif not told_to_wait and not results.statuses and monotonic() - last_heard > _PATIENCE_SECONDS:
+            elif not told_to_wait and not results.statuses and monotonic() - last_heard > _QUIET_SECONDS:
                 told_to_wait = True
                 log.info("Waiting for a publisher on %s", endpoint)
         sent = sum(status.frames for status in results.statuses.values())

@@ -1,10 +1,10 @@
 """A varied choice of the found frames, with the model's masks, for a person to correct."""
 
-import csv
 import hashlib
 import math
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,7 +21,7 @@ from skyground.models.kinds import kind_palette, legend_text
 from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
-from skyground.tools.cells import as_text, counted, printable
+from skyground.tools.cells import counted, write_csv
 from skyground.tools.finding.layouts import LAYOUTS
 from skyground.tools.finding.search import Answer, Moment
 from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_results, read_shots
@@ -39,6 +39,8 @@ class Export:
         self._folder = resources.enter_context(reserve_folder(path))
         if any(not entry.name.startswith(".") for entry in self._folder.iterdir()):
             raise OutputError(f"{path} is not empty, and may hold corrections; choose another folder")
+        for draft in self._folder.glob(".*.part"):  # of an export that was killed
+            shutil.rmtree(draft, ignore_errors=True)
 
     def write(self, answer: Answer, count: int, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         candidates = answer.spread(_CANDIDATES * count, limit)
@@ -116,6 +118,5 @@ def _stem(moment: Moment) -> str:
 
 def _write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["name", "drive", "camera", "second", "frame", "model"])
-        table.writerows([as_text(printable(str(cell))) for cell in row] for row in rows)
+        columns = ["name", "drive", "camera", "second", "frame", "model"]
+        write_csv(file, columns, (dict(zip(columns, row, strict=True)) for row in rows))

@@ -1,13 +1,11 @@
 """Finds as a table, CSV or JSON."""
 
-import csv
 import io
 import json
 from collections.abc import Sequence
-from functools import cache
 from typing import Literal
 
-from skyground.tools.cells import as_text, counted, printable
+from skyground.tools.cells import counted, printable, write_csv
 from skyground.tools.finding.search import Answer, Find
 
 Format = Literal["table", "csv", "json"]
@@ -26,24 +24,14 @@ def listing(answer: Answer, form: Format, limit: int | None) -> str:
     if form == "table":
         return _table(answer.finds(limit or _TABLE_ROWS), figure, len(answer))
     columns = ["drive", "camera", "start", "end", "second", "frame", figure, "recording"]
-    text = cache(str if form == "json" else lambda name: as_text(printable(str(name))))
-    rows = (
-        (
-            text(at.view.drive),
-            text(at.view.camera),
-            start,
-            end,
-            at.second,
-            at.frame,
-            round(at.value, 4),
-            text(at.index.recording),
-        )
+    values = (
+        (at.view.drive, at.view.camera, start, end, at.second, at.frame, round(at.value, 4), str(at.index.recording))
         for start, end, at in answer.finds(limit)
     )
+    rows = [dict(zip(columns, row, strict=True)) for row in values]
     if form == "json":
-        return json.dumps([dict(zip(columns, row, strict=True)) for row in rows]) + "\n"
-    file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows([columns, *rows])
+        return json.dumps(rows) + "\n"
+    write_csv(file := io.StringIO(), columns, rows, end="\n")
     return file.getvalue()
 
 

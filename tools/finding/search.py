@@ -17,8 +17,8 @@ from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
+from skyground.tools.finding.frame_statistics import metres_to
 from skyground.tools.finding.index import Index, View
-from skyground.tools.finding.reading import metres_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span

@@ -25,7 +25,7 @@ from skyground.stream.recording import is_recording
 from skyground.stream.sinks.ros.publishers import Publishers
 from skyground.stream.sources.ros_camera import RosCamera
 from skyground.tools.ros.installation import make_room_for_clouds, message_class
-from skyground.tools.running.feeds import Choice, Feed, name_cameras, open_feed, tell_of_calibration
+from skyground.tools.running.feeds import Feed, SourceOptions, name_cameras, open_feed, tell_of_calibration
 from skyground.tools.running.labelling import label_feeds
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import StateLog
@@ -72,21 +72,21 @@ def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> list[s
         values = _declare(node, options)
         given = {name: values.pop(name) for name in values.keys() - Parameters.model_fields.keys()}
         asked = validate(Parameters, values, "the node's parameters")
-        choice = Choice(topic=asked.topic, track=asked.track, fps=asked.fps)
+        source_options = SourceOptions(topic=asked.topic, track=asked.track, fps=asked.fps)
         outputs = _Topics(node=node, frame_id=asked.frame_id)
         if not asked.source:
-            choice.refuse("a topic", "topic")
+            source_options.refuse("a topic", "topic")
             ((name, camera),) = name_cameras("topic", asked.camera, given)[0].items()
             feeds = [_topic_feed(node, name, camera, asked, stop)]
         elif "://" not in asked.source and is_recording(asked.source):
             if given or asked.camera or asked.model or asked.config or asked.preset != "default":
                 raise SettingsError("a recording is not labelled again; leave out the camera and model options")
             resources.enter_context(_spinning(node))
-            return republish(Path(asked.source), choice, outputs, True, stop)
+            return republish(Path(asked.source), source_options, outputs, True, stop)
         else:
             cameras, folder = name_cameras(asked.source, asked.camera, given)
             feeds = [
-                open_feed(name, camera, choice, folder=folder, stop=stop, resources=resources)
+                open_feed(name, camera, source_options, folder=folder, stop=stop, resources=resources)
                 for name, camera in cameras.items()
             ]
             for feed in feeds:

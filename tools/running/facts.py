@@ -22,7 +22,7 @@ from skyground.stream.sources.recorded import RecordedSource
 from skyground.stream.sources.source import Source
 from skyground.stream.transport import wire
 from skyground.tools.cells import counted
-from skyground.tools.running.feeds import Choice, Feed, camera_address, name_cameras, open_feed
+from skyground.tools.running.feeds import Feed, SourceOptions, camera_address, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]
 
@@ -47,7 +47,7 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
     yield "kinds", ", ".join(labeler.kinds)
 
 
-def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Facts:
+def source_facts(source: str, chosen: SourceOptions, given: Mapping[str, object]) -> Facts:
     """`given` holds a camera's command-line settings."""
     if "://" not in source and is_recording(source):
         yield from _recording_facts(source)
@@ -59,7 +59,7 @@ def source_facts(source: str, choice: Choice, given: Mapping[str, object]) -> Fa
             yield "camera", name
         try:
             with ExitStack() as resources:
-                feed = open_feed(name, settings, choice, folder=folder, stop=threading.Event(), resources=resources)
+                feed = open_feed(name, settings, chosen, folder=folder, stop=threading.Event(), resources=resources)
                 if body_mask := feed.labeler_options["body_mask"]:
                     BodyMask(body_mask)  # refuses one that a run would
                 if feed.source.live:

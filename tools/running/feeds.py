@@ -14,7 +14,7 @@ from skyground.configs.loading import validate
 from skyground.errors import SettingsError
 from skyground.stream.geometry.calibration import Calibration, calibration_files, load_calibration, read_calibration
 from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
-from skyground.stream.sources.live.camera import Camera
+from skyground.stream.sources.live.camera import LiveCamera
 from skyground.stream.sources.recorded import RecordedSource, open_recorded
 from skyground.stream.sources.source import Source
 from skyground.stream.transport.status import DEFAULT_CAMERA
@@ -26,7 +26,7 @@ PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
 
 
 @dataclass(frozen=True)
-class Choice:
+class SourceOptions:
     """Which frames of a recorded source to take, and how to time them."""
 
     topic: str | None = None
@@ -68,7 +68,7 @@ def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tup
 def open_feed(
     name: str,
     camera: CameraSettings,
-    choice: Choice,
+    source_options: SourceOptions,
     *,
     folder: Path,
     stop: threading.Event,
@@ -78,11 +78,11 @@ def open_feed(
     origin, calibration = _given_calibration(name, camera, folder)
     options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser(), "calibration": calibration}
     if is_live(camera.source):
-        choice.refuse("a live camera")
+        source_options.refuse("a live camera")
         check_calibration(calibration, origin, None)
-        return Feed(name, Camera(camera_address(camera, folder), stop, camera.rotate), None, options)
+        return Feed(name, LiveCamera(camera_address(camera, folder), stop, camera.rotate), None, options)
     path = folder / camera.source
-    reading: dict[str, Any] = asdict(choice) | {"rotate": camera.rotate}
+    reading: dict[str, Any] = asdict(source_options) | {"rotate": camera.rotate}
     source = resources.enter_context(open_recorded(path, **reading))
     check_calibration(calibration, origin, source)
     return Feed(name, source, path, options, source_note(path, **reading))

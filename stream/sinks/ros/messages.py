@@ -56,7 +56,7 @@ class _Builder:
             a, b, _, c, e, _ = self._transform
             lens = self._lens.model_copy(update={"stored": True}).upright((a, c, 0, b, e, 0))  # the turn, undone
             k, d = np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]]), np.r_[lens.distortion, [0] * 8]
-            model, count = ("rational_polynomial", 8) if d[5:].any() else ("plumb_bob", 5)
+            model, count = ("rational_polynomial", 14 if d[8:].any() else 8) if d[5:].any() else ("plumb_bob", 5)
             model, d = ("equidistant", d[:4]) if lens.fisheye else (model, d[:count])
         matrices = {"d": d, "k": k.ravel(), "r": np.eye(3).ravel(), "p": np.c_[k, np.zeros(3)].ravel()}
         whole = {"binning_x": 0, "binning_y": 0, "roi": new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)}

@@ -16,7 +16,7 @@ from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.timing import SECOND
 
 _FIRST_INFOS = 10  # a driver may publish before it has loaded its calibration
-_TF_PATIENCE_NS = 3 * SECOND  # for every link on /tf to have been sent once
+_TF_WAIT_NS = 3 * SECOND  # for every link on /tf to have been sent once
 _STEADY_DEGREES, _STEADY_METRES = 1.0, 0.03
 
 
@@ -80,7 +80,7 @@ def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
     for stored in moving:
         tree.add(deserialize(stored))
         start_ns = stored.log_ns if start_ns is None else start_ns
-        if tree.ground or stored.log_ns - start_ns > _TF_PATIENCE_NS:
+        if tree.ground or stored.log_ns - start_ns > _TF_WAIT_NS:
             break
     mounting, finding = _found(tree)
     # A link on /tf may be a joint, and one mounting must hold for the whole bag.

@@ -85,7 +85,7 @@ class BagCamera(Reader):
         usable = [name for name in names if not objections[name]]
         if len(usable) == 1 and not wanted:
             return usable[0]
-        choices = f"choose one with --topic: {', '.join(usable)}" if usable else "the bag has no usable camera topic"
+        choices = f"choose one with `topic`: {', '.join(usable)}" if usable else "the bag has no usable camera topic"
         if wanted:
             problem = f"{named} {objections[named]}" if named else f"no images on {wanted}"
         elif usable:

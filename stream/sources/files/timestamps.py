@@ -7,8 +7,8 @@ from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
+from skyground.configs.text_files import read_text
 from skyground.errors import InputError
-from skyground.models.text_files import decode_text
 from skyground.stream.result import Clock
 from skyground.stream.timing import SECOND
 
@@ -22,6 +22,7 @@ _SHORT_UNITS = dict(zip(("s", "ms", "us", "ns"), _UNITS, strict=True))
 _UNIT_LINE = re.compile(
     rf"#?\s*(?:(?:t|time|(?:time ?)?stamp)s?\s*[\[(_])?({'|'.join([*_UNITS, *_SHORT_UNITS])})[\])]?"
 )
+_MOST_MB = 64  # two million dates
 _LONGEST_STEP = 5  # seconds; a longer one may as well be a fast camera's, in the next smaller unit
 _YEAR_2001, _YEAR_2100 = 10**9 * SECOND, 4_102_444_800 * SECOND  # a count between them is Unix time
 
@@ -49,7 +50,7 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
                 ) from error
             dated = dated or ":" in text
     if len(times) > 1 and len(set(times)) <= len(times) / 2:
-        raise InputError(f"{path}: most of its times repeat, as if rounded; use the original file, or --fps")
+        raise InputError(f"{path}: most of its times repeat, as if rounded; use the original file, or `fps`")
     unit = "seconds" if dated else _SHORT_UNITS.get(stated[1], stated[1]) if stated else _unit_of(times, path)
     stamps = [round(time * _UNITS[unit]) for time in times]
     if not all(0 <= stamp < 2**63 for stamp in stamps):
@@ -59,12 +60,8 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
 
 def _read_lines(path: Path) -> list[tuple[int, str]]:
     """Those that hold anything, with their numbers."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
     # Times are ASCII, so the encoding of a comment does not matter.
-    lines = decode_text(data, "replace").splitlines()
+    lines = read_text(path, most_mb=_MOST_MB, errors="replace").splitlines()
     return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip(_CELL_MARKS))]
 
 

@@ -30,6 +30,8 @@ _TEXT_CODECS = {"ansi", "bintext", "xbin", "idf"}
 _PLAYLISTS = {"concat", "hls", "dash", "imf"}
 _BAD_ELEMENT = re.compile("EBML number|exceeds (containing|max length)")
 _FASTEST_RATE = 1000  # from here up, a stated rate is the container's tick and not the camera's
+_MPEG_TICKS, _MPEG_WRAP = 90_000, 2**33  # a second, and until its clock starts again
+_TABLE_SEARCH_BYTES = 100 * 188
 _NO_TIMESTAMPS = 0x80  # AVFMT_NOTIMESTAMPS
 
 
@@ -51,7 +53,10 @@ class VideoFile(Reader):
             stated = [] if decoder.codec.intra_only else [decoder.framerate]
         self._stated_rate = next((float(rate) for rate in stated if rate and rate < _FASTEST_RATE), NOMINAL_RATE)
         self.rate = fps or self._stated_rate
-        self.count = self._stream.frames or round((self._container.duration or 0) / av.time_base * self.rate) or None
+        # MPEG's streams state no length. FFmpeg takes it from their last stamp, which after a join may be a day out.
+        self._wraps, seconds = kind.name in ("mpegts", "mpeg"), (self._container.duration or 0) / av.time_base
+        seconds = 0 if self._wraps and seconds > _MPEG_WRAP / _MPEG_TICKS / 2 else seconds
+        self.count = self._stream.frames or round(seconds * self.rate) or None
         if self._damaged_start:
             # FFmpeg read ahead to study the stream. Without that, it complains where the damage is.
             self._container, self._damaged_start = _open(path, resources, probesize="32")
@@ -66,7 +71,7 @@ class VideoFile(Reader):
         tick = None if self._bare else self._stream.time_base
         # MP4 and AVI list frames apart from their data. Elsewhere a hole takes them with it, and only time tells.
         listed = self._container.format.name.startswith(("mov", "avi"))
-        packets = self._packets()
+        packets = _unwrapped(self._packets()) if self._wraps else self._packets()
         if self._container.format.name == "mpegts":
             packets = _with_holes_flagged(packets, self._follows_a_join)
         last_ns = -round(SECOND / self._stated_rate) if self._damaged_start else None
@@ -101,19 +106,22 @@ class VideoFile(Reader):
         except av.FFmpegError as error:
             self.note_damage(f"it is cut short ({error.strerror})")
             yield None
-        stated = (self._container.duration or 0) / av.time_base
-        if not self._bare and reached is not None and reached < stated - max(0.25, 3 / self._stated_rate):
+        stated = 0 if self._bare or self._wraps else (self._container.duration or 0) / av.time_base
+        if stated and reached is not None and reached < stated - max(0.25, 3 / self._stated_rate):
             self.note_damage(f"it is cut short at {reached:.1f} of {stated:.1f} s")
 
     def _follows_a_join(self, packet: Packet, later: Packet, distance: int) -> bool:
-        """Whether `later` begins another MPEG-TS file: its clock starts again, or runs on while its count does."""
-        step = (later.dts or 0) - (packet.dts or 0)
-        if not later.is_keyframe or step > (distance + 0.5) * (packet.duration or 0):
+        """Whether `later` begins another MPEG-TS file: its clock goes back, or its counts of packets start again."""
+        if not later.is_keyframe:
             return False
         with self.path.open("rb") as file:
-            file.seek(later.pos or 0)
-            header = file.read(8).partition(b"G")[2]  # after the sync byte
-        return step < 0 or (len(header) > 2 and header[2] % 16 == 0)
+            start = file.seek(max((later.pos or 0) - _TABLE_SEARCH_BYTES, 0))
+            before, header = file.read((later.pos or 0) - start), file.read(8).partition(b"G")[2]  # past the sync byte
+        step = (later.dts or 0) - (packet.dts or 0)
+        runs_on = step <= (distance + 0.5) * (packet.duration or 0)
+        # After a hole, one count in 16 is 0 by chance. So a gap in time also needs that of the last program table.
+        first_table = before.rpartition(b"G\x40\0")[2].startswith(b"\x10")
+        return step < 0 or (len(header) > 2 and header[2] % 16 == 0 and (runs_on or first_table))
 
 
 def _open(path: Path, resources: ExitStack, **options: str) -> tuple[InputContainer, bool]:
@@ -147,9 +155,9 @@ def _video_stream(container: InputContainer, track: int | None, path: Path) -> a
     if track is None:
         track = next((number for number, video in enumerate(videos) if video.disposition & Disposition.default), 0)
         if len(videos) > 1:
-            log.warning("%s: reading video track %d; choose another with --track: %s", path, track, choices)
+            log.warning("%s: reading video track %d; choose another with `track`: %s", path, track, choices)
     elif not 0 <= track < len(videos):
-        raise InputError(f"it has no video track {track}; choose one with --track: {choices}")
+        raise InputError(f"it has no video track {track}; choose one with `track`: {choices}")
     decoder = videos[track].codec_context
     if decoder is None:
         raise InputError("its video codec is not one that FFmpeg decodes")
@@ -161,6 +169,17 @@ def _video_stream(container: InputContainer, track: int | None, path: Path) -> a
 def _size(video: av.VideoStream) -> str:
     decoder = video.codec_context
     return "an unknown codec" if decoder is None else f"{decoder.width}x{decoder.height}"
+
+
+def _unwrapped(packets: Iterable["Packet | None"]) -> Iterator["Packet | None"]:
+    """Each step of MPEG's clock, the short way round. FFmpeg takes any that goes back a minute for a wrap."""
+    last = None
+    for packet in packets:
+        if packet is not None and packet.pts is not None:
+            last = packet.pts if last is None else last
+            packet.dts = packet.dts and packet.dts - round((packet.dts - last) / _MPEG_WRAP) * _MPEG_WRAP
+            packet.pts = last = packet.pts - round((packet.pts - last) / _MPEG_WRAP) * _MPEG_WRAP
+        yield packet
 
 
 def _with_holes_flagged(

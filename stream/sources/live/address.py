@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
+from skyground.configs.text_files import read_text
 from skyground.errors import InputError
 from skyground.stream.sources.live.ffmpeg_options import is_ffmpeg_option
 from skyground.stream.sources.live.tls import Trust
@@ -110,14 +111,9 @@ def parse_address(
 
 
 def read_password(path: Path) -> str:
-    try:
-        password = path.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise InputError(f"cannot read the password file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        password = ""  # the error holds the file's bytes, so it must not become the context of ours
+    password = read_text(path).rstrip("\r\n")
     if not password or "\n" in password:
-        raise InputError(f"the password file {path} must hold one line of UTF-8 text")
+        raise InputError(f"the password file {path} must hold one line")
     return password
 
 

@@ -19,7 +19,7 @@ from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
 from skyground.stream.sources.live.address import Address
 from skyground.stream.sources.live.arrivals import Arrival, Packet, on_arrival, read_ahead
-from skyground.stream.sources.live.freshness import Backlog, Congestion, Patience, Repeats
+from skyground.stream.sources.live.freshness import Backlog, Congestion, ReconnectBackoff, Repeats
 from skyground.stream.sources.live.relay import REDIRECTED, Relay, needs_relay
 from skyground.stream.sources.source import Source
 
@@ -130,7 +130,7 @@ def describe_camera(address: Address) -> dict[str, str]:
 
 
 @dataclass(eq=False)
-class Camera(Source):
+class LiveCamera(Source):
     """Iteration reconnects until `stop` is set. Only a refusal before any frame, or a wrong source, ends it."""
 
     address: Address
@@ -141,7 +141,7 @@ class Camera(Source):
     trouble = "connecting"
     _index: int = 0
     _repeats: Repeats = field(default_factory=Repeats)
-    _patience: Patience = field(default_factory=Patience)
+    _backoff: ReconnectBackoff = field(default_factory=ReconnectBackoff)
     _queued: bool = False  # whether the last connection was ended for that
 
     def __iter__(self) -> Iterator[Frame]:
@@ -196,7 +196,7 @@ class Camera(Source):
                 continue
             fresh_at = now
             if kind == "http":
-                self._patience.see(upright.bgr, now, reconnected=self._queued)
+                self._backoff.see(upright.bgr, now, reconnected=self._queued)
                 self._queued = False
             bgr, transform = orient(upright, turn)
             if kind == "http":  # MJPEG has no stamps; FFmpeg makes some up at 25 a second
@@ -250,7 +250,7 @@ class Camera(Source):
                     if self.stop.is_set():
                         break
                     self._check_silence(heard_at)  # at a time-out FFmpeg first hands over the frame it held back
-                    if congestion and congestion.busy_seconds > self._patience.seconds:
+                    if congestion and congestion.busy_seconds > self._backoff.seconds:
                         raise _QueuedError
                     if packet.size:
                         yield packet

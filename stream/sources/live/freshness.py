@@ -19,7 +19,7 @@ _LEAST_SCENE = 0.25  # the share of cells that must differ from the rest; a capt
 _REMEMBERED = 64  # pictures; rate control wanders among a few codings of the same one
 _PICTURE_START, _PICTURE_END = b"\xff\xd8", b"\xff\xd9"
 _PAUSE_SHARE = 0.25
-_LONGEST_PATIENCE = 8.0  # seconds
+_LONGEST_BACKOFF = 8.0  # seconds
 
 
 class Backlog:
@@ -77,7 +77,7 @@ class Congestion:
             self._since, self._ends, self._pauses = now, 0, 0
 
 
-class Patience:
+class ReconnectBackoff:
     """How long a busy link is kept before a new connection empties the camera's queue.
 
     A camera that takes its next picture when the last has gone is always busy, and has no queue. It shows that by
@@ -95,7 +95,7 @@ class Patience:
             went_on = earlier.shape == last.shape == scene.shape and (
                 np.abs(scene - last).mean() < np.abs(last - earlier).mean() / 2
             )
-            self.seconds = min(2 * self.seconds, _LONGEST_PATIENCE) if went_on else LATE_SECONDS
+            self.seconds = min(2 * self.seconds, _LONGEST_BACKOFF) if went_on else LATE_SECONDS
             self._recent.clear()
         self._recent.append((now, scene))
         while self._recent[0][0] < now - LATE_SECONDS:

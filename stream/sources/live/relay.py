@@ -12,8 +12,6 @@ from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 from urllib.request import parse_http_list
 
-import av
-
 from skyground.errors import InputError
 from skyground.stream.sources.live.address import Address
 from skyground.stream.sources.live.freshness import Congestion
@@ -24,13 +22,15 @@ _PORTS = {"http": 80, "https": 443, "rtsp": 554, "rtsps": 322}
 _CHUNK_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
 _RTSP_REDIRECT = re.compile(rb"RTSP/\d\.\d\s+3")
-_REFUSES_REDIRECTS = (62, 12, 103)  # an older libavformat takes an RTSP password wherever it is sent
+_UNAUTHORISED = re.compile(rb"(RTSP|HTTP)/\d\.\d\s+401")
+_CHALLENGES = re.compile(r"(?im)^WWW-Authenticate:\s*(.*)\r\n")
+_NOT_MD5 = re.compile(r'(?i)\balgorithm="?(?!MD5)(\w[\w-]{0,20})')
 
 
 def needs_relay(address: Address) -> bool:
     camera = urlsplit(address.urls[0])
     if camera.scheme == "rtsp":
-        return bool(camera.password) and av.library_versions["libavformat"] < _REFUSES_REDIRECTS
+        return bool(camera.password)
     return bool(address.trust) and not (camera.scheme == "http" and address.options.get("http_proxy"))
 
 
@@ -77,7 +77,10 @@ class Relay:
             with far, suppress(OSError):
                 near.settimeout(self._timeout)
                 near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self._forward(near, far)
+                try:
+                    self._forward(near, far)
+                except InputError as error:
+                    self.failure = error
 
     def _dial(self) -> socket.socket:
         host, port = self._camera.hostname or "", self._camera.port or _PORTS[self._camera.scheme]
@@ -91,7 +94,7 @@ class Relay:
         return link
 
     def _forward(self, near: socket.socket, far: socket.socket) -> None:
-        tail = b""  # an answer may come in pieces
+        tail = held = b""  # an answer may come in pieces
         with selectors.DefaultSelector() as selector:
             selector.register(near, selectors.EVENT_READ)
             selector.register(far, selectors.EVENT_READ)
@@ -108,15 +111,16 @@ class Relay:
                         except ssl.SSLWantReadError:  # part of a record, or one that holds no data
                             continue
                         if _RTSP_REDIRECT.search(tail + data):
-                            self.failure = InputError(REDIRECTED)
-                            return
+                            raise InputError(REDIRECTED)
+                        if data and self._camera.password and _UNAUTHORISED.match(held + data):
+                            held += data
+                            if b"\r\n\r\n" not in held and len(held) < _CHUNK_BYTES:
+                                continue
+                            data, held = _with_md5_only(held), b""
                         tail = (tail + data[-32:])[-32:]
-                        if (
-                            self._address.options.get("rtsp_transport") == "udp"
-                        ):  # or FFmpeg answers its peer, the relay
-                            data = data.replace(
-                                b";server_port=", f";source={far.getpeername()[0]};server_port=".encode()
-                            )
+                        if self._address.options.get("rtsp_transport") == "udp":
+                            source = f";source={far.getpeername()[0]}".encode()  # or FFmpeg answers the relay
+                            data = data.replace(b";server_port=", source + b";server_port=")
                         self.congestion.see(data, time.monotonic())
                         near.sendall(data)
                     if not data:
@@ -135,6 +139,18 @@ class Relay:
                 old, new = (_proof(fields, password, method, one) for one in (uri, uri.replace(ours, theirs)))
                 text = text.replace(old, new)
         return text.replace(ours, theirs).encode("latin-1")
+
+
+def _with_md5_only(answer: bytes) -> bytes:
+    """FFmpeg answers the last Digest challenge, and can do that only with MD5."""
+    text = answer.decode("latin-1")
+    offers = [offer for line in _CHALLENGES.findall(text) for offer in re.split(r"(?i),\s*(?=digest |basic )", line)]
+    if not (other := _NOT_MD5.search(" ".join(offers))):
+        return answer
+    md5 = [offer for offer in offers if offer.lower().startswith("digest") and not _NOT_MD5.search(offer)]
+    if not md5:
+        raise InputError(f"it asks for a {other[1]} Digest login, which FFmpeg cannot give; enable MD5 in the camera")
+    return _CHALLENGES.sub("", text).replace("\r\n", f"\r\nWWW-Authenticate: {md5[0]}\r\n", 1).encode("latin-1")
 
 
 def _proof(fields: dict[str, str], password: str, method: str, uri: str) -> str:

@@ -7,9 +7,11 @@ import ssl
 from collections.abc import Callable
 from pathlib import Path
 
+from skyground.configs.text_files import decode_text
 from skyground.errors import InputError
 
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+_MOST_BYTES = 4 << 20
 _FINGERPRINT_PREFIX = re.compile(r"\s*sha-?256( fingerprint)?[:=]", re.IGNORECASE)  # ours, and `openssl x509`'s
 
 
@@ -58,13 +60,16 @@ class Trust:
             reason = "it is not the one that you named"
         raise InputError(
             f"its certificate is not trusted ({reason}), so no password was sent; if it is your camera's, "
-            f'add --trust {shown} or, in a file of cameras, trust = "{shown}"'
+            f'give `trust` {shown} or, in a file of cameras, trust = "{shown}"'
         )
 
     def _load(self, path: Path) -> None:
         try:
-            data = path.read_bytes()
-            text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "latin-1")
+            with path.open("rb") as file:
+                data = file.read(_MOST_BYTES + 1)
+            if len(data) > _MOST_BYTES:
+                raise OSError(0, f"it is over the limit of {_MOST_BYTES >> 20} MB")
+            text = decode_text(data, "replace")  # DER is no text
             for der in [ssl.PEM_cert_to_DER_cert(pem) for pem in _PEM.findall(text)] or [data]:
                 self._checking.load_verify_locations(cadata=der)
                 self._pins.add(fingerprint(der))

@@ -15,6 +15,7 @@ LENS = {"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 330, "cy": 230}
 MOUNTING = {"height_m": 1.5, "pitch_deg": 5, "roll_deg": 2}
 MATRIX = np.array([[500.0, 0, 330], [0, 510, 230], [0, 0, 1]])
 PLUMB_BOB = (-0.25, 0.07, 0.004, -0.002, 0.0)
+TILTED = (0.4, -0.1, 0.002, 0.001, 0.01, 0.7, -0.05, 0.02, 0.01, -0.004, -0.008, 0.003, -0.01, 0.02)
 YAML = """image_width: 640
 image_height: 480
 camera_matrix: {rows: 3, cols: 3, data: [500, 0, 330, 0, 510, 230, 0, 0, 1]}
@@ -52,6 +53,7 @@ def message(**changes):
     [
         ("plumb_bob", PLUMB_BOB),
         ("rational_polynomial", (0.4, -0.1, 0.002, 0.001, 0.01, 0.7, -0.05, 0.02)),
+        ("rational_polynomial", TILTED),
         ("equidistant", (-0.03, 0.01, -0.004, 0.0005)),
     ],
 )
@@ -76,17 +78,18 @@ def test_the_signs_of_pitch_and_roll(load):
     assert right[1] < left[1] < 230
 
 
+@pytest.mark.parametrize(("distortion", "slack"), [(PLUMB_BOB, 1e-6), (TILTED, 2e-4)])
 @pytest.mark.parametrize("orientation", [*TURNS.values(), Orientation(flip_x=True)])
-def test_what_ros_says_of_the_stored_frame_is_turned_and_scaled_with_it(orientation):
+def test_what_ros_says_of_the_stored_frame_is_turned_and_scaled_with_it(orientation, distortion, slack):
     upright, transform = orient(Upright(np.zeros((240, 320, 3), np.uint8)), orientation)
     back = np.reshape(transform, (2, 3))
     down = Mounting(**MOUNTING).axes[2] * -1
     mounting = Mounting.from_down(np.append(back[:, :2] @ down[:2], down[2]), 1.5, "", stored=True)
-    lens = lens_from_message(message())
+    lens = lens_from_message(message(d=distortion))
     camera = Calibration().completed(lens, mounting).upright(transform).camera(*upright.shape[1::-1])
     pixels = np.array([[20.0, 200], [200, 30]])
     stored = lens.rays((pixels @ back[:, :2].T + back[:, 2] + 0.5) * 2 - 0.5) @ mounting.axes.T
-    np.testing.assert_allclose(camera.rays(pixels)[:, 2], stored[:, 2], atol=1e-6)
+    np.testing.assert_allclose(camera.rays(pixels)[:, 2], stored[:, 2], atol=slack)
     assert (camera.mounting.pitch_deg, camera.mounting.roll_deg) == pytest.approx((5, 2))
 
 
@@ -130,13 +133,15 @@ def test_a_written_file_reads_back(load, tmp_path):
         ({"height_m": "1,5"}, "height_m"),
         ({"pitch_deg": None}, "pitch_deg"),
         ({"pitch_deg": -30}, "no ground is in view"),
-        ({"roll_deg": 90}, "--rotate"),
+        ({"roll_deg": 90}, "`rotate`"),
         ({"fx": 4.2, "fy": 4.2}, "millimetres"),
         ({"cx": 0.5}, "pixels"),
         ({"width": 1920, "height": 1440}, "far from the middle"),
         ({"distortion": [0.1, 0.2]}, "4 or 5 or 8"),
         ({"distortion": [-9, 0, 0, 0]}, "folds"),
-        ({"pitch": 3}, "'pitch' is no setting"),
+        ({"pitch": 3}, "'pitch' is no setting; is it pitch_deg"),
+        (dict.fromkeys(LENS) | {"height_m": None, "height": 1.2, "fov_deg": 90}, "in metres, is height_m"),
+        (dict.fromkeys(LENS) | {"height_m": None, "height": 2}, "in metres, is height_m"),
         ({"fov_deg": 60}, "not both"),
         (dict.fromkeys(LENS) | {"fov_deg": 1.2}, "radians"),
         (dict.fromkeys(LENS) | {"camera_info": "absent.yaml"}, "cannot read"),
@@ -147,7 +152,7 @@ def test_what_cannot_be_right_is_refused_with_the_cause(load, changes, cause):
         load(**LENS | MOUNTING | changes)
 
 
-@pytest.mark.parametrize(("size", "cause"), [((640, 360), "mode that it streams in"), ((240, 320), "--rotate")])
+@pytest.mark.parametrize(("size", "cause"), [((640, 360), "mode that it streams in"), ((240, 320), "`rotate`")])
 def test_another_shape_is_refused(load, size, cause):
     with pytest.raises(SettingsError, match=cause):
         load(**LENS, **MOUNTING).camera(*size)

@@ -2,17 +2,19 @@
 
 import csv
 import io
+import os
 from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
-from support.media import made_up_result
+from support.media import made_up_result, numbered, write_video
 from support.samples import full_result
 
 from skyground.stream.sinks.recorder import Recorder
-from skyground.tools.batch.drives import find_drives
+from skyground.tools.batch.drives import Drive, find_drives
+from skyground.tools.batch.job import Job
 from skyground.tools.batch.summary import DriveSummary, write_drive_table
-from skyground.tools.provenance import date_fingerprint
+from skyground.tools.training.trees.clips import find_clips
 
 
 def test_drives_are_found_once_among_everything_else(tmp_path):
@@ -31,12 +33,25 @@ def test_drives_are_found_once_among_everything_else(tmp_path):
     assert len({drive.name for drive in found}) == len(found)
 
 
-def test_a_fingerprint_follows_a_folders_pictures_and_times_only(tmp_path):
-    prints = []
-    for name in ("1.png", "notes.txt", "2.png", "timestamps.txt"):
+def test_batch_and_clips_take_the_same_videos_and_say_what_they_passed_over(tmp_path, caplog):
+    video = write_video(tmp_path / "a.mp4", numbered(2))
+    others = [tmp_path / name for name in ("b.360", "c.insv", "d.mpeg", "e.MTS")]
+    for path in (*others, tmp_path / "a.lrv", tmp_path / "b.LRV", tmp_path / "a.gpx"):
+        path.write_bytes(video.read_bytes())
+    for find in (find_clips, lambda paths: [drive.path for drive in find_drives(paths, tmp_path / "out")]):
+        caplog.clear()
+        with caplog.at_level("INFO"):
+            assert find([tmp_path]) == [video, *others]
+        assert ".lrv (2), .gpx (1)." in caplog.text
+
+
+def test_a_drive_is_another_when_its_pictures_or_times_are_written(tmp_path):
+    job, terms = Job(tmp_path, {}, {}, False, "", {}), []
+    for name, date in [("1.png", 5), ("notes.txt", 5), ("2.png", 5), ("timestamps.txt", 5), ("1.png", 4)]:
         (tmp_path / name).touch()
-        prints.append(date_fingerprint(tmp_path))
-    assert prints[0] == prints[1] != prints[2] != prints[3]
+        os.utime(tmp_path / name, (date, date))
+        terms.append(job._terms(Drive(tmp_path)))
+    assert terms[0] == terms[1] != terms[2] != terms[3] != terms[4]
 
 
 def test_the_summary_agrees_with_the_pixels_and_finds_the_doubtful_seconds():
@@ -52,7 +67,8 @@ def test_the_summary_agrees_with_the_pixels_and_finds_the_doubtful_seconds():
     labels = np.array([result.labels for result in results])
     for name, class_id in {"sky": 0, "ground": 1, "solid": 2, "porous": 3, "object": 4, "unknown": 255}.items():
         assert abs(whole[name] - (labels == class_id).mean()) < 1e-4
-    assert abs(whole["confidence"] - np.mean([result.posteriors.max(axis=2) for result in results])) < 1e-4
+    known = [result.kind_confidence[result.labels != 255] for result in results]
+    assert abs(whole["confidence"] - np.mean([each.mean() if each.size else 1 for each in known])) < 1e-4
     assert (whole["frames"], whole["seconds"], whole["least_certain_1"]) == (50, 5, 3)
     assert 1 not in (whole["least_certain_2"], whole["least_certain_3"])
     rows = list(csv.DictReader(table.getvalue().splitlines()))

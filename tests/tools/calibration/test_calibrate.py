@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from skyground import Labeler, calibrate
 from skyground.errors import InputError, OutputError, SettingsError
-from skyground.stream.geometry.calibration import Calibration, load_calibration
+from skyground.stream.geometry.calibration import load_calibration
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.tools.calibration.calibrating import calibrate
+from skyground.tools.calibration.horizon import estimate
+from skyground.tools.calibration.steps import follow
 from skyground.tools.cli import build_app
 
 
@@ -35,7 +37,7 @@ def test_the_command_finds_the_mounting_of_a_camera_on_its_side(tmp_path):
     assert (grid[y - 3 : y + 4, x].astype(int) @ (-1, 0, 1)).max() > 100  # the yellow line at 5 m
     with pytest.raises(OutputError, match="exists already"):
         run(*arguments, "--fov", 60)
-    with pytest.raises(SettingsError, match="--fov"):
+    with pytest.raises(SettingsError, match="`fov`"):
         run(*arguments, "--overwrite")
     assert load_calibration(out) == found
 
@@ -50,4 +52,51 @@ def test_it_says_when_the_footage_cannot_tell(pan, count, cause):
         return replace(first, bgr=cv2.warpPerspective(first.bgr, turn, (320, 240)), stamp_ns=index * 10**8)
 
     with pytest.raises(InputError, match=cause):
-        calibrate(map(panned, range(count)), Calibration(drive.calibration.lens), 1.6)
+        estimate(follow(map(panned, range(count)), drive.calibration.lens), drive.calibration.lens, 1.6)
+
+
+@pytest.fixture(scope="module")
+def upright(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upright")
+    for frame in RenderedDrive(rate=20, count=30, speed=6, height_m=1.2, pitch_deg=8):
+        cv2.imwrite(str(folder / f"{frame.name}.png"), frame.bgr)
+    return folder
+
+
+def test_python_gets_a_calibration_that_a_labeler_takes_and_may_renew_it_in_place(upright, tmp_path):
+    out = tmp_path / "front.toml"
+    report = calibrate(str(upright), str(out), height=1.2, fov=61, fps=20)
+    assert report.estimate.mounting.pitch_deg == pytest.approx(8 - 2.5, abs=0.5)  # the true axis is 12 pixels lower
+    assert Labeler("paper", calibration=report.calibration).update(cv2.imread(str(upright / "000000.png")), 0).scan
+    calibrate(upright, out, height=1.5, calibration=out, overwrite=True, fps=20)
+    assert load_calibration(out).mounting.height_m == 1.5
+
+
+@pytest.mark.parametrize(("rotate", "fov", "cause"), [(180, 61, "upside down"), (90, 48, "side")])
+def test_a_wrong_turn_is_refused(upright, tmp_path, rotate, fov, cause):
+    with pytest.raises(InputError, match=f"{cause}; check `rotate`"):
+        calibrate(upright, tmp_path / "front.toml", height=1.2, fov=fov, fps=20, rotate=rotate)
+    assert not list(tmp_path.iterdir())
+
+
+def test_ground_that_is_brighter_than_the_sky_is_still_the_ground(upright, tmp_path):
+    (tmp_path / "snow").mkdir()
+    for path in upright.iterdir():
+        cv2.imwrite(str(tmp_path / "snow" / path.name), 255 - cv2.imread(str(path)))
+    assert calibrate(tmp_path / "snow", tmp_path / "a.toml", height=1.2, fov=61, fps=20).estimate.mounting.pitch_deg > 4
+
+
+@pytest.mark.parametrize(
+    ("lens", "out", "cause"),
+    [
+        ({"calibration": "front.toml"}, "ost.txt", "replace the source"),
+        ({"camera_info": "ost.txt"}, "new/../ost.txt", "replace the source"),
+        ({"fov": 90}, "front.yaml", "name it front.toml"),
+    ],
+)
+def test_it_neither_replaces_a_lens_file_nor_writes_what_would_pass_for_one(tmp_path, monkeypatch, lens, out, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ost.txt").write_text("width: 320\nheight: 240\nd: []\nk: [272, 0, 160, 0, 272, 120, 0, 0, 1]")
+    (tmp_path / "front.toml").write_text('camera_info = "ost.txt"')
+    with pytest.raises(OutputError, match=cause):
+        calibrate("drive.mp4", out, height=1.2, overwrite=True, **lens)

@@ -132,3 +132,9 @@ def test_nothing_is_written_over_and_nothing_is_left_of_no_finds(find, tmp_path)
     assert "nothing is written" in outcome.stderr and not (tmp_path / "export").exists()
     assert [path.read_bytes() for path in (sheet, *folder.iterdir())] == [before] * 2
     assert find(drive, "--sheet", sheet, "--overwrite").problem is None and sheet.read_bytes() != before
+
+
+def test_the_draft_of_a_killed_export_goes(find, drive, tmp_path):
+    (tmp_path / "export/.k1lled.part/images").mkdir(parents=True)
+    find(drive, "--export", tmp_path / "export")
+    assert exported(tmp_path / "export") and not list(tmp_path.glob("export/.*"))

@@ -195,3 +195,11 @@ def test_loose_pixels_of_a_person_are_no_find(tmp_path):
     loose = replace(boxed, index=0, stamp_ns=0, things=(), segment_things=0 * boxed.segment_things)
     recording = record(tmp_path / "drive.mcap", [loose, boxed])
     assert [each.start for each in Answer(Question(["person"]), [build_index(recording)], []).finds()] == [2]
+
+
+def test_the_draft_of_a_killed_index_goes_and_no_other_file(find, tmp_path):
+    record(tmp_path / "a[1].mcap", [street(0)])
+    for name in (".a[1].0123abcd.part", ".a[1].download.part"):
+        (tmp_path / name).touch()
+    find(tmp_path)
+    assert [path.name for path in tmp_path.glob(".*")] == [".a[1].download.part"]

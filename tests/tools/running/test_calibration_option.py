@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from skyground.errors import OutputError, SettingsError
 from skyground.tools.cli import build_app
-from skyground.tools.running.feeds import Choice, name_cameras, open_feed
+from skyground.tools.running.feeds import SourceOptions, name_cameras, open_feed
 
 MOUNTING = "height_m = 1.2\npitch_deg = 10\n"
 
@@ -33,7 +33,7 @@ def test_a_cameras_table_names_a_file_or_holds_the_settings(setting):
     Path("rig/cameras.toml").write_text(f'[cameras.front]\nsource = "drive"\ncalibration = {setting}')
     cameras, folder = name_cameras("rig/cameras.toml", None, {})
     with ExitStack() as resources:
-        feed = open_feed("front", cameras["front"], Choice(), folder=folder, stop=Event(), resources=resources)
+        feed = open_feed("front", cameras["front"], SourceOptions(), folder=folder, stop=Event(), resources=resources)
     calibration = feed.labeler_options["calibration"]
     assert (calibration.lens.fov_deg, calibration.mounting.height_m) == (70, 1.2)
 

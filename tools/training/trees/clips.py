@@ -17,12 +17,12 @@ from skyground.models.scaling import resize
 from skyground.models.trees.classifier import Classifier
 from skyground.models.trees.schema import LAGS
 from skyground.stream.pipeline.labeler import Trace
-from skyground.stream.sources.recorded import open_recorded
+from skyground.stream.sources.bags.layout import is_ros2_folder
+from skyground.stream.sources.recorded import drive_files, open_recorded, report_passed_over
 from skyground.tools.training.trees.pasting import Paster
 from skyground.tools.training.trees.rows import Rows, draw, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample, replay
 
-_VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".ts", ".bag", ".mcap"}
 _SPANS = (1, 2)  # each clip is sampled twice, taking every such frame: the second stands for a slow camera
 _SAMPLE_EVERY = 3  # frames
 
@@ -33,7 +33,8 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        videos = sorted(child for child in path.glob("[!.]*") if child.suffix.lower() in _VIDEO_SUFFIXES)
+        videos, others = drive_files(path) if path.is_dir() and not is_ros2_folder(path) else ([], [])
+        report_passed_over(others)
         clips += videos or [path]
     for clip in clips:
         with open_recorded(clip):  # so that a bad one is refused before the long work

@@ -19,7 +19,7 @@ from skyground.stream.sources.recorded import open_recorded
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.tools.cli import build_app
 from skyground.tools.running.facts import source_facts
-from skyground.tools.running.feeds import Choice, name_cameras, open_feed
+from skyground.tools.running.feeds import SourceOptions, name_cameras, open_feed
 
 IMAGES = [raw(np.zeros((48, 64, 3), np.uint8))] * 3
 LENS = camera_info(64, 48, 50)
@@ -122,7 +122,7 @@ def test_what_cannot_be_right_is_left_out_with_its_cause(tmp_path, topics, half,
 
 def test_a_mounting_that_the_turned_picture_contradicts_is_left_out(tmp_path):
     found, findings = told(bag(tmp_path), rotate=180)
-    assert (found.mounting, "--rotate" in findings["mounting"]) == (None, True)
+    assert (found.mounting, "`rotate`" in findings["mounting"]) == (None, True)
 
 
 def test_a_bag_of_pictures_alone_says_nothing(tmp_path):
@@ -131,18 +131,18 @@ def test_a_bag_of_pictures_alone_says_nothing(tmp_path):
 
 def test_info_says_what_was_found_and_a_file_supplies_the_rest(tmp_path):
     path, file = str(bag(tmp_path, {"/tf_static": [transforms(tilted(10), OPTICAL)]})), tmp_path / "c.toml"
-    facts = dict(source_facts(path, Choice(), {}))
+    facts = dict(source_facts(path, SourceOptions(), {}))
     assert ("/cam/camera_info" in facts["lens"], "base_link" in facts["mounting"], facts["metres"][:2]) == (
         True,
         True,
         "no",
     )
     file.write_text("height_m = 1.2\npitch_deg = 10")
-    assert dict(source_facts(path, Choice(), {"calibration": file}))["metres"] == "yes"
+    assert dict(source_facts(path, SourceOptions(), {"calibration": file}))["metres"] == "yes"
     file.write_text("fov_deg = 70")
     camera = name_cameras(path, None, {"calibration": file})[0]["camera"]
     with pytest.raises(SettingsError, match=r"c\.toml: .*no height_m.*base_link"), ExitStack() as resources:
-        open_feed("camera", camera, Choice(), folder=tmp_path, stop=Event(), resources=resources)
+        open_feed("camera", camera, SourceOptions(), folder=tmp_path, stop=Event(), resources=resources)
 
 
 def test_run_and_calibrate_need_nothing_but_the_bag(tmp_path):

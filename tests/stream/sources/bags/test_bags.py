@@ -279,7 +279,7 @@ def test_several_cameras_need_a_topic_and_refusals_list_the_usable_ones(tmp_path
         ("/packed", "/packed holds depth"),
         ("/strange", "/strange has the encoding 'hsv8'"),
     ]:
-        with pytest.raises(InputError, match=f"a.bag: .*{cause}.*--topic: /front, /rear$"):
+        with pytest.raises(InputError, match=f"a.bag: .*{cause}.*`topic`: /front, /rear$"):
             read(path, topic=topic)
 
 

@@ -3,7 +3,7 @@
 import av
 import numpy as np
 import pytest
-from support.media import numbered, read, write_video
+from support.media import number_of, numbered, read, write_video
 from support.samples import pictures
 
 X264 = "keyint=8:min-keyint=8:scenecut=0:b-adapt=0:"
@@ -106,13 +106,32 @@ def remuxed(source, path, numbers):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize(("second", "lost"), [(8, False), (16, True)])
-def test_segments_of_one_recording_join_without_a_hole_unless_one_is_missing(tmp_path, second, lost):
-    source = write_video(tmp_path / "a.mp4", numbered(24), **CODECS["h264"])
-    parts = [remuxed(source, tmp_path / "part.ts", numbers) for numbers in (range(8), range(second, 24))]
-    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+@pytest.mark.parametrize("missing", [False, True])
+def test_segments_of_one_recording_join_without_a_hole_unless_one_is_missing(tmp_path, missing):
+    whole = write_video(tmp_path / "a.ts", numbered(24), **CODECS["h264"]).read_bytes()
+    with av.open(tmp_path / "a.ts") as container:
+        _, second, third = (packet.pos for packet in container.demux() if packet.is_keyframe)
+    (tmp_path / "a.ts").write_bytes(whole[:second] + whole[third if missing else second :])
     frames, partial = read(tmp_path / "a.ts")
-    assert (partial, len(frames) < 24, frames[-1].index) == (lost, lost, 23)
+    assert (partial, len(frames) < 24, frames[-1].index) == (missing, missing, 23)
+
+
+@pytest.mark.parametrize("codec", ["h264", "h264 with B-frames"])
+@pytest.mark.parametrize(
+    ("first_s", "second_s", "pause_s"),
+    [(1, 3, 0), (1, 3.3, 0.3), (1, 303, 300), (300, 1, 0), (95_443, 95_445, 0)],
+    ids=["running on", "a moment later", "minutes later", "minutes earlier", "over the wrap"],
+)
+def test_whole_parts_from_separate_runs_join_whatever_their_clocks(tmp_path, codec, first_s, second_s, pause_s):
+    def part(pictures, start_s):
+        stamps = [round(1000 * start_s) + 100 * index for index in range(20)]
+        return write_video(tmp_path / "part.ts", pictures, stamps_ms=stamps, **CODECS[codec]).read_bytes()
+
+    (tmp_path / "a.ts").write_bytes(part(numbered(40)[:20], first_s) + part(numbered(40)[20:], second_s))
+    frames, partial = read(tmp_path / "a.ts")
+    assert ([(frame.index, number_of(frame.bgr)) for frame in frames], partial) == ([*enumerate(range(40))], False)
+    assert frames[-1].elapsed_ns == pytest.approx((3.9 + pause_s) * 1e9, abs=9e7)
+    assert len(read(tmp_path / "a.ts", end=2.91 + pause_s)[0]) == 30
 
 
 def test_intra_refresh_is_joined_in_the_middle_and_after_a_hole(tmp_path):

@@ -139,7 +139,7 @@ def test_the_default_track_is_read_unless_another_is_chosen(tmp_path, caplog):
     assert read(tmp_path / "a.mkv", track=0)[0][0].bgr.shape[1] == 32
     assert not caplog.text
     assert read(tmp_path / "a.mkv")[0][0].bgr.shape[1] == 64
-    assert "--track: 0 (32x48), 1 (64x48)" in caplog.text
+    assert "`track`: 0 (32x48), 1 (64x48)" in caplog.text
     with pytest.raises(InputError, match="no video track 2"):
         read(tmp_path / "a.mkv", track=2)
 
@@ -180,7 +180,7 @@ def test_start_end_and_stride_keep_each_frames_place(tmp_path):
         (index, f"00000{index}", index) for index in (3, 6, 9)
     ]
     assert not partial
-    with pytest.raises(InputError, match=r"no frames between --start and --end.* 1\.9 s"):
+    with pytest.raises(InputError, match=r"no frames between `start` and `end`.* 1\.9 s"):
         read(path, start=2)
 
 
@@ -189,7 +189,7 @@ def test_start_end_and_stride_keep_each_frames_place(tmp_path):
     [{"start": -1}, {"start": float("nan")}, {"start": 2, "end": 1}, {"stride": 0}, {"fps": 0}, {"rotate": 45}],
 )
 def test_bad_options_are_refused_by_name(tmp_path, options):
-    with pytest.raises(SettingsError, match=f"--{list(options)[-1]}"):
+    with pytest.raises(SettingsError, match=f"`{list(options)[-1]}`"):
         read(tmp_path, **options)
 
 

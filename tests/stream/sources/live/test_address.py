@@ -72,7 +72,9 @@ def test_files_are_not_taken_for_cameras(tmp_path, monkeypatch):
 def test_a_password_file_as_editors_save_it(tmp_path):
     (path := tmp_path / "password").write_bytes(b"\xef\xbb\xbf p w \r\n")
     assert read_password(path) == " p w "
-    path.write_text("secret", encoding="utf-16")
-    with pytest.raises(InputError, match="one line of UTF-8") as caught:
+    path.write_text("sécret", encoding="utf-16")
+    assert read_password(path) == "sécret"
+    path.write_text("sécret", encoding="latin-1")
+    with pytest.raises(InputError, match="not UTF-8") as caught:
         read_password(path)
     assert caught.value.__context__ is None

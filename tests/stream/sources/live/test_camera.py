@@ -21,7 +21,7 @@ from support.watching import first_frame, wait_for_more, watching
 
 from skyground.stream.sources.live import camera as camera_module
 from skyground.stream.sources.live.address import Address, parse_address
-from skyground.stream.sources.live.camera import Camera, Connection, RefusedError, describe_camera
+from skyground.stream.sources.live.camera import Connection, LiveCamera, RefusedError, describe_camera
 
 AWKWARD = "p@s#s%41w/o?r:d é"
 
@@ -110,7 +110,7 @@ def test_retries_back_off_and_are_logged_once(monkeypatch, caplog):
             if len(pauses) == 7:
                 self.set()
 
-    assert list(Camera(parse_address(MjpegServer(None).url), Counting())) == []
+    assert list(LiveCamera(parse_address(MjpegServer(None).url), Counting())) == []
     assert pauses == [0.25, 0.5, 1, 2, 4, 4, 4]
     assert len(caplog.records) == 1
 

@@ -13,7 +13,7 @@ from support.watching import wait_for_more, watching
 
 from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import FrameConverter
-from skyground.stream.sources.live.freshness import Congestion, Patience, Repeats
+from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff, Repeats
 
 CODINGS = [
     ("h264", {"crf": "28"}),
@@ -135,7 +135,7 @@ def test_a_link_that_pauses_within_each_picture_is_not_busy(read_bytes, busy):
 
 
 def test_patience_grows_while_a_new_connection_brings_nothing_fresher():
-    patience, found = Patience(), []
+    patience, found = ReconnectBackoff(), []
     for start in (0, 20, 40, 60, 120):
         for number in range(start, start + 20):
             patience.see(np.full((64, 64, 3), number, np.uint8), number / 10, reconnected=number == start)

@@ -16,63 +16,51 @@ _MOVES = 0.5  # the probability above which a segment counts as moving
 
 
 @dataclass(frozen=True)
-class Presence:
+class Detection:
     share: float  # of the picture
     confidence: float
     metres: float = math.inf
 
 
-class Reading:
+class FrameStatistics:
     def __init__(self, result: Result) -> None:
-        self._result = result
+        self.result = result
         cells = result.segment_map
         self._areas = np.bincount(cells.ravel(), minlength=len(result.segment_ids)) / cells.size
         self._known = result.segment_labels != UNKNOWN
+        self._kind_shares = self._by_kind(np.ones(len(self._areas), np.float32))
 
     @cached_property
-    def class_shares(self) -> F64:
-        """The last is unknown."""
-        classes = np.minimum(self._result.segment_labels, CLASS_COUNT)
-        return np.bincount(classes, self._areas, CLASS_COUNT + 1).astype(np.float64)
-
-    @cached_property
-    def kind_shares(self) -> F64:
-        return self._by_kind(np.ones(len(self._areas), np.float32))
+    def shares(self) -> F64:
+        """Of the picture: each class, what is unknown, what moves, and each kind."""
+        classes = np.bincount(np.minimum(self.result.segment_labels, CLASS_COUNT), self._areas, CLASS_COUNT + 1)
+        return np.hstack([classes, self._areas[self.result.segment_moving > _MOVES].sum(), self._kind_shares])
 
     @property
-    def class_confidence(self) -> float:
-        """Over the whole picture, with the flat posterior of unknown pixels."""
-        return float(self._areas @ self._result.segment_posteriors.max(axis=1))
-
-    @property
-    def kind_confidence(self) -> float:
-        """Over the pixels that are known; 1 if there are none, since nothing is in doubt."""
+    def confidence(self) -> float:
+        """The kinds', over the pixels that are known; 1 if there are none, since nothing is in doubt."""
         known = self._areas[self._known].sum()
-        return float(self._areas @ self._result.segment_kind_confidence / known) if known else 1.0
+        return float(self._areas @ self.result.segment_kind_confidence / known) if known else 1.0
 
     @property
     def blind(self) -> float:
         """The share that is unknown, not counting the vehicle's body."""
-        in_view = self._areas * (self._result.segment_ids != BODY_ID)
+        in_view = self._areas * (self.result.segment_ids != BODY_ID)
         return float(in_view[~self._known].sum() / in_view.sum()) if in_view.any() else 1.0
-
-    @property
-    def moving(self) -> float:
-        """The share that moves."""
-        return float(self._areas[self._result.segment_moving > _MOVES].sum())
 
     @property
     def metres(self) -> float:
         """The scan's nearest range: 0 if it is blocked nearer than it can see, and infinite if nothing is seen."""
-        ranges = self._result.scan.ranges if self._result.scan else np.empty(0)
+        ranges = self.result.scan.ranges if self.result.scan else np.empty(0)
         return max(float(ranges[~np.isnan(ranges)].min(initial=math.inf)), 0.0)
 
-    def presences(self) -> dict[tuple[str, bool], Presence]:
+    @cached_property
+    def detections(self) -> dict[tuple[str, bool], Detection]:
         """By the name of a kind or a class, and whether only its moving things count."""
-        result, sure = self._result, self._by_kind(self._result.segment_kind_confidence)
-        seen: dict[tuple[str, bool], list[Presence]] = {}
+        result, sure = self.result, self._by_kind(self.result.segment_kind_confidence)
+        seen: dict[tuple[str, bool], list[Detection]] = {}
         for kind, name in enumerate(result.kind_names):
-            share, things = self.kind_shares[kind], [thing for thing in result.things if thing.kind == name]
+            share, things = self._kind_shares[kind], [thing for thing in result.things if thing.kind == name]
             by_things = result.segment_things is not None and result.kind_classes[kind] == OBJECT
             if not things and (by_things or share < _LEAST_SHARE):
                 continue
@@ -84,23 +72,23 @@ class Reading:
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
                 metres = min((metres_to(thing, result) for thing in chosen), default=math.inf)
                 for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
-                    presence = Presence(float(share * part if only_moving else share), float(confidence), metres)
-                    seen.setdefault((word, only_moving), []).append(presence)
+                    detection = Detection(float(share * part if only_moving else share), float(confidence), metres)
+                    seen.setdefault((word, only_moving), []).append(detection)
         return {key: _together(parts) for key, parts in seen.items()}
 
     def _by_kind(self, values: F32) -> F64:
-        kinds, weights = self._result.segment_kinds[self._known], (self._areas * values)[self._known]
-        return np.bincount(kinds, weights, len(self._result.kind_names)).astype(np.float64)
+        kinds, weights = self.result.segment_kinds[self._known], (self._areas * values)[self._known]
+        return np.bincount(kinds, weights, len(self.result.kind_names)).astype(np.float64)
 
 
 def _area(box: tuple[int, int, int, int]) -> int:
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
-def _together(parts: list[Presence]) -> Presence:
+def _together(parts: list[Detection]) -> Detection:
     share = sum(part.share for part in parts)
     confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
-    return Presence(share, confidence, min(part.metres for part in parts))
+    return Detection(share, confidence, min(part.metres for part in parts))
 
 
 def metres_to(thing: Thing, result: Result) -> float:
