@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,7 @@ _THREADS = min(os.cpu_count() or 1, 4)
 
 
 @exit_on_sigterm()
+@options.with_source_options()
 def command(
     context: typer.Context,
     source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
@@ -47,15 +48,9 @@ def command(
         str, typer.Option(help="default (or accurate, which is the same), or paper for the method as published.")
     ] = "default",
     config: options.Config = None,
-    topic: options.Topic = None,
-    track: options.Track = None,
-    start: options.Start = None,
-    end: options.End = None,
-    stride: options.Stride = 1,
-    fps: options.Fps = None,
-    rotate: options.Rotate = 0,
     threads: options.Threads = _THREADS,
     overwrite: options.Overwrite = False,
+    **source_options: Any,
 ) -> None:
     """Label every frame of a clip from the masks of a few."""
     from skyground.tools.propagation.propagating import propagate

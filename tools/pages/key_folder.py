@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -187,21 +188,15 @@ class KeyFolder:
 
 @contextmanager
 def open_key_folder(
-    path: Path | None,
-    source: Path,
-    kinds: Kinds = SHIPPED_KINDS,
-    *,
-    topic: str | None = None,
-    track: int | None = None,
-    rotate: int = 0,
+    path: Path | None, source: Path, kinds: Kinds = SHIPPED_KINDS, **source_options: Any
 ) -> Iterator[KeyFolder]:
     """Holds the folder for this process and this source. Without a `path` it is named after the source."""
     named = path is not None
-    path = path or Path(source.resolve().stem + re.sub(r"\W+", "-", topic or "") + "-keys")
+    path = path or Path(source.resolve().stem + re.sub(r"\W+", "-", source_options.get("topic") or "") + "-keys")
     with reserve_folder(path) as real:
         path = path if path.is_dir() else real  # as in absent/../keys
-        folder = KeyFolder(path, kinds, KeySource.of(source, topic=topic, track=track, rotate=rotate))
-        if folder.names() and not check_source(path, source, topic=topic, track=track, rotate=rotate) and not named:
+        folder = KeyFolder(path, kinds, KeySource.of(source, **source_options))
+        if folder.names() and not check_source(path, source, **source_options) and not named:
             raise OutputError(
                 f"{path} holds masks that may not be made from {source}; "
                 f"pass --keys {path} to go on with them, or name another folder"

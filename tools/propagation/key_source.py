@@ -3,6 +3,7 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -24,11 +25,12 @@ class KeySource(BaseModel):
     rotate: int = 0
 
     @classmethod
-    def of(cls, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0) -> "KeySource":
+    def of(cls, source: Path, **source_options: Any) -> "KeySource":
+        """Of the options of `open_recorded`, it keeps those that change the pictures."""
         files = _files(source)
         sampled = {sorted(files)[len(files) * k // _SAMPLES] for k in range(_SAMPLES) if files}
         digests = {name: _digest(files[name]) for name in sorted(sampled)}
-        return cls(path=_text(source.resolve()), digests=digests, topic=topic, track=track, rotate=rotate)
+        return cls(path=_text(source.resolve()), digests=digests, **source_options)
 
     def is_in(self, source: Path) -> bool:
         """A folder may have gained or lost pictures since."""
@@ -38,7 +40,7 @@ class KeySource(BaseModel):
 
 
 def check_source(
-    folder: Path, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0
+    folder: Path, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0, **_: object
 ) -> bool:
     """Refuses masks that were drawn on other frames. False if the folder does not say what they were drawn on."""
     noted = _read_note(folder / SOURCE_FILE)

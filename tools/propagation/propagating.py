@@ -55,12 +55,12 @@ def propagate(
     config: str | Path | None = None,
     threads: int = 1,
     overwrite: bool = False,
-    **frames: Any,
+    **source_options: Any,
 ) -> Propagation:
     """Labels every frame of `source` from the masks in the folder `keys`, and writes the outputs that are named.
 
-    The arguments are the options of `skyground propagate`. `frames` are `topic`, `track`, `start`, `end`, `stride`,
-    `fps` and `rotate`. Bad input raises a `SkygroundError` before anything is written.
+    The arguments are the options of `skyground propagate`. `source_options` are `topic`, `track`, `start`, `end`,
+    `stride`, `fps` and `rotate`. Bad input raises a `SkygroundError` before anything is written.
     """
     source, keys, overlay, config = Path(source), Path(keys), _path(overlay), _path(config)
     folders = [_path(folder) for folder in (masks, kind_masks, confidence, cutouts)]
@@ -74,7 +74,7 @@ def propagate(
     for read in filter(None, (source, config, keys, keys / KINDS_FOLDER, *{key.path.parent for key in given.values()})):
         protect_source(read, *folders, overlay)
     if given:
-        check_source(keys, source, **{name: frames[name] for name in frames.keys() & {"topic", "track", "rotate"}})
+        check_source(keys, source, **source_options)
     # The plain masks are like those at the top of the key folder.
     kind_legend = legend_text(given.legend) if given.legend else ""
     legends = [legend_text(CLASS_LEGEND) if given.has_both else kind_legend, kind_legend, "", ""]
@@ -82,7 +82,7 @@ def propagate(
     classes = sorted(set(as_class[given.classes].tolist()) - {UNKNOWN})
     if absent := set(cutout_class) - set(classes):
         raise SettingsError(f"`cutout_class` {min(absent)} is in no key mask; they hold {classes}")
-    plan = make_plan(partial(open_recorded, source, **frames), given, settings)
+    plan = make_plan(partial(open_recorded, source, **source_options), given, settings)
     thresholds.check(plan.indices)
 
     means, density = dict[str, float](), 0.0
