@@ -97,7 +97,7 @@ def test_no_more_than_one_span_is_read_ahead(clip):
 @pytest.mark.parametrize(
     ("name", "mask", "message"),
     [
-        ("5", np.zeros((36, 64), np.uint8), "5.png is 64x36, but its frame is 128x72"),
+        ("5", np.zeros((36, 64), np.uint8), "5.png is 64x36, but its picture is 128x72"),
         ("14", np.zeros((72, 128), np.uint8), "14.png names no frame; the 14 frames read run from 0 to 13"),
         ("000005", np.zeros((72, 128), np.uint8), "000005.png names no frame"),
     ],
@@ -111,7 +111,7 @@ def test_a_key_that_does_not_fit_is_refused_before_any_work(clip, name, mask, me
 
 def test_a_key_that_the_stride_skips_is_refused(clip):
     clip.add_keys(0, 13)
-    with pytest.raises(InputError, match=r"13\.png names no frame.*--stride"):
+    with pytest.raises(InputError, match=r"13\.png names no frame.*`stride`"):
         propagate(clip, source=partial(open_recorded, clip.images, stride=2))
 
 
@@ -119,7 +119,7 @@ def test_keys_with_nothing_to_tell_apart_are_refused(clip):
     with pytest.raises(InputError, match="no key masks"):
         propagate(clip)
     cv2.imwrite(str(clip.keys / "0.png"), np.uint8(clip.truths[0] == 7) * 255)
-    with pytest.raises(InputError, match=r"only one class.*--binary"):
+    with pytest.raises(InputError, match=r"only one class.*`binary`"):
         propagate(clip)
 
 
