@@ -36,7 +36,7 @@ export class FrameCanvas {
     if (this.frame?.picture !== frame.picture) this.frame?.picture.close();
     const { snapshot, labels, kinds } = (this.frame = frame);
     // A label that says only a class is hatched, by the one colour past the 256 ids.
-    const hatched = Uint16Array.from(labels);
+    const hatched = new Uint16Array(labels);
     for (let y = 0, at = 0; y < snapshot.height; y++) {
       for (let x = 0; x < snapshot.width; x++, at++) if (!((x + y) & 6) && kinds[labels[at]].any) hatched[at] = 256;
     }
