@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
 import onnxruntime
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from skyground.arrays import F32, U8
 from skyground.configs.loading import Section
@@ -19,7 +19,11 @@ from skyground.models.kinds import BOXED_KINDS, CLASSES_AS_KINDS, MOST_KINDS, SH
 from skyground.models.scaling import fit_size, resize
 
 WEIGHTS = Path(__file__).with_name("weights")
+KIND_LOGITS = "kind_logits"  # the tensor that a `NetOutput` adds to a pass
+_NET_CELLS = 160 * 120  # of that tensor: later stages pay for each, and a coarser grid shows as steps
+_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _LEAST_SUPPORT = 0.08  # the share of a box that must be an object
+_Side = Annotated[int, Field(ge=16, le=4096)]
 
 
 class Term(Section):
@@ -41,13 +45,33 @@ class BoxReadout(Section):
     bias: float = 0
 
 
+class NetOutput(Section):
+    """The scores of a user's own net."""
+
+    name: str
+    channels_last: bool
+    probabilities: bool  # or else logits
+    channels: tuple[tuple[NonNegativeInt, ...], ...]  # those that each plane of the kinds sums
+
+    def kind_logits(self, output: F32) -> F32:
+        """1xKxhxw log probabilities."""
+        scores = np.moveaxis(output[0], 2, 0) if self.channels_last else output[0]
+        step = max(int((scores[0].size / _NET_CELLS) ** 0.5), 1)
+        scores = scores[:, step // 2 :: step, step // 2 :: step].astype(np.float32)
+        odds = scores if self.probabilities else softmax(scores)
+        grid = fit_size(odds.shape[2], odds.shape[1], _NET_CELLS, multiple=1)
+        return np.array([[cv2.resize(np.log(odds[[*its]].sum(axis=0) + 1e-4), grid) for its in self.channels]])
+
+
 class EncoderSpec(Section):
-    """The first graph's one input is the picture, 1x3xHxW RGB. Later graphs take it and earlier outputs by name."""
+    """The first graph's one input is the RGB picture. Later graphs take it and earlier outputs by name."""
 
     steps: tuple[tuple[Path, ...], ...]  # the graphs run on each frame of a pass
     multiple: int = 32  # of the picture's sides, where the graph does not fix them
     mean: tuple[float, float, float] = (0, 0, 0)  # the input is (rgb / 255 - mean) / std
-    std: tuple[float, float, float] = (1, 1, 1)
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1)
+    size: tuple[_Side, _Side] | None = None  # the picture's width and height, whatever the settings ask for
+    net_output: NetOutput | None = None
     readout: tuple[Term, ...] = ()
     bias: tuple[float, ...] = ()
     kinds: dict[str, int] = Field(default=dict(CLASSES_AS_KINDS), max_length=MOST_KINDS)  # each one's class
@@ -91,6 +115,7 @@ class Pass:
 
     tensors: dict[str, F32]
     steps: list[list[Any]]  # onnxruntime sessions still to run
+    net_output: NetOutput | None = None
 
     def step(self) -> None:
         for session in self.steps.pop(0):
@@ -100,6 +125,8 @@ class Pass:
             except Exception as error:  # onnxruntime's exceptions share no narrower base
                 raise ModelError(f"the encoder cannot run: {str(error).splitlines()[0]}") from error
             self.tensors.update(zip((made.name for made in session.get_outputs()), outputs, strict=True))
+        if self.net_output and not self.steps:
+            self.tensors[KIND_LOGITS] = self.net_output.kind_logits(self.tensors[self.net_output.name])
 
     def finish(self) -> dict[str, F32]:
         while self.steps:
@@ -118,16 +145,19 @@ class Encoder:
         self.spec = spec
         self._steps = [[_open_session(path, threads, provider) for path in step] for step in spec.steps]
         inputs = self._steps[0][0].get_inputs()
-        if (
-            len(inputs) != 1
-            or len(inputs[0].shape) != 4
-            or inputs[0].shape[1] != 3
-            or inputs[0].type != "tensor(float)"
-        ):
-            raise ModelError(f"{spec.files[0]} must take one float32 input of shape 1x3xHxW")
-        self._input = inputs[0]
-        self.takes_any_size = not any(isinstance(side, int) for side in self._input.shape[2:])
+        shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in _INPUT_TYPES else []
+        fixed = [side if isinstance(side, int) else None for side in shape]
+        self.channels_last = fixed[3:] == [3] and fixed[1] != 3
+        if len(fixed) != 4 or not (self.channels_last or fixed[1] in (3, None)) or fixed[0] not in (1, None):
+            found = "; ".join(f"{each.name} is a {each.type} of shape {each.shape}" for each in inputs)
+            raise ModelError(f"{spec.files[0]} must take one float or uint8 picture, 1x3xHxW or 1xHxWx3: {found}")
+        sides = fixed[2:0:-1] if self.channels_last else fixed[:1:-1]
+        if spec.size and any(side not in (None, wanted) for side, wanted in zip(sides, spec.size, strict=True)):
+            raise ModelError(f"{spec.files[0]} takes only {sides[0] or 'W'}x{sides[1] or 'H'}; leave out `size`")
+        self._input, self._size = inputs[0], spec.size or sides
+        self.takes_any_size = not any(self._size)
         self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
+        self.outputs += [KIND_LOGITS] if spec.net_output else []
         if absent := {term.output for term in spec.readout}.union(["boxes"] if spec.boxes else []) - set(self.outputs):
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
@@ -135,17 +165,18 @@ class Encoder:
     def begin(self, bgr: U8, pixels: int) -> Pass:
         """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet."""
         free_size = fit_size(bgr.shape[1], bgr.shape[0], pixels, self.spec.multiple)
-        width, height = (
-            fixed if isinstance(fixed, int) else free
-            for fixed, free in zip(self._input.shape[:1:-1], free_size, strict=True)
-        )
+        width, height = (fixed or free for fixed, free in zip(self._size, free_size, strict=True))
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
         rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
-        return self.over(((rgb / 255 - mean) / std)[None])
+        dtype = _INPUT_TYPES[self._input.type]
+        picture = rgb if dtype is np.uint8 else (rgb / 255 - mean) / std  # a net that takes bytes scales them itself
+        return self.over(
+            np.ascontiguousarray(picture.transpose(1, 2, 0) if self.channels_last else picture, dtype)[None]
+        )
 
     def over(self, picture: F32) -> Pass:
         """The same for a picture in the form that the first graph takes."""
-        return Pass({self._input.name: picture}, list(self._steps))
+        return Pass({self._input.name: picture}, list(self._steps), self.spec.net_output)
 
     def run(self, bgr: U8, pixels: int) -> dict[str, F32]:
         """Every output of every graph, by name."""
@@ -208,7 +239,8 @@ def _open_session(path: Path, threads: int, provider: str) -> Any:
         # From bytes, so that a graph whose weights lie in other files is refused: a bundle must be whole.
         session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=[provider])
     except Exception as error:  # onnxruntime's exceptions share no narrower base
-        raise ModelError(f"cannot load {path} as an ONNX model: {str(error).splitlines()[0]}") from error
+        cure = "; export it as one file, with its weights inside" * ("external" in str(error).lower())
+        raise ModelError(f"cannot load {path} as an ONNX model: {str(error).splitlines()[0]}{cure}") from error
     if provider not in session.get_providers():
         raise SettingsError(
             f"runtime.provider: onnxruntime could not start {provider}; "

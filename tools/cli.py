@@ -20,10 +20,18 @@ PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
 _REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
 _SUMMARY = "Label outdoor video as it arrives: the kind of every pixel, the things in view, and free space in metres."
+_NUMBER = re.compile(r"-?[\d.]+,?")
 _PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--mean` and `--std` take one number or three, and the parser knows only fixed counts."""
+        for at in reversed(range(len(args) - 3)):
+            if args[at] in ("--mean", "--std") and all(map(_NUMBER.fullmatch, args[at + 1 : at + 4])):
+                args[at + 1 : at + 4] = [" ".join(args[at + 1 : at + 4])]
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`."""
         for kind in ("argument", "option"):

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from skyground.stream.result import Result
     from skyground.stream.transport.subscriber import Subscriber
     from skyground.tools.calibration.calibrating import calibrate
+    from skyground.tools.training.importing import import_model
 
-__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber", "calibrate"]
+__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber", "calibrate", "import_model"]
 
 # onnxruntime otherwise stores a device id and reports to its makers. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -25,6 +26,7 @@ _HOMES = {
     "Result": "skyground.stream.result",
     "Subscriber": "skyground.stream.transport.subscriber",
     "calibrate": "skyground.tools.calibration.calibrating",
+    "import_model": "skyground.tools.training.importing",
 }
 
 

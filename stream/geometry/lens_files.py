@@ -92,7 +92,7 @@ def _opencv_model(values: Fields) -> str:
 def _kalibr(camera: Fields) -> Fields:
     if camera["camera_model"] != "pinhole":
         raise ValueError(f"it has the model {camera['camera_model']}; calibrate with pinhole-radtan or pinhole-equi")
-    model = _KALIBR_MODELS.get(camera["distortion_model"], camera["distortion_model"])
+    model = _KALIBR_MODELS.get(camera["distortion_model"]) or camera["distortion_model"]
     return _fields(camera["resolution"], camera["intrinsics"], model, camera["distortion_coeffs"])
 
 
@@ -114,7 +114,8 @@ def _fields(size: list[int], intrinsics: list[float], model: str, d: list[float]
 
 def _ros_ini(text: str) -> dict[str, Fields]:
     """The `ost.txt` of `camera_calibration`: [image], and then a section named after the camera."""
-    cameras, size = {}, {}
+    cameras: dict[str, Fields] = {}
+    size: Fields = {}
     _, *sections = re.split(r"(?m)^\[(.*)\]\s*$", re.sub(r"[#;].*", "", text))
     for name, body in zip(sections[::2], sections[1::2], strict=True):
         _, *entries = re.split(r"(?m)^([a-z][a-z ]*?)\s*$", body)

@@ -1,34 +1,28 @@
 """`skyground train`: a model bundle from labelled folders and unlabelled clips."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import cv2
-import numpy as np
 import typer
-from tqdm import tqdm
 
-from skyground.configs.settings import Settings, load_preset
+from skyground.configs.settings import load_preset
 from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
-from skyground.models.encoder import SHIPPED_ENCODER, Encoder, EncoderSpec, Term
-from skyground.models.training.folders import LabelledPicture, labelled_pictures, split_held_out
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.encoder import SHIPPED_ENCODER
+from skyground.models.imported_net import describe_net
+from skyground.models.training.folders import labelled_pictures, split_held_out
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
-from skyground.tools.training.readout import fit_readout, points_for, sample_points
+from skyground.tools.training.readout import read_out_net
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
 from skyground.tools.training.trees.recipe import train_trees
 from skyground.tools.training.trees.samples import FeatureExtractor
 
 _log = logging.getLogger(__name__)
-
-_READOUT_PICTURES = 200
-_READOUT_PENALTY = 1e-4
 
 Triple = tuple[float, float, float]
 Mean = Annotated[Triple, typer.Option(metavar="R G B", help="Your net's input is (rgb / 255 - mean) / std.")]
@@ -45,6 +39,9 @@ def command(
     ] = False,
     encoder: Annotated[
         Path | None, typer.Option(help="Your own ONNX segmentation net, in place of the shipped encoder.")
+    ] = None,
+    encoder_kinds: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Its kinds, as for import-model; by default, the folders'.")
     ] = None,
     encoder_mean: Mean = (0, 0, 0),
     encoder_std: Std = (1, 1, 1),
@@ -68,28 +65,16 @@ def command(
     spec = SHIPPED_ENCODER if "encoder" in settings.training.features else None
     if encoder and not spec:
         raise SettingsError(f"--encoder needs 'encoder' among training.features, and the preset {preset} has none")
+    if encoder_kinds and not encoder:
+        raise SettingsError("--encoder-kinds describes the net that --encoder names")
     for read in (*folders, *(clips or [])):
         protect_source(read, out)
     with reserve_folder(out):
         check_destination(out, overwrite)
         if encoder:
-            spec = _read_out(
-                EncoderSpec(steps=((encoder,),), mean=encoder_mean, std=encoder_std), fitting, settings, threads
-            )
+            net = describe_net(encoder, encoder_kinds, encoder_mean, encoder_std, None, settings)
+            spec = read_out_net(net, fitting, settings, threads)
         extractor = FeatureExtractor(settings, spec, threads)
         trees = train_trees(fitting, calibrating, unlabelled, extractor, threads)
         save_bundle(Bundle(settings, trees, spec), out, overwrite)
     _log.info("Wrote %s", out)
-
-
-def _read_out(spec: EncoderSpec, pictures: Sequence[LabelledPicture], settings: Settings, threads: int) -> EncoderSpec:
-    """Learns what the classes of the net's first output mean in ours."""
-    net = Encoder(spec, threads, settings.runtime.provider)
-    inputs = [Term(output=net.outputs[0], softmax=softmax, weights=()) for softmax in (False, True)]
-    spread = pictures[:: -(-len(pictures) // _READOUT_PICTURES)]
-    sets, count, rng = KindSets(spec.kinds), points_for(len(spread)), np.random.default_rng(0)
-    read = (picture.read() for picture in tqdm(spread, "Readout", unit="picture", disable=None))
-    points = [
-        sample_points(net, inputs, bgr, sets.by_label[ids], settings.encoder.pixels, count, rng) for bgr, ids in read
-    ]
-    return fit_readout(spec, inputs, points, sets, _READOUT_PENALTY)

@@ -4,13 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from tqdm import tqdm
 
 from skyground.arrays import F32, F64, I64, U8, U64
-from skyground.errors import InputError, ModelError, needs_extra
+from skyground.configs.settings import Settings
+from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT
-from skyground.models.encoder import Encoder, EncoderSpec, Term, softmax
+from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, Term, softmax
+from skyground.models.kind_files import declare
+from skyground.models.kinds import CLASSES_AS_KINDS
+from skyground.models.training.folders import LabelledPicture
 from skyground.models.training.kind_sets import KindSets
 
+_NET_PICTURES, _NET_PENALTY = 200, 1e-4  # for a net whose readout starts from nothing
 _POINTS_A_PICTURE = 1500
 _MOST_POINTS = 100_000
 _HOLD = 0.6  # the weight of the old readout's view where the labels leave a choice; a label's is 1
@@ -40,11 +46,6 @@ def sample_points(
 ) -> Points:
     """Each label gets points by the root of its area, at the labels' own size, so that a thin pole is not missed."""
     tensors = encoder.run(bgr, pixels)
-    for term in inputs:
-        tensor = tensors[term.output]
-        if tensor.ndim != 4 or tensor.dtype != np.float32:
-            found = f"{tensor.dtype} of shape {tensor.shape}"
-            raise ModelError(f"the net's output {term.output!r} must be float32 scores, 1xCxHxW, not {found}")
     values, areas = np.unique(sets, return_counts=True)
     counts = np.ceil(count * areas**0.5 / (areas**0.5).sum()).astype(int)
     chosen = [rng.choice(np.flatnonzero(sets == value), some) for value, some in zip(values, counts, strict=True)]
@@ -133,6 +134,28 @@ def fit_readout(
                 part += matrix @ widening[: matrix.shape[1]]
         terms.append(Term(output=term.output, softmax=term.softmax, weights=part.tolist()))
     return spec.model_copy(update={"readout": tuple(terms), "bias": tuple(bias.tolist()), "kinds": dict(sets.kinds)})
+
+
+def read_out_net(
+    spec: EncoderSpec, pictures: Sequence[LabelledPicture], settings: Settings, threads: int
+) -> EncoderSpec:
+    """Fits a user's net to the labels. It keeps any kinds of its own, and gains those that the pictures paint."""
+    spread, painted = pictures[:: -(-len(pictures) // _NET_PICTURES)], dict(spec.kinds if spec.readout else {})
+    for picture in spread:
+        if (listed := picture.listed) and picture.kind_mask:
+            for names in (listed.names.get(number, ()) for number in np.unique(picture.kind_mask.read()).tolist()):
+                # With no view of the net's own to hold to, "ground" beside "kerb" must be a kind, or all would be kerb.
+                if len(names) == 1 and not (spec.readout and names[0] in CLASSES_AS_KINDS):
+                    painted = declare(painted, names[0], listed.kinds[names[0]], {})
+    sets = KindSets(
+        painted | {name: label for name, label in CLASSES_AS_KINDS.items() if label not in painted.values()}
+    )
+    spec = spec if spec.readout else spec.model_copy(update={"kinds": sets.kinds})
+    net, rng = Encoder(spec, threads, settings.runtime.provider), np.random.default_rng(0)
+    inputs, count = [Term(output=KIND_LOGITS, softmax=soft) for soft in (False, True)], points_for(len(spread))
+    read = (picture.read_sets(sets) for picture in tqdm(spread, "Readout", unit="picture", disable=None))
+    points = [sample_points(net, inputs, bgr, labels, settings.encoder.pixels, count, rng) for bgr, labels in read]
+    return fit_readout(spec, inputs, points, sets, settings.adapting.penalty if spec.readout else _NET_PENALTY)
 
 
 def _at(planes: F32, rows: I64, columns: I64, shape: tuple[int, ...]) -> F32:

@@ -80,7 +80,7 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     write_drive_table(tmp_path / "a.csv", [{"drive": name, "least_certain_1": -2} for name in names])
     with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["drive"] for row in rows] == [f"'{name}" for name in names[:5]] + names[5:]
+    assert [row["drive"] for row in rows] == [*(f"'{name}" for name in names[:4]), "'\\t=a", 'été, "x"\\n=1.mp4']
     assert rows[0]["least_certain_1"] == "-2"
 
 

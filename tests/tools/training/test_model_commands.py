@@ -62,6 +62,26 @@ def test_a_users_own_net_becomes_the_encoder(cli, data, tmp_path, side):
     assert figure(succeeded(cli("evaluate", data / "video", "--fps", 10, "--model", tmp_path / "mine")), "miou") > 85
 
 
+@pytest.mark.parametrize("own", [False, True], ids=["the folder's kinds", "and the net's"])
+def test_a_trained_net_keeps_kinds(cli, data, tmp_path, own):
+    folder = shutil.copytree(data / "stills", tmp_path / "stills")
+    (folder / "labels").rename(folder / "kinds")
+    (folder / "kinds.txt").write_text("0 sky\n1 yard ground\n2 barn solid\n3 hedge porous\n4 cow object\n5 fence")
+    (tmp_path / "net.txt").write_text("0 sky\n1 yard ground\n2 barn solid\n3 hedge porous\n4 person\n5 road\n6 road")
+    options = ["--encoder", write_net(tmp_path / "net.onnx", None), "--config", data / "small.toml"]
+    options += ["--encoder-kinds", tmp_path / "net.txt"] * own
+    succeeded(cli("train", folder, "--out", tmp_path / "mine", *options))
+    assert list(load_bundle(tmp_path / "mine").kinds) == [
+        "sky",
+        "yard",
+        "barn",
+        "hedge",
+        *["person", "road"] * own,
+        "cow",
+    ]
+    assert figure(succeeded(cli("evaluate", folder, "--model", tmp_path / "mine")), "kind miou") > 80
+
+
 def test_a_file_that_is_no_net_is_refused(cli, data, tmp_path):
     refused = cli("train", data / "stills", "--out", tmp_path / "mine", "--encoder", data / "small.toml")
     assert (refused.returncode, refused.stderr.count("\n"), "as an ONNX model" in refused.stderr) == (1, 1, True)
