@@ -1,10 +1,12 @@
 """The `skyground` command."""
 
+import inspect
 import logging
 import pkgutil
 import re
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -12,15 +14,24 @@ from typer.core import TyperCommand
 
 from skyground.errors import PartialError, SkygroundError
 from skyground.tools import commands
+from skyground.tools.cells import printable
 
 PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
 _REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
 _SUMMARY = "Label outdoor video as it arrives: the kind of every pixel, the things in view, and free space in metres."
+_NUMBER = re.compile(r"-?[\d.]+,?")
 _PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--mean` and `--std` take one number or three, and the parser knows only fixed counts."""
+        for at in reversed(range(len(args) - 3)):
+            if args[at] in ("--mean", "--std") and all(map(_NUMBER.fullmatch, args[at + 1 : at + 4])):
+                args[at + 1 : at + 4] = [" ".join(args[at + 1 : at + 4])]
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`."""
         for kind in ("argument", "option"):
@@ -54,13 +65,34 @@ def build_app(arguments: list[str]) -> typer.Typer:
     return app
 
 
+class _Messages(logging.Formatter):
+    """The library's messages, as the command line shows them."""
+
+    def __init__(self, app: typer.Typer) -> None:
+        super().__init__()
+        callbacks = (command.callback for command in app.registered_commands if command.callback)
+        self._options = {name for callback in callbacks for name in inspect.signature(callback).parameters}
+
+    def with_flags(self, text: str) -> str:
+        """An argument in backticks becomes its option."""
+        for name in self._options:
+            text = text.replace(f"`{name}`", f"--{name.replace('_', '-')}")
+        return text
+
+    def format(self, record: logging.LogRecord) -> str:
+        if isinstance(record.args, tuple):  # a file's name may hold line breaks, or codes that a terminal obeys
+            texts = (str, Path, Exception)
+            record.args = tuple(printable(str(each)) if isinstance(each, texts) else each for each in record.args)
+        return self.with_flags(super().format(record))
+
+
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    app, handler = build_app(sys.argv[1:]), logging.StreamHandler()
+    handler.setFormatter(messages := _Messages(app))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("skyground").setLevel(logging.INFO)
     try:
-        build_app(sys.argv[1:])(prog_name="skyground")
-    except PartialError as error:
-        typer.echo(f"skyground: {error}", err=True)
-        sys.exit(PARTIAL_STATUS)
+        app(prog_name="skyground")
     except (SkygroundError, OSError) as error:
-        sys.exit(f"skyground: {error}")
+        typer.echo(f"skyground: {messages.with_flags(printable(str(error)))}", err=True)
+        sys.exit(PARTIAL_STATUS if isinstance(error, PartialError) else 1)

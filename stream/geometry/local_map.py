@@ -1,4 +1,4 @@
-"""The ground around the camera, and the camera's motion over it. It needs numpy alone, since subscribers hold it too."""
+"""The ground around the camera, and its motion over it. It needs numpy alone, since subscribers hold it too."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,7 @@
 """The camera's motion over the ground: from the poses that it is given, or else from the ground's own texture.
 
-The flow gives the turn and the line of travel, but no length. So the near ground is warped to a top view, and slid along
-that line until it matches the last frame's.
+The flow gives the turn and the line of travel, but no length. So the near ground is warped to a top view, and slid
+along that line until it matches the last frame's.
 """
 
 import cmath

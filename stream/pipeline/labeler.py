@@ -88,7 +88,7 @@ class Labeler:
     def update(self, bgr: U8, stamp_ns: int, pose: Pose | None = None) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps.
 
-        `pose` is from the vehicle's odometry: x, y and yaw of the camera's foot, in metres and radians in any fixed frame.
+        `pose` is from odometry: x, y and yaw of the camera's foot, in metres and radians in any fixed frame.
         """
         return self.trace(bgr, stamp_ns, pose=pose).result
 

@@ -1,21 +1,20 @@
 """A video of the frames, with their results drawn on them."""
 
+import io
 from collections import deque
 from contextlib import ExitStack
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import av
 import cv2
-import numpy as np
 
 from skyground.arrays import U8
 from skyground.errors import OutputError
-from skyground.models.classes import CLASS_COUNT, PALETTE, UNKNOWN
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
-from skyground.stream.sinks.drawing import TINT, draw_result, kinds_present
+from skyground.stream.sinks.drawing import draw_result, kinds_present
 from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import OVERLAY_FORMATS, Sink, writing
 
@@ -30,23 +29,6 @@ _MP4_OPTIONS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "fl
 _MATROSKA_OPTIONS = {"cluster_time_limit": "500", "flush_packets": "1"}
 
 
-def _class_colours() -> U8:
-    """256x1 BGR by id: Skyground's five, then hues a golden angle apart for a user's own. Unknown is black."""
-    hues = np.arange(256) * 0.618034 % 1 * 180
-    hsv = np.dstack([hues, np.full(256, 200), 255 - 60 * (np.arange(256) % 3)]).astype(np.uint8)
-    colours = np.array(cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0], np.uint8)
-    colours[:CLASS_COUNT], colours[UNKNOWN] = PALETTE[:CLASS_COUNT, ::-1], 0
-    return colours.reshape(256, 1, 3)
-
-
-_COLOURS = _class_colours()
-
-
-def blend(bgr: U8, labels: U8) -> U8:
-    """`bgr` tinted with each pixel's class colour. Unknown pixels are dimmed."""
-    return np.asarray(cv2.addWeighted(bgr, 1 - TINT, cv2.applyColorMap(labels, _COLOURS), TINT, 0), np.uint8)
-
-
 class OverlayWriter(Sink):
     """H.264 at the first frame's size in square pixels, which plays at the pace of the stamps."""
 
@@ -55,7 +37,7 @@ class OverlayWriter(Sink):
             raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")
         self._reservation = ExitStack()
         self._file = self._reservation.enter_context(reserve_file(path, overwrite))
-        self._outlet = _Outlet(self._file)
+        self._outlet = _Outlet(self._file.fileno(), "w", closefd=False)
         self._path = path
         self._rate = rate
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
@@ -120,36 +102,19 @@ class OverlayWriter(Sink):
             self._outlet.check()
 
 
-class _Outlet:
+class _Outlet(io.FileIO):
     """The file as FFmpeg writes it. A failure is kept for `check`, since PyAV loses the cause of one raised here."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._position = 0
-        self._failure: OSError | None = None
+    _failure: OSError | None = None
 
-    def write(self, data: bytes) -> int:
-        if not self._failure:
+    def write(self, data: Any) -> int:
+        written = 0
+        while written < len(data) and not self._failure:
             try:
-                if self._file.seekable():
-                    self._file.seek(self._position)
-                self._file.write(data)
-                self._file.flush()
+                written += super().write(data[written:])
             except OSError as error:
                 self._failure = error
-        self._position += len(data)
         return len(data)
-
-    def seek(self, position: int, whence: int = 0) -> int:
-        """FFmpeg's writers always count from the start."""
-        self._position = position
-        return position
-
-    def tell(self) -> int:
-        return self._position
-
-    def seekable(self) -> bool:
-        return self._file.seekable()
 
     def check(self) -> None:
         if self._failure:

@@ -4,7 +4,7 @@ import logging
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,23 +13,18 @@ from skyground.tools import options
 log = logging.getLogger(__name__)
 
 
+@options.with_source_options()
 def command(
     source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
     keys: Annotated[
         Path | None, typer.Option(help="The folder of key masks to make or go on with; NAME-keys by default.")
     ] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The page's port.")] = None,
-    topic: options.Topic = None,
-    track: options.Track = None,
-    start: options.Start = None,
-    end: options.End = None,
-    stride: options.Stride = 1,
-    fps: options.Fps = None,
-    rotate: options.Rotate = 0,
     preset: options.Preset = "accurate",
     model: options.Model = None,
     config: options.Config = None,
     threads: options.Threads = 1,
+    **source_options: Any,
 ) -> None:
     """Correct the model's labels in a browser, add kinds of your own, and save key masks."""
     from skyground.stream.pipeline.labeler import Labeler
@@ -40,16 +35,12 @@ def command(
     from skyground.tools.pages.key_folder import open_key_folder
     from skyground.tools.signals import stop_on_signals
 
-    open_frames = partial(
-        open_recorded, source, topic=topic, track=track, fps=fps, start=start, end=end, stride=stride, rotate=rotate
-    )
+    open_frames = partial(open_recorded, source, **source_options)
     with ExitStack() as stack:
         frames = stack.enter_context(open_frames())
         labeler = Labeler(preset=preset, threads=threads, model=model, config=config)
         protect_source(source, keys)
-        folder = stack.enter_context(
-            open_key_folder(keys, source, labeler.kinds, topic=topic, track=track, rotate=rotate)
-        )
+        folder = stack.enter_context(open_key_folder(keys, source, labeler.kinds, **source_options))
         if folder.names():
             with open_frames() as unlabelled:
                 folder.check_sizes(unlabelled)

@@ -11,14 +11,14 @@ import numpy as np
 from skyground.arrays import F64, I64
 from skyground.errors import InputError, SettingsError
 from skyground.models.classes import CLASS_NAMES, OBJECT
-from skyground.models.kind_files import spelling
 from skyground.models.kinds import CLASSES_AS_KINDS
+from skyground.models.labelsets.legend import spelling
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
+from skyground.tools.finding.frame_statistics import metres_to
 from skyground.tools.finding.index import Index, View
-from skyground.tools.finding.reading import metres_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
