@@ -56,6 +56,8 @@ class Odometer:
         pixels = np.nan_to_num(camera.pixels((cells @ self._rays.T)[..., :2]), nan=-1)
         self._pixels, self._places = pixels.astype(np.float32), np.rint(pixels).astype(np.int64) @ (1, lens.width)
         self._in_view = ((pixels >= 0) & (pixels <= (lens.width - 1, lens.height - 1))).all(axis=2)
+        # An error in the pitch stretches far ground the most, so that has less say.
+        self._weights = (math.hypot(near, height) / np.linalg.norm(cells @ self._rays.T, axis=2)).astype(np.float32)
         self._place, self._yaw = 0j, 0.0
         self.reset()
 
@@ -106,7 +108,7 @@ class Odometer:
         cv2.accumulateWeighted(detail, self._usual, max(1 / self._frames, min(seconds / _USUAL_SECONDS, 0.5)))
         seen = (ground.take(segment_map.take(self._places, mode="clip")) & self._in_view).view(np.uint8)
         planes = np.array([detail, detail - self._usual]).clip(-_MOST_CONTRAST, _MOST_CONTRAST)
-        return np.asarray(planes * cv2.erode(seen, np.ones((_WINDOW, 3), np.uint8)), np.float32)
+        return np.asarray(planes * (self._weights * cv2.erode(seen, np.ones((_WINDOW, 3), np.uint8))), np.float32)
 
     def _aligned(self, top: F32, before: F32, travel: Travel) -> tuple[list[F32], list[F32]]:
         """Both top views made level, and turned so that the travel only slides their rows."""

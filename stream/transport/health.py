@@ -29,17 +29,14 @@ class Health:
         self._expected_since = now
 
     def add(self, result: Result, now: float) -> None:
-        share = unknown_share(result)
         with self._lock:
-            blind = share > (RECOVERED_SHARE if self._status.state == "degraded" else DEGRADED_SHARE)
+            blind = blindness(result, was_blind=self._status.state == "degraded")
             self._expected_since = now
             self._recent.append(now)
             self._status = replace(
                 self._status,
                 state="degraded" if blind else "ok",
-                reason=f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
-                if blind
-                else "",
+                reason=blind,
                 frames=self._status.frames + 1,
                 drops=result.drops,
                 latency_ns=max(0, result.published_ns - result.received_ns),
@@ -76,6 +73,13 @@ def recent_rate(moments: Iterable[float], now: float) -> float:
     recent = [moment for moment in moments if now - moment < _RATE_SECONDS]
     span = recent[-1] - recent[0] if recent else 0
     return (len(recent) - 1) / span if span else 0.0
+
+
+def blindness(result: Result, was_blind: bool = False) -> str:
+    """Why a result is not to be driven on, or nothing."""
+    if (share := unknown_share(result)) > (RECOVERED_SHARE if was_blind else DEGRADED_SHARE):
+        return f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
+    return result.fault
 
 
 def unknown_share(result: Result) -> float:
