@@ -25,6 +25,7 @@ class CameraSettings(Section):
     rotate: Literal[0, 90, 180, 270] = 0  # clockwise degrees that make the picture upright
     body_mask: Path | None = None
     calibration: Path | dict[str, Any] | None = None  # a file, or what one would hold
+    odometry: str | None = Field(default=None, min_length=1)  # a TUM file, or a ROS topic
     options: dict[str, Option] = Field(default={}, repr=False)  # for FFmpeg's demuxer
 
     @field_validator("calibration", mode="before")

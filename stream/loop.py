@@ -126,7 +126,7 @@ class Run:
         for frame in frames:
             began = time.monotonic()
             with self.heartbeat.busy():
-                trace = labeler.trace(frame.bgr, frame.stamp_ns, frame.calibration)
+                trace = labeler.trace(frame.bgr, frame.stamp_ns, frame.calibration, frame.pose)
             now, view = time.monotonic(), trace.scene.view
             if advice := load.add(now, now - began, bool(view and view.fresh), frame.drops):
                 log.warning("%s: %s", name, advice)

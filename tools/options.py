@@ -23,6 +23,9 @@ BodyMask = Annotated[Path | None, typer.Option(help="A picture that is white on 
 Calibration = Annotated[
     Path | None, typer.Option(help="The camera's lens and mounting, for metres; `skyground calibrate` writes one.")
 ]
+Odometry = Annotated[
+    str | None, typer.Option(metavar="FILE_OR_TOPIC", help="The vehicle's poses: a TUM file, or an Odometry topic.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]
 

@@ -1,4 +1,4 @@
-"""A camera's mounting from TF messages."""
+"""A camera's place on its robot, from TF messages."""
 
 import math
 import re
@@ -8,11 +8,15 @@ import numpy as np
 
 from skyground.arrays import F64
 from skyground.errors import SettingsError
+from skyground.stream.geometry.lens import turn_of
 from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.geometry.trajectory import AXES, Pose
+from skyground.stream.result import Transform
 
 # REP 120 puts base_footprint on the ground. base_link may be anywhere on the body, and odom's height is arbitrary.
 _GROUND = re.compile(r"(^|[/_])footprint(_link)?$")
 _BODY = re.compile(r"(^|[/_])base_link$")
+_MOST_DEGREES = 20  # between TF and a calibration; a frame that is not optical is a quarter turn out
 
 
 class TfTree:
@@ -59,8 +63,28 @@ class TfTree:
             )
         raise SettingsError(problem)
 
+    def check_optical(self, mounting: Mounting, transform: Transform) -> None:
+        """Raises SettingsError if TF has the camera's frame point otherwise than the `mounting` of its pictures."""
+        if base := self.ground or self._nearest(_BODY):
+            up = self._pose_in(base)[2, :3]
+            agreement = np.append(turn_of(transform) @ up[:2], up[2]) @ mounting.upright(transform).axes[2]
+            if (degrees := math.degrees(math.acos(np.clip(agreement, -1, 1)))) > _MOST_DEGREES:
+                raise SettingsError(
+                    f"the TF from {base} to {self._camera} is {degrees:.0f} degrees from the calibration; "
+                    "the images' frame must be an optical one (z forward), which `frame_id` can name"
+                )
+
+    def offset_in(self, frame: str) -> Pose | None:
+        """The camera's foot and heading in a level `frame` of the robot, or None if TF does not join the two."""
+        if not (frame := frame.lstrip("/")) or not self._path(frame):
+            return None
+        pose = self._pose_in(frame)
+        if math.hypot(*pose[:2, 2]) < 0.1:
+            raise SettingsError(f"TF points {self._camera} along the z of {frame}; the first must be optical; {AXES}")
+        return float(pose[0, 3]), float(pose[1, 3]), math.atan2(pose[1, 2], pose[0, 2])
+
     def _nearest(self, pattern: re.Pattern[str]) -> str | None:
-        frames = {*self._links, *(parent for parent, _ in self._links.values())}
+        frames = {self._camera, *self._links, *(parent for parent, _ in self._links.values())}
         paths = {name: self._path(name) for name in frames if pattern.search(name)}
         # A path through the world leads to another robot's ground.
         steps = [(len(path[0]) + len(path[1]), name) for name, path in paths.items() if path and len(path[1]) <= 1]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+from skyground.errors import InputError
 from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.trajectory import Pose, StampedPose
 from skyground.stream.result import Clock
 from skyground.stream.sources.decoding.pixels import Upright
 
@@ -34,6 +36,10 @@ class Reader(ABC):
 
     @abstractmethod
     def __iter__(self) -> Iterator[Entry]: ...
+
+    def odometry(self, topic: str) -> tuple[list[StampedPose], Pose]:
+        """The poses on a topic, and the camera's place in the frame that they follow."""
+        raise InputError(f"the odometry {topic} is no file, and only a bag has topics")
 
     def note_damage(self, sign: str) -> None:
         self.damage = self.damage or sign

@@ -13,6 +13,7 @@ from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.trajectory import NO_OFFSET, check_trajectory, pose_at, read_tum
 from skyground.stream.recording import is_recording
 from skyground.stream.result import Transform
 from skyground.stream.selection import Selection
@@ -33,6 +34,7 @@ _VIDEO_SUFFIX = re.compile(
     re.IGNORECASE,
 )
 _MOST_ENDINGS = 20
+_DAY = 86_400  # seconds; taken for the length of a source that states none
 
 
 class RecordedSource(Source):
@@ -62,8 +64,18 @@ class RecordedSource(Source):
     def __iter__(self) -> Iterator[Frame]:
         with _naming(self._reader.path):
             if self._first:
-                yield self._first.pop()
-            yield from self._frames
+                yield self.posed(self._first.pop())
+            yield from map(self.posed, self._frames)
+
+    def use_odometry(self, name: str, folder: Path = Path()) -> None:
+        """Gives the frames poses from a TUM file, or else from the bag's topic of that name. Call it before reading."""
+        with _naming(self._reader.path):
+            path = folder / Path(name).expanduser()
+            poses, offset = (read_tum(path), NO_OFFSET) if path.is_file() else self._reader.odometry(name)
+            poses.sort()
+            start = self._first[0].stamp_ns / SECOND
+            check_trajectory(poses, start, start + (self.count / self.rate if self.count else _DAY), name)
+        self.odometry = lambda frame: pose_at(poses, frame.stamp_ns / SECOND, offset)
 
     def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
         reader = self._reader

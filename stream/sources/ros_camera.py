@@ -26,12 +26,14 @@ from skyground.stream.sources.bags.images import decode_image
 from skyground.stream.sources.bags.messages import deserialize, parse
 from skyground.stream.sources.bags.storage import Stored, Topic
 from skyground.stream.sources.decoding.pixels import TURNS, orient, upright
+from skyground.stream.result import Transform
+from skyground.stream.sources.live.freshness import Repeats
+from skyground.stream.sources.ros_robot import StaticTf
 from skyground.stream.sources.ros_subscription import Subscription
 from skyground.stream.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-_TF = Topic("/tf_static", "tf2_msgs/msg/TFMessage", "cdr")
 _STOP_POLL_SECONDS = 0.1
 _SETTLING_FRAMES = 60  # after which a missing half of the calibration is not merely late
 
@@ -55,16 +57,15 @@ class RosCamera(Source):
         self._refusal = ""  # of the last image
         self._bits = 10
         self._infos: dict[str, Stored] = {}  # the newest of each topic
-        self._links: dict[str, Any] = {}  # by child frame; replaced whole, since another thread reads it
-        self._placed: tuple[object, str, Mounting | str, bool] = None, "", "", False
+        self._tf = StaticTf(node)
+        # A simulator's camera has no noise, so at rest it does repeat its picture.
+        self._repeats = None if node.get_parameter("use_sim_time").value else Repeats()
 
         self._images = Subscription(node, topic, (Image, CompressedImage), self._take_image)
         names = info_topics(self._images.name, raw=not self._images.name.endswith(("/compressed", "/zstd")))
         if node.resolve_topic_name("camera_info") != node.resolve_topic_name("camera_info", only_expand=True):
             names = ["camera_info"]  # the user has remapped it
         self._lenses = [Subscription(node, name, (CameraInfo,), self._take_info, latched=True) for name in names]
-        kept = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        node.create_subscription(TFMessage, _TF.name, self._take_tf, kept, raw=True)
 
     @property
     def trouble(self) -> str:  # type: ignore[override]
@@ -95,10 +96,6 @@ class RosCamera(Source):
     def _take_info(self, stored: Stored) -> None:
         self._infos[stored.topic.name] = stored
 
-    def _take_tf(self, data: bytes) -> None:
-        if message := deserialize(Stored(_TF, 0, data)):
-            self._links = self._links | {link.child_frame_id: link for link in message.transforms}
-
     def _frame(self, index: int, received_ns: int, stored: Stored) -> Frame:
         picture = parse(stored)
         if picture.stamp_ns and picture.stamp_ns == self._last_stamp_ns:
@@ -107,8 +104,8 @@ class RosCamera(Source):
         decoded = self._eight_bits(decode_image(picture))
         bgr, transform = orient(upright(decoded, Depth(tuple, 0)), self._turn)
         frame_id = self._frame_id or picture.frame_id
-        self.calibration, self.drops = self._calibration(frame_id), index - self._taken
-        return Frame(
+        self.calibration, self.drops = self._calibration(frame_id, transform), index - self._taken
+        frame = Frame(
             bgr=bgr,
             index=index,
             stamp_ns=picture.stamp_ns or stored.log_ns,  # some drivers leave it at zero
@@ -119,6 +116,10 @@ class RosCamera(Source):
             received_ns=received_ns,
             drops=self.drops,
         )
+        frame = self.posed(frame)
+        if self._repeats and self._repeats.is_repeat(frame, time.monotonic(), is_key=True, all_are_keys=True):
+            raise InputError("it repeats one picture")
+        return frame
 
     def _eight_bits(self, decoded: Decoded) -> Decoded:
         """Cameras put 10 or 12 bits at the bottom of 16. Only the brightest picture so far tells how many."""
@@ -128,14 +129,19 @@ class RosCamera(Source):
         self._bits = next(bits for bits in (10, 12, 16) if bits >= self._bits and bright < 2**bits)
         return decoded._replace(bgr=np.minimum(decoded.bgr >> (self._bits - 8), 255).astype(np.uint8))
 
-    def _calibration(self, frame_id: str) -> Calibration:
-        lens, (mounting, joined) = self._lens(), self._mounting(frame_id)
+    def _calibration(self, frame_id: str, transform: Transform) -> Calibration:
+        lens, tree = self._lens(), self._tf.tree(frame_id)
+        try:
+            mounting: Mounting | str = tree.mounting()
+        except SettingsError as error:
+            mounting = str(error)
         if self._given:
             if isinstance(lens, str) and not self._given.lens:
                 raise SettingsError(f"the calibration has no lens, and {lens}")
-            # The scan's frame hangs from the camera's, so a TF that cannot be right would misplace it.
-            if isinstance(mounting, str) and (joined or not self._given.mounting):
-                raise SettingsError(mounting if joined else f"the calibration has no height_m, and {mounting}")
+            if self._given.mounting:  # the scan's frame hangs from the camera's, so a wrong TF would misplace it
+                tree.check_optical(self._given.mounting, transform)
+            elif isinstance(mounting, str):
+                raise SettingsError(f"the calibration has no height_m, and {mounting}")
         elif self._taken == _SETTLING_FRAMES and (
             lacks := [half for half in (lens, mounting) if isinstance(half, str)]
         ):
@@ -152,14 +158,3 @@ class RosCamera(Source):
         except SettingsError as error:
             return str(error)
 
-    def _mounting(self, frame_id: str) -> tuple[Mounting | str, bool]:
-        """Or why there is none; and whether TF joins the camera to the ground."""
-        links = self._links
-        if self._placed[0] is not links or self._placed[1] != frame_id:
-            tree = TfTree(frame_id)
-            tree.add(SimpleNamespace(transforms=links.values()))
-            try:
-                self._placed = links, frame_id, tree.mounting(), True
-            except SettingsError as error:
-                self._placed = links, frame_id, str(error), bool(tree.ground)
-        return self._placed[2:]

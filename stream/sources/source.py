@@ -1,10 +1,12 @@
 """What a run needs to know of any source."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.timing import NOMINAL_RATE
 
 
@@ -19,6 +21,7 @@ class Source(Protocol):
     reconnects: int = 0
     trouble: str = ""  # why no frames come; empty while they do
     calibration: Calibration = Calibration()  # what the source itself tells of its lens and mounting, as stored
+    odometry: Callable[[Frame], Pose | None] | None = None
 
     @property
     def damage(self) -> str:
@@ -26,6 +29,9 @@ class Source(Protocol):
         return ""
 
     def __iter__(self) -> Iterator[Frame]: ...
+
+    def posed(self, frame: Frame) -> Frame:
+        return replace(frame, pose=self.odometry(frame)) if self.odometry else frame
 
 
 class _Plain(Source):

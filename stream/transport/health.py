@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from skyground.errors import SkygroundError
 from skyground.models.classes import UNKNOWN
 from skyground.stream.result import BODY_ID, Result
@@ -13,6 +15,7 @@ from skyground.stream.transport.status import Status
 STALE_SECONDS = 0.75  # without a result; the next heartbeat still reports it within a second
 DEGRADED_SHARE = 0.2  # of the picture that is unknown, not counting the vehicle's body
 RECOVERED_SHARE = 0.15  # lower, so that a share near the limit does not make the state flicker
+_MOST_UNSEEN_AHEAD = 0.25  # of the middle half of the scan
 _RATE_SECONDS = 2.0
 
 
@@ -77,12 +80,16 @@ def recent_rate(moments: Iterable[float], now: float) -> float:
 
 def blindness(result: Result, was_blind: bool = False) -> str:
     """Why a result is not to be driven on, or nothing."""
-    if (share := unknown_share(result)) > (RECOVERED_SHARE if was_blind else DEGRADED_SHARE):
+    if (share := _unknown_share(result)) > (RECOVERED_SHARE if was_blind else DEGRADED_SHARE):
         return f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
-    return result.fault
+    if result.fault or not result.scan:
+        return result.fault
+    quarter = len(result.scan.ranges) // 4  # further out, a bearing may be unseen only because it leaves the picture
+    share = float(np.isnan(result.scan.ranges[quarter : len(result.scan.ranges) - quarter]).mean())
+    return f"{share:.0%} of the way ahead cannot be seen" if share > _MOST_UNSEEN_AHEAD else ""
 
 
-def unknown_share(result: Result) -> float:
+def _unknown_share(result: Result) -> float:
     unknown, in_view = result.segment_labels == UNKNOWN, result.segment_ids != BODY_ID
     if not (unknown & in_view).any():
         return 0.0

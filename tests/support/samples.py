@@ -122,7 +122,7 @@ class PlainLabeler:
     kinds = CLASSES_AS_KINDS
     settings = Settings()
 
-    def trace(self, bgr, stamp_ns, calibration):
+    def trace(self, bgr, stamp_ns, calibration, pose):
         return SimpleNamespace(result=self.update(bgr, stamp_ns), scene=SimpleNamespace(view=None))
 
     def update_all(self, frames):

@@ -16,6 +16,7 @@ def command(
     ] = None,
     topic: Annotated[str | None, typer.Option(help="The images' topic, live or in a bag; `image` by default.")] = None,
     calibration: options.Calibration = None,
+    odometry: options.Odometry = None,
     camera: Annotated[str | None, typer.Option(help="The camera's name in the topics that are published.")] = None,
     frame_id: Annotated[str | None, typer.Option(help="The camera's optical frame in TF.")] = None,
     rotate: options.CameraRotate = None,

@@ -52,6 +52,7 @@ def command(
     rotate: options.CameraRotate = None,
     body_mask: options.BodyMask = None,
     calibration: options.Calibration = None,
+    odometry: options.Odometry = None,
     transport: options.Transport = None,
     password_file: options.PasswordFile = None,
     trust: options.Trust = None,
@@ -90,7 +91,7 @@ def command(
         view_port=view_port,
         metrics_port=metrics_port,
     )
-    mounting = {"rotate": rotate, "body_mask": body_mask, "calibration": calibration}
+    mounting = {"rotate": rotate, "body_mask": body_mask, "calibration": calibration, "odometry": odometry}
     access = {"transport": transport, "password_file": password_file, "trust": trust}
     given = {name: value for name, value in (mounting | access).items() if value is not None}
 

@@ -23,7 +23,9 @@ from skyground.stream.geometry.calibration import load_calibration
 from skyground.stream.loop import Run
 from skyground.stream.recording import is_recording
 from skyground.stream.sinks.ros.publishers import Publishers
+from skyground.stream.sources.live.address import is_live
 from skyground.stream.sources.ros_camera import RosCamera
+from skyground.stream.sources.ros_robot import RosOdometry
 from skyground.tools.ros.installation import make_room_for_clouds, message_class
 from skyground.tools.running.feeds import Feed, SourceOptions, name_cameras, open_feed, tell_of_calibration
 from skyground.tools.running.labelling import label_feeds
@@ -85,12 +87,14 @@ def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> list[s
             return republish(Path(asked.source), source_options, outputs, True, stop)
         else:
             cameras, folder = name_cameras(asked.source, asked.camera, given)
-            feeds = [
-                open_feed(name, camera, source_options, folder=folder, stop=stop, resources=resources)
-                for name, camera in cameras.items()
-            ]
-            for feed in feeds:
-                tell_of_calibration(feed)
+            feeds = []
+            for name, camera in cameras.items():
+                topic = camera.odometry if is_live(camera.source) else None  # a recorded source has its own
+                settings = camera.model_copy(update={"odometry": None}) if topic else camera
+                feeds.append(open_feed(name, settings, source_options, folder=folder, stop=stop, resources=resources))
+                if topic:
+                    feeds[-1].source.odometry = RosOdometry(node, topic, asked.frame_id)
+                tell_of_calibration(feeds[-1])
         resources.enter_context(_spinning(node))
         new_labeler = partial(skyground.Labeler, asked.preset, asked.threads, asked.model, asked.config)
         return label_feeds(feeds, new_labeler, outputs, True, stop)
@@ -116,6 +120,8 @@ def _topic_feed(node: Node, name: str, camera: CameraSettings, asked: Parameters
         )
     except RuntimeError as error:
         raise SettingsError(f"{asked.topic!r} is no topic's name in ROS 2") from error
+    if camera.odometry:
+        source.odometry = RosOdometry(node, camera.odometry, asked.frame_id)
     body_mask = camera.body_mask and camera.body_mask.expanduser()
     return Feed(name, source, None, {"body_mask": body_mask, "calibration": given})
 

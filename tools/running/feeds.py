@@ -57,7 +57,7 @@ def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tup
     if source.lower().endswith(".toml") and not is_live(source):
         if name or given:
             raise SettingsError(
-                f"set each camera's name, mounting, calibration, transport, password and trust in {source}"
+                f"set each camera's name, mounting, calibration, odometry, transport, password and trust in {source}"
             )
         return load_cameras(Path(source)), Path(source).parent
     name = name or DEFAULT_CAMERA
@@ -79,12 +79,18 @@ def open_feed(
     options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser(), "calibration": calibration}
     if is_live(camera.source):
         source_options.refuse("a live camera")
+        if camera.odometry:
+            raise SettingsError("a live camera takes its odometry from a topic, which needs `skyground ros`")
         check_calibration(calibration, origin, None)
         return Feed(name, LiveCamera(camera_address(camera, folder), stop, camera.rotate), None, options)
     path = folder / camera.source
     reading: dict[str, Any] = asdict(source_options) | {"rotate": camera.rotate}
     source = resources.enter_context(open_recorded(path, **reading))
     check_calibration(calibration, origin, source)
+    if camera.odometry:
+        if not (calibration or (source.calibration.lens and source.calibration.mounting)):
+            raise SettingsError("odometry serves the map, which needs --calibration too")
+        source.use_odometry(camera.odometry, folder)
     return Feed(name, source, path, options, source_note(path, **reading))
 
 
@@ -128,7 +134,7 @@ def _given_calibration(name: str, camera: CameraSettings, folder: Path) -> tuple
 
 def files_named(camera: CameraSettings, folder: Path) -> list[Path]:
     """What a camera's settings have the run read, besides its source."""
-    names = [camera.body_mask, camera.password_file, camera.trust]
+    names = [camera.body_mask, camera.password_file, camera.trust, camera.odometry]
     names += [camera.options.get(option) for option in ("ca_file", "cert_file", "key_file")]
     files = [folder / Path(name).expanduser() for name in names if name]
     return files + calibration_files(camera.calibration or {}, folder)

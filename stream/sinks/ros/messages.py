@@ -15,19 +15,29 @@ from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.lens import Lens, turn_of
+from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, SHAPE
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.ros import ground
 from skyground.stream.sinks.ros.names import ros_name
 from skyground.stream.sinks.ros.types import new, serialise
 from skyground.stream.timing import SECOND
+from skyground.stream.transport.health import blindness
+
+_POINT = np.dtype([(name, "<f4") for name in "xyz"])
+_MOTION = np.dtype(
+    [(name, "<f4") for name in ("x", "y", "z", "vx", "vy", "time_to_contact", "moving")]
+    + [("is_moving", "<u4"), ("id", "<u4")]
+)
+_FIELD_TYPES = {"u": 6, "f": 7}  # PointField's UINT32 and FLOAT32
+_UNMEASURED = 1e6  # a variance
 
 
 class _Builder:
     """One result's messages. Each is None where the result or the calibration lacks what it needs."""
 
-    def __init__(self, result: Result, calibration: Calibration | None) -> None:
-        self.result, self._calibration = result, calibration or Calibration()
+    def __init__(self, result: Result, calibration: Calibration | None, blind: bool) -> None:
+        self.result, self._calibration, self._blind = result, calibration or Calibration(), blind
         # A ROS camera's images go back the way up that they came, so that they line up with its own.
         self._transform = result.transform if result.clock == "ros" else IDENTITY
         self._size = (result.width, result.height) if self._transform[0] else (result.height, result.width)
@@ -91,21 +101,34 @@ class _Builder:
         )
 
     def obstacles(self) -> Any:
-        points = ground.obstacles(self.result.scan) if self.result.scan else None
-        return None if points is None else self._cloud(points[None], dense=True)
+        """A blind camera sends none, so that a costmap stops being current."""
+        if self._blind or not (self.result.map and self.result.scan):
+            return None
+        return self._cloud(ground.obstacles(self.result.map, self.result.scan)[None].view(_POINT), dense=True)
 
     def points(self) -> Any:
         if not (self.result.scan and self._camera):
             return None
-        return self._cloud(self._as_stored(ground.cloud(self.result, self.result.scan, self._camera)), dense=False)
+        points = self._as_stored(ground.cloud(self.result, self.result.scan, self._camera))
+        return self._cloud(np.ascontiguousarray(points).view(_POINT), dense=False)
 
     def grid(self) -> Any:
-        if not self.result.scan:
+        if not self.result.map:
             return None
-        corner = _pose(0.0, -ground.CELL * ground.CELLS / 2)
-        info = new("nav_msgs/MapMetaData", self._level.stamp, ground.CELL, ground.CELLS, ground.CELLS, corner)
-        cells = ground.occupancy(self.result.scan)
-        return new("nav_msgs/OccupancyGrid", self._level, info, cells.ravel())
+        info = new("nav_msgs/MapMetaData", self._level.stamp, CELL, *SHAPE[::-1], _pose(-BEHIND, -ASIDE))
+        return new("nav_msgs/OccupancyGrid", self._level, info, self.result.map.occupancy.ravel())
+
+    def odom(self) -> Any:
+        if not ((ego := self.result.ego) and ego.visual):
+            return None
+        x, y, yaw = ego.pose
+        pose = new("geometry_msgs/PoseWithCovariance", _pose(x, y, yaw=yaw), _UNMEASURED * np.eye(6).ravel())
+        linear, angular = (new("geometry_msgs/Vector3", *axes) for axes in ((ego.speed, 0, 0), (0, 0, ego.yaw_rate)))
+        errors = 0.1 + 0.1 * abs(ego.speed), 0.02 + 0.1 * abs(ego.yaw_rate)  # nominal; a filter takes zero for exact
+        variances = np.diag([errors[0] ** 2, *[_UNMEASURED] * 4, errors[1] ** 2]).ravel()
+        twist = new("geometry_msgs/TwistWithCovariance", new("geometry_msgs/Twist", linear, angular), variances)
+        header = new("std_msgs/Header", self._level.stamp, f"{self._optical.frame_id}_odom")
+        return new("nav_msgs/Odometry", header, self._level.frame_id, pose, twist)
 
     def things(self) -> Any:
         detections = []
@@ -124,12 +147,21 @@ class _Builder:
         detections = []
         for thing in self.result.things:
             if thing.position:
-                (left, top, right, bottom), (x, y), lens = thing.box, thing.position, self._lens
-                width, height = ((right - left) * x / lens.fx, (bottom - top) * x / lens.fy) if lens else (0.0, 0.0)
-                size = new("geometry_msgs/Vector3", 0.0, abs(width), abs(height))
-                box = new("vision_msgs/BoundingBox3D", _pose(x, y, size.z / 2), size)
-                detections.append(new("vision_msgs/Detection3D", self._level, _guess(thing, x, y), box, str(thing.id)))
+                size = new("geometry_msgs/Vector3", 0.0, *thing.size or (0.0, 0.0))
+                box = new("vision_msgs/BoundingBox3D", _pose(*thing.position, size.z / 2), size)
+                guess = _guess(thing, thing.position, thing.covariance)
+                detections.append(new("vision_msgs/Detection3D", self._level, guess, box, str(thing.id)))
         return new("vision_msgs/Detection3DArray", self._level, detections)
+
+    def things_motion(self) -> Any:
+        """A point for each thing, as radars give them: vision_msgs has no place for a velocity."""
+        unknown = math.nan, math.nan
+        rows = [
+            (*(thing.position or unknown), 0, *(thing.velocity or unknown), thing.time_to_contact, thing.moving)
+            + (thing.is_moving, thing.id % 2**32)
+            for thing in self.result.things
+        ]
+        return self._cloud(np.array(rows, _MOTION)[None], dense=False)
 
     @cached_property
     def _lens(self) -> Lens | None:
@@ -148,11 +180,14 @@ class _Builder:
             "sensor_msgs/Image", self._optical, height, width, "mono8", 0, width, self._as_stored(upright).ravel()
         )
 
-    def _cloud(self, points: F32, dense: bool) -> Any:
-        height, width, _ = points.shape
-        fields = [new("sensor_msgs/PointField", name, 4 * axis, datatype=7, count=1) for axis, name in enumerate("xyz")]
-        layout = {"fields": fields, "is_bigendian": False, "point_step": 12, "row_step": 12 * width, "is_dense": dense}
-        return new("sensor_msgs/PointCloud2", self._level, height, width, data=points.ravel().view(np.uint8), **layout)
+    def _cloud(self, points: NDArray[np.void], dense: bool) -> Any:
+        (height, width), step = points.shape[:2], points.itemsize
+        fields = [
+            new("sensor_msgs/PointField", name, offset, datatype=_FIELD_TYPES[kind.kind], count=1)
+            for name, (kind, offset, *_) in (points.dtype.fields or {}).items()
+        ]
+        data = points.ravel().view(np.uint8)
+        return new("sensor_msgs/PointCloud2", self._level, height, width, fields, False, step, step * width, data, dense)
 
     def _as_stored(self, upright: NDArray[Any]) -> NDArray[Any]:
         if self._transform == IDENTITY:
@@ -168,14 +203,15 @@ def _quaternion(rotation: F64) -> Any:
     return new("geometry_msgs/Quaternion", *(turn * np.sinc(angle / math.tau) / 2), math.cos(angle / 2))
 
 
-def _pose(x: float, y: float, z: float = 0.0) -> Any:
-    unturned = new("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0)
-    return new("geometry_msgs/Pose", new("geometry_msgs/Point", x, y, z), unturned)
+def _pose(x: float, y: float, z: float = 0.0, yaw: float = 0.0) -> Any:
+    turn = new("geometry_msgs/Quaternion", 0.0, 0.0, math.sin(yaw / 2), math.cos(yaw / 2))
+    return new("geometry_msgs/Pose", new("geometry_msgs/Point", x, y, z), turn)
 
 
-def _guess(thing: Thing, x: float = 0.0, y: float = 0.0) -> list[Any]:
-    kind = new("vision_msgs/ObjectHypothesis", thing.kind, thing.confidence)
-    pose = new("geometry_msgs/PoseWithCovariance", _pose(x, y), np.zeros(36))
+def _guess(thing: Thing, position: tuple[float, float] = (0, 0), spread: tuple[float, ...] | None = None) -> list[Any]:
+    kind, covariance = new("vision_msgs/ObjectHypothesis", thing.kind, thing.confidence), np.zeros((6, 6))
+    covariance[:2, :2] = np.take(spread or (0, 0, 0), [[0, 1], [1, 2]])
+    pose = new("geometry_msgs/PoseWithCovariance", _pose(*position), covariance.ravel())
     return [new("vision_msgs/ObjectHypothesisWithPose", kind, pose)]
 
 
@@ -198,6 +234,8 @@ TOPICS = (
     Topic("obstacles", "sensor_msgs/msg/PointCloud2", _Builder.obstacles),
     Topic("things", "vision_msgs/msg/Detection2DArray", _Builder.things),
     Topic("things_3d", "vision_msgs/msg/Detection3DArray", _Builder.things_3d),
+    Topic("things_motion", "sensor_msgs/msg/PointCloud2", _Builder.things_motion),
+    Topic("odom", "nav_msgs/msg/Odometry", _Builder.odom),
     Topic("grid", "nav_msgs/msg/OccupancyGrid", _Builder.grid),
     Topic("camera_info", "sensor_msgs/msg/CameraInfo", _Builder.camera_info),
     Topic("classes", "sensor_msgs/msg/Image", partial(_Builder.ids, of_kinds=False)),
@@ -214,12 +252,14 @@ class Messages:
     def __init__(self) -> None:
         self._setting: object = None  # all that the latched messages depend on
         self._latched: dict[Topic, object] = {}  # what each last said
+        self._blind = False
 
     def of(
         self, result: Result, calibration: Calibration | None, wanted: Callable[[Topic], bool] = bool
     ) -> Iterator[tuple[Topic, bytes]]:
         """In CDR. `calibration` is for the upright frame. A message that is not `wanted` is never built."""
-        builder = _Builder(result, calibration)
+        self._blind = bool(blindness(result, self._blind))
+        builder = _Builder(result, calibration, self._blind)
         setting = result.kind_names, result.frame_id, result.transform, calibration
         changed, self._setting = setting != self._setting, setting
         for topic in TOPICS:

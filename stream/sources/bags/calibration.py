@@ -1,6 +1,7 @@
-"""What a bag tells of a camera: its lens from CameraInfo, and its mounting from TF."""
+"""What a bag tells of a camera: its lens from CameraInfo, its mounting from TF, and its poses from Odometry."""
 
-from collections.abc import Collection, Iterator
+import logging
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any
 
@@ -10,10 +11,13 @@ from skyground.stream.geometry.camera_info import info_topics, is_rectified, len
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.geometry.tf_tree import TfTree
+from skyground.stream.geometry.trajectory import NO_OFFSET, Pose, StampedPose
 from skyground.stream.sources.bags.bag import Bag
-from skyground.stream.sources.bags.messages import CAMERA_INFO, TF_TYPES, ImageMessage, deserialize, type_of
+from skyground.stream.sources.bags.messages import CAMERA_INFO, ODOMETRY, TF_TYPES, ImageMessage, deserialize, type_of
 from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.timing import SECOND
+
+log = logging.getLogger(__name__)
 
 _FIRST_INFOS = 10  # a driver may publish before it has loaded its calibration
 _TF_WAIT_NS = 3 * SECOND  # for every link on /tf to have been sent once
@@ -34,6 +38,20 @@ def find_calibration(bag: Bag, topic: str, first: ImageMessage) -> tuple[Calibra
     except (SettingsError, InputError) as error:
         findings["mounting"] = str(error)
     return Calibration(lens, mounting), findings
+
+
+def find_odometry(bag: Bag, wanted: str, topic: str, frame: str) -> tuple[list[StampedPose], Pose]:
+    """The poses on the topic `wanted`, and where TF puts the camera of `topic` and `frame` on what they follow."""
+    names = _topics(bag, (ODOMETRY,))
+    if not (chosen := [name for name in names if name.lstrip("/") == wanted.lstrip("/")]):
+        raise InputError(f"the odometry {wanted} is no file, nor an {ODOMETRY} topic; it has {', '.join(names) or 'none'}")
+    poses, child = [], ""
+    for message in filter(None, map(deserialize, _stored(bag, chosen))):
+        poses.append(StampedPose.of_message(message))
+        child = message.child_frame_id
+    if not (offset := _read_tf(bag, topic, frame, lambda tree: tree.offset_in(child))[0].offset_in(child)):
+        log.warning("%s is taken as the camera's own odometry, since TF does not join that to %r", wanted, child)
+    return list(filter(None, poses)), offset or NO_OFFSET
 
 
 def _find_lens(bag: Bag, topic: str, first: ImageMessage) -> tuple[Lens, str]:
@@ -63,26 +81,30 @@ def _info_topic(bag: Bag, topic: str, first: ImageMessage) -> str:
     return alike[0]
 
 
-def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
+def _read_tf(bag: Bag, topic: str, frame: str, joined: Callable[[TfTree], object]) -> tuple[TfTree, Iterator[Stored]]:
+    """All the static TF, and as much of the moving as it takes to be `joined`; with the rest, if any was needed."""
     spaces = {name: name.strip("/").rpartition("/") for name in _topics(bag, TF_TYPES)}
     ours = {
         name: end for name, (space, _, end) in spaces.items() if not space or topic.strip("/").startswith(space + "/")
     }
-    if not ours:
-        raise SettingsError("the bag has no TF")
     tree = TfTree(frame)
+    # As in tf2, the last static transform of a frame holds for all time.
     for stored in _stored(bag, [name for name, end in ours.items() if end == "tf_static"]):
         tree.add(deserialize(stored))
-        if tree.ground:
-            return _found(tree)
-
-    moving, start_ns = _stored(bag, [name for name, end in ours.items() if end == "tf"]), None
+    moving, start_ns = _stored(bag, [name for name, end in ours.items() if end == "tf" and not joined(tree)]), None
     for stored in moving:
         tree.add(deserialize(stored))
         start_ns = stored.log_ns if start_ns is None else start_ns
-        if tree.ground or stored.log_ns - start_ns > _TF_WAIT_NS:
+        if joined(tree) or stored.log_ns - start_ns > _TF_WAIT_NS:
             break
-    mounting, finding = _found(tree)
+    return tree, moving
+
+
+def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
+    if not _topics(bag, TF_TYPES):
+        raise SettingsError("the bag has no TF")
+    tree, moving = _read_tf(bag, topic, frame, lambda tree: tree.ground)
+    mounting = tree.mounting()
     # A link on /tf may be a joint, and one mounting must hold for the whole bag.
     links = [name.encode() for name in tree.links]
     for stored in moving:
@@ -93,11 +115,6 @@ def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
             )
             if turn > _STEADY_DEGREES or abs(later.height_m - mounting.height_m) > _STEADY_METRES:
                 raise SettingsError(f"TF moves {frame} against {tree.ground}, so no one mounting holds")
-    return mounting, finding
-
-
-def _found(tree: TfTree) -> tuple[Mounting, str]:
-    mounting = tree.mounting()
     return mounting, f"{mounting.summary}, from TF over {tree.ground}"
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from skyground.errors import InputError
 from skyground.models.picture_files import DamagedFrameError, Depth
+from skyground.stream.geometry.trajectory import Pose, StampedPose
 from skyground.stream.sources.bags.bag import Bag
-from skyground.stream.sources.bags.calibration import find_calibration
+from skyground.stream.sources.bags.calibration import find_calibration, find_odometry
 from skyground.stream.sources.bags.images import RAW_ENCODINGS, decode_image
 from skyground.stream.sources.bags.messages import ImageMessage, holds_pictures, parse
 from skyground.stream.sources.bags.packets import decode_packets, video_decoder
@@ -42,6 +43,12 @@ class BagCamera(Reader):
         if decoder := video_decoder(next(self._whole(self._topic))):
             return decode_packets(self._pictures(), decoder, super().note_damage)
         return (picture.entry(partial(self._load, picture)) for picture in self._pictures())
+
+    def odometry(self, topic: str) -> tuple[list[StampedPose], Pose]:
+        met = self.damage, self._hole
+        found = find_odometry(self._bag, topic, self._topic, next(self._whole(self._topic)).frame_id)
+        self.damage, self._hole = met
+        return found
 
     def note_damage(self, sign: str) -> None:
         super().note_damage(sign)

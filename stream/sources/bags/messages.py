@@ -32,7 +32,9 @@ _CAMERA_TYPES = {
     "string encoding\nuint64 pts\nuint8 flags\nbool is_bigendian\nuint8[] data",
 }
 CAMERA_INFO, TF_TYPES = "sensor_msgs/CameraInfo", ("tf2_msgs/TFMessage", "tf/tfMessage")
-_TYPES = {**_CAMERA_TYPES, CAMERA_INFO: "", **dict.fromkeys(TF_TYPES, "geometry_msgs/TransformStamped[] transforms")}
+ODOMETRY = "nav_msgs/Odometry"
+_TYPES = {**_CAMERA_TYPES, CAMERA_INFO: "", ODOMETRY: ""}
+_TYPES |= dict.fromkeys(TF_TYPES, "geometry_msgs/TransformStamped[] transforms")
 # What a damaged message raises. Older releases of `rosbags` do not wrap their errors.
 _DAMAGE = (SerdeError, DecodeError, UnicodeDecodeError, AssertionError, IndexError, ValueError, struct.error)
 # image_transport's zstd topic: height, width, is_bigendian, step and the length of the encoding's name, which follows.
@@ -68,7 +70,7 @@ def type_of(topic: Topic) -> str:
 
 
 def deserialize(stored: Stored) -> Any:
-    """A CameraInfo or TF message, or None if it is damaged."""
+    """A CameraInfo, TF or Odometry message, or None if it is damaged."""
     decode = _deserializer(stored.topic)
     try:
         return decode(stored.data)

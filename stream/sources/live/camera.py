@@ -189,21 +189,12 @@ class LiveCamera(Source):
         all_are_keys = stream.codec_context.codec.intra_only
         for picture, received_ns in self._pictures(stream, arrivals, ffmpeg_log):
             upright, now = convert(picture), time.monotonic()
-            if self._repeats.is_repeat(upright.bgr, now, is_key=picture.key_frame, all_are_keys=all_are_keys):
-                self.trouble = f"{self.address.name}: it repeats one picture"
-                if now - fresh_at > SILENCE_SECONDS:
-                    raise LostError(self.trouble)
-                continue
-            fresh_at = now
-            if kind == "http":
-                self._backoff.see(upright.bgr, now, reconnected=self._queued)
-                self._queued = False
             bgr, transform = orient(upright, turn)
             if kind == "http":  # MJPEG has no stamps; FFmpeg makes some up at 25 a second
                 stamp_ns = received_ns
             elif picture.pts is not None and picture.time_base:
                 stamp_ns = round(picture.pts * picture.time_base * 10**9)
-            yield Frame(
+            frame = Frame(
                 bgr=bgr,
                 index=self._index,
                 stamp_ns=stamp_ns,
@@ -214,6 +205,17 @@ class LiveCamera(Source):
                 log_time_ns=received_ns,
                 drops=self.drops,
             )
+            frame = self.posed(frame)
+            if self._repeats.is_repeat(frame, now, is_key=picture.key_frame, all_are_keys=all_are_keys):
+                self.trouble = f"{self.address.name}: it repeats one picture"
+                if now - fresh_at > SILENCE_SECONDS:
+                    raise LostError(self.trouble)
+                continue
+            fresh_at = now
+            if kind == "http":
+                self._backoff.see(upright.bgr, now, reconnected=self._queued)
+                self._queued = False
+            yield frame
             self._index += 1
 
     def _pictures(
