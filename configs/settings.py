@@ -50,14 +50,14 @@ class FlowSettings(Section):
 
 
 class SegmenterSettings(Section):
-    merge_limit: float = Field(default=1100, gt=0)
+    merge_limit: float = Field(default=1800, gt=0)
     size_cost: float = Field(default=5, gt=0)
     least_area: int = Field(default=12, ge=1, le=1000)
     most_segments: int = Field(default=1200, ge=16, le=20_000)
-    smoothness: float = Field(default=4, ge=0)
+    smoothness: float = Field(default=10, ge=0)
     inertia: float = Field(default=16, ge=0)
-    drift: float = Field(default=150, gt=0)
-    encoder_weight: float = Field(default=0.7, ge=0, le=4)
+    drift: float = Field(default=200, gt=0)
+    encoder_weight: float = Field(default=0.5, ge=0, le=4)
     kind_cost: float = Field(default=150, ge=0)
     hysteresis: float = Field(default=2, ge=1)
 

@@ -10,12 +10,12 @@ import math
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8, Bool
+from skyground.arrays import F32, F64, I32, I64, U8, Bool
 from skyground.errors import InputError
 from skyground.kernels.geometry.occupancy import correlate_rows
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.local_map import Ego
-from skyground.stream.geometry.pitch import Travel
+from skyground.stream.geometry.pitch import PitchFollower, Travel
 
 Pose = tuple[float, float, float]
 
@@ -29,6 +29,7 @@ _LEAST_PEAK, _LONE_PEAK, _LEAD = (
     7.0,
     1.5,
 )  # standard errors: where it is expected, and else; and over the next best
+_HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
 
@@ -42,8 +43,9 @@ def checked_pose(pose: Pose) -> Pose:
 
 
 class Odometer:
-    def __init__(self, camera: Camera) -> None:
-        """`camera` is for the working size."""
+    def __init__(self, camera: Camera, follower: PitchFollower) -> None:
+        """`camera` is for the working size. The `follower` is told what the ground shows of the pitch."""
+        self._follower = follower
         lens, height = camera.lens, camera.mounting.height_m
         column = camera.rays(np.column_stack([np.full(lens.height, lens.cx), np.arange(lens.height)]))
         ahead = height * column[column[:, 2] < 0, 0] / -column[column[:, 2] < 0, 2]
@@ -141,8 +143,31 @@ class Odometer:
         rival = peaks[abs(shifts - shifts[best]) > _WINDOW // 2].max(initial=0)
         if peaks[best] < (max(_LEAST_PEAK, rival / _LEAD) if known else max(_LONE_PEAK, _LEAD * rival)):
             return None
-        if not 0 < best < len(shifts) - 1:
+        if (shift := _vertex(shifts[best - 1 : best + 2], sums[best - 1 : best + 2])) is None:
             return None
-        low, middle, high = sums[best - 1 : best + 2] / (_ROWS - abs(shifts[best - 1 : best + 2]))
-        offset = min(max((high - low) / max(4 * middle - 2 * low - 2 * high, 1e-9), -1), 1)
-        return float(speeds[best] + offset * self._cell / seconds)
+        if abs(shift) > _WINDOW / 2:
+            self._check_pitch(now[0], then[0], int(shifts[best]))
+        return shift * self._cell / seconds
+
+    def _check_pitch(self, now: F32, then: F32, shift: int) -> None:
+        """If the camera looks further down than was thought, the far half seems to slide further than the near."""
+        shifts, found = np.arange(shift - 4, shift + 5), []
+        rows = (_ROWS - abs(shift)) // 2
+        for first in max(-shift, 0), max(-shift, 0) + rows:
+            half = np.zeros_like(now)
+            half[first : first + rows] = now[first : first + rows]
+            sums, squares = correlate_rows(half, then, shift - 4, shift + 4)
+            best = sums.argmax()
+            if sums[best] > _LEAST_PEAK * math.sqrt(squares[best]):
+                found.append(_vertex(shifts[best - 1 : best + 2], sums[best - 1 : best + 2]))
+        if len(found) == 2 and found[0] and found[1]:
+            radians = self._height / (2 * rows * self._cell * shift)  # for each row of difference
+            self._follower.correct(self._follower.pitch + (found[1] - found[0]) * radians, _HALF_ERROR * abs(radians))
+
+
+def _vertex(shifts: I64, sums: F64) -> float | None:
+    """Of the parabola through a peak and its two neighbours, if it has both."""
+    if len(sums) < 3:
+        return None
+    low, middle, high = sums.tolist()
+    return int(shifts[1]) + min(max((high - low) / max(4 * middle - 2 * low - 2 * high, 1e-9), -1), 1)

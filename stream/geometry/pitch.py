@@ -104,7 +104,7 @@ class PitchFollower:
         if moving := parallax > _LEAST_PARALLAX * self._noise:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:
-                self._correct(climb / math.cos(heading), error, flow.seconds)
+                self._note_climb(climb / math.cos(heading), error, flow.seconds)
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         before /= np.linalg.norm(before, axis=1, keepdims=True)
         ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2)
@@ -131,11 +131,14 @@ class PitchFollower:
         refined[y, x] = matches - points
         return refined
 
-    def _correct(self, measured: float, error: float, seconds: float) -> None:
+    def correct(self, measured: float, error: float) -> None:
         if abs(measured) < 1.5 * _MOST_PITCH:
-            gain = self._variance / (self._variance + (3 * error) ** 2 + _CLIMB_NOISE**2 / seconds)
+            gain = self._variance / (self._variance + error**2)
             self.pitch += gain * (measured - self.pitch)
             self._variance *= 1 - gain
+
+    def _note_climb(self, measured: float, error: float, seconds: float) -> None:
+        self.correct(measured, math.hypot(3 * error, _CLIMB_NOISE / math.sqrt(seconds)))
         if 3 * error < _KNOCK / 2:
             self._recent.append((seconds, measured))
             self._turned = 0.0

@@ -92,7 +92,11 @@ class Ranging:
         whole = calibration.camera(*picture.frame_size)
         self._camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
-        self._rays, self._odometer, self._kinematics = Rays(self._camera), Odometer(self._camera), Kinematics()
+        self._rays, self._odometer, self._kinematics = (
+            Rays(self._camera),
+            Odometer(self._camera, self._follower),
+            Kinematics(),
+        )
         self._mapper = Mapper(self._rays, whole.mounting.height_m)
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns
 

@@ -99,6 +99,11 @@ class Segmenter:
         view = scene.view.channels if scene.view else np.zeros(picture.half_grey.shape, np.uint64)
         channels = boundaries.pack_channels(picture.lab, view)
         panoptic = scene.view.panoptic if scene.view else np.zeros(channels.shape, np.int32)
+        if (
+            scene.grid_visibility.any()
+        ):  # or one segment could reach from the dark into the light, and be unknown in both
+            blind, kinds = scene.grid_visibility.repeat(2, axis=0).repeat(2, axis=1) > 0, len(self._classes)
+            panoptic = np.where(blind & (panoptic < kinds), panoptic + np.int32(kinds), panoptic)
         last = self._last if flow else None
         if last is None or flow is None:
             none = np.zeros_like(panoptic), np.zeros(1, np.int32)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from skyground.arrays import F32, U8, Bool
 from skyground.kernels.segments.pooling import count_bins
 from skyground.models.classes import CLASS_COUNT, GROUND, SKY
 from skyground.stream.pipeline.label.segmenter import Segments
-from skyground.stream.pipeline.observe.detail import DOUBTFUL, HIDDEN, PLAIN, SEEN, black_patches
+from skyground.stream.pipeline.observe.detail import DOUBTFUL, HIDDEN, PLAIN, SEEN
 from skyground.stream.pipeline.observe.scene import Scene
 
 _BINS = np.minimum(np.arange(256), HIDDEN).astype(np.uint8)[None]
@@ -39,9 +38,7 @@ def judge_visibility(segments: Segments, scene: Scene) -> Visibility:
     """Ground that no longer matches what the encoder saw is barred too, until it is seen again."""
     picture, view = scene.picture, scene.view
     barred, unseen = np.zeros((len(segments), CLASS_COUNT), np.bool_), np.zeros(len(segments), np.bool_)
-    cells = np.asarray(cv2.resize(scene.visibility, picture.grid_size, interpolation=cv2.INTER_NEAREST), np.uint8)
-    if (black := black_patches(picture.half_grey)) is not None:
-        cells[black] = HIDDEN
+    cells = scene.grid_visibility
     if view:
         cells = np.maximum(cells, view.new_on_ground * np.uint8(DOUBTFUL))
         unseen = np.bincount(segments.half_map[view.residual[2] > 0], minlength=len(segments)) > segments.areas / 8

@@ -22,6 +22,7 @@ _BLACK, _WHITE = 12, 245  # grey levels that no cell passes in night black, and 
 _DARK_LEVEL = 5
 _DARK_PATCH = 25  # flow-grid pixels: the side of the smallest black square that counts as unseen
 _MOST_NOISE = 10.0  # energy in the second octave; more is texture, however white its spectrum
+_LASTS = np.float32(0.75)  # of the texture that it needed to be seen, by which a cell stays so
 _RECOVERY = 1.3  # a blind cell must pass the tests by this factor, so that a marginal view does not chatter
 
 _PATCHES = (11, 11), (7, 22)  # rows and columns of the smallest blind windows
@@ -54,7 +55,10 @@ def cell_visibility(picture: Picture, last: U8 | None = None, before: F32 | None
     if (levels < _BLACK * margin).all() or (255 - levels < (255 - _WHITE) * margin).all():
         return np.full(levels.shape, HIDDEN, np.uint8)
     octaves = (energies[:, 0] + energies[:, 1]) / 2
-    texture, edges = _texture(octaves) / margin, _sharpness(octaves) > margin
+    texture, edges = (
+        _texture(octaves) / (margin if last is None else np.where(last == SEEN, _LASTS, margin)),
+        _sharpness(octaves) > margin,
+    )
     counted = ~_captions(edges, upright=energies[1, 0] >= np.maximum(_UPRIGHT * octaves[1], _STROKE))
     # Black earns a window no tolerance, or it would swallow the road in the headlights.
     lit = (levels > _DARK_LEVEL).astype(np.float32)

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.configs.settings import FlowSettings
 from skyground.kernels.image.contrast import unexplained_share
 from skyground.kernels.image.warping import warp_grey
-from skyground.stream.pipeline.observe.detail import HIDDEN, SEEN, cell_visibility
+from skyground.stream.pipeline.observe.detail import HIDDEN, SEEN, black_patches, cell_visibility
 from skyground.stream.pipeline.observe.flow import Flow, FlowTracker
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.view import CarriedView
@@ -31,6 +35,16 @@ class Scene:
     first: bool  # no frame came before it
     before: Picture | None  # the frame that `flow` leads back to
     view: CarriedView | None = None  # the encoder's, once it has been carried here
+
+    @cached_property
+    def grid_visibility(self) -> U8:
+        """On the flow grid, with large black patches hidden too."""
+        points = np.asarray(
+            cv2.resize(self.visibility, self.picture.grid_size, interpolation=cv2.INTER_NEAREST), np.uint8
+        )
+        if (black := black_patches(self.picture.half_grey)) is not None:
+            points[black] = HIDDEN
+        return points
 
 
 class SceneTracker:

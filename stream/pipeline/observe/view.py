@@ -29,7 +29,7 @@ _SMALLEST_NEW = np.ones((3, 3), np.uint8)
 @dataclass(frozen=True, eq=False)
 class KeyView:
     kinds: F32  # hxwxK posteriors, on the encoder's own grid
-    panoptic: I32  # at the working size: the likeliest kind, plus K times the number of the box that holds it
+    panoptic: I32  # at the working size: the likeliest kind, plus K times the number, from 2, of the box that holds it
     channels: U64  # on the flow grid, of eight bytes each: Lab, and the five classes' posteriors
     colour_range: U8  # on the flow grid: the least Lab near each point, and then the most
 
@@ -83,7 +83,7 @@ def read_pass(
         kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, resize(matching, size))
 
     panoptic = np.asarray(cv2.resize(likeliest, picture.size, interpolation=cv2.INTER_NEAREST_EXACT))
-    for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 1):  # nearest first
+    for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 2):  # nearest first
         assert detections
         inside = panoptic[window(detections.boxes[index])]
         inside[inside == detections.kinds[index]] += number * len(planes)
@@ -102,6 +102,8 @@ def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) ->
     residual, exposure = compare_with_key(picture.half_lab, channels, flow.vectors)
     ground = (_bytes(channels)[..., COLOURS + GROUND] > 127) & (residual[0] > _NEW_COLOUR)
     new = outside_range(picture.half_lab, key.colour_range, flow.vectors, ground, exposure, _NEW_COLOUR)
+    if new.any():  # the pool of the vehicle's own headlights stays where it was in the picture
+        new = outside_range(picture.half_lab, key.colour_range, 0 * flow.vectors, new > 0, exposure, _NEW_COLOUR)
     patches = np.asarray(cv2.morphologyEx(new, cv2.MORPH_OPEN, _SMALLEST_NEW)).view(np.bool_)
     return CarriedView(key, flow.vectors, channels, residual, patches, age_frames, flow.seconds)
 
