@@ -9,9 +9,18 @@ from skyground.arrays import F64, I32, U8
 from skyground.kernels.geometry.ranging import BODY, CLEAR
 from skyground.stream.geometry.calibration import Camera
 
-# Metres: a kind's usual height, the tallest, its usual width, and how far it reaches out beyond its feet.
-_SIZES = {"person": (1.7, 2.3, 0.6, 0.0), "vehicle": (1.6, 4.5, 2.2, 0.4)}
-_NO_SIZE = math.inf, math.inf, math.inf, 0.0
+
+class _Size(NamedTuple):
+    """Metres."""
+
+    height: float = math.inf
+    tallest: float = math.inf
+    width: float = math.inf
+    widest: float = math.inf
+    overhang: float = 0.0  # beyond its feet
+
+
+_SIZES = {"person": _Size(1.7, 2.3, 0.6, 0.9), "vehicle": _Size(1.6, 4.5, 2.2, 5.0, overhang=0.4)}
 _PITCH_ERROR = math.radians(0.4)
 _SIZE_ERROR, _AGREEMENT = 0.12, 0.3  # of a range by height; and the most by which the two may differ and both count
 _CUT_SHARE = 0.85  # of the most that the range of a thing with no foot in view can be
@@ -53,20 +62,21 @@ def _fix(
     camera_m: float, kind: str, bearings: list[float], drops: list[float], cut: bool, stands: bool, whole: bool
 ) -> Fix | None:
     """`drops` are of its foot and its top: metres down for each metre away."""
-    (usual, tallest, wide, overhang), (bearing, _, right, left) = _SIZES.get(kind, _NO_SIZE), bearings
+    usual, (bearing, _, right, left) = _SIZES.get(kind, _Size()), bearings
     width, height = max(left - right, 1e-3), max(drops[0] - drops[1], 1e-3)
-    by_foot, by_size = camera_m / drops[0] if drops[0] > 2 * _PITCH_ERROR else math.inf, usual / height
+    by_foot, by_size = camera_m / drops[0] if drops[0] > 2 * _PITCH_ERROR else math.inf, usual.height / height
     foot_error = by_foot * math.hypot(0.03, _PITCH_ERROR * by_foot / camera_m)
     if cut:  # each of these is then only the most that it can be
-        metres = _CUT_SHARE * min(by_foot, by_size, wide / width)
+        metres = _CUT_SHARE * min(by_foot, by_size, usual.width / width)
         error = 0.2 * metres
     elif abs(by_size / by_foot - 1) < _AGREEMENT:
         share = foot_error**2 / (foot_error**2 + (_SIZE_ERROR * by_size) ** 2)
         metres, error = by_foot + share * (by_size - by_foot), share**0.5 * _SIZE_ERROR * by_size
-    elif by_foot < by_size or (stands and by_foot * height < tallest):
+    else:
         metres, error = by_foot, foot_error * (1 if stands else 3)
-    else:  # its foot is hidden or mislabelled, or it would be a giant
-        metres, error = by_size, 2 * _SIZE_ERROR * by_size
+    hidden = not stands or by_foot * height > usual.tallest  # or mislabelled, since it would be a giant
+    if hidden and (most := min(by_size, usual.widest / width)) < metres:
+        metres, error = most, 2 * _SIZE_ERROR * most
     if not math.isfinite(metres + sum(bearings)):
         return None
-    return Fix(bearing, max(metres - overhang, metres / 2), error, (right, left), (width, height), bool(whole))
+    return Fix(bearing, max(metres - usual.overhang, metres / 2), error, (right, left), (width, height), bool(whole))

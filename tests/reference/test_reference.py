@@ -11,9 +11,11 @@ import pytest
 
 from skyground import Labeler, Recording
 from skyground.models.trees.classifier import Classifier
-from skyground.stream.geometry.free_space import FreeSpace
+from skyground.stream.geometry.mapping import Mapper
+from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.loop import label_stream
 from skyground.stream.pipeline import labeler as stages
+from skyground.stream.pipeline import ranging
 from skyground.stream.pipeline.label.kinds import KindPosteriors
 from skyground.stream.pipeline.label.segmenter import Segmenter
 from skyground.stream.pipeline.label.window import Window
@@ -36,6 +38,8 @@ LIMITS = {
     "motion": 0.1,
     "things": 0.25,
     "scan": 0.1,
+    "speed": 0.05,
+    "map": 0.1,
 }
 FLOORS = {"default": (80, 70), "fast": (77, 59), "accurate": (80, 70), "paper": (85, 78)}  # mIoU and object IoU
 
@@ -64,6 +68,8 @@ def summary(results):
         "outline": np.mean([np.diff(result.segment_map) != 0 for result in results]),
         "moving": maps("moving", 255).astype(np.uint8),
         "ranges": np.array([result.scan.ranges for result in results], np.float16),
+        "speeds": np.array([result.ego.speed if result.ego else 0 for result in results], np.float16),
+        "map": results[COVERED.start - 1].map.occupancy,
     }
 
 
@@ -80,6 +86,8 @@ def differences(ours, stored):
         "motion": np.abs(ours["moving"] / 255 - stored["moving"] / 255)[objects].mean(),
         "things": 1 - alike / objects.sum(),
         "scan": 1 - np.isclose(ours["ranges"], stored["ranges"], rtol=0.1, equal_nan=True).mean(),
+        "speed": np.median(np.abs(ours["speeds"] - stored["speeds"])) / stored["speeds"].max(),
+        "map": (ours["map"] != stored["map"]).sum() / (stored["map"] >= 0).sum(),
     }
 
 
@@ -135,7 +143,9 @@ FAULTS = {
     "kinds": (KindPosteriors, "advance", lambda real, *args: real(*args)[:, ::-1].copy(), "kinds"),
     "tracking": (Tracker, "_match", lambda real, *args: np.full_like(real(*args), -1), "things"),
     "motion": (Motion, "advance", lambda real, *args: 0 * real(*args), "motion"),
-    "scan": (FreeSpace, "_scan", lambda real, *args: replace(scan := real(*args), ranges=1.2 * scan.ranges), "scan"),
+    "scan": (ranging, "look", lambda real, rays, height, *args: real(rays, 1.2 * height, *args), "scan"),
+    "odometry": (Odometer, "_match", lambda real, *args: (speed := real(*args)) and 1.2 * speed, "speed"),
+    "map": (Mapper, "_move", lambda real, self, ego, seconds: real(self, None, seconds), "map"),
 }
 
 

@@ -26,26 +26,6 @@ def test_signs_are_summed_and_counted(rng):
     np.testing.assert_allclose(residual.sum_residuals(segments, 5, signs), expected, rtol=1e-5)
 
 
-def test_doubtful_segments_take_the_vote_of_like_ones(rng):
-    areas, posteriors = rng.uniform(10, 99, 20), rng.dirichlet(np.ones(5), 20)
-    lab, centres = rng.uniform(100, 130, (20, 3)), rng.uniform(0.4, 0.6, (20, 2))
-    mismatch, unseen = rng.uniform(0, 60, 20), rng.random(20) * (rng.random(20) < 0.3)
-    doubts = np.maximum(mismatch**2 / (mismatch**2 + 32**2), unseen)[:, None]
-    traits = np.hstack([lab, centres]) / (15, 7.5, 7.5, 0.07, 0.047)
-    likeness = (1 - np.eye(20)) / (1 + ((traits[:, None] - traits) ** 2).sum(axis=2)) ** 2
-    weights = likeness * np.sqrt(areas) * (1 - doubts.T)
-    expected = (1 - doubts) * posteriors + doubts * (weights @ posteriors) / weights.sum(axis=1, keepdims=True)
-    means = np.hstack([lab, 255 * posteriors]), centres, np.column_stack([mismatch, mismatch, unseen, np.ones(20)])
-    sums, position_sums, signs = ((mean * areas[:, None]).astype(np.float32) for mean in means)
-    inpainted = residual.inpaint(sums, position_sums, areas.astype(np.float32), signs)
-    np.testing.assert_allclose(inpainted / areas[:, None], expected, atol=1e-4)
-
-
-def test_with_nobody_to_ask_a_segment_keeps_its_posteriors():
-    sums, ones = np.array([[9, 9, 9, 0, 255, 0, 0, 0]] * 2, np.float32), np.ones((2, 4), np.float32)
-    assert residual.inpaint(sums, ones[:, :2].copy(), ones[:, 0].copy(), ones).tolist() == [[0, 1, 0, 0, 0]] * 2
-
-
 def test_cell_energies_are_mean_squared_second_differences(rng):
     grey = rng.integers(0, 256, (24, 40), np.uint8)
     energies, levels = detail.cell_energies(grey)

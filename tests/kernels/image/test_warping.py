@@ -71,3 +71,12 @@ def test_correction_brings_a_flow_nearer_the_truth(rng):
     guess = np.full((*now.shape, 2), (1.5, -0.5), np.float32)
     errors = np.linalg.norm(warping.correct_flow(now, before, guess) - truth, axis=2)
     assert errors[3:-3, 3:-4].mean() < 0.2
+
+
+def test_planes_are_blended_with_opencvs_warp_of_the_earlier_ones(rng):
+    planes, earlier = rng.random((3, 9, 11), np.float32), rng.random((9, 11, 3), np.float32)
+    flow, shares = rng.integers(-12, 12, (9, 11, 2)).astype(np.float32) / 4, rng.random((9, 11, 1), np.float32)
+    warped = cv2.remap(earlier, flow, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
+    blended, greatest = warping.blend_warped(planes, earlier, flow, shares[..., 0].copy())
+    np.testing.assert_allclose(blended, planes.transpose(1, 2, 0) * (1 - shares) + warped * shares, atol=1e-5)
+    assert np.array_equal(greatest, blended.argmax(axis=2))

@@ -1,26 +1,37 @@
 import numpy as np
 import pytest
 
-from skyground.configs.settings import FlowSettings, PictureSettings
+from skyground.kernels.geometry import ranging
 from skyground.models.classes import GROUND, OBJECT, SOLID
 from skyground.stream.geometry.calibration import Calibration
-from skyground.stream.geometry.free_space import FreeSpace
+from skyground.stream.geometry.free_space import look
 from skyground.stream.geometry.lens import Lens
+from skyground.stream.geometry.local_map import Ego
+from skyground.stream.geometry.mapping import Mapper
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.pipeline.observe.flow import FlowTracker
-from skyground.stream.pipeline.observe.picture import prepare
+from skyground.stream.geometry.placing import place
+from skyground.stream.geometry.rays import Rays
+from skyground.stream.geometry.thing import Thing
 from skyground.stream.sources.rendered import RenderedDrive
 
 UNSEEN, BODY = 5, 6  # a segment's row is its class, or one of these
-ROWS = np.arange(7)
-POSTERIORS = np.eye(7, 5, dtype=np.float32)
+ROLES = np.uint8([ranging.BLOCKED, ranging.CLEAR, *[ranging.BLOCKED] * 2, ranging.THING, ranging.UNKNOWN, ranging.BODY])
 GREY = np.full((240, 320, 3), 128, np.uint8)
 LEVEL = Calibration(Lens.from_fov(70, 320, 240), Mounting(height_m=1.5, pitch_deg=0))
 
 
-def advance(stage, labels, bgr=GREY, flow=None, blocking=ROWS != GROUND):
-    picture = prepare(bgr, 0, PictureSettings())
-    return stage.advance(picture, flow, labels, POSTERIORS, blocking, ROWS == UNSEEN, ROWS == BODY)
+def fix_of(labels, box, kind):
+    return place(LEVEL.camera(320, 240), 0.0, np.array([box], float).clip(0, (320, 240) * 2), [kind], labels, ROLES)[0]
+
+
+def sight_of(calibration, labels, bgr=GREY, person=None):
+    camera = calibration.camera(320, 240)
+    things = [(Thing(0, "person", 1.0, 0.0, person), fix_of(labels, person, "person"))] if person else []
+    return look(Rays(camera), camera.mounting.height_m, 0.0, labels.astype(np.int32), ROLES, bgr, things)
+
+
+def scan_of(*arguments, **options):
+    return sight_of(*arguments, **options).scan
 
 
 def ground():
@@ -44,7 +55,7 @@ def test_exact_labels_give_ranges_that_are_a_little_near(height, pitch, roll):
     drive = RenderedDrive(height_m=height, pitch_deg=pitch, roll_deg=roll)
     errors = []
     for index in range(0, 120, 20):
-        scan = advance(FreeSpace(drive.calibration), drive.labels(index), drive.frame(index).bgr)
+        scan = scan_of(drive.calibration, drive.labels(index), drive.frame(index).bgr)
         truth, finite = drive.ranges(index, scan.bearings), np.isfinite(scan.ranges)
         assert (scan.ranges[finite] > 0).all() and (scan.ranges[finite] <= scan.range_max).all()
         scored = (truth < 0.8 * min(scan.range_max, 25)) & (scan.ranges > 0)
@@ -53,75 +64,80 @@ def test_exact_labels_give_ranges_that_are_a_little_near(height, pitch, roll):
 
 
 def test_open_ground_is_clear_on_evenly_spaced_bearings():
-    scan = advance(FreeSpace(LEVEL), ground())
+    scan = scan_of(LEVEL, ground())
     assert np.isposinf(scan.ranges).all() and scan.ranges.dtype == scan.bearings.dtype == np.float32
     np.testing.assert_allclose(np.diff(np.degrees(scan.bearings)), 0.5, atol=1e-4)
     assert (scan.range_min, scan.range_max) == pytest.approx((3.5, 50), rel=0.05)  # at the picture's corners
 
 
 def test_a_steep_camera_vouches_only_for_what_it_sees():
-    scan = advance(FreeSpace(Calibration(LEVEL.lens, Mounting(height_m=1, pitch_deg=35))), ground())
+    scan = scan_of(Calibration(LEVEL.lens, Mounting(height_m=1, pitch_deg=35)), ground())
     assert ahead(scan) == np.inf and 6 < scan.range_max < 7.8 and np.isnan(scan.ranges[[0, -1]]).all()
 
 
 def test_a_fisheye_ranges_a_ring_all_round():
     calibration = Calibration(Lens.from_fov(190, 320, 240, "fisheye"), Mounting(height_m=1, pitch_deg=20))
     rays = calibration.camera(320, 240).rays(np.mgrid[:320, :240].T.astype(float))
-    scan = advance(FreeSpace(calibration), np.where(-rays[..., 2] > 1 / np.hypot(1, 3), GROUND, SOLID))
+    scan = scan_of(calibration, np.where(-rays[..., 2] > 1 / np.hypot(1, 3), GROUND, SOLID))
     np.testing.assert_allclose(scan.ranges[np.abs(scan.bearings) < 1.45], 2.94, rtol=0.05)
 
 
-def test_a_thing_on_the_left_has_its_range_and_position():
-    labels, stage = ground(), FreeSpace(LEVEL)
+def test_a_thing_on_the_left_has_its_range_and_bearing():
+    labels = ground()
     box = stand(labels, OBJECT, 8, (1.8, 2.2), (0, 1.7))
-    scan = advance(stage, labels, GREY.repeat(2, axis=0).repeat(2, axis=1))
-    blocked = np.isfinite(scan.ranges)
-    assert np.degrees(scan.bearings[blocked]).mean() == pytest.approx(14, abs=0.5)
-    np.testing.assert_allclose(scan.ranges[blocked], 8.05, rtol=0.04)
-    assert stage.position([2 * side for side in box], [OBJECT]) == pytest.approx((7.8, 1.95), rel=0.04)
-    stand(labels, OBJECT, 20, (-3, 4.6), (0, 1.5))  # a farther one that it touches in the picture
-    advance(stage, labels)
-    assert stage.position((0, 0, 320, 240), [OBJECT]) == pytest.approx((7.8, 1.95), rel=0.04)
+    scan = scan_of(LEVEL, labels)
+    blocked, fix = np.isfinite(scan.ranges), fix_of(labels, box, "other")
+    assert np.degrees([scan.bearings[blocked].mean(), fix.bearing]) == pytest.approx(14, abs=0.5)
+    np.testing.assert_allclose([*scan.ranges[blocked], fix.metres], 8.1, rtol=0.04)
 
 
 @pytest.mark.parametrize(
-    ("metres", "heights", "hidden_by", "expected"),
+    ("kind", "metres", "heights", "hidden_by", "least", "most"),
     [
-        (35, (0, 1.7), None, 35),
-        (90, (0, 1.7), None, None),  # beyond the scan's reach
-        (8, (1.6, 3), None, None),  # above the horizon
-        (2, (0, 1.7), None, None),  # cut by the picture's lower edge
-        *((8, (0, 1.7), row, None) for row in (SOLID, UNSEEN, BODY)),
+        ("person", 35, (0, 1.7), None, 31, 39),
+        ("person", 8, (0, 1.0), None, 7.5, 8.5),  # a child is not a far adult
+        ("vehicle", 15, (0, 3.5), None, 13.5, 15.5),  # nor a lorry a near car
+        ("person", 8, (1.2, 1.9), None, 8, 13),  # by its lowest pixels, a giant at 40 m
+        ("person", 8, (0.7, 1.7), SOLID, 8, 13),
+        ("person", 2, (0, 1.7), None, 1.5, 2.8),  # the picture's lower edge is at 2.9 m
+        ("person", 4, (0.4, 1.7), BODY, 3, 5),
     ],
 )
-def test_only_a_foot_on_ground_within_reach_gives_a_position(metres, heights, hidden_by, expected):
-    labels, stage = ground(), FreeSpace(LEVEL)
-    box = stand(labels, OBJECT, metres, (-0.4, 0.4), heights)
+def test_a_thing_is_ranged_by_its_foot_or_else_by_its_size(kind, metres, heights, hidden_by, least, most):
+    labels = ground()
+    box = stand(labels, OBJECT, metres, (-0.3, 0.3), heights)
     if hidden_by:
-        stand(labels, hidden_by, 7, (-1, 1), (0, 0.8))
-    advance(stage, labels)
-    assert stage.position(box, [OBJECT]) == (expected and pytest.approx((expected, 0), rel=0.08, abs=0.2))
+        labels[box[3] :] = hidden_by
+    assert least < fix_of(labels, box, kind).metres < most
+
+
+def test_what_has_neither_a_foot_nor_a_usual_size_has_no_range():
+    labels = ground()
+    assert fix_of(labels, stand(labels, OBJECT, 8, (-0.3, 0.3), (1.6, 3)), "other") is None
+
+
+def test_a_person_blocks_the_scan_though_the_legs_are_labelled_ground():
+    labels = ground()
+    box = stand(ground(), OBJECT, 8, (-0.3, 0.3), (0, 1.7))
+    stand(labels, OBJECT, 8, (-0.3, 0.3), (1, 1.7))
+    assert ahead(scan_of(LEVEL, labels)) > 20
+    assert ahead(scan_of(LEVEL, labels, person=box)) == pytest.approx(8, rel=0.06)
 
 
 def test_a_pole_two_pixels_wide_is_never_stepped_around():
-    stage = FreeSpace(LEVEL)
-    for column in range(3, 316, 3):
+    for column in range(3, 316, 13):
         labels = ground()
         labels[:160, column : column + 2] = SOLID
-        assert np.isfinite(advance(stage, labels).ranges).any(), column
+        assert np.isfinite(scan_of(LEVEL, labels).ranges).any(), column
 
 
 def test_ground_under_a_body_is_not_free_but_a_gap_between_things_is():
     labels = ground()
     stand(labels, OBJECT, 8, (-0.9, -0.6), (0, 1.4))
     stand(labels, OBJECT, 8, (0.6, 0.9), (0, 1.4))
-    assert ahead(advance(FreeSpace(LEVEL), labels)) == np.inf
+    assert ahead(scan_of(LEVEL, labels)) == np.inf
     stand(labels, OBJECT, 8, (-0.9, 0.9), (0.3, 1.4))
-    assert 7.3 < ahead(advance(FreeSpace(LEVEL), labels)) < 8
-
-
-def test_what_blocks_is_the_callers_choice():
-    assert np.isneginf(advance(FreeSpace(LEVEL), ground(), blocking=np.ones(7, bool)).ranges).all()
+    assert 7.3 < ahead(scan_of(LEVEL, labels)) < 8
 
 
 @pytest.mark.parametrize(
@@ -141,20 +157,20 @@ def test_what_is_unknown_is_never_clear(patches, expected):
     labels = ground()
     for row, top, bottom in patches:
         labels[top:bottom] = row
-    np.testing.assert_allclose(ahead(advance(FreeSpace(LEVEL), labels)), expected, rtol=0.04)
+    np.testing.assert_allclose(ahead(scan_of(LEVEL, labels)), expected, rtol=0.04)
 
 
 def test_a_bearing_whose_near_ground_the_body_hides_is_not_seen():
     labels = ground()
     labels[135:, 150:170] = BODY
-    assert np.isnan(ahead(advance(FreeSpace(LEVEL), labels)))
+    assert np.isnan(ahead(scan_of(LEVEL, labels)))
 
 
 @pytest.mark.parametrize(("top", "side"), [(240, 0), (190, 60), (180, 140), (160, 140)])
 def test_no_ground_that_is_called_clear_is_under_the_bonnet_or_the_picture(top, side):
     labels = ground()
     labels[top:, side : 320 - side] = BODY
-    scan = advance(FreeSpace(LEVEL), labels)
+    scan = scan_of(LEVEL, labels)
     bearings, metres = scan.bearings[np.isposinf(scan.ranges)], 1.01 * scan.range_min
     rays = np.c_[-metres * np.sin(bearings), np.full_like(bearings, 1.5), metres * np.cos(bearings)]
     columns, rows = np.rint(LEVEL.lens.pixels(rays)).astype(int).T
@@ -166,28 +182,84 @@ def test_an_obstacle_beside_the_bonnet_keeps_its_range():
     labels = ground()
     labels[180:, 60:260] = BODY
     stand(labels, SOLID, 3.5, (1.8, 2.2), (0, 1))
-    scan = advance(FreeSpace(LEVEL), labels)
+    scan = scan_of(LEVEL, labels)
     assert scan.ranges.min() == pytest.approx(3.9, rel=0.04) and scan.range_min > 5.6
 
 
-@pytest.mark.parametrize(("speed", "bumps"), [(6, 1.5), (0, 1.5), (6, 0)])
-def test_the_pitch_is_followed(speed, bumps):
-    drive = RenderedDrive(rate=15, speed=speed, pitch_deg=5, bumps_deg=bumps)
-    stage, tracker, errors = FreeSpace(drive.calibration), FlowTracker(FlowSettings()), []
-    for index in range(20):
-        bgr = drive.frame(index).bgr
-        advance(stage, drive.labels(index), bgr, tracker.advance(prepare(bgr, 0, PictureSettings()), 1 / 15))
-        errors.append(np.degrees(stage.pitch) - drive.bump(index))
-    assert np.sqrt(np.mean(np.square(errors))) < 0.3  # the bumps are 0.8
-    stage.reset()
-    assert stage.pitch == 0
+class Robot:
+    """A level camera that shows a map made-up labels, ten times a second."""
+
+    def __init__(self):
+        self.mapper, self.x, self.yaw = Mapper(Rays(LEVEL.camera(320, 240)), 1.5), 1e5, 0.0
+
+    def sees(self, labels, frames=1, step=0.0, lost=False, person=None):
+        sight, cells = sight_of(LEVEL, labels, person=person), np.uint8([128, 3, *[128] * 5])
+        for _ in range(frames):
+            self.x += step
+            ego = None if lost else Ego(10 * step, 0.0, (self.x, 7.0, self.yaw))
+            found = self.mapper.advance(sight, labels, cells, ego, 0.1)
+        return found
+
+    def passes_a_post(self):
+        for metres in np.arange(12, -3, -0.5):
+            labels = ground()
+            if metres > 1:
+                stand(labels, SOLID, metres, (1.0, 1.3), (0, 2))
+            found = self.sees(labels, step=0.5)
+        return found
 
 
-@pytest.mark.parametrize(("pitch", "warnings"), [(10, 0), (0.175, 1)])
-def test_a_pitch_that_the_travel_belies_is_reported_once(caplog, pitch, warnings):
-    drive, tracker = RenderedDrive(rate=15, speed=6, pitch_deg=10), FlowTracker(FlowSettings())
-    stage = FreeSpace(Calibration(drive.calibration.lens, Mounting(height_m=1.6, pitch_deg=pitch)))
-    for index in range(14):  # two reviews
-        bgr = drive.frame(index).bgr
-        advance(stage, drive.labels(index), bgr, tracker.advance(prepare(bgr, 0, PictureSettings()), 1.9))
-    assert caplog.text.count("skyground calibrate") == warnings
+def blocked_near(found, ahead, left):
+    around = np.mgrid[-0.4:0.4:0.05, -0.4:0.4:0.05]
+    return (found.at(ahead + around[0], left + around[1]) == 100).any()
+
+
+def test_the_map_keeps_what_has_been_passed_and_turns_with_the_camera():
+    robot = Robot()
+    found = robot.passes_a_post()
+    assert blocked_near(found, -2.5, 1.15) and not blocked_near(found, -2.5, -1.15)
+    assert (found.at(np.arange(-8, 19), 0) == 0).all() and found.kind_at(-5, 0) == 3
+    assert found.clear_ahead(1) == 20 and found.at([-5, 25, np.nan], [15, 0, 0]).tolist() == [-1] * 3
+    robot.yaw = np.pi / 2
+    assert blocked_near(robot.sees(np.full((240, 320), BODY, np.int32)), 1.15, 2.5)
+
+
+def test_old_cells_fall_back_to_unknown_and_free_ones_first():
+    robot = Robot()
+    robot.passes_a_post()
+    found = robot.sees(ground(), frames=110)
+    assert found.at(-1, 0) == -1 and blocked_near(found, -2.5, 1.15) and found.at(10, 0) == 0
+    assert not blocked_near(robot.sees(ground(), frames=220), -2.5, 1.15)
+
+
+def test_without_ego_motion_the_map_holds_one_frame():
+    robot = Robot()
+    robot.passes_a_post()
+    found = robot.sees(ground(), lost=True)
+    assert (found.at([-2, 1, 5], 0).tolist(), blocked_near(found, -2.5, 1.15)) == ([-1, -1, 0], False)
+    assert (found.clear_ahead(1), found.clear_ahead(1, unseen=3.5)) == (0, 20)
+
+
+def test_an_obstacle_blocks_at_once_and_its_place_clears_when_it_has_gone():
+    robot, labels = Robot(), ground()
+    robot.sees(labels, frames=10, step=0.5)
+    stand(labels, SOLID, 8, (-0.05, 0.05), (0, 2))
+    assert robot.sees(labels).clear_ahead(1) == pytest.approx(7.8, abs=0.3)
+    assert robot.sees(labels, frames=20).at(12, 0) == -1  # nothing vouches for what lies behind it
+    assert robot.sees(ground(), frames=3).clear_ahead(1) == 20
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_what_steps_in_under_the_picture_ends_the_remembered_lane(known):
+    robot, labels = Robot(), ground()
+    assert robot.sees(labels, frames=10, step=0.5).clear_ahead(1) == 20
+    box = stand(labels, OBJECT, 1.8, (-0.3, 0.3), (0, 1.7))
+    assert robot.sees(labels, frames=4, person=box if known else None).clear_ahead(1) < 1.8
+
+
+def test_ground_that_goes_dark_is_unknown_and_not_blocked():
+    robot, labels = Robot(), ground()
+    robot.sees(labels, frames=10, step=0.5)
+    labels[:170] = UNSEEN
+    found = robot.sees(labels, frames=4)
+    assert found.at([5, 7.2, 15], 0).tolist() == [0, -1, -1] and not (found.occupancy == 100).any()

@@ -61,6 +61,13 @@ def test_a_thing_moves_when_it_parts_from_the_ground_whatever_the_camera_does(pr
     assert share_moving(*lawn(pan, walk), 25, preset) == pytest.approx(float(moves), abs=0.2)
 
 
+def test_light_that_sweeps_over_a_still_thing_is_not_motion():
+    frames, labels = lawn(0, 0)
+    beams = (0.4 + np.exp(-(((np.arange(320) - 90 - 14 * index) / 40) ** 2)) for index in range(FRAMES))
+    lit = [(frame * beam[:, None]).clip(0, 255).astype(np.uint8) for frame, beam in zip(frames, beams, strict=True)]
+    assert share_moving(lit, labels, 25) < 0.1
+
+
 @pytest.mark.parametrize("rate", [10, 60])
 def test_parked_cars_are_still_and_a_car_that_keeps_pace_moves(rate):
     assert share_moving(*drive(rate), rate) < 0.2

@@ -112,7 +112,7 @@ def test_the_recipe_learns_a_plain_scene_and_its_box(tiny, street, tmp_path, col
 
 
 def test_a_fit_that_is_stopped_ends_as_one_that_is_not(tiny, street, tmp_path, monkeypatch):
-    pools = [Pool([Example(street[0], SETS_BY_LABEL[street[1]])], 1)]
+    pools = [Pool.of([Example(street[0], SETS_BY_LABEL[street[1]])], 1)]
     cutouts = {"person": [Cutout(np.full((30, 12, 4), 255, np.uint8), "person", "person")]}
     monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 2)
     lower, steps = Optimiser.lower, []

@@ -1,0 +1,114 @@
+"""Ego-motion, the map and things' velocities, through the whole labeler on rendered drives."""
+
+import math
+
+import cv2
+import numpy as np
+import pytest
+
+from skyground import Labeler
+from skyground.errors import InputError
+from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.sources.rendered import RenderedDrive
+from skyground.stream.transport.health import blindness
+
+
+def results(drive, change=lambda frame: frame.bgr, pose=lambda index: None):
+    labeler = Labeler("fast", calibration=drive.calibration)
+    return [labeler.update(change(frame), frame.stamp_ns, pose=pose(frame.index)) for frame in drive]
+
+
+@pytest.mark.parametrize(
+    ("height", "pitch", "speed", "turns"), [(1.6, 0, 8, 0), (0.3, 0, 1.5, 15), (0.8, 10, -1.5, 10), (1.2, 0, 0, 0)]
+)
+def test_speed_and_turn_come_from_the_pictures(height, pitch, speed, turns):
+    drive = RenderedDrive(
+        rate=15, count=16, speed=speed, height_m=height, pitch_deg=pitch, turns_deg=turns, bumps_deg=0.5
+    )
+    first, *later = results(drive)
+    assert first.ego is None
+    for result in later[4:]:
+        assert result.ego.visual and result.ego.speed == pytest.approx(speed, rel=0.1, abs=0.15)
+        assert result.ego.yaw_rate == pytest.approx(
+            15 * (drive.pose(result.index)[2] - drive.pose(result.index - 1)[2]), abs=0.03
+        )
+
+
+def test_marks_that_travel_along_are_not_taken_for_standing_still():
+    marks = cv2.blur(np.random.default_rng(0).normal(0, 25, (240, 320, 1)), (9, 2))[..., None]
+    marks[:170] = 0
+    found = results(RenderedDrive(rate=15, count=14), lambda frame: (frame.bgr + marks).clip(0, 255).astype(np.uint8))
+    speeds = [result.ego.speed for result in found if result.ego]
+    assert len(speeds) > 5 and speeds == pytest.approx([8] * len(speeds), rel=0.15)
+
+
+def test_ground_with_no_texture_gives_no_speed():
+    drive = RenderedDrive(rate=15, count=12)
+
+    def plain(frame):
+        return np.where((drive.labels(frame.index) == 1)[..., None], np.uint8(90), frame.bgr)
+
+    assert not any(result.ego for result in results(drive, plain))
+
+
+def test_the_lane_under_the_camera_is_remembered_and_parked_cars_pass_at_its_speed():
+    found = results(RenderedDrive(480, 300, rate=10, count=20, seed=101, traffic=False))
+    assert (found[0].map.clear_ahead(1), found[-1].map.clear_ahead(1)) == (0, pytest.approx(20, abs=1))
+    cars = [thing for result in found for thing in result.things if thing.velocity and 7 < thing.position[0] < 20]
+    assert len(cars) > 8
+    assert np.median([car.velocity for car in cars], axis=0) == pytest.approx((-8, 0), abs=1.2)
+    contacts = [car.time_to_contact * 8 / car.position[0] for car in cars if car.time_to_contact]
+    assert np.median(contacts) == pytest.approx(1, abs=0.4)
+
+
+def test_time_to_contact_needs_no_calibration():
+    still, labeler, contacts = RenderedDrive(480, 300, seed=101, traffic=False).frame(30).bgr, Labeler("fast"), []
+    for index in range(12):
+        zoom = cv2.getRotationMatrix2D((240, 160), 0, 5 / (5 - index / 10))  # contact at 5 s
+        things = labeler.update(cv2.warpAffine(still, zoom, (480, 300)), index * 10**8).things
+        contacts.append(things[0].time_to_contact)
+    assert contacts[0] is None and contacts[-1] == pytest.approx(3.9, rel=0.25)
+
+
+def test_given_poses_take_the_place_of_the_pictures_and_a_jump_clears_the_map():
+    def pose(index):  # northward, at twice the true speed
+        return 5e5, 4e6 + 1.6 * index + 500 * (index >= 8), math.pi / 2
+
+    found = results(RenderedDrive(rate=10, count=10), pose=pose)
+    assert [result.ego and round(result.ego.speed) for result in found] == [None, *[16] * 7, None, 16]
+    assert not found[7].ego.visual and (found[7].map.at(-1, 0), found[9].map.at(-1, 0)) == (0, -1)
+
+
+@pytest.mark.parametrize("pose", [(1, 2), (0, 0, math.nan), "north"])
+def test_a_bad_pose_is_refused(pose):
+    with pytest.raises(InputError, match="three finite numbers"):
+        Labeler("paper").update(np.zeros((48, 64, 3), np.uint8), 0, pose=pose)
+
+
+@pytest.mark.parametrize(("degrees", "speed"), [(6, 6), (10, 6), (-6, 6), (6, 0), (10, 0)])
+def test_a_knocked_camera_gives_no_ranges_within_a_second_and_says_why(degrees, speed):
+    drive, knocked = (RenderedDrive(rate=10, count=18, speed=speed, pitch_deg=pitch) for pitch in (0, degrees))
+    found = results(drive, lambda frame: frame.bgr if frame.index < 7 else knocked.frame(frame.index).bgr)
+    assert not any(map(blindness, found[:7]))
+    assert "calibration" in blindness(last := found[-1])
+    assert np.isnan(last.scan.ranges).all() and (last.map.occupancy == -1).all()
+
+
+@pytest.mark.parametrize(("pitch", "warnings"), [(10, 0), (7, 1)])
+def test_a_pitch_that_the_travel_belies_is_reported_once(caplog, pitch, warnings):
+    drive = RenderedDrive(rate=15, speed=6, pitch_deg=10)
+    labeler = Labeler("fast", calibration=Calibration(drive.calibration.lens, Mounting(height_m=1.6, pitch_deg=pitch)))
+    for index in range(25):  # two reviews
+        labeler.update(drive.frame(index).bgr, index * 900_000_000)
+    assert caplog.text.count("skyground calibrate") == warnings
+
+
+@pytest.mark.parametrize(("speed", "bumps"), [(6, 1.5), (0, 1.5), (6, 0)])
+def test_the_pitch_is_followed(speed, bumps):
+    drive = RenderedDrive(rate=15, count=20, speed=speed, pitch_deg=5, bumps_deg=bumps)
+    labeler, errors = Labeler("fast", calibration=drive.calibration), []
+    for frame in drive:
+        labeler.update(frame.bgr, frame.stamp_ns)
+        errors.append(np.degrees(labeler._ranging._follower.pitch) - drive.bump(frame.index))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.3  # the bumps are 0.8
