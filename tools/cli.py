@@ -94,5 +94,7 @@ def main() -> None:
     try:
         app(prog_name="skyground")
     except (SkygroundError, OSError) as error:
-        typer.echo(f"skyground: {messages.with_flags(printable(str(error)))}", err=True)
-        sys.exit(PARTIAL_STATUS if isinstance(error, PartialError) else 1)
+        line = f"skyground: {messages.with_flags(printable(str(error)))}"
+        if isinstance(error, PartialError):
+            typer.echo(line, err=True)
+        sys.exit(PARTIAL_STATUS if isinstance(error, PartialError) else line)

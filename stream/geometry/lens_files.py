@@ -20,7 +20,8 @@ _KALIBR_MODELS = {"radtan": "plumb_bob", "none": "plumb_bob", "equi": "equidista
 
 def load_lens(path: Path, rectified: bool = False, camera: str | None = None) -> Lens:
     """`camera` chooses among those of a file that has several."""
-    text = read_text(path, error=SettingsError).lstrip("\r\n")
+    # OpenCV knows its formats by their first line, so nothing may come before it.
+    text = re.sub(r"\A([ \t]*(#.*)?\n)+", "", read_text(path, error=SettingsError).replace("\r\n", "\n"))
     try:
         cameras = _cameras(text)
     except KeyError as error:

@@ -22,7 +22,7 @@ KALIBR = """cam0:
   distortion_coeffs: [-0.25, 0.07, 0.004, -0.002]
   resolution: [640, 480]
 """
-ORB = "%YAML:1.0\n" + "".join(
+ORB = "# caméra avant\n\n%YAML:1.0\n" + "".join(
     f"Camera.{name}: {value}\n"
     for name, value in zip(
         ("width", "height", "fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2"),

@@ -62,7 +62,7 @@ def refusal(url, **settings):
 @pytest.mark.parametrize("kind", ["own", "own, by address", "signed"])
 def test_an_unknown_certificate_is_sent_nothing_until_the_advice_is_followed(certificates, kind):
     with serving(certificates[kind]) as server:
-        advice = re.search(r"--trust (\S+)", refusal(server.url))[1]
+        advice = re.search(r"`trust` (\S+)", refusal(server.url))[1]
         assert "not the one that you named" in refusal(server.url, trust="sha256:" + "0" * 64)
         refusal(server.url, trust=str(certificates["signed for another"]))
         assert server.requests == []
@@ -101,7 +101,7 @@ def test_rtsps_is_refused_and_then_trusted(certificates, program, tmp_path, meth
         Feeder(server.url, encode(pictures())) as feeder,
     ):
         assert feeder.feeding.wait(30)
-        advice = re.search(r"--trust (\S+)", refusal(server.encrypted_url))[1]
+        advice = re.search(r"`trust` (\S+)", refusal(server.encrypted_url))[1]
         assert shows_a_picture(server.encrypted_url, trust=advice)
 
 
