@@ -11,8 +11,8 @@ from skyground.configs.settings import PRESETS, Settings
 from skyground.errors import InputError, ModelError
 from skyground.models.classes import CLASS_NAMES, SOLID
 from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, NetOutput, Term
-from skyground.models.kind_files import read_kind_list
 from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS
+from skyground.models.labelsets.kinds_txt import read_legend
 
 _KNOWN_LISTS = {path.stem: path for path in PRESETS.with_name("kinds").glob("*.txt")}
 
@@ -52,7 +52,7 @@ def _read_channels(kinds: Path | str) -> tuple[list[tuple[str, ...]], dict[str, 
     path = Path(kinds) if Path(kinds).is_file() else _KNOWN_LISTS.get(str(kinds).lower())
     if path is None:
         raise InputError(f"{kinds} is no file, and no known list of kinds: {' or '.join(sorted(_KNOWN_LISTS))}")
-    listed = read_kind_list(path, {})
+    listed = read_legend(path, {})
     if absent := set(range(max(listed.names))) - listed.names.keys():
         raise InputError(f"{path} has no line for channel {min(absent)}; it needs one for each, from 0")
     names = [listed.names[channel] or (CLASS_NAMES[SOLID],) for channel in sorted(listed.names)]

@@ -12,7 +12,7 @@ from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER
 from skyground.models.imported_net import describe_net
-from skyground.models.training.folders import labelled_pictures, split_held_out
+from skyground.models.labelsets.folders import labelled_pictures, split_held_out
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options

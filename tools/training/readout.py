@@ -11,10 +11,10 @@ from skyground.configs.settings import Settings
 from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT
 from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, Term, softmax
-from skyground.models.kind_files import declare
 from skyground.models.kinds import CLASSES_AS_KINDS
-from skyground.models.training.folders import LabelledPicture
-from skyground.models.training.kind_sets import KindSets
+from skyground.models.labelsets.folders import LabelledPicture
+from skyground.models.labelsets.kind_sets import KindSets
+from skyground.models.labelsets.legend import declare
 
 _NET_PICTURES, _NET_PENALTY = 200, 1e-4  # for a net whose readout starts from nothing
 _POINTS_A_PICTURE = 1500
@@ -142,7 +142,7 @@ def read_out_net(
     """Fits a user's net to the labels. It keeps any kinds of its own, and gains those that the pictures paint."""
     spread, painted = pictures[:: -(-len(pictures) // _NET_PICTURES)], dict(spec.kinds if spec.readout else {})
     for picture in spread:
-        if (listed := picture.listed) and picture.kind_mask:
+        if (listed := picture.legend) and picture.kind_mask:
             for names in (listed.names.get(number, ()) for number in np.unique(picture.kind_mask.read()).tolist()):
                 # With no view of the net's own to hold to, "ground" beside "kerb" must be a kind, or all would be kerb.
                 if len(names) == 1 and not (spec.readout and names[0] in CLASSES_AS_KINDS):

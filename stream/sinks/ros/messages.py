@@ -15,7 +15,6 @@ from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.lens import Lens, turn_of
-from skyground.stream.geometry.nearest import placed_things
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.ros import ground
@@ -123,7 +122,7 @@ class _Builder:
         if not self.result.scan:
             return None
         detections = []
-        for thing in placed_things(self.result):
+        for thing in self.result.things:
             if thing.position:
                 (left, top, right, bottom), (x, y), lens = thing.box, thing.position, self._lens
                 width, height = ((right - left) * x / lens.fx, (bottom - top) * x / lens.fy) if lens else (0.0, 0.0)
