@@ -16,7 +16,7 @@ import numpy as np
 
 from skyground.models.classes import CLASS_NAMES
 from skyground.models.kinds import SHIPPED_KINDS
-from skyground.tools.finding.index import SCHEMA, VERSION, View, homes, signature
+from skyground.tools.finding.index import SCHEMA, VERSION, IndexedCamera, homes, signature
 
 QUESTIONS = [
     "--kind person --within 5",
@@ -34,7 +34,7 @@ FIGURES = "?2, ?1 * 30, ?3 * 30, ?1 * 30, ?4, ?1 * 30"  # confidence, metres and
 
 def make_drive(path: Path, seconds: int, random: np.random.Generator) -> None:
     path.write_bytes(random.bytes(8192))  # a search reads no more of a recording than its signature
-    view = View("camera", f"/drives/{path.stem}.mp4", dict(SHIPPED_KINDS), seconds, True, 2.0)
+    view = IndexedCamera("camera", f"/drives/{path.stem}.mp4", dict(SHIPPED_KINDS), seconds, True, 2.0)
     about = {"version": VERSION, "signature": signature(path), "views": [asdict(view)], "partial": False}
     with closing(sqlite3.connect(next(homes(path)))) as database, database:
         database.executescript(f"PRAGMA synchronous = OFF; {SCHEMA}")

@@ -26,13 +26,13 @@ _SAMPLES, _SAMPLE_BYTES = 64, 4096
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceReference:
     path: Path
     fingerprint: str | None  # batches of 0.1 noted none of the content
     options: dict[str, Any]  # of `open_recorded`
 
     @classmethod
-    def from_note(cls, note: Mapping[str, Any]) -> "Origin":
+    def from_note(cls, note: Mapping[str, Any]) -> "SourceReference":
         return cls(Path(note["path"]), note["fingerprint"], dict(note["options"]))
 
     def locate(self, places: Sequence[Path] = ()) -> Path:
@@ -71,18 +71,18 @@ def cut_notes(notes: Mapping[str, Any], start: float | None) -> dict[str, Any]:
     return cut
 
 
-def origin_of(recording: Recording, camera: str) -> Origin:
+def origin_of(recording: Recording, camera: str) -> SourceReference:
     try:
         if note := recording.sources.get(camera):
-            return Origin.from_note(note)
+            return SourceReference.from_note(note)
         if job := recording.notes.get("job"):
-            return Origin(Path(recording.notes["summary"]["drive"]), None, job)
+            return SourceReference(Path(recording.notes["summary"]["drive"]), None, job)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{recording.path}: its note of the source is damaged") from error
     raise InputError(f"{recording.path} names no source: its camera was live, or `run` of Skyground 0.1 recorded it")
 
 
-class Footage:
+class SourceFrames:
     """The frames that one camera's results were made from, in any order.
 
     Most MP4 and Matroska files are read from the nearest key frame. Going back in another source starts it again.
@@ -90,7 +90,7 @@ class Footage:
 
     _last: Frame
 
-    def __init__(self, origin: Origin, places: Sequence[Path] = ()) -> None:
+    def __init__(self, origin: SourceReference, places: Sequence[Path] = ()) -> None:
         self.path = origin.locate(places)
         self._options: dict[str, Any] = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
         self._options["rotate"] = origin.options.get("rotate") or 0
@@ -113,7 +113,7 @@ class Footage:
     def close(self) -> None:
         self._resources.close()
 
-    def __enter__(self) -> "Footage":
+    def __enter__(self) -> "SourceFrames":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -48,7 +48,7 @@ def claim_file(path: Path, overwrite: bool) -> None:
         if target.is_dir():
             raise OutputError(f"{path} is a folder; name a file")
         if not overwrite and target.exists() and target.stat().st_size:  # a killed run may leave an empty one
-            raise OutputError(f"{path} exists already; choose another name, or pass --overwrite")
+            raise OutputError(f"{path} exists already; choose another name, or pass `overwrite`")
         target.parent.mkdir(parents=True, exist_ok=True)
 
 

@@ -11,7 +11,7 @@ from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.provenance import Footage, Origin, origin_of, source_note
+from skyground.tools.provenance import SourceFrames, SourceReference, origin_of, source_note
 
 GROUPS = {"g": "8", "bf": "2", "sc_threshold": "0"}
 
@@ -56,7 +56,7 @@ def test_frames_come_back_exactly_and_in_any_order(tmp_path, write, options):
     path = write(tmp_path)
     with open_recorded(path, **options) as source:
         frames = list(source)
-    with Footage(Origin.from_note(source_note(path, **options))) as footage:
+    with SourceFrames(SourceReference.from_note(source_note(path, **options))) as footage:
         for frame in [*frames, *frames[::-3], frames[-1], frames[-1], frames[0]]:
             again = footage.frame(result_of(frame))
             assert (again.name, again.elapsed_ns, again.transform) == (frame.name, frame.elapsed_ns, frame.transform)
@@ -70,14 +70,14 @@ def test_a_late_frame_of_a_video_is_reached_without_the_early_ones(tmp_path, mon
     path = write_video(tmp_path / name, pictures(), options=GROUPS)
     with open_recorded(path) as source:
         frames = list(source)
-    monkeypatch.delattr(Footage, "_counted")
-    with Footage(Origin.from_note(source_note(path))) as footage:
+    monkeypatch.delattr(SourceFrames, "_counted")
+    with SourceFrames(SourceReference.from_note(source_note(path))) as footage:
         assert all(np.array_equal(footage.frame(result_of(frame)).bgr, frame.bgr) for frame in frames[::-1])
 
 
 def test_a_source_that_moved_or_changed_is_named_and_a_new_place_is_checked(tmp_path):
     path = write_folder(tmp_path / "old" / "day" / "drive", 3)
-    origin = Origin.from_note(source_note(path))
+    origin = SourceReference.from_note(source_note(path))
     (path / "notes.txt").touch()
     assert origin.locate() == path
 
@@ -106,7 +106,7 @@ def test_a_released_batch_names_its_source_by_name_and_a_released_run_names_none
         origin_of(recording, "camera")
     with Recording(tmp_path / "batch.mcap") as recording:
         origin = origin_of(recording, "camera")
-    with Footage(origin) as footage, open_recorded(path, rotate=180) as source:
+    with SourceFrames(origin) as footage, open_recorded(path, rotate=180) as source:
         assert all(np.array_equal(footage.frame(result_of(frame)).bgr, frame.bgr) for frame in source)
     assert "known only by its name" in caplog.text
     path.rename(tmp_path / "b.mp4")

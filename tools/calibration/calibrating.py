@@ -90,6 +90,10 @@ def calibrate(
     picture = draw_grid(resize(first.bgr, (drawn.width, drawn.height)), Camera(drawn, found.mounting))
     with writing(grid):
         grid.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
+    try:  # a lens that is cropped far off its axis fails the checks that typed numbers get
+        validate(Lens, lens.model_dump(), f"{out} would be refused")
+    except SettingsError as error:
+        raise SettingsError(f"{error}. Write it yourself, with camera_info and {found.mounting.summary}") from None
     with writing(out):
         out.write_text(text, encoding="utf-8")
     return CalibrationReport(whole, found, grid)

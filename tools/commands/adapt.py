@@ -65,7 +65,7 @@ def command(
     load_lightgbm()
     open_source = partial(open_recorded, source, **source_options)
     if keys:
-        check_source(keys, source, **{name: source_options[name] for name in ("topic", "track", "rotate")})
+        check_source(keys, source, **source_options)
     for read in filter(None, (source, keys, model or WEIGHTS / preset, *(clips or []))):
         protect_source(read, out)
     with reserve_folder(out), ExitStack() as stack:

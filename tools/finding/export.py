@@ -25,7 +25,7 @@ from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
 from skyground.tools.cells import counted, write_csv
 from skyground.tools.finding.search import Answer, Moment
-from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_results, read_shots
+from skyground.tools.finding.shots import FoundFrame, locate_sources, read_pictures, read_results, read_shots
 
 _CANDIDATES = 4  # for each frame that is wanted
 _GRID = (16, 12)
@@ -101,7 +101,7 @@ def _coarse(result: Result) -> F32:
     return cv2.resize(colours, _GRID, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
 
 
-def _all_kinds(shots: Sequence[Shot]) -> dict[str, int]:
+def _all_kinds(shots: Sequence[FoundFrame]) -> dict[str, int]:
     """Those of every model, by name. With one model, they keep its ids."""
     kinds: dict[str, int] = {}
     for moment, result in shots:

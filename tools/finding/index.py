@@ -34,7 +34,7 @@ CREATE TABLE presences (
 
 
 @dataclass(frozen=True)
-class View:
+class IndexedCamera:
     """What one camera's results can tell."""
 
     camera: str
@@ -49,7 +49,7 @@ class View:
 class Index:
     path: Path
     recording: Path
-    views: tuple[View, ...]
+    views: tuple[IndexedCamera, ...]
     partial: bool
 
     @contextmanager
@@ -67,7 +67,7 @@ def stored_index(recording: Path) -> Index | None:
         with suppress(sqlite3.Error, OSError, LookupError, TypeError, ValueError), _connect(path) as database:
             about = json.loads(database.execute("SELECT json FROM about").fetchone()[0])
             if (about["version"], about["signature"]) == (VERSION, signature(recording)):
-                return Index(path, recording, tuple(View(**view) for view in about["views"]), about["partial"])
+                return Index(path, recording, tuple(IndexedCamera(**view) for view in about["views"]), about["partial"])
     return None
 
 

@@ -15,7 +15,7 @@ from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.sinks.sink import drafting
 from skyground.stream.timing import SECOND, Playhead
 from skyground.tools.finding.frame_statistics import FrameStatistics
-from skyground.tools.finding.index import SCHEMA, VERSION, Index, View, homes, is_index, signature
+from skyground.tools.finding.index import SCHEMA, VERSION, Index, IndexedCamera, homes, is_index, signature
 from skyground.tools.finding.summary import Summary, Totals
 from skyground.tools.provenance import origin_of
 
@@ -48,7 +48,9 @@ def _save(database: sqlite3.Connection, home: Path) -> None:
             database.backup(file)
 
 
-def _fill(database: sqlite3.Connection, path: Path, progress: Callable[[], object]) -> tuple[tuple[View, ...], bool]:
+def _fill(
+    database: sqlite3.Connection, path: Path, progress: Callable[[], object]
+) -> tuple[tuple[IndexedCamera, ...], bool]:
     database.executescript(SCHEMA)
     cameras: dict[str, _CameraIndexer] = {}
     signed = signature(path)  # first, so that a recording that grows meanwhile is indexed again
@@ -90,9 +92,11 @@ class _CameraIndexer:
         if result.scan and self._range_min is None:
             self._range_min = float(result.scan.range_min)
 
-    def finish(self) -> View:
+    def finish(self) -> IndexedCamera:
         self._end_second()
-        return View(self._name, str(self._drive), self._kinds, self._seconds, self._has_motion, self._range_min)
+        return IndexedCamera(
+            self._name, str(self._drive), self._kinds, self._seconds, self._has_motion, self._range_min
+        )
 
     def _end_second(self) -> None:
         if (summary := self._summary) is None:

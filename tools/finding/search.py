@@ -18,7 +18,7 @@ from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.frame_statistics import metres_to
-from skyground.tools.finding.index import Index, View
+from skyground.tools.finding.index import Index, IndexedCamera
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -52,17 +52,17 @@ class Question:
         """The figure times this is least for the best find."""
         return -1 if self.figure in ("share", "blind") else 1
 
-    def names(self, view: View) -> list[str]:
+    def names(self, view: IndexedCamera) -> list[str]:
         """Those of the kinds that the view's model has, as it spells them."""
         known = {**CLASSES_AS_KINDS, **view.kinds}
         return [name for kind in self.kinds if (name := spelling(kind.strip(), known))]
 
-    def is_about(self, thing: Thing, result: Result, view: View) -> bool:
+    def is_about(self, thing: Thing, result: Result, view: IndexedCamera) -> bool:
         named = {thing.kind, CLASS_NAMES[OBJECT]}.intersection(self.names(view)) or not self.kinds
         near = self.within is None or metres_to(thing, result) <= self.within
         return bool(named and near and (thing.is_moving or not self.moving))
 
-    def objections(self, view: View) -> Iterator[tuple[str, bool]]:
+    def objections(self, view: IndexedCamera) -> Iterator[tuple[str, bool]]:
         """Why the view cannot answer, and whether it still answers in part."""
         known = {**view.kinds, **CLASSES_AS_KINDS}
         for kind in self.kinds:
@@ -84,7 +84,7 @@ class Question:
 @dataclass(slots=True)
 class Moment:
     index: Index
-    view: View
+    view: IndexedCamera
     second: int
     frame: int
     value: float  # of the question's figure
@@ -140,7 +140,7 @@ class Answer:
         return [Moment(*self.views[owner], *figures) for owner, *figures in zip(*columns, strict=True)]
 
 
-def _answerable(question: Question, indices: Sequence[Index], problems: list[str]) -> list[tuple[Index, View]]:
+def _answerable(question: Question, indices: Sequence[Index], problems: list[str]) -> list[tuple[Index, IndexedCamera]]:
     views = []
     objections: dict[str, dict[str, None]] = {}
     known: dict[object, list[tuple[str, bool]]] = {}  # most recordings are alike
@@ -162,7 +162,7 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
     return views
 
 
-def _matches(question: Question, index: Index, view: View) -> F64:
+def _matches(question: Question, index: Index, view: IndexedCamera) -> F64:
     """Nx4: second, frame, the question's figure and confidence, once for each second."""
     names = question.names(view) or [CLASS_NAMES[OBJECT]] * question.moving
     table, figure = "presences" if names else "seconds", question.figure

@@ -19,7 +19,7 @@ from skyground.stream.sinks.sink import protect_source, real_path, writing
 from skyground.tools.cells import counted, printable
 from skyground.tools.finding.listing import shown
 from skyground.tools.finding.search import Answer, Question
-from skyground.tools.finding.shots import Shot, locate_sources, read_pictures, read_shots
+from skyground.tools.finding.shots import FoundFrame, locate_sources, read_pictures, read_shots
 
 _USUAL_TILES, _MOST_TILES = 30, 400
 _MOST_THINGS = 3
@@ -70,11 +70,11 @@ def protect_drives(path: Path, answer: Answer, places: Sequence[Path]) -> None:
         protect_source(index.recording, path)
 
 
-def _uncluttered(shot: Shot, question: Question) -> Shot:
+def _uncluttered(shot: FoundFrame, question: Question) -> FoundFrame:
     """With only the few tallest of the things that were asked for."""
     things = [thing for thing in shot.result.things if question.is_about(thing, shot.result, shot.moment.view)]
     things.sort(key=lambda thing: thing.box[1] - thing.box[3])
-    return Shot(shot.moment, replace(shot.result, things=tuple(things[:_MOST_THINGS])))
+    return FoundFrame(shot.moment, replace(shot.result, things=tuple(things[:_MOST_THINGS])))
 
 
 def _tile(bgr: U8 | None, result: Result) -> U8:

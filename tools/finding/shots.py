@@ -12,17 +12,17 @@ from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.result import Result
 from skyground.tools.finding.search import Moment
-from skyground.tools.provenance import Footage, origin_of
+from skyground.tools.provenance import SourceFrames, origin_of
 
 
-class Shot(NamedTuple):
+class FoundFrame(NamedTuple):
     moment: Moment
     result: Result
 
 
-def read_shots(moments: Sequence[Moment]) -> list[Shot]:
+def read_shots(moments: Sequence[Moment]) -> list[FoundFrame]:
     results = dict(read_results(moments))
-    return [Shot(moment, results[number]) for number, moment in enumerate(moments)]
+    return [FoundFrame(moment, results[number]) for number, moment in enumerate(moments)]
 
 
 def read_results(moments: Sequence[Moment]) -> Iterator[tuple[int, Result]]:
@@ -50,12 +50,12 @@ def locate_sources(moments: Sequence[Moment], places: Sequence[Path], problems: 
     return sources
 
 
-def read_pictures(shots: Sequence[Shot], places: Sequence[Path], problems: list[str]) -> Iterator[tuple[int, U8]]:
+def read_pictures(shots: Sequence[FoundFrame], places: Sequence[Path], problems: list[str]) -> Iterator[tuple[int, U8]]:
     """Each shot's number and its picture, in the order that reads each source once. The rest are in `problems`."""
     with tqdm(total=len(shots), unit=" frames", disable=None, leave=False) as bar:
         for recording, numbers in _by_camera([shot.moment for shot in shots]):
             try:
-                with Footage(origin_of(recording, shots[numbers[0]].result.camera), places) as footage:
+                with SourceFrames(origin_of(recording, shots[numbers[0]].result.camera), places) as footage:
                     for number in numbers:
                         yield number, footage.frame(shots[number].result).bgr
                         bar.update()

@@ -12,7 +12,7 @@ from skyground.stream.recording import Recording
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.pages.timeline import BufferedTimeline, RecordedTimeline
 from skyground.tools.pages.view import LiveView
-from skyground.tools.provenance import Footage, Origin, origin_of
+from skyground.tools.provenance import SourceFrames, SourceReference, origin_of
 from skyground.tools.running.feeds import Feed
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.signals import stop_on_signals
@@ -42,7 +42,11 @@ def view_of_feeds(feeds: Sequence[Feed], port: int | None, stop: threading.Event
         for feed in feeds:
             if feed.path and feed.note:
                 rereadable = feed.path.is_file() or feed.path.is_dir()  # a second reader of a pipe would rob the run
-                pictures = partial(Footage, Origin.from_note(feed.note)) if rereadable else "a pipe is read only once"
+                pictures = (
+                    partial(SourceFrames, SourceReference.from_note(feed.note))
+                    if rereadable
+                    else "a pipe is read only once"
+                )
                 view.add_timeline(feed.name, BufferedTimeline(feed.source.rate), pictures)
         if not any(feed.source.live for feed in feeds):  # a service that has lost its camera must be free to restart
             resources.enter_context(staying(view, stop))
@@ -60,7 +64,7 @@ def view_of_recording(
             try:
                 origin = origin_of(recording, camera)
                 outputs.protect(origin.locate(places))
-                view.add_timeline(name, timeline, partial(Footage, origin, places))
+                view.add_timeline(name, timeline, partial(SourceFrames, origin, places))
             except InputError as error:
                 log.warning("The view shows labels and no pictures: %s", error)
                 view.add_timeline(name, timeline, str(error))

@@ -32,7 +32,7 @@ _LONGEST_DELAY = 32  # packets; one that has given no frame by then holds none, 
 
 
 @dataclass(eq=False)
-class Place:
+class FrameSlot:
     """A frame's place in the video."""
 
     number: int  # of its packet
@@ -50,16 +50,16 @@ class WholeFrames:
         self._note_damage = note_damage
         self._guessed_stamps = guessed_stamps  # as an AVI's are, from the packets that follow
         prepare_decoder(decoder)
-        self._sent: dict[int, Place] = {}  # by packet number, until their frames come out
-        self._held: deque[Place] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
-        self._spoilt: list[Place] = []  # from the damage to the next whole frame
+        self._sent: dict[int, FrameSlot] = {}  # by packet number, until their frames come out
+        self._held: deque[FrameSlot] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
+        self._spoilt: list[FrameSlot] = []  # from the damage to the next whole frame
         self._started = False  # a recording may begin between two key frames, which is no damage
         self._waiting = True  # for a key frame
         self._refresh: Refresh | None = None  # which serves while it waits
         self._damaged = False
         self._reordered = False  # whether the packets' stamps give an order of showing that is not their own
 
-    def decode(self, packets: Iterable["Packet | None"]) -> Iterator[Place]:
+    def decode(self, packets: Iterable["Packet | None"]) -> Iterator[FrameSlot]:
         """In the order of showing. A None among `packets` marks where some may have vanished."""
         number, last_pts = 0, None
         for packet, following in pairwise(chain(packets, [av.Packet()])):
@@ -67,7 +67,7 @@ class WholeFrames:
                 self._refresh, self._damaged = None, True
                 yield from self._give_up(number)
                 continue
-            place = Place(number, packet.pts)
+            place = FrameSlot(number, packet.pts)
             if last_pts is not None and place.pts is not None and place.pts < last_pts:
                 self._reordered = True
             last_pts = place.pts
@@ -80,7 +80,7 @@ class WholeFrames:
         yield from self._release(everything=True)
         yield from self._end_of_damage()
 
-    def _send(self, packet: Packet, place: Place, corrupt: bool) -> Iterator[Place]:
+    def _send(self, packet: Packet, place: FrameSlot, corrupt: bool) -> Iterator[FrameSlot]:
         is_key = packet.is_keyframe or self._decoder.codec.intra_only
         if self._waiting and (is_key or (not corrupt and self._stands_alone(packet))):
             self._started, self._waiting, self._refresh, is_key = True, False, None, True
@@ -161,14 +161,14 @@ class WholeFrames:
                         self._spoilt.append(other)
         return not any(frame.is_corrupt for frame in frames)
 
-    def _release(self, *, everything: bool = False) -> Iterator[Place]:
+    def _release(self, *, everything: bool = False) -> Iterator[FrameSlot]:
         while self._held and (everything or not self._sent or self._held[0].number < min(self._sent)):
             place = self._held.popleft()
             place.after_damage = self._damaged
             yield from self._end_of_damage()
             yield place
 
-    def _give_up(self, first_bad: int) -> Iterator[Place]:
+    def _give_up(self, first_bad: int) -> Iterator[FrameSlot]:
         """Loses the frames from that packet, or from an earlier one that proves torn, up to the next key frame."""
         if self._waiting:
             return
@@ -176,7 +176,7 @@ class WholeFrames:
         self._hold(self._run(None) or [])
         self._decoder.flush_buffers()
         first_bad = min([first_bad, *(place.number for place in self._held if place.frame and place.frame.is_corrupt)])
-        doubtful: deque[Place] = deque()
+        doubtful: deque[FrameSlot] = deque()
         for position, place in enumerate(self._held):
             # Of a frame that was kept back, only its stamp can tell which of the lost ones come before it.
             if place.number >= first_bad or (position >= in_order and (self._guessed_stamps or not self._reordered)):
@@ -190,7 +190,7 @@ class WholeFrames:
         self._sent.clear()
         self._waiting = self._damaged = True
 
-    def _end_of_damage(self) -> Iterator[Place]:
+    def _end_of_damage(self) -> Iterator[FrameSlot]:
         spoilt, self._spoilt, self._damaged = self._spoilt, [], False
         if self._reordered:
             spoilt = sorted((place for place in spoilt if place.pts is not None), key=lambda place: place.pts or 0)

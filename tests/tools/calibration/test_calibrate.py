@@ -79,6 +79,14 @@ def test_a_wrong_turn_is_refused(upright, tmp_path, rotate, fov, cause):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_file_that_would_not_load_is_not_written(upright, tmp_path):
+    sensor = "width: 960\nheight: 240\nd: []\nk: [272, 0, 480, 0, 272, 131.5, 0, 0, 1]\n"
+    (tmp_path / "lens.yaml").write_text(sensor + "roi: {x_offset: 420, width: 320, height: 240}")
+    with pytest.raises(SettingsError, match=r"would be refused.*1\.20 m high"):
+        calibrate(upright, tmp_path / "front.toml", height=1.2, camera_info=tmp_path / "lens.yaml", fps=20)
+    assert not (tmp_path / "front.toml").exists()
+
+
 def test_ground_that_is_brighter_than_the_sky_is_still_the_ground(upright, tmp_path):
     (tmp_path / "snow").mkdir()
     for path in upright.iterdir():
