@@ -34,7 +34,7 @@ FIGURES = "?2, ?1 * 30, ?3 * 30, ?1 * 30, ?4, ?1 * 30"  # confidence, metres and
 
 def make_drive(path: Path, seconds: int, random: np.random.Generator) -> None:
     path.write_bytes(random.bytes(8192))  # a search reads no more of a recording than its signature
-    view = IndexedCamera("camera", f"/drives/{path.stem}.mp4", dict(SHIPPED_KINDS), seconds, True, 2.0)
+    view = IndexedCamera("camera", f"/drives/{path.stem}.mp4", dict(SHIPPED_KINDS), seconds, True, 2.0, True)
     about = {"version": VERSION, "signature": signature(path), "views": [asdict(view)], "partial": False}
     with closing(sqlite3.connect(next(homes(path)))) as database, database:
         database.executescript(f"PRAGMA synchronous = OFF; {SCHEMA}")
@@ -51,7 +51,7 @@ def make_drive(path: Path, seconds: int, random: np.random.Generator) -> None:
         for (kind, moving), share in sorted(SEEN.items()):
             when = np.flatnonzero(random.random(seconds) < share).tolist()
             database.executemany(
-                f"INSERT INTO presences VALUES ('{kind}', {moving}, 'camera', ?1, {FIGURES})",
+                f"INSERT INTO presences VALUES ('{kind}', {moving}, 'camera', ?1, {FIGURES}, ?3 * 20, ?1 * 30)",
                 zip(when, *random.random((3, len(when))).tolist(), strict=True),
             )
 

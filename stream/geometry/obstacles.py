@@ -1,18 +1,36 @@
-"""Obstacles as points: Nx2 metres ahead and left of the camera's foot."""
+"""What blocks the way in a result, from its map and its scan."""
+
+import math
 
 import numpy as np
 
 from skyground.arrays import F64
-from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, LocalMap
-from skyground.stream.geometry.scan import Scan
+from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, SHAPE, LocalMap
+from skyground.stream.result import Result
+
+_SIDES = "ahead", "ahead left", "left", "behind left", "behind", "behind right", "right", "ahead right"
 
 
 def blocked_cells(local_map: LocalMap) -> F64:
-    return np.asarray((np.argwhere(local_map.occupancy > 0)[:, ::-1] + 0.5) * CELL - (BEHIND, ASIDE))
+    """Nx2 metres ahead and left."""
+    rows, columns = np.divmod(np.flatnonzero(local_map.occupancy > 0), SHAPE[1])
+    return np.asarray((np.column_stack([columns, rows]) + 0.5) * CELL - (BEHIND, ASIDE), np.float64)
 
 
-def scan_ends(scan: Scan) -> F64:
-    """A bearing that is blocked nearer than the camera sees ends at `range_min`."""
-    ended = scan.ranges < np.inf
-    bearings, metres = scan.bearings[ended], np.nan_to_num(scan.ranges[ended], neginf=scan.range_min)
-    return np.column_stack([metres * np.cos(bearings), metres * np.sin(bearings)]).astype(np.float64)
+def nearest_obstacle(result: Result) -> tuple[float, float]:
+    """Its metres and bearing; inf if none is known. With no map, one that is too near to range is at 0."""
+    if not (scan := result.scan):
+        return math.inf, 0.0
+    ended = np.isfinite(scan.ranges) if result.map else scan.ranges < np.inf
+    ahead, left = blocked_cells(result.map).T if result.map else np.empty((2, 0))
+    metres = np.r_[math.inf, scan.ranges[ended].clip(min=0), np.hypot(ahead, left)]
+    bearings = np.r_[0, scan.bearings[ended], np.arctan2(left, ahead)]
+    return float(metres.min()), float(bearings[metres.argmin()])
+
+
+def nearest_in_words(result: Result) -> str:
+    metres, bearing = nearest_obstacle(result)
+    if math.isinf(metres) or not result.scan:
+        return "none seen"
+    distance = f"{metres:.1f}" if metres else f"under {result.scan.range_min:.1f}"
+    return f"{distance} m {_SIDES[round(bearing / math.tau * len(_SIDES))]}"

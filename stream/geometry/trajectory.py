@@ -76,7 +76,7 @@ def check_trajectory(poses: Sequence[StampedPose], start: float, end: float, ori
     if table[:, 5].mean() < 0.9 or rise > max(0.5, _STEEPEST * math.hypot(across, along)):
         raise InputError(f"{origin} does not keep to the ground: {AXES}")
     if (gap := np.median(steps[:, 0])) > _LONGEST_GAP:
-        raise InputError(f"{origin} has a pose every {gap:.3g} s; one every {_LONGEST_GAP} s is the least")
+        raise InputError(f"{origin} has poses {gap:.3g} s apart; give times in seconds, at most {_LONGEST_GAP} apart")
     if (speed := np.quantile(np.hypot(steps[:, 1], steps[:, 2]) / steps[:, 0], 0.9)) > _FASTEST:
         raise InputError(f"{origin} moves at {speed:.0f} m/s; give its positions in metres")
 

@@ -1,7 +1,7 @@
-"""A result drawn on its frame: kinds as a tint with a key, things as boxes, and the scan as a map."""
+"""A result drawn on its frame: kinds as a tint with a key, things as boxes, and the map from above."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 import cv2
@@ -10,7 +10,6 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.models.classes import UNKNOWN
 from skyground.models.kinds import kind_palette
-from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
 from skyground.stream.sinks.lettering import WHITE, draw_text, text_size
@@ -20,6 +19,7 @@ Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 TINT = 0.45
 _LEAST_SHARE = 0.001  # of the picture, for a kind to be in the key
+_LEAST_SPEED = 0.3  # metres a second, against the camera; less may be noise
 _LEAST_TEXT = 11  # pixels
 _LEAST_LINES = 12  # of text that would fit a picture's shorter side, for it to have room for a key and a map
 
@@ -39,14 +39,15 @@ def draw_result(
 
     size = max(_LEAST_TEXT, round(0.25 * math.sqrt(width * height) ** 0.63))  # 12 at 360p, and 24 at 1080p
     roomy = min(width, height) >= _LEAST_LINES * size
-    boxes = [_draw_box(picture, result, thing, size) for thing in result.things]
+    things = nearest_first(result.things)  # so that they keep their captions
+    boxes = [_draw_box(picture, result, thing, size) for thing in things]
     taken = []
     if inset and roomy and result.scan:
-        taken.append(_draw_inset(picture, result.scan, result.things, size))
+        taken.append(_draw_inset(picture, result, size))
     if key and roomy:
         beside = picture[:, : taken[0][0] - size // 2] if taken else picture
         taken.append(_draw_key(beside, result.kind_names, sorted({*listed, *kinds_present(result)}), size))
-    for thing, box in sorted(zip(result.things, boxes, strict=True), key=lambda pair: -pair[1][3]):  # nearest first
+    for thing, box in zip(things, boxes, strict=True):
         _draw_caption(picture, thing, caption(thing), box, size, taken)
     return picture
 
@@ -63,7 +64,17 @@ def caption(thing: Thing) -> list[str]:
     metres = math.hypot(*thing.position) if thing.position else math.nan
     distance = [f"{metres:.{int(metres < 9.95)}f} m"] if thing.position else []
     motion = [] if math.isnan(thing.moving) else ["moving" if thing.is_moving else "still"]
-    return [f"{thing.kind} {thing.id}", *distance, *motion]
+    speed = []
+    if thing.position and thing.velocity and (relative := math.hypot(*thing.velocity)) >= _LEAST_SPEED:
+        away = np.dot(thing.position, thing.velocity)
+        course = "passing" if abs(away) <= metres * relative / 2 else "leaving" if away > 0 else "closing"
+        speed = [f"{course} {relative:.1f} m/s"]
+    return [f"{thing.kind} {thing.id}", *distance, *speed, *motion]
+
+
+def nearest_first(things: Iterable[Thing]) -> list[Thing]:
+    """Of those with no position, which come last, the lowest in the picture is likely to be the nearest."""
+    return sorted(things, key=lambda thing: (math.hypot(*thing.position or [math.inf]), -thing.box[3]))
 
 
 @lru_cache(maxsize=8)
@@ -120,11 +131,11 @@ def _draw_key(picture: U8, names: tuple[str, ...], kinds: list[int], size: int) 
     return box
 
 
-def _draw_inset(picture: U8, scan: Scan, things: tuple[Thing, ...], size: int) -> Box:
+def _draw_inset(picture: U8, result: Result, size: int) -> Box:
     """In the top right corner, which is mostly sky."""
     height, margin = round(0.36 * min(picture.shape[:2])), size // 2
     left, right, bottom = picture.shape[1] - margin - round(1.3 * height), picture.shape[1] - margin, margin + height
-    picture[margin:bottom, left:right] = draw_top_down(scan, things, (right - left, height))
+    picture[margin:bottom, left:right] = draw_top_down(result, (right - left, height))
     return left, margin, right, bottom
 
 

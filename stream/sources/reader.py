@@ -39,7 +39,7 @@ class Reader(ABC):
 
     def odometry(self, topic: str) -> tuple[list[StampedPose], Pose]:
         """The poses on a topic, and the camera's place in the frame that they follow."""
-        raise InputError(f"the odometry {topic} is no file, and only a bag has topics")
+        raise InputError(f"there is no odometry file {topic}, and only a bag has topics")
 
     def note_damage(self, sign: str) -> None:
         self.damage = self.damage or sign

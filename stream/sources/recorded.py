@@ -67,8 +67,10 @@ class RecordedSource(Source):
                 yield self.posed(self._first.pop())
             yield from map(self.posed, self._frames)
 
-    def use_odometry(self, name: str, folder: Path = Path()) -> None:
-        """Gives the frames poses from a TUM file, or else from the bag's topic of that name. Call it before reading."""
+    def use_odometry(self, name: str, folder: Path, calibrated: bool) -> None:
+        """Gives the frames poses from a TUM file in `folder`, or else from the bag's topic. Call it before reading."""
+        if not (calibrated or (self.calibration.lens and self.calibration.mounting)):
+            raise SettingsError("`odometry` serves the map, which needs `calibration` too")
         with _naming(self._reader.path):
             path = folder / Path(name).expanduser()
             poses, offset = (read_tum(path), NO_OFFSET) if path.is_file() else self._reader.odometry(name)

@@ -5,14 +5,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from tf2_msgs.msg import TFMessage
 
 from skyground.errors import InputError, SettingsError
 from skyground.models.picture_files import Decoded, Depth
@@ -21,13 +17,12 @@ from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.camera_info import info_topics, is_rectified, lens_from_message
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.geometry.tf_tree import TfTree
+from skyground.stream.result import Transform
 from skyground.stream.sources.bags.images import decode_image
 from skyground.stream.sources.bags.messages import deserialize, parse
-from skyground.stream.sources.bags.storage import Stored, Topic
+from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.sources.decoding.pixels import TURNS, orient, upright
-from skyground.stream.result import Transform
-from skyground.stream.sources.live.freshness import Repeats
+from skyground.stream.sources.live.freezing import Repeats
 from skyground.stream.sources.ros_robot import StaticTf
 from skyground.stream.sources.ros_subscription import Subscription
 from skyground.stream.sources.source import Source
@@ -157,4 +152,3 @@ class RosCamera(Source):
             return lens_from_message(message, is_rectified(self._images.name))
         except SettingsError as error:
             return str(error)
-

@@ -42,7 +42,7 @@ class StaticTf:
 
 
 class RosOdometry:
-    """Gives a frame's pose from a `nav_msgs/Odometry` topic. `frame_id`, if any, stands for the frames' own."""
+    """Gives a frame's pose from a `nav_msgs/Odometry` topic. `frame_id` is for frames that name none."""
 
     def __init__(self, node: Node, topic: str, frame_id: str) -> None:
         self._node, self._frame_id, self._tf = node, frame_id, StaticTf(node)
@@ -52,7 +52,7 @@ class RosOdometry:
         try:
             self._name = node.resolve_topic_name(topic)
         except RuntimeError as error:
-            raise SettingsError(f"the odometry {topic!r} is no topic's name in ROS 2, as a live camera needs") from error
+            raise SettingsError(f"a live camera's odometry must be a topic's name, not {topic!r}") from error
         self._topic = Topic(self._name, "nav_msgs/msg/Odometry", "cdr")
         node.create_subscription(Odometry, topic, self._take, qos_profile_sensor_data, raw=True)
 
@@ -61,7 +61,7 @@ class RosOdometry:
         if frame.clock not in ("ros", "unix"):  # as its messages are stamped
             stamp_ns = self._node.get_clock().now().nanoseconds - (time.time_ns() - frame.received_ns)
         try:
-            offset = self._tf.tree(self._frame_id or frame.frame_id).offset_in(self._child)
+            offset = self._tf.tree(frame.frame_id or self._frame_id).offset_in(self._child)
         except SettingsError as error:
             self._note(f"is not used: {error}")
             return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from skyground.errors import SkygroundError
 from skyground.models.classes import UNKNOWN
+from skyground.stream.geometry.scan import Scan
 from skyground.stream.result import BODY_ID, Result
 from skyground.stream.transport.status import Status
 
@@ -84,9 +85,14 @@ def blindness(result: Result, was_blind: bool = False) -> str:
         return f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
     if result.fault or not result.scan:
         return result.fault
-    quarter = len(result.scan.ranges) // 4  # further out, a bearing may be unseen only because it leaves the picture
-    share = float(np.isnan(result.scan.ranges[quarter : len(result.scan.ranges) - quarter]).mean())
+    share = float(np.isnan(result.scan.ranges[middle_half(result.scan)]).mean())
     return f"{share:.0%} of the way ahead cannot be seen" if share > _MOST_UNSEEN_AHEAD else ""
+
+
+def middle_half(scan: Scan) -> slice:
+    """Further out, a bearing may be unseen only because it leaves the picture."""
+    quarter = len(scan.ranges) // 4
+    return slice(quarter, len(scan.ranges) - quarter)
 
 
 def _unknown_share(result: Result) -> float:

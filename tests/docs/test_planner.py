@@ -7,25 +7,20 @@ from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
-from support.samples import make_result
+from support.samples import make_map, make_result
 
+from skyground.stream.geometry.local_map import OBSTACLE, UNSEEN
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.transport.status import STATES, Status
 
 PLANNER = Path(__file__).parents[2] / "docs/examples/planner.py"
-DEGREES = np.arange(-44.75, 45, 0.5)
+SCAN = Scan(np.zeros(1, np.float32), np.full(1, np.inf, np.float32), 2.0, 30.0)
+ROAD = 1, 2, 20, -3, 3
 
 
-def scan(*blocks):
-    """Clear from 2 to 30 m, but for `blocks` of degrees left and a range."""
-    ranges = np.full(len(DEGREES), np.inf, np.float32)
-    for degrees, metres in blocks:
-        ranges[np.abs(DEGREES - degrees) < 0.5] = metres
-    return Scan(np.radians(DEGREES).astype(np.float32), ranges, 2.0, 30.0)
-
-
-def said(capsys, scan, state="ok", age=-60):
-    result = make_result(scan=scan, received_ns=time.time_ns() - age * 10**9)
+def said(capsys, *patches, state="ok", age=-60):
+    known = make_map(*patches) if patches else None
+    result = make_result(scan=known and SCAN, map=known, received_ns=time.time_ns() - age * 10**9)
     results = MagicMock(ended=False, status=Status(camera="camera", state=state))
     results.__enter__.return_value = results
     results.receive.side_effect = lambda timeout: setattr(results, "ended", True) or result
@@ -37,19 +32,20 @@ def said(capsys, scan, state="ok", age=-60):
 
 @pytest.mark.parametrize("state", STATES)
 def test_only_a_fit_camera_gives_a_clear_way(capsys, state):
-    expected = "frame 0: clear ahead from 2.0 to 30.0 m" if state == "ok" else f"stop: {state}"
-    assert said(capsys, scan(), state) == expected
+    expected = "frame 0: clear for 20.0 m" if state == "ok" else f"stop: {state}"
+    assert said(capsys, ROAD, state=state) == expected
 
 
-def test_the_way_ends_at_the_first_obstacle_within_the_robots_width(capsys):
-    assert said(capsys, scan((-3, 8), (0, 12), (10, 4), (40, np.nan), (-30, 1.5))).endswith("2.0 to 8.0 m")
+@pytest.mark.parametrize("value", [OBSTACLE, UNSEEN])
+def test_the_way_ends_at_what_is_not_clear_in_the_lane_but_not_at_a_car_beside_it(capsys, value):
+    assert said(capsys, ROAD, (OBSTACLE, -2, 3, -2, -0.6), (value, 8, 9, 0.4, 1)).endswith("clear for 8.0 m")
 
 
-@pytest.mark.parametrize("block", [(0, np.nan), (12, np.nan), (0, -np.inf), (-19, -np.inf), (40, -np.inf), (19, 1.2)])
-def test_a_blind_or_blocked_way_is_a_stop(capsys, block):
-    assert said(capsys, scan(block)).startswith("stop: ")
+@pytest.mark.parametrize("patch", [(UNSEEN, 2, 3, 0, 0.1), (OBSTACLE, 0.5, 0.6, 0, 0.1), (OBSTACLE, 2, 2.4, -1, 1)])
+def test_a_blind_or_blocked_way_is_a_stop(capsys, patch):
+    assert said(capsys, ROAD, patch).startswith("stop: ")
 
 
 def test_an_uncalibrated_or_old_result_is_a_stop(capsys):
-    assert said(capsys, None) == "stop: no calibration"
-    assert said(capsys, scan(), age=1) == "stop: no fresh result"
+    assert said(capsys) == "stop: no calibration"
+    assert said(capsys, ROAD, age=1) == "stop: no fresh result"

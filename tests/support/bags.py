@@ -13,6 +13,7 @@ IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 VIDEO, PACKET = "foxglove_msgs/msg/CompressedVideo", "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 RAW_IMAGE = "foxglove_msgs/msg/RawImage"
 INFO, TF = "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
+ODOMETRY = "nav_msgs/msg/Odometry"
 FIRST_STAMP = 1_700_000_000_123_456_789
 LOG_DELAY = 987_654_321_000
 
@@ -60,8 +61,12 @@ def camera_info(width, height, focal, cy=None, k1=-0.1):
 
 
 def transforms(*links):
-    """Each is a parent, a child, a quaternion and a height."""
+    """Each is a parent, a child, a quaternion and a height or a whole translation."""
     return TF, {"links": links}
+
+
+def odometry(x, y, yaw, child="base_link"):
+    return ODOMETRY, {"child": child, "at": (x, y, 0), "turn": (0, 0, np.sin(yaw / 2), np.cos(yaw / 2))}
 
 
 def serialise(ros1, kind, fields, stamp_ns):
@@ -76,10 +81,25 @@ def serialise(ros1, kind, fields, stamp_ns):
         names = "TransformStamped", "Transform", "Vector3", "Quaternion"
         stamped, transform, vector, quaternion = (store.types[f"geometry_msgs/msg/{name}"] for name in names)
         links = [
-            stamped(replace(header, frame_id=parent), child, transform(vector(0, 0, z), quaternion(*turn)))
+            stamped(replace(header, frame_id=parent), child, transform(vector(*np.r_[0, 0, z][-3:]), quaternion(*turn)))
             for parent, child, turn, z in fields["links"]
         ]
         head, fields = {}, {"transforms": links}
+    if kind == ODOMETRY:
+
+        def new(name, *values):
+            return store.types[f"geometry_msgs/msg/{name}"](*values)
+
+        pose, still = (
+            new("Pose", new("Point", *fields["at"]), new("Quaternion", *fields["turn"])),
+            new("Vector3", 0, 0, 0),
+        )
+        twist = new("TwistWithCovariance", new("Twist", still, still), np.zeros(36))
+        fields = {
+            "child_frame_id": fields["child"],
+            "pose": new("PoseWithCovariance", pose, np.zeros(36)),
+            "twist": twist,
+        }
     return bytes((store.serialize_ros1 if ros1 else store.serialize_cdr)(store.types[kind](**head, **fields), kind))
 
 

@@ -26,6 +26,7 @@ class Peer:
         self.node = rclpy.create_node("peer")
         self.heard = defaultdict(list)  # by the last word of the topic
         self.watched = None  # a process whose end makes waiting pointless
+        self._tf = None
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
 
@@ -48,13 +49,16 @@ class Peer:
                 due = time.monotonic() + 0.1
             self._executor.spin_once(0.02)
 
-    def mount(self, height_m, pitch_deg):
-        """Publishes the optical frame's pose over base_footprint."""
-        link = TransformStamped(header=Header(frame_id="base_footprint"), child_frame_id=OPTICAL)
+    def mount(self, height_m, pitch_deg, base="base_footprint", optical=True):
+        """Publishes the camera's pose over `base`."""
+        link = TransformStamped(header=Header(frame_id=base), child_frame_id=OPTICAL)
         tilt = math.radians(90 + pitch_deg) / 2
         s, c = math.sin(tilt) / math.sqrt(2), math.cos(tilt) / math.sqrt(2)
         link.transform.rotation, link.transform.translation.z = Quaternion(x=-s, y=s, z=-c, w=c), height_m
-        self.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=[link]))
+        if not optical:
+            link.transform.rotation = Quaternion(w=1.0)
+        self._tf = self._tf or self.node.create_publisher(TFMessage, "/tf_static", LATCHED)
+        self._tf.publish(TFMessage(transforms=[link]))
 
     def describe(self, topic, lens):
         k = [lens.fx, 0.0, lens.cx, 0.0, lens.fy, lens.cy, 0.0, 0.0, 1.0]

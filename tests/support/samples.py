@@ -12,6 +12,7 @@ import numpy as np
 from skyground.configs.settings import Settings
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.local_map import OBSTACLE, SHAPE, UNSEEN, Ego, LocalMap
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
@@ -27,8 +28,16 @@ def make_result(index=0, *, segments=40, shape=(24, 32), seed=None, **fields):
     )
 
 
+def make_map(*patches):
+    """Each patch is a value, then from and to in metres ahead, and the same in metres left. The rest is unknown."""
+    cells = np.full(SHAPE, UNSEEN, np.uint8)
+    for value, near, far, right, left in patches:
+        cells[round(200 + 10 * right) : round(200 + 10 * left), round(100 + 10 * near) : round(100 + 10 * far)] = value
+    return LocalMap(cells)
+
+
 def full_result(index=0, *, kinds=SHIPPED_KINDS, things=3, **fields):
-    """`make_result` with kinds, motion, things and a scan. Every third thing has no history and no position."""
+    """`make_result` with kinds, motion, things and metres. Every third thing has no history and no position."""
     result, random = make_result(index, **fields), np.random.default_rng(index)
     names, classes = tuple(kinds), np.array(list(kinds.values()))
     chosen = [random.choice(np.flatnonzero(classes == label)) for label in result.segment_weights.argmax(axis=1)]
@@ -51,10 +60,13 @@ def full_result(index=0, *, kinds=SHIPPED_KINDS, things=3, **fields):
                 (n % 4 * 20 + 5, 30, n % 4 * 20 + 20, 60),
                 None if n % 3 == 2 else (4.1 + n, 1.3 - n),
                 n % 3 == 0,
+                *[((-1.5, 0.25), 2.75, (0.5, 1.75), (0.5, -0.125, 0.25)), (None, np.inf), ()][n % 3],
             )
             for n in range(things)
         ),
         scan=Scan(np.radians(np.arange(-89.5, 90) / 2).astype(np.float32), ranges, 2.0, 30.0),
+        map=make_map((1, -3, 15, -4, 4), (OBSTACLE, -1.5, -1.1, 1, 1.4)),
+        ego=Ego(2.5, -0.125, (10.0, 20.0, 0.5)),
     )
 
 

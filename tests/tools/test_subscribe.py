@@ -26,7 +26,7 @@ def printed(*options):
 
 def test_a_line_tells_of_kinds_things_and_the_scan():
     full, plain = printed()
-    assert all(words in full for words in ("ground", "road", "3 things (1 moving)", "nearest under 2.0 m"))
+    assert all(words in full for words in ("ground", "road", "3 things (1 moving)", "2.5 m/s", "1.6 m behind left"))
     assert "nearest" not in plain
 
 
@@ -38,4 +38,6 @@ def test_json_is_strict_and_never_writes_the_unseen_as_clear():
     assert full["scan"]["ranges"][:4] == [None, "blocked", 7.25, "clear"]
     assert full["kinds"]["road"] > 0
     assert [(thing["moving"], thing["position"]) for thing in full["things"][::2]] == [(0.8, [4.1, 1.3]), (None, None)]
-    assert (plain["scan"], plain["things"]) == (None, [])
+    assert [thing["time_to_contact"] for thing in full["things"]] == [2.75, "never", None]
+    assert (full["things"][0]["velocity"], full["ego"]["speed"]) == ([-1.5, 0.25], 2.5)
+    assert (plain["scan"], plain["things"], plain["ego"]) == (None, [], None)

@@ -24,6 +24,10 @@ class Drive:
         readable = re.sub(r"[^\w-]+", "_", self.path.stem)[:48]
         return f"{readable}-{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:10]}"
 
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
 
 def find_drives(sources: Iterable[Path], out: Path) -> list[Drive]:
     """A source in which none is found is taken as a drive itself, so that it fails by name."""

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
@@ -62,6 +62,7 @@ class Job:
     ros: bool
     model: str
     settings: dict[str, Any]
+    odometry: str | None = None  # a topic, or a file that counts from each drive's folder
 
     def recording_path(self, drive: Drive) -> Path:
         return self.out / f"{drive.name}.mcap"
@@ -137,8 +138,12 @@ class Job:
             raise ModelError("a worker has another model or other settings; install the same Skyground on each")
         return labeler
 
-    def _open(self, drive: Drive) -> AbstractContextManager[RecordedSource]:
-        return open_recorded(drive.path, **self._options_for(drive))
+    @contextmanager
+    def _open(self, drive: Drive) -> Iterator[RecordedSource]:
+        with open_recorded(drive.path, **self._options_for(drive)) as source:
+            if self.odometry:
+                source.use_odometry(self.odometry, drive.folder, "calibration" in self.labeler_options)
+            yield source
 
     def _options_for(self, drive: Drive) -> dict[str, Any]:
         """One batch may mix bags, which have topics, with drives that need a rate and videos that have tracks."""
@@ -160,4 +165,7 @@ class Job:
             terms["body_mask"] = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
         if calibration := self.labeler_options.get("calibration"):
             terms["calibration"] = [half and half.model_dump() for half in (calibration.lens, calibration.mounting)]
+        if self.odometry:
+            path = drive.folder / Path(self.odometry).expanduser()
+            terms["odometry"] = hashlib.sha256(path.read_bytes()).hexdigest()[:16] if path.is_file() else self.odometry
         return json.loads(json.dumps(terms))

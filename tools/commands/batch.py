@@ -22,6 +22,10 @@ def command(
     record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
     body_mask: options.BodyMask = None,
     calibration: options.Calibration = None,
+    odometry: Annotated[
+        str | None,
+        typer.Option(metavar="FILE_OR_TOPIC", help="A TUM file in each drive's folder, or each bag's topic."),
+    ] = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -55,6 +59,7 @@ def command(
         ros=record_ros,
         model=labeler.model_hash,
         settings=labeler.settings.model_dump(mode="json"),
+        odometry=odometry,
     )
     drives = find_drives(sources, out)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from time import monotonic, time_ns
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ import typer
 
 from skyground.arrays import U8
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
+from skyground.stream.geometry.obstacles import nearest_in_words
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 2.0  # before saying that nobody publishes
 _KINDS_A_LINE = 4
+_THING_VECTORS = "position", "velocity", "size", "covariance"
 _INFINITE_RANGES = {math.inf: "clear", -math.inf: "blocked"}
 
 
@@ -80,6 +83,8 @@ def _describe(result: Result) -> dict[str, Any]:
         "kinds": _shares(result, result.segment_kinds, result.kind_names),
         "things": [_describe_thing(thing) for thing in result.things],
         "scan": result.scan and _describe_scan(result.scan),
+        "ego": result.ego and asdict(result.ego),
+        "fault": result.fault,
     }
 
 
@@ -87,7 +92,8 @@ def _describe_thing(thing: Thing) -> dict[str, Any]:
     return {
         **{"id": thing.id, "kind": thing.kind, "confidence": _number(thing.confidence)},
         **{"moving": _number(thing.moving), "is_moving": thing.is_moving, "box": thing.box},
-        "position": thing.position and [_number(metres) for metres in thing.position],
+        **{name: getattr(thing, name) and list(map(_number, getattr(thing, name))) for name in _THING_VECTORS},
+        "time_to_contact": thing.time_to_contact and (_number(thing.time_to_contact) or "never"),
     }
 
 
@@ -114,15 +120,9 @@ def _line(result: Result) -> str:
     words += [", ".join(finer[:_KINDS_A_LINE])] if finer else []
     if count := len(result.things):
         words.append(f"{counted(count, 'thing')} ({sum(thing.is_moving for thing in result.things)} moving)")
-    return "  ".join([*words, *([_nearest(result.scan)] if result.scan else [])])
-
-
-def _nearest(scan: Scan) -> str:
-    unseen = np.isnan(scan.ranges)
-    if unseen.all():
-        return "scan unseen"
-    metres = scan.ranges[~unseen].min()
-    nearest = {math.inf: f"beyond {scan.range_max:.0f}", -math.inf: f"under {scan.range_min:.1f}"}
-    return f"nearest {nearest.get(metres, f'{metres:.1f}')} m" + (
-        f", {unseen.mean():.0%} unseen" if unseen.any() else ""
-    )
+    if result.ego:
+        words.append(f"speed {result.ego.speed:.1f} m/s")
+    if result.scan:
+        unseen = np.isnan(result.scan.ranges).mean()
+        words.append(f"nearest {nearest_in_words(result)}" + f", {unseen:.0%} unseen" * bool(unseen))
+    return "  ".join(words)

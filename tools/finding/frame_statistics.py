@@ -8,6 +8,7 @@ import numpy as np
 
 from skyground.arrays import F32, F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, UNKNOWN
+from skyground.stream.geometry.obstacles import nearest_obstacle
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import BODY_ID, Result
 
@@ -20,6 +21,7 @@ class Detection:
     share: float  # of the picture
     confidence: float
     metres: float = math.inf
+    contact: float = math.inf  # seconds
 
 
 class FrameStatistics:
@@ -50,9 +52,7 @@ class FrameStatistics:
 
     @property
     def metres(self) -> float:
-        """The scan's nearest range: 0 if it is blocked nearer than it can see, and infinite if nothing is seen."""
-        ranges = self.result.scan.ranges if self.result.scan else np.empty(0)
-        return max(float(ranges[~np.isnan(ranges)].min(initial=math.inf)), 0.0)
+        return nearest_obstacle(self.result)[0]
 
     @cached_property
     def detections(self) -> dict[tuple[str, bool], Detection]:
@@ -70,9 +70,9 @@ class FrameStatistics:
                 if only_moving and not chosen:
                     continue
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
-                metres = min((metres_to(thing, result) for thing in chosen), default=math.inf)
+                metres, contact = (min(map(figure, chosen), default=math.inf) for figure in (metres_to, seconds_to))
+                detection = Detection(float(share * part if only_moving else share), float(confidence), metres, contact)
                 for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
-                    detection = Detection(float(share * part if only_moving else share), float(confidence), metres)
                     seen.setdefault((word, only_moving), []).append(detection)
         return {key: _together(parts) for key, parts in seen.items()}
 
@@ -88,11 +88,12 @@ def _area(box: tuple[int, int, int, int]) -> int:
 def _together(parts: list[Detection]) -> Detection:
     share = sum(part.share for part in parts)
     confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
-    return Detection(share, confidence, min(part.metres for part in parts))
+    return Detection(share, confidence, min(part.metres for part in parts), min(part.contact for part in parts))
 
 
-def metres_to(thing: Thing, result: Result) -> float:
-    """One whose foot is under the picture's lower edge counts as at the scan's `range_min`."""
-    if thing.position:
-        return math.hypot(*thing.position)
-    return result.scan.range_min if result.scan and thing.box[3] >= result.height else math.inf
+def metres_to(thing: Thing) -> float:
+    return math.hypot(*thing.position) if thing.position else math.inf
+
+
+def seconds_to(thing: Thing) -> float:
+    return thing.time_to_contact or math.inf

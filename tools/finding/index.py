@@ -27,7 +27,7 @@ CREATE TABLE seconds (
 CREATE TABLE presences (
     kind TEXT, only_moving INTEGER, camera TEXT, second INTEGER,
     confidence REAL, confidence_frame INTEGER, nearest_m REAL, nearest_m_frame INTEGER,
-    share REAL, share_frame INTEGER,
+    share REAL, share_frame INTEGER, contact_s REAL, contact_s_frame INTEGER,
     PRIMARY KEY (kind, only_moving, camera, second)
 ) WITHOUT ROWID;
 """
@@ -43,6 +43,7 @@ class IndexedCamera:
     seconds: int
     has_motion: bool
     range_min: float | None  # the scan's; None without a calibration
+    has_contact: bool | None = False  # None if it has no things. An index of Skyground 0.2 lacks this, and its columns
 
 
 @dataclass(frozen=True)

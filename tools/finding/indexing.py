@@ -79,6 +79,7 @@ class _CameraIndexer:
         self._summary: Summary | None = None
         self._seconds, self._has_motion = 0, False
         self._range_min: float | None = None
+        self._has_contact: bool | None = None
 
     def add(self, result: RecordedResult) -> None:
         # As `Recording.select` counts: only a bag's stamps are sure to keep one origin.
@@ -89,13 +90,21 @@ class _CameraIndexer:
             self._summary = Summary(second, frame)
         self._summary.add(frame)
         self._has_motion |= result.segment_moving_weights is not None
+        if result.things and not self._has_contact:
+            self._has_contact = any(thing.time_to_contact for thing in result.things)
         if result.scan and self._range_min is None:
             self._range_min = float(result.scan.range_min)
 
     def finish(self) -> IndexedCamera:
         self._end_second()
         return IndexedCamera(
-            self._name, str(self._drive), self._kinds, self._seconds, self._has_motion, self._range_min
+            self._name,
+            str(self._drive),
+            self._kinds,
+            self._seconds,
+            self._has_motion,
+            self._range_min,
+            self._has_contact,
         )
 
     def _end_second(self) -> None:
@@ -107,10 +116,14 @@ class _CameraIndexer:
         self._database.execute("INSERT INTO seconds VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
         for key, kind in summary.kinds.items():
             share = kind.share_sum / picture.frames  # so that a flicker counts for little
-            values = (*key, *when, *_figures(kind), share, kind.largest[1])
-            self._database.execute("INSERT INTO presences VALUES (?,?,?,?,?,?,?,?,?,?)", values)
+            values = (*key, *when, *_figures(kind), share, kind.largest[1], *_if_any(kind.soonest))
+            self._database.execute("INSERT INTO presences VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", values)
 
 
 def _figures(totals: Totals) -> tuple[float | None, ...]:
     """The mean confidence and the least sure frame; the least distance and its frame."""
-    return totals.confidence, totals.least_sure[1], *(totals.nearest if totals.nearest[0] < math.inf else (None, None))
+    return totals.confidence, totals.least_sure[1], *_if_any(totals.nearest)
+
+
+def _if_any(least: tuple[float, int]) -> tuple[float | None, int | None]:
+    return least if least[0] < math.inf else (None, None)

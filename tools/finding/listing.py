@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from skyground.tools.cells import counted, printable, write_csv
 from skyground.tools.finding.search import Answer, Find
@@ -12,6 +12,7 @@ Format = Literal["table", "csv", "json"]
 
 _TABLE_ROWS = 30
 _FIGURES = {
+    "contact_s": ("contact", "{:.1f} s"),
     "nearest_m": ("nearest", "{:.1f} m"),
     "share": ("share", "{:.2%}"),
     "blind": ("blind", "{:.0%}"),
@@ -20,19 +21,25 @@ _FIGURES = {
 
 
 def listing(answer: Answer, form: Format, limit: int | None) -> str:
-    figure = answer.question.figure
     if form == "table":
-        return _table(answer.finds(limit or _TABLE_ROWS), figure, len(answer))
-    columns = ["drive", "camera", "start", "end", "second", "frame", figure, "recording"]
+        return _table(answer.finds(limit or _TABLE_ROWS), answer.question.figure, len(answer))
+    if form == "json":
+        return json.dumps(rows_of(answer, limit)) + "\n"
+    write_csv(file := io.StringIO(), _columns(answer), rows_of(answer, limit), end="\n")
+    return file.getvalue()
+
+
+def rows_of(answer: Answer, limit: int | None) -> list[dict[str, Any]]:
+    columns = _columns(answer)
     values = (
         (at.view.drive, at.view.camera, start, end, at.second, at.frame, round(at.value, 4), str(at.index.recording))
         for start, end, at in answer.finds(limit)
     )
-    rows = [dict(zip(columns, row, strict=True)) for row in values]
-    if form == "json":
-        return json.dumps(rows) + "\n"
-    write_csv(file := io.StringIO(), columns, rows, end="\n")
-    return file.getvalue()
+    return [dict(zip(columns, row, strict=True)) for row in values]
+
+
+def _columns(answer: Answer) -> list[str]:
+    return ["drive", "camera", "start", "end", "second", "frame", answer.question.figure, "recording"]
 
 
 def conclusion(answer: Answer) -> str:

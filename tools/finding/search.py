@@ -14,10 +14,9 @@ from skyground.models.classes import CLASS_NAMES, OBJECT
 from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.models.labelsets.legend import spelling
 from skyground.stream.geometry.thing import Thing
-from skyground.stream.result import Result
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
-from skyground.tools.finding.frame_statistics import metres_to
+from skyground.tools.finding.frame_statistics import metres_to, seconds_to
 from skyground.tools.finding.index import Index, IndexedCamera
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
@@ -30,18 +29,22 @@ class Question:
 
     kinds: Sequence[str] = ()  # any of these kinds or classes
     within: float | None = None
+    contact: float | None = None
     moving: bool = False
     uncertain: bool = False
     blind: bool = False
 
     def __post_init__(self) -> None:
-        if self.within is not None and not 0 < self.within < math.inf:
-            raise SettingsError(f"--within must be more than 0 metres, not {self.within:g}")
+        for name, value, unit in ("within", self.within, "metres"), ("contact", self.contact, "seconds"):
+            if value is not None and not 0 < value < math.inf:
+                raise SettingsError(f"`{name}` must be more than 0 {unit}, not {value:g}")
 
     @property
     def figure(self) -> str:
         """The index's column that ranks the finds."""
-        if self.within is not None:
+        if self.contact:
+            return "contact_s"
+        if self.within:
             return "nearest_m"
         if self.blind:
             return "blind"
@@ -57,9 +60,9 @@ class Question:
         known = {**CLASSES_AS_KINDS, **view.kinds}
         return [name for kind in self.kinds if (name := spelling(kind.strip(), known))]
 
-    def is_about(self, thing: Thing, result: Result, view: IndexedCamera) -> bool:
+    def is_about(self, thing: Thing, view: IndexedCamera) -> bool:
         named = {thing.kind, CLASS_NAMES[OBJECT]}.intersection(self.names(view)) or not self.kinds
-        near = self.within is None or metres_to(thing, result) <= self.within
+        near = metres_to(thing) <= (self.within or math.inf) and seconds_to(thing) <= (self.contact or math.inf)
         return bool(named and near and (thing.is_moving or not self.moving))
 
     def objections(self, view: IndexedCamera) -> Iterator[tuple[str, bool]]:
@@ -68,15 +71,19 @@ class Question:
         for kind in self.kinds:
             if not spelling(kind.strip(), known):
                 yield f"the model has no kind {kind!r}; it has {', '.join(known)}", bool(self.names(view))
-        if self.within is not None and view.range_min is None:
+        if self.within and view.range_min is None:
             yield "--within needs metres; label again with --calibration", False
-        elif self.within is not None and (self.kinds or self.moving) and self.within < (view.range_min or 0):
+        elif (
+            view.has_contact is False and (self.kinds or self.moving) and 0 < (self.within or 0) < (view.range_min or 0)
+        ):
             least = math.ceil(10 * (view.range_min or 0)) / 10
-            yield f"the camera sees no thing's foot nearer than {least:g} m; ask for --within {least:g}", False
+            yield f"Skyground 0.2 placed no thing nearer than {least:g} m; label again, or ask for that", False
+        if self.contact and view.has_contact is False:
+            yield "--contact needs times to contact, which Skyground 0.2 and single pictures lack; label again", False
         if self.moving and not view.has_motion:
             yield "--moving needs motion, which Skyground 0.1 and single pictures do not give; label again", False
         for name in self.names(view):
-            if known[name] != OBJECT and (self.moving or self.within is not None):
+            if known[name] != OBJECT and (self.moving or self.within or self.contact):
                 things = ", ".join(kind for kind, label in known.items() if label == OBJECT)
                 yield f"{name} is no thing, so it has neither a distance nor motion; the things are {things}", False
 
@@ -146,7 +153,7 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
     known: dict[object, list[tuple[str, bool]]] = {}  # most recordings are alike
     for index in indices:
         for view in index.views:
-            alike = (*view.kinds.items(), view.has_motion, view.range_min)
+            alike = (*view.kinds.items(), view.has_motion, view.range_min, view.has_contact)
             if alike not in known:
                 known[alike] = list(question.objections(view))
             for objection, _ in known[alike]:
@@ -164,16 +171,17 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
 
 def _matches(question: Question, index: Index, view: IndexedCamera) -> F64:
     """Nx4: second, frame, the question's figure and confidence, once for each second."""
-    names = question.names(view) or [CLASS_NAMES[OBJECT]] * question.moving
+    names = question.names(view) or [CLASS_NAMES[OBJECT]] * bool(question.moving or question.contact)
     table, figure = "presences" if names else "seconds", question.figure
     source, tests, values = table, ["camera = ?"], list[object]([view.camera])
     if names:
         source += " JOIN seconds USING (camera, second)" * question.blind
         tests += [f"kind IN ({', '.join('?' * len(names))})", "only_moving = ?"]
         values += [*names, question.moving]
-    if question.within is not None:
-        tests.append(f"{table}.nearest_m <= ?")
-        values.append(question.within)
+    for column, most in ("nearest_m", question.within), ("contact_s", question.contact):
+        if most:
+            tests.append(f"{table}.{column} <= ?")
+            values.append(most)
     if question.blind:
         tests.append(f"blind > {DEGRADED_SHARE}")
     elif figure == "confidence" and not names:

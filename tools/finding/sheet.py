@@ -72,7 +72,7 @@ def protect_drives(path: Path, answer: Answer, places: Sequence[Path]) -> None:
 
 def _uncluttered(shot: FoundFrame, question: Question) -> FoundFrame:
     """With only the few tallest of the things that were asked for."""
-    things = [thing for thing in shot.result.things if question.is_about(thing, shot.result, shot.moment.view)]
+    things = [thing for thing in shot.result.things if question.is_about(thing, shot.moment.view)]
     things.sort(key=lambda thing: thing.box[1] - thing.box[3])
     return FoundFrame(shot.moment, replace(shot.result, things=tuple(things[:_MOST_THINGS])))
 

@@ -19,6 +19,7 @@ class Totals:
     share_sum: float = 0
     least_sure: tuple[float, int] = math.inf, 0
     nearest: tuple[float, int] = math.inf, 0
+    soonest: tuple[float, int] = math.inf, 0
     largest: tuple[float, int] = -math.inf, 0
 
     def add(self, detection: Detection, frame: int) -> None:
@@ -27,6 +28,7 @@ class Totals:
         self.share_sum += detection.share
         self.least_sure = min(self.least_sure, (detection.confidence, frame))
         self.nearest = min(self.nearest, (detection.metres, frame))
+        self.soonest = min(self.soonest, (detection.contact, frame))
         self.largest = (detection.share, frame) if detection.share > self.largest[0] else self.largest
 
     @property

@@ -1,7 +1,6 @@
 """A labelled frame in the form that static/snapshot.js reads."""
 
 import base64
-import math
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -12,10 +11,11 @@ from numpy.typing import NDArray
 
 from skyground.models.kinds import kind_palette
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.obstacles import nearest_in_words
 from skyground.stream.result import Result
 from skyground.stream.sinks import top_down
-from skyground.stream.sinks.drawing import caption
-from skyground.stream.transport.health import DEGRADED_SHARE, unknown_share
+from skyground.stream.sinks.drawing import caption, nearest_first
+from skyground.stream.transport.health import blindness
 
 LONGEST_SIDE = 1280
 _MAP_SIZE = (400, 320)
@@ -66,17 +66,16 @@ def encode_snapshot(result: Result, frame: Frame | None) -> dict[str, Any]:
 
 def encode_scene(result: Result) -> dict[str, Any]:
     """What moves, the things from the nearest on, and the map from above, as static/scene.js reads them."""
-    things = sorted(result.things, key=lambda thing: (math.hypot(*thing.position or [math.inf]), thing.id))
-    share = unknown_share(result)
     return {
         "moving": pack(result.segment_moving, "<f4"),
         "things": [
             {"words": caption(thing), "colour": top_down.thing_colour(thing)[::-1], "box": list(map(int, thing.box))}
-            for thing in things
+            for thing in nearest_first(result.things)
         ],
-        "map": result.scan and _encoded(".png", top_down.draw_top_down(result.scan, result.things, _MAP_SIZE)),
+        "map": result.scan and _encoded(".png", top_down.draw_top_down(result, _MAP_SIZE)),
         "mapKey": [(name, colour[::-1]) for name, colour in _MAP_KEY.items()],
-        "warning": f"{share:.0%} of this frame shows nothing" if share > DEGRADED_SHARE else "",
+        "nearest": nearest_in_words(result),
+        "warning": blindness(result),
     }
 
 

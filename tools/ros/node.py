@@ -22,6 +22,7 @@ from skyground.errors import SettingsError
 from skyground.stream.geometry.calibration import load_calibration
 from skyground.stream.loop import Run
 from skyground.stream.recording import is_recording
+from skyground.stream.sinks.ros.names import optical_frame
 from skyground.stream.sinks.ros.publishers import Publishers
 from skyground.stream.sources.live.address import is_live
 from skyground.stream.sources.ros_camera import RosCamera
@@ -93,7 +94,7 @@ def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> list[s
                 settings = camera.model_copy(update={"odometry": None}) if topic else camera
                 feeds.append(open_feed(name, settings, source_options, folder=folder, stop=stop, resources=resources))
                 if topic:
-                    feeds[-1].source.odometry = RosOdometry(node, topic, asked.frame_id)
+                    feeds[-1].source.odometry = RosOdometry(node, topic, asked.frame_id or optical_frame(name))
                 tell_of_calibration(feeds[-1])
         resources.enter_context(_spinning(node))
         new_labeler = partial(skyground.Labeler, asked.preset, asked.threads, asked.model, asked.config)
@@ -121,7 +122,7 @@ def _topic_feed(node: Node, name: str, camera: CameraSettings, asked: Parameters
     except RuntimeError as error:
         raise SettingsError(f"{asked.topic!r} is no topic's name in ROS 2") from error
     if camera.odometry:
-        source.odometry = RosOdometry(node, camera.odometry, asked.frame_id)
+        source.odometry = RosOdometry(node, camera.odometry, optical_frame(name))
     body_mask = camera.body_mask and camera.body_mask.expanduser()
     return Feed(name, source, None, {"body_mask": body_mask, "calibration": given})
 

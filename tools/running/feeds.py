@@ -88,9 +88,7 @@ def open_feed(
     source = resources.enter_context(open_recorded(path, **reading))
     check_calibration(calibration, origin, source)
     if camera.odometry:
-        if not (calibration or (source.calibration.lens and source.calibration.mounting)):
-            raise SettingsError("odometry serves the map, which needs --calibration too")
-        source.use_odometry(camera.odometry, folder)
+        source.use_odometry(camera.odometry, folder, bool(calibration))
     return Feed(name, source, path, options, source_note(path, **reading))
 
 

@@ -5,15 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from skyground.arrays import F32, I64
+from skyground.arrays import F32
 from skyground.models.classes import GROUND, SKY, UNKNOWN
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.local_map import AHEAD, LocalMap
-from skyground.stream.geometry.obstacles import blocked_cells, scan_ends
+from skyground.stream.geometry.obstacles import blocked_cells
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.result import Result
+from skyground.stream.transport.health import middle_half
 
 _MARK_HEIGHT = 0.3  # metres; by default Nav2's collision monitor keeps points from 0.05 to 0.5
 _TALLEST = 2.0  # metres; higher pixels are likely to belong to something behind the obstacle
@@ -27,14 +27,14 @@ def bearing_step(scan: Scan) -> float:
 def obstacles(local_map: LocalMap, scan: Scan) -> F32:
     """Nx3: what a costmap, which takes all else for free, must mark.
 
-    That is the map's blocked cells, and the start of what the camera faces and cannot see. Outside the middle half,
-    a bearing may be unseen only because it leaves the picture.
+    That is the map's blocked cells, and the start of what the camera faces and cannot see.
     """
-    ranges, quarter = scan.ranges.copy(), len(scan.ranges) // 4
-    middle = ranges[quarter : len(ranges) - quarter]
-    middle[np.isnan(middle)] = scan.range_min
-    ends = scan_ends(replace(scan, ranges=ranges))
-    unseen = (local_map.at(*ends.T) < 0) & (np.hypot(*ends.T) < AHEAD)
+    ended = scan.ranges < np.inf
+    ended[middle_half(scan)] |= np.isnan(scan.ranges[middle_half(scan)])
+    bearings = scan.bearings[ended]
+    metres = np.nan_to_num(scan.ranges[ended], nan=scan.range_min, neginf=scan.range_min)
+    ends = np.column_stack([metres * np.cos(bearings), metres * np.sin(bearings)])
+    unseen = (local_map.at(*ends.T) < 0) & (metres < AHEAD)
     points = np.vstack([blocked_cells(local_map), ends[unseen]])
     return np.column_stack([points, np.full(len(points), _MARK_HEIGHT)]).astype(np.float32)
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from skyground.arrays import F32, F64, U8
+from skyground.arrays import F64, U8
 from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.stream.geometry.calibration import Calibration, Camera
@@ -19,7 +19,7 @@ from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, SHAPE
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.ros import ground
-from skyground.stream.sinks.ros.names import ros_name
+from skyground.stream.sinks.ros.names import optical_frame
 from skyground.stream.sinks.ros.types import new, serialise
 from skyground.stream.timing import SECOND
 from skyground.stream.transport.health import blindness
@@ -41,7 +41,7 @@ class _Builder:
         # A ROS camera's images go back the way up that they came, so that they line up with its own.
         self._transform = result.transform if result.clock == "ros" else IDENTITY
         self._size = (result.width, result.height) if self._transform[0] else (result.height, result.width)
-        frame_id = result.frame_id or f"{ros_name(result.camera)}_optical"
+        frame_id = result.frame_id or optical_frame(result.camera)
         stamp = new("builtin_interfaces/Time", *divmod(result.stamp_ns, SECOND))
         self._optical, self._level = (new("std_msgs/Header", stamp, name) for name in (frame_id, f"{frame_id}_scan"))
 
@@ -155,13 +155,12 @@ class _Builder:
 
     def things_motion(self) -> Any:
         """A point for each thing, as radars give them: vision_msgs has no place for a velocity."""
-        unknown = math.nan, math.nan
-        rows = [
-            (*(thing.position or unknown), 0, *(thing.velocity or unknown), thing.time_to_contact, thing.moving)
-            + (thing.is_moving, thing.id % 2**32)
-            for thing in self.result.things
-        ]
-        return self._cloud(np.array(rows, _MOTION)[None], dense=False)
+        rows = np.zeros(len(self.result.things), _MOTION)
+        for row, thing in enumerate(self.result.things):
+            (x, y), (vx, vy) = (pair or (math.nan, math.nan) for pair in (thing.position, thing.velocity))
+            contact = thing.time_to_contact or math.nan
+            rows[row] = x, y, 0, vx, vy, contact, thing.moving, thing.is_moving, thing.id % 2**32
+        return self._cloud(rows[None], dense=False)
 
     @cached_property
     def _lens(self) -> Lens | None:
@@ -187,7 +186,9 @@ class _Builder:
             for name, (kind, offset, *_) in (points.dtype.fields or {}).items()
         ]
         data = points.ravel().view(np.uint8)
-        return new("sensor_msgs/PointCloud2", self._level, height, width, fields, False, step, step * width, data, dense)
+        return new(
+            "sensor_msgs/PointCloud2", self._level, height, width, fields, False, step, step * width, data, dense
+        )
 
     def _as_stored(self, upright: NDArray[Any]) -> NDArray[Any]:
         if self._transform == IDENTITY:

@@ -44,7 +44,7 @@ def find_odometry(bag: Bag, wanted: str, topic: str, frame: str) -> tuple[list[S
     """The poses on the topic `wanted`, and where TF puts the camera of `topic` and `frame` on what they follow."""
     names = _topics(bag, (ODOMETRY,))
     if not (chosen := [name for name in names if name.lstrip("/") == wanted.lstrip("/")]):
-        raise InputError(f"the odometry {wanted} is no file, nor an {ODOMETRY} topic; it has {', '.join(names) or 'none'}")
+        raise InputError(f"there is no odometry file or topic {wanted}; its {ODOMETRY}: {', '.join(names) or 'none'}")
     poses, child = [], ""
     for message in filter(None, map(deserialize, _stored(bag, chosen))):
         poses.append(StampedPose.of_message(message))

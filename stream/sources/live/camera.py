@@ -19,7 +19,8 @@ from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
 from skyground.stream.sources.live.address import Address
 from skyground.stream.sources.live.arrivals import Arrival, Packet, on_arrival, read_ahead
-from skyground.stream.sources.live.freshness import Backlog, Congestion, ReconnectBackoff, Repeats
+from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.freshness import Backlog, Congestion, ReconnectBackoff
 from skyground.stream.sources.live.relay import REDIRECTED, Relay, needs_relay
 from skyground.stream.sources.source import Source
 

@@ -1,22 +1,16 @@
 """Telling a camera's present from its past."""
 
 import math
-import zlib
 from collections import deque
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from skyground.arrays import U8
+from skyground.stream.sources.live.freezing import coarse
 
 LATE_SECONDS = 1.0
 _CLOCK_DRIFT = 0.01  # how much slower than ours a camera's clock may run
-FROZEN_SECONDS = 5.0  # longer than a camera's key interval, within which a recorder may pass on one picture
-_CELL = 32  # pixels
-_CODING_NOISE = 6  # grey levels, in the mean of a cell; more is motion
-_LEAST_SCENE = 0.25  # the share of cells that must differ from the rest; a caption on black has fewer
-_REMEMBERED = 64  # pictures; rate control wanders among a few codings of the same one
 _PICTURE_START, _PICTURE_END = b"\xff\xd8", b"\xff\xd9"
 _PAUSE_SHARE = 0.25
 _LONGEST_BACKOFF = 8.0  # seconds
@@ -89,7 +83,7 @@ class ReconnectBackoff:
         self._recent: deque[tuple[float, NDArray[np.int16]]] = deque()  # the last second's scenes
 
     def see(self, bgr: U8, now: float, *, reconnected: bool) -> None:
-        scene = _coarse(bgr)
+        scene = coarse(bgr)
         if reconnected and self._recent:
             earlier, last = self._recent[0][1], self._recent[-1][1]
             went_on = earlier.shape == last.shape == scene.shape and (
@@ -100,39 +94,3 @@ class ReconnectBackoff:
         self._recent.append((now, scene))
         while self._recent[0][0] < now - LATE_SECONDS:
             self._recent.popleft()
-
-
-class Repeats:
-    """Spots a camera that sends one picture over and over. Keep it across connections.
-
-    A sensor's noise makes every picture differ, unless it is clipped. An encoder hides that noise between key frames,
-    so the only evidence is a whole key picture that is exactly an earlier one, with no motion between.
-    """
-
-    def __init__(self) -> None:
-        self._scene: NDArray[np.int16] | None = None  # as of the last motion
-        self._first_seen: dict[int, float] = {}  # by checksum, of the key pictures since then
-        self._doubt = 0  # new key pictures that must come before a frozen camera is believed again
-
-    def is_repeat(self, bgr: U8, now: float, *, is_key: bool, all_are_keys: bool) -> bool:
-        scene = _coarse(bgr)
-        if self._scene is None or scene.shape != self._scene.shape or np.abs(scene - self._scene).max() > _CODING_NOISE:
-            self._scene, self._first_seen, self._doubt = scene, {}, 0
-        if is_key or all_are_keys:
-            checksum = zlib.crc32(np.ascontiguousarray(bgr).data)
-            shows_a_scene = np.mean(scene != np.median(scene)) > _LEAST_SCENE
-            if checksum not in self._first_seen:
-                self._first_seen[checksum], self._doubt = now, max(self._doubt - 1, 0)
-            elif shows_a_scene and all_are_keys:
-                self._doubt = 1
-            elif shows_a_scene and now - self._first_seen[checksum] >= FROZEN_SECONDS:
-                self._doubt = 2  # one may be only another coding of the same picture
-            if len(self._first_seen) > _REMEMBERED:
-                del self._first_seen[next(iter(self._first_seen))]
-        return self._doubt > 0
-
-
-def _coarse(bgr: U8) -> NDArray[np.int16]:
-    """The mean green of each cell."""
-    cells = (max(bgr.shape[1] // _CELL, 1), max(bgr.shape[0] // _CELL, 1))
-    return cv2.resize(bgr[::4, ::4, 1], cells, interpolation=cv2.INTER_AREA).astype(np.int16)

@@ -47,11 +47,11 @@ def test_a_frame_of_any_size_is_tinted_by_kind_and_its_key_names_what_is_there(w
 
 def test_things_have_boxes_and_captions_and_a_scan_has_a_map(written):
     things = (
-        Thing(4, "person", 0.9, 0.9, (100, 300, 200, 500), (3.0, 4.0), True),
+        Thing(4, "person", 0.9, 0.9, (100, 300, 200, 500), (3.0, 4.0), True, (-0.9, -1.2)),
         Thing(5, "vehicle", 0.9, 0.1, (700, 400, 900, 480), (12.2, 0.0)),
     )
     picture = draw_result(card(640, 360), street(things=things))
-    assert {"person 4 · 5.0 m · moving", "vehicle 5 · 12 m · still", "person"} < set(written)
+    assert {"person 4 · 5.0 m · closing 1.5 m/s · moving", "vehicle 5 · 12 m · still", "person"} < set(written)
     assert (tuple(picture[200, 50]), tuple(picture[220, 350])) == (MOVING, STANDING)
     assert (picture[:140, 450:] == FREE).all(axis=2).any()
     assert not (draw_result(card(640, 360), street(), inset=False) == FREE).all(axis=2).any()
@@ -59,6 +59,13 @@ def test_things_have_boxes_and_captions_and_a_scan_has_a_map(written):
 
 def test_a_caption_says_nothing_of_what_is_not_known():
     assert caption(Thing(1, "other", 0.9, np.nan, (0, 0, 1, 1))) == ["other 1"]
+
+
+@pytest.mark.parametrize(
+    ("velocity", "words"), [((0.0, 2.0), ["passing 2.0 m/s"]), ((3.0, 0.0), ["leaving 3.0 m/s"]), ((0.1, 0.0), [])]
+)
+def test_a_caption_tells_the_speed_against_the_camera(velocity, words):
+    assert caption(Thing(1, "other", 0.9, np.nan, (0, 0, 1, 1), (8.0, 1.0), velocity=velocity))[2:] == words
 
 
 @pytest.mark.parametrize("size", [(1, 1), (7, 300), (300, 7), (140, 140), (180, 320)])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.samples import frames, full_result, make_result, ragged_result
+from support.samples import frames, full_result, make_map, make_result, ragged_result
 
 from skyground import Labeler
 from skyground.errors import StreamError
@@ -21,12 +21,13 @@ from skyground.stream.transport.status import Status
 
 def assert_same(decoded, result):
     for field in fields(result):
-        if field.name not in ("things", "scan"):
+        if field.name not in ("things", "scan", "map"):
             assert np.array_equal(getattr(decoded, field.name), getattr(result, field.name)), field.name
     for name in ("labels", "posteriors", "kinds", "kind_confidence", "moving"):
         np.testing.assert_array_equal(getattr(decoded, name), getattr(result, name), strict=True)
     assert repr(decoded.things) == repr(result.things)  # NaN equals nothing
     np.testing.assert_equal(decoded.scan and astuple(decoded.scan), result.scan and astuple(result.scan))
+    np.testing.assert_array_equal(decoded.map and decoded.map.cells, result.map and result.map.cells, strict=True)
 
 
 def changed(**changes):
@@ -57,8 +58,9 @@ def test_every_field_comes_back():
     assert_same(wire.decode_result(wire.encode_result(result)), result)
 
 
-def test_kinds_motion_things_and_the_scan_come_back():
-    assert_same(wire.decode_result(wire.encode_result(full_result())), full_result())
+def test_kinds_motion_things_and_metres_come_back():
+    result = full_result(fault="knocked")
+    assert_same(wire.decode_result(wire.encode_result(result)), result)
 
 
 def test_the_fullest_result_keeps_within_the_entries_that_every_reader_allows():
@@ -147,6 +149,11 @@ def test_fields_added_later_are_passed_over():
         (changed_in_full("things", right=[2**40] * 3), "box"),
         (changed_in_full("things", confidence=[float("nan")] * 3), "probability"),
         (changed_in_full("things", ahead_m=[None] * 3), "position"),
+        (changed_in_full("things", kinematics=bytes(95)), "kinematics"),
+        (changed_in_full("ego", speed=float("nan")), "five finite"),
+        (changed_in_full("ego", pose=[0.0, 0.0]), "five finite"),
+        (changed_in_full("local_map", map_width=30_000), "wrong size"),
+        (wire.encode_result(replace(make_result(), map=make_map((5, 0, 1, 0, 1)))), "a cell has a kind"),
         (changed_in_full("scan", count=10**9), "scan's count"),
         (changed_in_full("scan", count=179), "does not hold"),
         (changed_in_full("scan", ranges=None), "scan.ranges"),

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.samples import make_map
 from support.scenes import record, street, thing
 
-from skyground.errors import InputError, PartialError
+import skyground
+from skyground.errors import InputError, PartialError, SettingsError
 from skyground.models.kinds import SHIPPED_KINDS
+from skyground.stream.geometry.local_map import OBSTACLE
 from skyground.stream.recording import Recording
 from skyground.tools.finding.index import stored_index
 from skyground.tools.finding.indexing import build_index
@@ -98,6 +101,7 @@ def test_a_question_that_cannot_be_answered_is_not_answered_with_nothing(find, d
     for arguments, words in [
         ((flat, "--within", 5), "--calibration"),
         ((drive, "--kind", "person", "--within", 0.5), "nearer than 1 m"),
+        ((drive, "--contact", 2), "--contact needs"),
         ((flat, "--moving"), "--moving needs motion"),
         ((drive, "--kind", "person", "--kind", "persn"), "no kind 'persn'; it has sky, road"),
         ((drive, "--kind", "water", "--within", 5), "the things are person, vehicle, other"),
@@ -184,10 +188,33 @@ def test_a_search_loads_no_video_library(find, drive):
     )
 
 
-def test_a_person_too_near_to_show_a_foot_is_found_as_near(find, tmp_path):
-    hidden = thing("person")
-    results = [street(0, hidden), *map(street, range(1, 30)), street(30, replace(hidden, box=(0, 48, 32, 128)))]
-    assert spans(find(record(tmp_path / "a.mcap", results), "--kind", "person", "--within", 3)) == [(3, 4)]
+def test_within_takes_a_things_own_position_and_an_obstacles_place_on_the_map(find, tmp_path):
+    near, passed = replace(thing("person", 0.5), time_to_contact=np.inf), make_map((OBSTACLE, -1, 1, 2, 3))
+    path = record(tmp_path / "a.mcap", [street(n, *[near] * (n == 30), nearest=-np.inf, map=passed) for n in range(40)])
+    assert spans(find(path, "--kind", "person", "--within", 0.6)) == [(3, 4)]
+    assert [find(path, "--within", 2).rows, find(path, "--within", 3).rows[0]["nearest_m"]] == [[], 2.0506]
+
+
+def test_contact_finds_the_soonest_first_from_python_as_from_the_command(find, tmp_path):
+    times = {12: ("vehicle", 2.5), 13: ("vehicle", 2.75), 40: ("person", 1.5), 70: ("person", np.inf), 90: ("other", 4)}
+    things = {n: [replace(thing(kind), time_to_contact=seconds)] for n, (kind, seconds) in times.items()}
+    path = record(tmp_path / "a.mcap", [street(n, *things.get(n, ()), scan=None) for n in range(100)])
+    report = skyground.find(str(path), contact=3)
+    assert [(row["frame"], row["contact_s"]) for row in report.finds] == [(40, 1.5), (12, 2.5)]
+    assert (report.finds, report.problems) == (find(path, "--contact", 3).rows, [])
+    assert [row["start"] for row in skyground.find([path], kind="vehicle", contact=3).finds] == [1]
+    assert "1.5 s" in find(path, "--contact", 3, form="table").stdout
+    assert skyground.find(record(tmp_path / "empty.mcap", [street(0)]), contact=3).finds == []
+    for wrong in {"contact": 0}, {"limit": 0}, {"frames": 5}, {"export": tmp_path / "out", "export_format": "voc"}:
+        with pytest.raises(SettingsError, match=[*wrong][-1]):
+            skyground.find(path, **wrong)
+
+
+def test_a_released_index_answers_as_it_is(find, tmp_path):
+    path, index = (Path(shutil.copy(RELEASED / f"recording-2.{end}", tmp_path)) for end in ("mcap", "index.sqlite"))
+    assert find(path, "--kind", "vehicle", "--within", 50).rows
+    assert "--contact needs" in str(find(path, "--contact", 5).problem)
+    assert index.read_bytes() == (RELEASED / index.name).read_bytes()
 
 
 def test_loose_pixels_of_a_person_are_no_find(tmp_path):

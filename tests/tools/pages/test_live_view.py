@@ -9,11 +9,12 @@ from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
-from support.samples import full_result
+from support.samples import full_result, make_map
 
 from skyground.errors import InputError
 from skyground.models.classes import GROUND, OBJECT, PALETTE, SKY
 from skyground.models.kinds import kind_palette
+from skyground.stream.geometry.local_map import OBSTACLE
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.sinks.top_down import FREE, MOVING, UNSEEN
@@ -237,9 +238,11 @@ def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
         segment_moving_weights=np.uint8(255) * (kinds[:, 0] == 5),
         things=(
             Thing(8, "person", 0.9, np.nan, (0, 50, 9, 70)),
-            Thing(7, "person", 0.9, 1.0, (120, 40, 160, 80), (4.0, -3.0), True),
+            Thing(7, "person", 0.9, 1.0, (120, 40, 160, 80), (4.0, -3.0), True, (-2.0, 0.0)),
+            Thing(6, "person", 0.9, 0.0, (20, 50, 29, 60), (15.0, 0.0)),
         ),
-        scan=Scan(bearings, np.repeat(np.float32([5, np.nan, np.inf]), 30), 2.0),
+        scan=Scan(bearings, np.repeat(np.float32([5, np.inf, np.inf]), 30), 2.0),
+        map=make_map((1, 2, 14, 4, 8), (OBSTACLE, 0, 0.4, 3, 3.4)),
     )
     view.write(result, frame)
     tab = open_tab(view.url)
@@ -248,14 +251,17 @@ def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
     expect(tab["#key .chips span"]).to_have_text(list(names[1:]))
     tab.point(0.9, 0.9)
     expect(tab["#pointed"]).to_contain_text("<i>kerb</i> 40% · moving 0%")
-    expect(tab["#things li"]).to_have_text(["person 75.0 m · moving", "person 8"])
+    expect(tab["#things li"]).to_have_text(
+        ["person 75.0 m · closing 2.0 m/s · moving", "person 615 m · still", "person 8"]
+    )
+    expect(tab["#nearest"]).to_have_text("3.1 m left")
     moving, clear, nothing = MOVING[::-1], FREE[::-1], UNSEEN[::-1]
     tab.wait_for_colour(0.752, 0.32, moving)  # the label above its box
     tab.press("t")
     tab.wait_for_colour(0.752, 0.32, PALETTE[SKY])
 
     for forward, left, colour in [(4, -3, moving), (11, 6, clear), (11, -6, nothing), (12, 1, nothing)]:
-        tab.wait_for_colour(0.5 - 0.96 * 0.8 * left / 25, 0.96 * (1 - forward / 25), colour, "#top-down")
+        tab.wait_for_colour(0.5 - 0.8 * 0.8 * left / 20, 0.8 * (1 - forward / 20), colour, "#top-down")
 
     tab["#layers button:text('Motion')"].click()
     tab.wait_for_colour(0.9, 0.5, moving)
@@ -347,7 +353,7 @@ def test_a_paused_frame_has_its_own_warning_and_its_own_levels(view, grid, open_
     expect(tab["#notice"]).to_have_text("the newest is covered")
     tab["#levels button:text('0.2')"].click()
     tab.press("ArrowLeft")
-    expect(tab["#notice"]).to_have_text("50% of this frame shows nothing")
+    expect(tab["#notice"]).to_contain_text("50% of the picture shows nothing")
     expect(tab["#levels [aria-pressed=true]"]).to_have_text("base")
     tab.press("ArrowLeft")
     expect(tab["#notice"]).to_be_hidden()

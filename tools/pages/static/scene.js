@@ -24,7 +24,7 @@ export function drawBoxes(pen, snapshot) {
   }
   const taken = []; // the nearest things come first, so they keep their labels
   for (const [{ words, colour }, left, top, , bottom] of boxes) {
-    const text = words.filter((word, at) => !at || word.endsWith(" m")).join(" · "); // the colour tells if it moves
+    const text = words.filter((word, at) => !at || / m(\/s)?$/.test(word)).join(" · "); // the colour tells if it moves
     const length = pen.measureText(text).width + line / 2;
     const x = Math.max(0, Math.min(left, width - length));
     const isFree = (y) => taken.every(([from, to, row]) => x >= to || x + length <= from || Math.abs(y - row) >= line);
@@ -39,7 +39,7 @@ export function drawBoxes(pen, snapshot) {
 }
 
 export function showScene(snapshot) {
-  const { things = [], map, mapKey } = snapshot ?? {};
+  const { things = [], map, mapKey, nearest } = snapshot ?? {};
   // The list never shrinks: not every frame has a thing, and the page must not jump.
   rows = Math.min(Math.max(rows, things.length), MOST_ROWS);
   byId("thing-panel").hidden = byId("boxes").disabled = !rows;
@@ -51,6 +51,7 @@ export function showScene(snapshot) {
   byId("metres").hidden = !map;
   byId("no-metres").hidden = Boolean(map) || !snapshot;
   if (!map) return;
+  setText(byId("nearest"), nearest);
   if (!byId("map-key").children.length) byId("map-key").append(...mapKey.map(([text, colour]) => chip(colour, text)));
   Object.assign(byId("top-down"), { width: map.width, height: map.height }).getContext("2d").drawImage(map, 0, 0);
 }

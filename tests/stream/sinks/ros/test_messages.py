@@ -7,19 +7,22 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 from support.media import assert_same_results, made_up_result
-from support.samples import full_result
+from support.samples import full_result, make_map
 
 from skyground.models.classes import GROUND, OBJECT, SKY
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.lens import Lens
+from skyground.stream.geometry.local_map import OBSTACLE, Ego
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.recording import Recording
-from skyground.stream.result import BODY_ID, IDENTITY, Result
+from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
+from skyground.stream.transport.health import Health
+from skyground.stream.transport.status import Status
 
 highlevel = pytest.importorskip("rosbags.highlevel")
 decoder = pytest.importorskip("mcap_ros2.decoder")
@@ -49,7 +52,8 @@ def street(**fields):
     segments = np.zeros((120, 160), np.uint16)
     segments[40:], segments[25:54, 84:101], segments[60:66, 35:45] = 1, 2, 3
     weights = np.vstack([255 * np.eye(5)[[SKY, GROUND, OBJECT]], np.zeros(5)]).astype(np.uint8)
-    things = Thing(7, "object", 0.75, 0.0, (84, 25, 101, 54), (6.0, -0.5)), Thing(8, "object", 0.5, 0.0, (0, 0, 2, 2))
+    box = Thing(7, "object", 0.75, 1.0, (84, 25, 101, 54), (6.0, -0.5), True, (-2, 1), 3, (1, 1.5), (0.5, 0.1, 0.2))
+    things = box, Thing(8, "object", 0.5, 0.0, (0, 0, 2, 2))
     own = {"segment_map": segments, "segment_ids": np.arange(4), "segment_weights": weights, "things": things}
     return Result(index=0, stamp_ns=5, width=160, height=120, scan=Scan(BEARINGS, ranges, 1.2, 15.0), **own, **fields)
 
@@ -143,74 +147,74 @@ def test_the_cloud_has_ground_only_where_the_scan_is_clear(tmp_path):
     assert z.min() > 0.3
 
 
-def test_the_scan_keeps_its_infinities_and_what_is_too_near_is_an_obstacle(tmp_path):
-    topics = recorded(tmp_path / "a.mcap", [result := street()], CALIBRATION)
-    (scan,), (x, y, _) = topics["scan"], points(topics["obstacles"][0])[0].T
+def test_the_scan_keeps_its_infinities(tmp_path):
+    result = street()
+    (scan,) = recorded(tmp_path / "a.mcap", [result], CALIBRATION)["scan"]
     np.testing.assert_array_equal(scan.ranges, result.scan.ranges)
     np.testing.assert_allclose(scan.angle_min + scan.angle_increment * np.arange(120), BEARINGS, atol=1e-6)
     assert (scan.range_min, scan.range_max, scan.angle_max) == pytest.approx((1.2, 15, BEARINGS[-1]))
-    np.testing.assert_allclose(np.hypot(x, y)[:21], [6] * 20 + [3], atol=1e-5)
-    np.testing.assert_allclose(np.unique(np.arctan2(y, x)[21:].round(5)), BEARINGS[20:40], atol=2e-5)
-    along = np.unique(np.r_[0, np.hypot(x, y)[21:]])
-    assert np.diff(along).max() < 0.101 and along[-1] == pytest.approx(1.2)
-    (thing,) = topics["things_3d"][0].detections
-    (guess,) = thing.results
+
+
+def test_things_carry_their_size_covariance_and_motion(tmp_path):
+    topics = recorded(tmp_path / "a.mcap", [street(), replace(street(), things=())], CALIBRATION)
+    (thing,), (cloud, empty) = topics["things_3d"][0].detections, topics["things_motion"]
+    (guess,), size = thing.results, thing.bbox.size
     assert (thing.id, guess.hypothesis.class_id, guess.hypothesis.score) == ("7", "object", 0.75)
-    assert (guess.pose.pose.position.x, guess.pose.pose.position.y, thing.bbox.size.y) == pytest.approx((6, -0.5, 1.02))
+    assert (guess.pose.pose.position.x, guess.pose.pose.position.y, size.y, size.z) == (6, -0.5, 1, 1.5)
+    assert np.reshape(guess.pose.covariance, (6, 6))[:2, :2].tolist() == [[0.5, 0.1], [0.1, 0.2]]
+    rows = np.frombuffer(cloud.data, [(field.name, {6: "<u4", 7: "<f4"}[field.datatype]) for field in cloud.fields])
+    assert rows[["id", "x", "y", "vx", "vy", "time_to_contact", "is_moving"]][0].item() == (7, 6, -0.5, -2, 1, 3, 1)
+    assert np.isnan(rows[["x", "vx", "time_to_contact"]][1].item()).all()
+    assert (cloud.point_step, empty.width) == (rows.itemsize, 0)
 
 
-def open_road(tmp_path, where, value):
+def test_odometry_is_published_only_when_it_comes_from_the_pictures(tmp_path):
+    egos = None, Ego(2.0, 0.25, (3.0, 4.0, 1.0)), Ego(5.0, 0.0, (0.0, 0.0, 0.0), visual=False)
+    (odom,) = recorded(tmp_path / "a.mcap", [street(ego=ego, frame_id="eye") for ego in egos])["odom"]
+    pose, twist = odom.pose.pose, odom.twist.twist
+    assert (odom.header.frame_id, odom.child_frame_id) == ("eye_odom", "eye_scan")
+    assert (pose.position.x, pose.position.y, twist.linear.x, twist.angular.z) == (3, 4, 2, 0.25)
+    assert pose.orientation.z == pytest.approx(np.sin(0.5))
+
+
+def open_road(where=(), value=np.nan, *patches, **fields):
     ranges = np.full(120, np.inf, np.float32)
-    ranges[where] = value
-    return recorded(tmp_path / "a.mcap", [replace(street(), scan=Scan(BEARINGS, ranges, 1.2, 15.0))])
+    ranges[where or np.s_[:0]] = value
+    return replace(street(**fields), scan=Scan(BEARINGS, ranges, 1.2, 15.0), map=make_map(*patches))
 
 
-@pytest.mark.parametrize("blind", [np.s_[:], np.s_[:60], np.s_[50:70]])
-def test_a_camera_that_is_blind_ahead_keeps_no_costmap_current(tmp_path, blind):
-    topics = open_road(tmp_path, blind, np.nan)
-    assert "scan" in topics and "obstacles" not in topics
+def test_the_grid_and_the_obstacles_hold_what_the_camera_has_passed(tmp_path):
+    result = open_road((), np.nan, (1, 1, 9, -2, 1), (OBSTACLE, -3, -2.9, 1, 1.2))
+    topics = recorded(tmp_path / "a.mcap", [result])
+    np.testing.assert_allclose(points(topics["obstacles"][0])[0], [[-2.95, 1.05, 0.3], [-2.95, 1.15, 0.3]], atol=1e-6)
+    info = (message := topics["grid"][0]).info
+    grid, corner = np.reshape(message.data, (info.height, info.width)), info.origin.position
+    places = (np.array([(-2.95, 1.05), (8.95, -1.95), (9.05, 0), (5, 1.05)]) - (corner.x, corner.y)) // info.resolution
+    assert [grid[row, column] for column, row in places.astype(int)] == [100, 0, -1, -1]
+
+
+@pytest.mark.parametrize(
+    "blind", [open_road(np.s_[:]), open_road(np.s_[50:70]), open_road(fault="knocked")], ids=["all", "ahead", "fault"]
+)
+def test_obstacles_are_withheld_exactly_while_the_status_is_degraded(tmp_path, blind):
+    results = [replace(result, stamp_ns=stamp) for stamp, result in enumerate([open_road(), blind, open_road()])]
+    health, states = Health(Status(camera="camera", state="starting")), []
+    for result in results:
+        health.add(result, 0)
+        states.append(health.status(0).state)
+    assert states == ["ok", "degraded", "ok"]
+    assert [cloud.header.stamp.nanosec for cloud in recorded(tmp_path / "a.mcap", results)["obstacles"]] == [0, 2]
 
 
 def test_a_blind_spot_ahead_is_an_obstacle_but_the_pictures_edge_is_not(tmp_path):
-    x, y, _ = points(open_road(tmp_path, np.r_[:10, 58:62], np.nan)["obstacles"][0])[0].T
+    x, y, _ = points(recorded(tmp_path / "a.mcap", [open_road([*range(10), 58, 59, 60, 61])])["obstacles"][0])[0].T
     np.testing.assert_allclose([np.hypot(x, y), np.arctan2(y, x)], [[1.2] * 4, BEARINGS[58:62]], atol=1e-5)
 
 
 def test_an_obstacle_seen_within_range_min_is_marked_where_it_is(tmp_path):
-    topics = open_road(tmp_path, 60, 0.9)
+    topics = recorded(tmp_path / "a.mcap", [open_road(60, 0.9)])
     assert topics["scan"][0].ranges[60] == -np.inf
-    np.testing.assert_allclose(points(topics["obstacles"][0])[0], [[0.9, 0, 0]], atol=0.01)
-
-
-@pytest.mark.parametrize(("bottom", "bonnet", "placed"), [(120, False, True), (100, True, True), (100, False, False)])
-def test_a_thing_whose_foot_is_out_of_view_is_at_range_min(tmp_path, bottom, bonnet, placed):
-    result = replace(street(), things=(Thing(9, "object", 0.9, 0.0, (0, 10, 80, bottom)),))
-    if bonnet:
-        result.segment_map[100:], result.segment_ids[3] = 3, BODY_ID
-    (message,) = recorded(tmp_path / "a.mcap", [result], CALIBRATION)["things_3d"]
-    places = [(each.bbox.center.position.x, each.bbox.center.position.y) for each in message.detections]
-    assert places == [pytest.approx((1.15, 0.33), abs=0.01)] * placed
-
-
-def test_a_grid_cell_is_free_only_if_all_of_it_was_seen_clear(tmp_path):
-    (message,) = recorded(tmp_path / "a.mcap", [result := street()], CALIBRATION)["grid"]
-    info, grid = message.info, np.reshape(message.data, (message.info.height, message.info.width))
-    corner = np.array([info.origin.position.x, info.origin.position.y])
-
-    def at(degrees, metres):
-        place = metres * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
-        return grid[tuple(((place - corner) // info.resolution).astype(int)[::-1])]
-
-    assert [at(-5, 4), at(12, 14)] == [0, 0]
-    assert [at(-5.25, 6), at(5.25, 3), at(-15.25, 1.2), at(-15.25, 0.5)] == [100] * 4
-    unseen = (-25, 4), (-15, 4), (-5, 8), (5.25, 4), (12, 16), (12, 0.8), (35, 5)
-    assert [at(*place) for place in unseen] == [-1] * len(unseen)
-
-    free = np.argwhere(grid == 0)[:, ::-1]
-    x, y = (corner + info.resolution * (free + np.random.default_rng(0).random((50, *free.shape)))).T
-    bins = np.floor(np.degrees(np.arctan2(y, x)) * 2).astype(int) + 60
-    assert bins.min() >= 0
-    assert (np.hypot(x, y) <= result.scan.ranges[bins]).all()
+    np.testing.assert_allclose(points(topics["obstacles"][0])[0], [[0.9, 0, 0.3]], atol=0.01)
 
 
 def test_what_is_latched_comes_when_it_changes_and_what_nobody_reads_is_not_built(monkeypatch):

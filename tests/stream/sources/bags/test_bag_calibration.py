@@ -9,10 +9,10 @@ import pytest
 
 pytest.importorskip("rosbags")
 
-from support.bags import camera_info, raw, transforms, write_bag
+from support.bags import camera_info, odometry, raw, transforms, write_bag
 from typer.testing import CliRunner
 
-from skyground.errors import SettingsError
+from skyground.errors import InputError, SettingsError
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.recording import Recording
 from skyground.stream.sources.recorded import open_recorded
@@ -53,6 +53,7 @@ def told(path, **options):
     ("storage", "topics"),
     [
         ("ros1", {}),
+        ("ros1", {"/tf_static": [transforms(FOOT, tilted(-2, 2.0), OPTICAL), transforms(tilted(10))]}),
         (
             "mcap",
             {
@@ -127,6 +128,24 @@ def test_a_mounting_that_the_turned_picture_contradicts_is_left_out(tmp_path):
 
 def test_a_bag_of_pictures_alone_says_nothing(tmp_path):
     assert told(bag(tmp_path, {"/cam/camera_info": [], "/tf_static": []})) == (Calibration(), {})
+
+
+@pytest.mark.parametrize("storage", ["ros1", "mcap"])
+def test_a_topics_odometry_is_moved_to_the_camera_by_tf(tmp_path, storage):
+    rear = transforms(FOOT, ("base_link", "camera_link", (0, 0, 1, 0), (-0.5, 0.25, 1)), OPTICAL)
+    path = bag(tmp_path, {"/tf_static": [rear], "/odom": [odometry(3, n, math.pi / 2) for n in range(3)]}, storage)
+    with open_recorded(path) as source:
+        with pytest.raises(InputError, match="no odometry file or topic /wheels.*: /odom"):
+            source.use_odometry("/wheels", tmp_path, False)
+        source.use_odometry("odom", tmp_path, False)
+        poses = [frame.pose for frame in source]
+    np.testing.assert_allclose(poses, [(2.75, n - 0.5, -math.pi / 2) for n in range(3)], atol=1e-4)
+
+
+def test_odometry_that_tf_does_not_join_to_the_camera_is_told_of(tmp_path, caplog):
+    with open_recorded(bag(tmp_path, {"/odom": [odometry(n, 0, 0, "hull") for n in range(3)]})) as source:
+        source.use_odometry("/odom", tmp_path, False)
+    assert "TF does not join that to 'hull'" in caplog.text
 
 
 def test_info_says_what_was_found_and_a_file_supplies_the_rest(tmp_path):

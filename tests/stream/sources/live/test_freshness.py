@@ -2,6 +2,7 @@
 
 import io
 import time
+from functools import cache
 
 import av
 import cv2
@@ -11,9 +12,12 @@ from support.samples import pictures, which_picture
 from support.servers import Feeder, MjpegServer, RtspServer, encode, wait_until
 from support.watching import wait_for_more, watching
 
+from skyground.stream.frame import Frame
 from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import FrameConverter
-from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff, Repeats
+from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff
+from skyground.stream.sources.rendered import RenderedDrive
 
 CODINGS = [
     ("h264", {"crf": "28"}),
@@ -36,13 +40,51 @@ def decoded(scene, codec, **options):
         return [(frame.to_ndarray(format="bgr24"), frame.key_frame) for frame in clip.decode(video=0)]
 
 
-def verdicts(scene, codec, options):
+def verdicts(scene, codec, options, pose=lambda number: None):
     """At ten frames a second."""
-    repeats = Repeats()
-    return [
-        repeats.is_repeat(bgr, number / 10, is_key=is_key, all_are_keys=codec == "mjpeg")
-        for number, (bgr, is_key) in enumerate(decoded(scene, codec, **options))
-    ]
+    repeats, found = Repeats(), []
+    for number, (bgr, is_key) in enumerate(decoded(scene, codec, **options)):
+        frame = Frame(bgr=bgr, index=number, stamp_ns=0, clock="media", name="", pose=pose(number))
+        found.append(repeats.is_repeat(frame, number / 10, is_key=is_key, all_are_keys=codec == "mjpeg"))
+    return found
+
+
+@cache
+def street():
+    return RenderedDrive(320, 176, rate=240, traffic=False)
+
+
+def filmed(places, frozen=(), passing=()):
+    """With noise and a drawn clock. A place is 3.3 cm further than the one before."""
+    random, scene = np.random.default_rng(0), []
+    for number, place in enumerate(places):
+        if number not in frozen:
+            bgr = np.clip(street().frame(place).bgr + random.normal(0, 2, (176, 320, 1)), 0, 255).astype(np.uint8)
+        if number in passing:
+            bgr[:, :240] = cv2.resize(pictures()[number % 30], (240, 176))
+        scene.append(cv2.putText(bgr.copy(), f"12:00:{number / 10:05.2f}", (4, 16), 0, 0.5, (255,) * 3))
+    return scene
+
+
+@pytest.mark.parametrize(("codec", "options"), CODINGS)
+def test_a_freeze_on_the_move_is_found_at_once_under_a_drawn_clock(codec, options):
+    found = verdicts(filmed(range(0, 600, 8), frozen=range(20, 70)), codec, options)
+    assert found == [False] * 20 + [True] * 50 + [False] * 5
+
+
+@pytest.mark.parametrize(("codec", "options"), CODINGS)
+def test_braking_hard_is_no_freeze_and_nor_is_a_lorry_before_a_fixed_camera(codec, options):
+    assert not any(verdicts(filmed([*range(0, 161, 8), 167, 172, 175] + [176] * 20), codec, options))
+    assert not any(verdicts(filmed([0] * 50, passing=range(15, 35)), codec, options))
+
+
+def test_odometry_shows_a_freeze_that_began_at_rest_and_excuses_a_dead_stop():
+    def pose(number):
+        return 0.06 * max(number - 10, 0), 0, 0
+
+    assert verdicts(filmed([0] * 30, frozen=range(5, 30)), "h264", {}, pose) == [False] * 14 + [True] * 16
+    places = [*range(0, 160, 8)] + [160] * 10
+    assert not any(verdicts(filmed(places), "h264", {}, lambda number: (places[number] / 30, 0, 0)))
 
 
 @pytest.mark.parametrize(("codec", "options"), CODINGS)
@@ -88,7 +130,7 @@ def test_a_working_camera_with_little_to_show_is_not_frozen(scene):
 
 def test_a_frozen_rtsp_camera_gives_nothing_even_after_connecting_again(program, tmp_path, monkeypatch):
     monkeypatch.setattr("skyground.stream.sources.live.camera.SILENCE_SECONDS", 1.0)
-    monkeypatch.setattr("skyground.stream.sources.live.freshness.FROZEN_SECONDS", 0.2)
+    monkeypatch.setattr("skyground.stream.sources.live.freezing.FROZEN_SECONDS", 0.2)
     with (
         RtspServer(program("mediamtx"), tmp_path) as server,
         Feeder(server.url, encode([pictures()[0]] * 10)),

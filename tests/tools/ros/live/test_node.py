@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
@@ -23,7 +23,7 @@ DRIVE = RenderedDrive(320, 180, count=20, height_m=1.2, pitch_deg=5)
 PICTURES = [frame.bgr for frame in DRIVE]
 EACH_FRAME = {
     **dict.fromkeys(("classes", "confidence", "kinds", "kind_confidence"), Image),
-    **dict.fromkeys(("points", "obstacles"), PointCloud2),
+    **dict.fromkeys(("points", "obstacles", "things_motion"), PointCloud2),
     "scan": LaserScan,
     "grid": OccupancyGrid,
     "camera_info": CameraInfo,
@@ -42,12 +42,15 @@ def peer():
 class Driver:
     def __init__(self, peer, topic, kind=Image, qos=5):
         self.publisher = peer.node.create_publisher(kind, topic, qos)
+        self.pictures = PICTURES
         self._compressed, self._indices = kind is CompressedImage, itertools.count()
 
-    def send(self):
+    def send(self, picture=None):
         index = next(self._indices)
         self.last = image_message(
-            PICTURES[index % 20], 1_700_000_000_000_000_007 + index * 33_333_333, self._compressed
+            self.pictures[index % len(self.pictures)] if picture is None else picture,
+            1_700_000_000_000_000_007 + index * 33_333_333,
+            self._compressed,
         )
         self.publisher.publish(self.last)
         return stamp_of(self.last)
@@ -73,6 +76,7 @@ def test_a_hundred_frames_a_late_joiner_and_a_camera_that_stops_and_returns(peer
     driver, heard = Driver(peer, "/front/image_raw"), peer.heard
     for name, kind in EACH_FRAME.items():
         peer.listen(f"/skyground/front/{name}", kind)
+    peer.listen("/skyground/front/odom", Odometry)
     peer.wait(lambda: all(heard[name] for name in EACH_FRAME), driver.send)
 
     def label_one():
@@ -89,6 +93,7 @@ def test_a_hundred_frames_a_late_joiner_and_a_camera_that_stops_and_returns(peer
     # The picture's lower edge is 21.6 degrees down, from 1.2 m up: so both CameraInfo and TF were used.
     assert scan.range_min == pytest.approx(3.45, abs=0.2)  # at its corners
     assert np.nanmax(scan.ranges) > scan.range_min
+    assert np.median([each.twist.twist.linear.x for each in heard["odom"]]) == pytest.approx(8, rel=0.15)
 
     for name in ("label_info", "kind_label_info"):
         peer.listen(f"/skyground/front/{name}", LabelInfo, LATCHED)
@@ -101,6 +106,8 @@ def test_a_hundred_frames_a_late_joiner_and_a_camera_that_stops_and_returns(peer
     scans = len(heard["scan"])
     peer.wait(lambda: says(peer, "stale", "same stamp"), lambda: driver.publisher.publish(driver.last))
     assert heard["diagnostics"][-1].status[0].level == DiagnosticStatus.ERROR
+    last = PICTURES[(sent[-1] - 1_700_000_000_000_000_007) // 33_333_333 % 20]
+    peer.wait(lambda: says(peer, "stale", "repeats one picture"), lambda: driver.send(last))
     peer.node.destroy_publisher(driver.publisher)
     peer.spin(0.5)
     assert len(heard["scan"]) == scans
@@ -135,6 +142,41 @@ def test_frames_wait_for_the_camera_info_that_a_calibration_lacks(peer, start_cl
     peer.wait(answer.done)
     threads, topic = answer.result().values
     assert (threads.integer_value, topic.string_value) == (1, "/eye/compressed")
+    stop(node)
+
+
+def test_a_frame_that_is_not_optical_is_refused_until_tf_is_mended_and_odometry_is_followed(peer, start_cli, tmp_path):
+    (calibration := tmp_path / "front.toml").write_text("fov_deg = 61\nheight_m = 1.2\npitch_deg = 5\n")
+    node = peer.watched = start_cli("ros", "--calibration", calibration, "--odometry", "/wheels")
+    driver, wheels, heard = Driver(peer, "/image"), peer.node.create_publisher(Odometry, "/wheels", 10), peer.heard
+    for name, kind in {"obstacles": PointCloud2, "grid": OccupancyGrid, "odom": Odometry}.items():
+        peer.listen(f"/skyground/camera/{name}", kind)
+    peer.mount(1.2, 5, "base_link", optical=False)
+    peer.wait(lambda: says(peer, "stale", "must be an optical one"), driver.send)
+
+    def drive():
+        message = Odometry(child_frame_id="base_link")
+        message.header.stamp = Time(sec=(ahead := stamp_of(driver.last) + 33_333_333) // 10**9, nanosec=ahead % 10**9)
+        message.pose.pose.position.x, message.pose.pose.orientation.w = 8 * (ahead / 1e9 - 1_700_000_000), 1.0
+        wheels.publish(message)
+        driver.send()
+
+    def remembers_what_is_behind():
+        return heard["obstacles"] and np.frombuffer(heard["obstacles"][-1].data, "<f4")[::3].min(initial=0) < 0
+
+    peer.mount(1.2, 5, "base_link")
+    driver.pictures = [frame.bgr for frame in RenderedDrive(320, 180, count=90, height_m=1.2, pitch_deg=5)]
+    peer.wait(remembers_what_is_behind, drive)
+    heard["odom"].clear()
+    grids = len(heard["grid"])
+    peer.wait(lambda: len(heard["grid"]) > grids + 5, drive)
+    assert not heard["odom"]
+    peer.wait(lambda: heard["odom"], driver.send)  # the wheels fall silent, and the pictures take over
+
+    covered = np.random.default_rng(0).integers(0, 3, (50, 180, 320, 3), np.uint8)
+    driver.pictures = covered
+    peer.wait(lambda: says(peer, "degraded", "shows nothing"), driver.send)
+    assert heard["diagnostics"][-1].status[0].level == DiagnosticStatus.WARN
     stop(node)
 
 
