@@ -11,7 +11,7 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, I64, U8, U32, Bool
 from skyground.kernels.jit import kernel
 
-BLOCKED, OBSTACLE, MOVER, DOUBTED, UNSEEN = 64, 128, 129, 254, 255
+BLOCKED_GROUND, OBSTACLE, MOVER, DOUBTED, UNSEEN = 64, 128, 129, 254, 255
 Pose = tuple[float, float, float, float]
 
 _DEPTH = 4  # cells that are blocked, from an obstacle's near side
@@ -38,8 +38,8 @@ def sweep(
         for at in range(int(min(starts[bearing] + 1, count)), count):
             seen = values[segments[ray[np.uint64(steps[at])]]]
             if at + 1 <= ends[bearing]:
-                line[at] = value = seen if seen < BLOCKED else value
-            elif hits[bearing] == OBSTACLE and BLOCKED <= seen < OBSTACLE:
+                line[at] = value = seen if seen < BLOCKED_GROUND else value
+            elif hits[bearing] == OBSTACLE and BLOCKED_GROUND <= seen < OBSTACLE:
                 line[at] = seen
             elif at > ends[bearing] + _DEPTH:
                 break
@@ -49,7 +49,7 @@ def sweep(
             aside = int(0.8 / (spacing * (first + 1)))  # or a thin pole could fall between two cells
             for line in polar[max(bearing - aside, 0) : bearing + aside + 1]:
                 for at in range(first, min(first + _DEPTH, count)):
-                    line[at] = line[at] if BLOCKED <= line[at] < OBSTACLE else hits[bearing]
+                    line[at] = line[at] if BLOCKED_GROUND <= line[at] < OBSTACLE else hits[bearing]
     return polar
 
 
@@ -62,7 +62,7 @@ def remembered(grid: U8, expiries: F32, now: float, pose: Pose, bearings: F32, r
         ahead, left = math.cos(bearings[index]), math.sin(bearings[index])
         for at in range(int(min(reaches[index], len(grid) // 3))):
             row, column = int(y + at * (ahead * sin + left * cos)), int(x + at * (ahead * cos - left * sin))
-            found[index] |= BLOCKED <= grid[row, column] <= OBSTACLE and expiries[row, column] > now
+            found[index] |= BLOCKED_GROUND <= grid[row, column] <= OBSTACLE and expiries[row, column] > now
     return found
 
 
@@ -85,12 +85,12 @@ def fuse(grid: U8, expiries: F32, now: float, seconds: float, pose: Pose, polar:
             if place < 0 or said[place] == UNSEEN:
                 continue
             value, old, kept = said[place], grid[row, column], expiries[row, column] - now
-            blocked = BLOCKED <= old <= MOVER and kept > 0
+            blocked = BLOCKED_GROUND <= old <= MOVER and kept > 0
             if value == DOUBTED:
                 value, kept = old, kept - _LOST_TO_DOUBT * seconds * (not blocked)
             elif value == MOVER:
                 kept = _LEAST_SECONDS
-            elif value >= BLOCKED:
+            elif value >= BLOCKED_GROUND:
                 kept = min(max(kept * blocked + _GAINED * seconds * blocked, _LEAST_SECONDS), _OBSTACLE_SECONDS)
             elif blocked and kept > _LOST_TO_FREE * seconds:
                 value, kept = old, kept - _LOST_TO_FREE * seconds

@@ -22,7 +22,7 @@ def unexplained_share(now: U8, before: F32) -> float:
             y, x, at = 2 * row, 2 * column, row * columns + column
             pair[0, at] = (now[y, x] + now[y, x + 1] + now[y + 1, x] + now[y + 1, x + 1]) / 4
             pair[1, at] = (before[y, x] + before[y, x + 1] + before[y + 1, x] + before[y + 1, x + 1]) / 4
-    (now_mean, now_spread), (before_mean, before_spread) = _mean_and_spread(pair[0]), _mean_and_spread(pair[1])
+    now_mean, now_spread, before_mean, before_spread = pair[0].mean(), pair[0].std(), pair[1].mean(), pair[1].std()
     gain = min(max((now_spread + 1) / (before_spread + 1), _LEAST_GAIN), 1 / _LEAST_GAIN)
     offset = min(max(now_mean - gain * before_mean, -_MOST_OFFSET), _MOST_OFFSET)
     changed, limit = 0, max(_CHANGE * now_spread, _LEAST_CHANGE)
@@ -49,12 +49,3 @@ def lasting_detail(now: U8, before: F32, share: float) -> F32:
         for x in range(len(out)):
             out[x] += quarter * (line[2 * x] + line[2 * x + 1])
     return lasting
-
-
-@kernel
-def _mean_and_spread(values: F32) -> tuple[float, float]:
-    total = squares = 0.0
-    for value in values:
-        total, squares = total + value, squares + value * value
-    mean = total / len(values)
-    return mean, np.sqrt(max(squares / len(values) - mean * mean, 0))

@@ -61,22 +61,6 @@ def _halved(plane: F32) -> F32:
 
 
 @kernel
-def neighbourhood_means(planes: F32) -> F32:
-    """Each plane's means over 3x3 cells, mirrored at the border: four calls of `cv2.blur` cost more than their work."""
-    means, (count, rows, columns) = np.empty_like(planes), planes.shape
-    line = np.empty(columns + 2, np.float32)
-    for i in range(count):
-        for y in range(rows):
-            above, below = abs(y - 1), rows - 1 - abs(rows - 2 - y)
-            for x in range(columns):
-                line[x + 1] = planes[i, above, x] + planes[i, y, x] + planes[i, below, x]
-            line[0], line[-1] = line[2], line[-3]
-            for x in range(columns):
-                means[i, y, x] = (line[x] + line[x + 1] + line[x + 2]) * np.float32(1 / 9)
-    return means
-
-
-@kernel
 def covered_by_windows(costs: F32, height: int, width: int) -> U8:
     """1 in each cell of a window, wholly inside the grid, over which every layer of `costs` sums to zero or less."""
     layers, rows, columns = costs.shape

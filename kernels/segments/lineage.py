@@ -5,7 +5,7 @@ An overlap says that `areas[k]` pixels of new segment `new[k]` were carried from
 
 import numpy as np
 
-from skyground.arrays import F32, I32, I64, Bool
+from skyground.arrays import F32, I32
 from skyground.kernels.jit import kernel
 
 
@@ -48,54 +48,10 @@ def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: in
 
 
 @kernel
-def hand_on_ids(ancestors: I32, old_ids: I64, next_id: int) -> tuple[I64, int]:
-    """Each segment's id, which is a new one where it has no ancestor, and the next id that is free."""
-    ids = np.empty(len(ancestors), np.int64)
-    for segment, ancestor in enumerate(ancestors):
-        ids[segment] = old_ids[ancestor] if ancestor >= 0 else next_id
-        next_id += ancestor < 0
-    return ids, next_id
-
-
-@kernel
-def least_so_far(ancestors: I32, rebuilt: Bool, old_least: F32, values: F32) -> F32:
-    """The least value that each segment has had since it was born or last rebuilt."""
-    least = values.copy()
-    for segment, ancestor in enumerate(ancestors):
-        if ancestor >= 0 and not rebuilt[segment]:
-            least[segment] = min(values[segment], old_least[ancestor])
-    return least
-
-
-@kernel
-def advance_history(history: F32, new: I32, old: I32, areas: F32, posteriors: F32) -> F32:
-    """The new segments' history (segments x frames x classes, newest first), with `posteriors` at its head.
-
-    The rest is the old segments' history, mixed by overlap. Frames not yet seen are all zero.
-    """
-    count, classes = posteriors.shape
-    length = history.shape[1] * classes
-    totals = np.zeros(count, np.float32)
-    for overlap in range(len(new)):
-        totals[new[overlap]] += areas[overlap]
-    advanced = np.zeros((count, length), np.float32)
-    earlier = history.reshape(len(history), length)
-    for overlap in range(len(new)):
-        heir, source = advanced[new[overlap], classes:], earlier[old[overlap]]
-        share = areas[overlap] / totals[new[overlap]]
-        for column in range(length - classes):
-            heir[column] += share * source[column]
-    for segment in range(count):
-        for label in range(classes):
-            advanced[segment, label] = posteriors[segment, label]
-    return advanced.reshape(count, history.shape[1], classes)
-
-
-@kernel
 def running_means(history: F32, recent: int, thresholds: F32) -> F32:
     """Each segment's mean posteriors. First it erases, in place, history that the `recent` frames contradict.
 
-    They do so when their likeliest class is not the window's, and its mean exceeds that class's threshold.
+    They do so when trow likeliest class is not the window's, and its mean exceeds that class's threshold.
     """
     count, frames, classes = history.shape
     means = np.empty((count, classes), np.float32)
@@ -129,7 +85,7 @@ def inherit(values: F32, new: I32, old: I32, areas: F32, count: int) -> F32:
     for overlap in range(len(new)):
         totals[new[overlap]] += areas[overlap]
     for overlap in range(len(new)):
-        heir, source, share = mixed[new[overlap]], values[old[overlap]], areas[overlap] / totals[new[overlap]]
-        for column in range(len(heir)):
-            heir[column] += share * source[column]
+        row, source, share = mixed[new[overlap]], values[old[overlap]], areas[overlap] / totals[new[overlap]]
+        for column in range(len(row)):
+            row[column] += share * source[column]
     return mixed

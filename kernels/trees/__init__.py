@@ -1,1 +1,1 @@
-"""Kernels that score boosted trees, and fuse their margins."""
+"""Kernels that score boosted trees."""

@@ -9,9 +9,9 @@ import treelite
 
 from skyground.arrays import F32, I32
 from skyground.configs.settings import FeatureGroup
-from skyground.kernels.trees.fusion import as_margins, as_probabilities, fuse_levels
 from skyground.models.classes import CLASS_COUNT
 from skyground.models.trees import schema
+from skyground.models.trees.fusion import as_margins, as_probabilities, fuse_levels
 from skyground.models.trees.scorers import BitmaskScorer, CompiledScorer, Scorer
 
 
@@ -32,7 +32,7 @@ def starting_margins(features: F32, groups: tuple[FeatureGroup, ...]) -> tuple[F
     if "encoder" not in groups:
         return np.zeros((3, features.shape[1]), np.float32), np.zeros((3, features.shape[1]), np.float32)
     first = sum(len(schema.GROUPS[group]) for group in groups[: groups.index("encoder")])
-    return as_margins(np.ascontiguousarray(features[first : first + CLASS_COUNT]))
+    return as_margins(features[first : first + CLASS_COUNT])
 
 
 class Classifier:

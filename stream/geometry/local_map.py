@@ -11,11 +11,11 @@ from skyground.arrays import U8
 CELL = 0.1  # metres
 BEHIND, AHEAD, ASIDE = 10.0, 20.0, 20.0  # metres from the camera's foot to the map's edges
 SHAPE = round(2 * ASIDE / CELL), round((BEHIND + AHEAD) / CELL)
-# A cell is the kind of free ground; or BLOCKED plus the kind of ground that blocks; or one of the last two.
-BLOCKED, OBSTACLE, UNSEEN = 64, 128, 255
+# A cell is the kind of free ground, or BLOCKED_GROUND plus the kind of ground that blocks, or one of the last two.
+BLOCKED_GROUND, OBSTACLE, UNSEEN = 64, 128, 255
 
-_OCCUPANCY = np.array([0] * BLOCKED + [100] * (UNSEEN - BLOCKED) + [-1], np.int8)
-_KINDS = np.array([*range(BLOCKED)] * 2 + [UNSEEN] * OBSTACLE, np.uint8)
+_OCCUPANCY = np.array([0] * BLOCKED_GROUND + [100] * (UNSEEN - BLOCKED_GROUND) + [-1], np.int8)
+_KINDS = np.array([*range(BLOCKED_GROUND)] * 2 + [UNSEEN] * OBSTACLE, np.uint8)
 
 
 @dataclass(frozen=True)

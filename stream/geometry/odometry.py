@@ -24,11 +24,8 @@ _ROWS, _COLUMNS = 128, 64  # of the top view, whose rows run ahead
 _WINDOW, _MOST_CONTRAST = 11, 8  # rows over which light is taken out, which hides lane lines too; and grey levels
 _FASTEST = 45.0  # metres a second
 _ACCELERATION = 2.0  # metres a second squared
-_LEAST_PEAK, _LONE_PEAK, _LEAD = (
-    4.0,
-    7.0,
-    1.5,
-)  # standard errors: where it is expected, and else; and over the next best
+_LEAST_PEAK, _LONE_PEAK = 4.0, 7.0  # standard errors: where a match is expected, and elsewhere
+_LEAD = 1.5  # of the best match over the next
 _HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4

@@ -13,7 +13,6 @@ import numpy as np
 
 from skyground.arrays import F32, U8
 from skyground.errors import InputError, SettingsError
-from skyground.kernels.trees.fusion import likeliest_within
 from skyground.models.bundle import Bundle, open_model
 from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
@@ -23,7 +22,7 @@ from skyground.stream.geometry.odometry import Pose, checked_pose
 from skyground.stream.pipeline.label.body import BodyMask, posteriors_in_view
 from skyground.stream.pipeline.label.features.describe import describe
 from skyground.stream.pipeline.label.hierarchy import Hierarchy
-from skyground.stream.pipeline.label.kinds import KindPosteriors
+from skyground.stream.pipeline.label.kinds import KindPosteriors, likeliest_within
 from skyground.stream.pipeline.label.segmenter import Segmenter
 from skyground.stream.pipeline.label.visibility import judge_visibility
 from skyground.stream.pipeline.label.window import Window

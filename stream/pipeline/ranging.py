@@ -78,7 +78,7 @@ class Ranging:
             ego = self._odometer.measure(picture.grey, segment_map, ground, travel, seconds)
         else:
             ego = self._odometer.follow(pose, seconds)
-        blocked = np.where(ground, local_map.BLOCKED + result.segment_kinds, np.uint8(local_map.OBSTACLE))
+        blocked = np.where(ground, local_map.BLOCKED_GROUND + result.segment_kinds, np.uint8(local_map.OBSTACLE))
         cells = np.where(roles == CLEAR, result.segment_kinds, blocked)
         return replace(
             result,

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from skyground.stream.pipeline.labeler import Trace
 
 ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=10))
-QUICK_SETTINGS = {"encoder": {"pixels": LEAST_ENCODER_PIXELS}}  # the encoder needs no compiling
+QUICK_SETTINGS = {
+    "encoder": {"pixels": LEAST_ENCODER_PIXELS, "first_scale": 1},  # the encoder needs no compiling
+    "key_frames": {"every_s": 0.2, "busy_every_s": 0.2, "latency_s": 0},  # a second pass is blended with the first
+}
 
 
 def rehearse(trace: Callable[[U8, int], "Trace"], regions: bool) -> None:

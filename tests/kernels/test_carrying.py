@@ -5,7 +5,7 @@ import numpy as np
 from skyground.kernels.segments.lineage import inherit
 from skyground.kernels.segments.pooling import sample_runs
 from skyground.kernels.segments.residual import outside_range
-from skyground.kernels.trees.fusion import likeliest_within
+from skyground.stream.pipeline.label.kinds import likeliest_within
 
 
 def test_values_are_inherited_by_overlap(rng):
@@ -34,10 +34,6 @@ def test_a_colour_is_new_only_beyond_the_range_that_the_flow_leads_to(rng):
     assert np.array_equal(found, chosen & (np.linalg.norm(excess, axis=2) > 50))
 
 
-def test_the_likeliest_kind_lies_within_the_likeliest_class(rng):
-    kinds, weights = rng.random((30, 8), np.float32), rng.integers(0, 256, (30, 5), np.uint8)
-    classes = np.array([0, 1, 1, 2, 3, 4, 4, 1])
-    within = kinds * (classes == weights.argmax(axis=1)[:, None])
-    chosen = likeliest_within(kinds, classes, weights)
-    assert np.array_equal(chosen[:, 0], within.argmax(axis=1))
-    np.testing.assert_allclose(chosen[:, 1], 255 * within.max(axis=1) / within.sum(axis=1), atol=0.51)
+def test_the_likeliest_kind_lies_within_the_likeliest_class():
+    kinds, weights = np.float32([[0.6, 0.1, 0.3], [0.2, 0, 0]]), np.uint8([[9, 200, 0, 0, 0], [0, 90, 0, 0, 0]])
+    assert likeliest_within(kinds, np.array([0, 1, 1]), weights).tolist() == [[2, 191], [1, 128]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skyground.arrays import F32
+from skyground.arrays import F32, I64, U8
 from skyground.kernels.segments.lineage import inherit
 from skyground.kernels.segments.pooling import sample_runs
 from skyground.models.classes import CLASS_COUNT
@@ -26,3 +26,9 @@ class KindPosteriors:
                 sample_runs(*segments.runs, len(segments), view.key.kinds, view.vectors) / segments.areas[:, None]
             )
         return self._last
+
+
+def likeliest_within(kinds: F32, classes: I64, weights: U8) -> U8:
+    """Nx2: of the `kinds` (NxK) whose class has the most `weights` (Nx5), the likeliest, and its share in 255ths."""
+    shares = (kinds.T + np.float32(1e-12)) * (classes[:, None] == weights.argmax(axis=1))
+    return np.column_stack([shares.argmax(0), np.rint(255 * shares.max(0) / shares.sum(0))]).astype(np.uint8)

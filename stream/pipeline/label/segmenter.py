@@ -17,7 +17,7 @@ from skyground.configs.settings import SegmenterSettings
 from skyground.kernels.segments import boundaries, region_graph
 from skyground.kernels.segments.boundaries import AREA, CHANNELS, COLOURS
 from skyground.kernels.segments.hysteresis import settle_classes
-from skyground.kernels.segments.lineage import find_ancestors, hand_on_ids, least_so_far, sum_overlaps
+from skyground.kernels.segments.lineage import find_ancestors, sum_overlaps
 from skyground.kernels.segments.pooling import add_upward
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_sums
 from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
@@ -99,9 +99,7 @@ class Segmenter:
         view = scene.view.channels if scene.view else np.zeros(picture.half_grey.shape, np.uint64)
         channels = boundaries.pack_channels(picture.lab, view)
         panoptic = scene.view.panoptic if scene.view else np.zeros(channels.shape, np.int32)
-        if (
-            scene.grid_visibility.any()
-        ):  # or one segment could reach from the dark into the light, and be unknown in both
+        if scene.grid_visibility.any():  # or a segment could reach from dark into light, and be unknown in both
             blind, kinds = scene.grid_visibility.repeat(2, axis=0).repeat(2, axis=1) > 0, len(self._classes)
             panoptic = np.where(blind & (panoptic < kinds), panoptic + np.int32(kinds), panoptic)
         last = self._last if flow else None
@@ -122,13 +120,13 @@ class Segmenter:
     def _identify(self, partition: _Partition, last: Segments | None) -> Segments:
         """Hands the old ids on to the segments that continue them, and gives new ids to the rest."""
         overlaps, variances = partition.overlaps, boundaries.variances(partition.moments, self._weights)
-        if last is None:
-            ancestors, old_ids = np.full(len(variances), -1, np.int32), np.empty(0, np.int64)
-        else:
+        ids, least = np.full(len(variances), -1), variances
+        if last:
             ancestors = find_ancestors(overlaps.new, overlaps.old, overlaps.areas, len(variances), len(last))
-            old_ids = last.ids
-        ids, self._next_id = hand_on_ids(ancestors, old_ids, self._next_id)
-        self._usual_variances = least_so_far(ancestors, partition.rebuilt, self._usual_variances, variances)
+            ids = np.where(ancestors < 0, -1, last.ids[ancestors])
+            least = np.where((ancestors < 0) | partition.rebuilt, variances, self._usual_variances[ancestors])
+        self._usual_variances, born = np.minimum(least, variances), np.flatnonzero(ids < 0)
+        ids[born], self._next_id = self._next_id + np.arange(len(born)), self._next_id + len(born)
         return Segments(
             map=partition.map,
             runs=partition.runs,

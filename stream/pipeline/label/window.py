@@ -4,7 +4,7 @@ import numpy as np
 
 from skyground.arrays import F32
 from skyground.configs.settings import WindowSettings
-from skyground.kernels.segments.lineage import advance_history, running_means
+from skyground.kernels.segments.lineage import inherit, running_means
 from skyground.models.classes import CLASS_COUNT, OBJECT
 from skyground.stream.pipeline.label.segmenter import Overlaps
 
@@ -16,10 +16,14 @@ class Window:
         self._settings = settings
         self._thresholds = np.full(CLASS_COUNT, settings.conviction, np.float32)
         self._thresholds[OBJECT] = settings.object_conviction
-        self._history = np.zeros((0, settings.frames, CLASS_COUNT), np.float32)
+        self._history = np.zeros((0, 0), np.float32)  # a row a segment, newest frame first; zero for frames not seen
 
     def advance(self, overlaps: Overlaps | None, posteriors: F32) -> F32:
         """The window's Nx5 posteriors, given this frame's. With no overlaps, history starts again."""
-        overlaps = overlaps or Overlaps(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
-        self._history = advance_history(self._history, overlaps.new, overlaps.old, overlaps.areas, posteriors)
-        return running_means(self._history, self._settings.recent, self._thresholds)
+        history = np.zeros((len(posteriors), self._settings.frames * CLASS_COUNT), np.float32)
+        history[:, :CLASS_COUNT] = posteriors
+        if overlaps and len(self._history):
+            carried = inherit(self._history, overlaps.new, overlaps.old, overlaps.areas, len(posteriors))
+            history[:, CLASS_COUNT:] = carried[:, :-CLASS_COUNT]
+        self._history = history
+        return running_means(history.reshape(len(history), -1, CLASS_COUNT), self._settings.recent, self._thresholds)

@@ -24,7 +24,7 @@ _LEAST_IOU = 0.25
 _REACH, _REACH_RATE = 0.45, 0.4  # how far from where it was due a thing may be found, and a second's absence more
 _MOST_GROWTH = 2.0
 _LONGEST_ABSENCE = 2.0  # seconds
-_PATIENCE = 5  # times as long as it was seen: what showed only briefly was likely noise
+_ABSENCE_RATIO = 5  # to the time for which it was seen: what showed only briefly was likely noise
 _COVERED = 0.3  # of a missed track's box
 _PACE_SECONDS, _GROWTH_SECONDS = 0.4, 0.6
 _LEAST_FOLLOWED, _LEAST_GROWTH = 0.3, 1 / 60  # seconds; and a share a second, below which a thing is not closing
@@ -130,7 +130,7 @@ class Tracker:
             track.confidence = max(track.confidence, scores.get(place, 0))
 
         kept = np.array(
-            [track.absent <= min(_LONGEST_ABSENCE, _PATIENCE * track.seen) for track in self.tracks], np.bool_
+            [track.absent <= min(_LONGEST_ABSENCE, _ABSENCE_RATIO * track.seen) for track in self.tracks], np.bool_
         )
         born = np.flatnonzero((places < 0) & (found.scores >= _STARTING_SCORE))[: MOST_TRACKS - kept.sum()]
         if kept.all() and not len(born):

@@ -10,7 +10,7 @@ import numpy as np
 
 from skyground.arrays import F32, U8, Bool
 from skyground.kernels.image.contrast import lasting_detail
-from skyground.kernels.image.detail import CELL, cell_energies, covered_by_windows, neighbourhood_means
+from skyground.kernels.image.detail import CELL, cell_energies, covered_by_windows
 from skyground.models.scaling import fit_size, resize
 from skyground.stream.pipeline.observe.picture import Picture
 
@@ -108,7 +108,7 @@ def _judged_grey(picture: Picture) -> U8:
 
 def _texture(octaves: F32) -> F32:
     """From geometric means over 3x3 cells, which steady a faint texture and do not spread an edge."""
-    finest, fine, coarse, coarsest = np.exp(neighbourhood_means(np.log(octaves + 0.01)))
+    finest, fine, coarse, coarsest = np.exp([cv2.blur(plane, (3, 3)) for plane in np.log(octaves + 0.01)])
     noise = np.minimum(fine, _MOST_NOISE)
     grain = fine / (0.17 + 0.37 * np.minimum(finest, 3 * _MOST_NOISE) + 0.1 * coarsest)
     lasting = (coarse + coarsest) / (0.7 * noise)  # compressed noise passes for grain, but fades as noise does

@@ -17,10 +17,8 @@ def tiles():
 
 def test_wholes_and_their_boxes_are_those_of_connected_components(tiles):
     rows, edges, chosen = tiles
-    wholes, touching = motion_cues.connect(edges, chosen)
+    wholes = motion_cues.connect(edges, chosen)
     mask = chosen.reshape(6, 8).astype(np.uint8)
-    grown = cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
-    assert np.array_equal(touching, (grown > mask).ravel())
     _, parts, boxes, _ = cv2.connectedComponentsWithStats(mask, connectivity=4)
     outlines = motion_cues.outline(rows, wholes) * rows.size**0.5
     for segment in np.flatnonzero(chosen):

@@ -41,12 +41,6 @@ def test_cell_energies_are_mean_squared_second_differences(rng):
     np.testing.assert_allclose(levels, pooled(grey, 8))
 
 
-def test_neighbourhood_means_are_a_box_blur(rng):
-    planes = rng.random((2, 3, 7), np.float32)
-    expected = [cv2.blur(plane, (3, 3)) for plane in planes]
-    np.testing.assert_allclose(detail.neighbourhood_means(planes), expected, rtol=1e-5)
-
-
 @pytest.mark.parametrize(("height", "width"), [(1, 4), (3, 2), (9, 13), (10, 1)])
 def test_windows_that_cost_nothing_are_covered(rng, height, width):
     costs, expected = rng.integers(-3, 4, (2, 9, 13)).astype(np.float32), np.zeros((9, 13), np.uint8)

@@ -192,11 +192,3 @@ def test_an_id_goes_to_the_largest_part_and_only_once():
     # Old 0 splits into new 0 and 1; old 1 and 2 merge into new 2.
     new, old = np.array([0, 1, 2, 2], np.int32), np.array([0, 0, 1, 2], np.int32)
     assert lineage.find_ancestors(new, old, np.array([3, 7, 2, 5], np.float32), 3, 3).tolist() == [-1, 0, 2]
-
-
-def test_heirs_take_over_ids_and_least_values():
-    ancestors, rebuilt = np.array([-1, 1, 0, -1, 2], np.int32), np.array([0, 0, 1, 0, 0], bool)
-    ids, next_id = lineage.hand_on_ids(ancestors, np.array([7, 3, 5]), 9)
-    assert (ids.tolist(), next_id) == ([9, 3, 7, 10, 5], 11)
-    least = lineage.least_so_far(ancestors, rebuilt, np.array([1, 2, 8], np.float32), np.full(5, 4, np.float32))
-    assert least.tolist() == [4, 2, 4, 4, 4]

@@ -37,10 +37,10 @@ def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) ->
     extractor, sampled = FeatureExtractor(settings, None), []
     for clip in tqdm(clips, "Clips", unit="clip", disable=None):
         frames = []
-        for position, pasted, trace in excerpts([clip], extractor):
+        for position, trace in excerpts([clip], extractor):
             seen = extractor.sample(trace)
             if position > max(schema.LAGS) and position % _LABEL_EVERY == _LABEL_EVERY - 1:
-                likeliest = teacher_counts(trace, pasted, teacher, settings.encoder.pixels).argmax(axis=1)
+                likeliest = teacher_counts(trace, teacher, settings.encoder.pixels).argmax(axis=1)
                 seen = replace(seen, truth=np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.areas[:, None])
             frames.append((position, seen))
         if any(seen.truth is not None for _, seen in frames):

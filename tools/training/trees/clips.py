@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from skyground.arrays import F32, I64, U8, Bool
+from skyground.arrays import F32, I64
 from skyground.configs.settings import Settings
 from skyground.errors import InputError
 from skyground.kernels.segments.pooling import sum_values
-from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT, VERTICAL
+from skyground.models.classes import VERTICAL
 from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.models.trees.classifier import Classifier
@@ -19,7 +19,6 @@ from skyground.models.trees.schema import LAGS
 from skyground.stream.pipeline.labeler import Trace
 from skyground.stream.sources.bags.layout import is_ros2_folder
 from skyground.stream.sources.recorded import drive_files, open_recorded, report_passed_over
-from skyground.tools.training.trees.pasting import Paster
 from skyground.tools.training.trees.rows import Rows, draw, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample, replay
 
@@ -42,11 +41,9 @@ def find_clips(paths: Sequence[Path]) -> list[Path]:
     return clips
 
 
-def excerpts(
-    clips: Sequence[Path], extractor: FeatureExtractor, cutouts: Sequence[U8] = ()
-) -> Iterator[tuple[int, Bool, Trace]]:
-    """Runs of frames from each clip: each one's position in its run, where `cutouts` were pasted, and its trace."""
-    length, rng = extractor.settings.training.clip_frames // len(_SPANS), np.random.default_rng(0)
+def excerpts(clips: Sequence[Path], extractor: FeatureExtractor) -> Iterator[tuple[int, Trace]]:
+    """Runs of frames from each clip: each one's position in its run, and its trace."""
+    length = extractor.settings.training.clip_frames // len(_SPANS)
     for clip in tqdm(clips, "Clips", unit="clip", disable=None, leave=False):
         for number, stride in enumerate(_SPANS):
             with open_recorded(clip) as source:
@@ -56,29 +53,23 @@ def excerpts(
             extractor.labeler.reset()
             with open_recorded(clip, start=start, stride=step) as source:
                 for position, frame in zip(range(length), source, strict=False):
-                    if not position:
-                        ground = extractor.labeler.update(frame.bgr, 0).labels == GROUND
-                        paster = Paster(cutouts, ground, length, rng)
-                        extractor.labeler.reset()
-                    bgr, pasted = paster.paste(frame.bgr, position)
-                    yield position, pasted, extractor.labeler.trace(bgr, frame.stamp_ns)
+                    yield position, extractor.labeler.trace(frame.bgr, frame.stamp_ns)
 
 
 def pseudo_labelled_samples(
-    clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder, cutouts: Sequence[U8]
+    clips: Sequence[Path], extractor: FeatureExtractor, teacher: Encoder
 ) -> Iterator[FrameSample]:
     """Frames whose truth is a fresh, finer pass: from these the trees learn when a carried view has gone stale."""
-    for position, pasted, trace in excerpts(clips, extractor, cutouts):
+    for position, trace in excerpts(clips, extractor):
         if position % _SAMPLE_EVERY == _SAMPLE_EVERY - 1 and trace.result.segment_weights.any():
             pixels = extractor.settings.encoder.first_pixels
-            yield replace(extractor.sample(trace), truth=teacher_counts(trace, pasted, teacher, pixels))
+            yield replace(extractor.sample(trace), truth=teacher_counts(trace, teacher, pixels))
 
 
-def teacher_counts(trace: Trace, pasted: Bool, teacher: Encoder, pixels: int) -> F32:
-    """Nx6: the teacher's posteriors, summed on each segment. What was `pasted` is known to be an object."""
+def teacher_counts(trace: Trace, teacher: Encoder, pixels: int) -> F32:
+    """Nx6: the teacher's posteriors, summed on each segment."""
     bgr, size, segment_map = trace.scene.picture.original, trace.scene.picture.size, trace.hierarchy.segments.map
     planes = resize(np.ascontiguousarray(teacher.posteriors(teacher.run(bgr, pixels)).transpose(1, 2, 0)), size)
-    planes[resize(pasted.astype(np.float32), size) > 0.5] = np.arange(CLASS_COUNT) == OBJECT
     return np.pad(sum_values(segment_map, segment_map.max() + 1, planes), ((0, 0), (0, 1)))
 
 
@@ -104,7 +95,7 @@ class Footage:
 
 
 def sample_footage(clips: Sequence[Path], extractor: FeatureExtractor, rng: np.random.Generator) -> Footage:
-    frames = ((position, extractor.sample(trace)) for position, _, trace in excerpts(clips, extractor))
+    frames = ((position, extractor.sample(trace)) for position, trace in excerpts(clips, extractor))
     return gather_footage(frames, extractor.settings, rng)
 
 

@@ -15,7 +15,6 @@ from skyground.models.classes import CLASS_COUNT
 from skyground.models.labelsets.folders import LabelledPicture
 from skyground.models.training.augment import augment
 from skyground.models.trees.classifier import Classifier, Trees
-from skyground.tools.training.moving.cutouts import cut_out
 from skyground.tools.training.trees.boosting import fit_trees
 from skyground.tools.training.trees.clips import pseudo_labelled_samples, sample_footage
 from skyground.tools.training.trees.rows import Rows, join
@@ -45,7 +44,7 @@ def train_trees(
 
     rows = join(rows_of(fitting))
     if clips and extractor.labeler.encoder:
-        frames = pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder, cut_out(fitting))
+        frames = pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder)
         rows = with_pseudo_labelled(rows, sample_rows(frames, settings, rng), settings, rng)
     _log.info("Fitting trees on %d regions", len(rows))
     trees = fit_trees(rows, training, threads)

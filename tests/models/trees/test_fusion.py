@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skyground.kernels.trees.fusion import as_margins, as_probabilities, fuse_levels
+from skyground.models.trees.fusion import as_margins, as_probabilities, fuse_levels
 
 
 def normalised(odds):
