@@ -10,12 +10,12 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import av
 import cv2
-import typer
 
 from skyground import Labeler
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation.tables import table
 
+CLIP = "clips/test/handheld-2.mp4"
 PRESETS = ("fast", "default", "accurate")
 SIZES, RATES = ((320, 240), (1280, 720), (3840, 2160)), (10, 30)
 SHORT, LONG = 1, 5  # seconds; the difference between two runs leaves out start-up
@@ -49,8 +49,8 @@ def command_seconds(*arguments: object) -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def main(clip: Path) -> None:
-    """CLIP has 30 frames a second, for five seconds or more."""
+def shares(clip: Path) -> str:
+    """`clip` has about 30 frames a second, for five seconds or more."""
     rows = []
     with TemporaryDirectory() as name:
         work = Path(name)
@@ -69,8 +69,4 @@ def main(clip: Path) -> None:
                 )
                 shares = [100 * (more - less) / (LONG - SHORT) for less, more in zip(short, long, strict=True)]
                 rows.append((preset, "{}x{}".format(*size), rate, *shares))
-    print(table(("Preset", "Size", "Frames a second", "Labeler, %", "run, %", "batch, %"), sorted(rows), 0))
-
-
-if __name__ == "__main__":
-    typer.run(main)
+    return table(("Preset", "Size", "Frames a second", "Labeler, %", "run, %", "batch, %"), sorted(rows), 0)

@@ -1,4 +1,4 @@
-"""`skyground evaluate`: accuracy and steadiness on a labelled folder."""
+"""`skyground evaluate`: accuracy against true labels, boxes or ranges."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,17 +14,25 @@ from skyground.models.labelsets.exports import open_labelled
 from skyground.models.labelsets.folders import LabelledPicture
 from skyground.models.labelsets.legend import with_new_kinds
 from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
-from skyground.tools.evaluation.metrics import Calibration, Confusion, KindConfusion, flicker, source_map
+from skyground.tools.evaluation.metrics import CalibrationError, Confusion, KindConfusion, flicker, source_map
 from skyground.tools.evaluation.propagation import report_propagation
+from skyground.tools.evaluation.ranges import range_errors, score_ranges
 from skyground.tools.evaluation.scoring import label_each
-from skyground.tools.evaluation.tables import confusion_tables, table
+from skyground.tools.evaluation.tables import confusion_tables, read_numbers, table
+from skyground.tools.evaluation.things import read_mot, score_things
 from skyground.tools.signals import exit_on_sigterm
 
 
 @exit_on_sigterm()
 def command(
-    folder: Annotated[Path, typer.Argument(help="A labelled folder (images/, and labels/ or kinds/), or an export.")],
+    folder: Annotated[
+        Path, typer.Argument(help="A labelled folder or an export; with --boxes or --ranges, any recorded source.")
+    ],
+    boxes: Annotated[Path | None, typer.Option(help="Score things against a MOTChallenge gt.txt.")] = None,
+    ranges: Annotated[Path | None, typer.Option(help="Score the scan against a CSV table of true ranges.")] = None,
+    calibration: options.Calibration = None,
     fps: Annotated[
         float | None, typer.Option(min=1.01, help="Label it as a video at this rate, and report flicker.")
     ] = None,
@@ -46,7 +54,9 @@ def command(
     threads: options.Threads = 1,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Score a model against true labels. Each picture is labelled alone, unless --fps is given."""
+    """Score a model against true labels, boxes or ranges. Pictures are labelled alone, unless --fps is given."""
+    if bool(boxes) + bool(ranges) + propagation > 1 or bool(ranges) != bool(calibration):
+        raise SettingsError("choose one of --boxes, --propagation, and --ranges with --calibration")
     if propagation:
         if fps or model:
             raise SettingsError("--fps and --model do not apply to --propagation")
@@ -63,6 +73,15 @@ def command(
         print(report.text())
     elif every or outlier or plot:
         raise SettingsError("--every, --outlier and --plot need --propagation")
+    elif boxes or ranges:
+        labeler = Labeler(preset, threads, model, config, calibration=calibration)
+        with open_recorded(folder, fps=fps) as source:
+            results = (result for _, result in labeler.update_all(tqdm(source, unit="frame", disable=None)))
+            if boxes:
+                figures = score_things(results, read_mot(boxes))
+            elif ranges and labeler.calibration:
+                figures = score_ranges(*range_errors(results, read_numbers(ranges), labeler.calibration))
+        print(table(("Figure", "Percent"), figures.items(), 2))
     else:
         labeler = Labeler(preset, threads, model, config)
         with open_labelled(folder, with_new_kinds(labeler.kinds, new_kind or [])) as pictures:
@@ -70,7 +89,7 @@ def command(
 
 
 def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
-    confusion, calibration, flickers, kept_ids = Confusion(), Calibration(), [], []
+    confusion, calibration, flickers, kept_ids = Confusion(), CalibrationError(), [], []
     last, listed = None, pictures[0].legend
     kinds = KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
     read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))

@@ -106,7 +106,7 @@ class KindConfusion:
 
 
 @dataclass
-class Calibration:
+class CalibrationError:
     """Expected calibration error: the gap between confidence and accuracy, over bins of confidence."""
 
     gaps: F64 = field(default_factory=lambda: np.zeros(_CONFIDENCE_BINS))

@@ -12,7 +12,7 @@ from skyground.models.labelsets.kind_sets import KindSets
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.tools.evaluation.metrics import Calibration, Confusion, flicker
+from skyground.tools.evaluation.metrics import CalibrationError, Confusion, flicker
 from skyground.tools.training.readout import fit_readout, sample_points
 from skyground.tools.training.trees.boosting import extend_trees, fit_trees
 from skyground.tools.training.trees.rows import Rows, draw
@@ -98,7 +98,7 @@ def test_figures_on_a_worked_example():
 
 
 def test_calibration_error_is_the_gap():
-    calibration = Calibration()
+    calibration = CalibrationError()
     calibration.add(np.full(10, 0.9, np.float32), np.zeros(10, np.uint8), np.array([0] * 6 + [1] * 4, np.uint8))
     assert calibration.error == pytest.approx(30)
 
