@@ -70,9 +70,11 @@ class Peer:
 def ros_peer():
     assert os.environ.get("SKYGROUND_ROS_TESTS"), "DDS multicasts: run this under .ci/in_ros"
     rclpy.init(args=[])
+    peer = Peer()
     try:
-        yield Peer()
+        yield peer
     finally:
+        peer.node.destroy_node()  # or the next test would hear what it latched
         rclpy.shutdown()
 
 

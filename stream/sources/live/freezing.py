@@ -21,8 +21,9 @@ _REMEMBERED = 64  # pictures; rate control wanders among a few codings of the sa
 # Shifts are in pixels of a picture of this size. They were set on the training clips, frozen and coded at 200 kbit/s.
 _SIZE = 256, 160
 _POINTS = (16 * np.indices((16, 10)).reshape(2, -1).T + 8).astype(np.float32)
-_STILL_SHIFT, _MOVING_SHIFT = 0.3, 0.4
+_STILL_SHIFT, _MOVING_SHIFT, _SAME_VIEW_SHIFT = 0.3, 0.4, 3.0
 _LAST_SHARE = 0.6  # of its usual shift, that a picture which stops dead had a frame before; braking leaves less
+_CLOSE_NS = 45_000_000
 _TRAVEL_METRES, _TRAVEL_RADIANS = 0.2, math.radians(2)  # so much must show in the picture
 _NOISY_SHARE = 0.25  # of pixels; a drawn clock changes fewer
 
@@ -69,7 +70,7 @@ class _Standstill:
         self._anchor = self._rest = np.zeros(_SIZE[::-1], np.uint8)  # as of the last motion; and the last long rest
         self._pose: Pose | None = None  # the anchor's
         self._shifts = deque([0.0] * 11, maxlen=11)
-        self._frozen = False
+        self._stamp_ns, self._frozen = 0, False
 
     def is_frozen(self, frame: Frame, shows_noise: bool) -> bool:
         step = max(frame.bgr.shape[1] // 512, 1)
@@ -78,15 +79,16 @@ class _Standstill:
         grey = cv2.resize(self._sample, _SIZE, interpolation=cv2.INTER_AREA)
         detail = np.asarray(cv2.addWeighted(grey, 1, cv2.blur(grey, (15, 15)), -1, 128))  # or exposure would be motion
         (shift, fast_shift), usual = _shifts(self._anchor, detail), float(np.median(self._shifts))
+        gap_ns, self._stamp_ns = frame.stamp_ns - self._stamp_ns, frame.stamp_ns
         if self._frozen:  # an encoder goes on sharpening a picture, the more so the faster that moved
             self._frozen = not alive and shift < _MOVING_SHIFT + usual / 4
         elif frame.pose and self._pose:
             metres, turn = math.dist(frame.pose[:2], self._pose[:2]), frame.pose[2] - self._pose[2]
             travelled = metres > _TRAVEL_METRES or abs(math.remainder(turn, math.tau)) > _TRAVEL_RADIANS
             self._frozen = not alive and travelled and fast_shift < _STILL_SHIFT
-        elif not alive and usual > _MOVING_SHIFT and self._shifts[-1] > max(_LAST_SHARE * usual, 2 * fast_shift):
+        elif not alive and usual > _MOVING_SHIFT and self._stops_dead(fast_shift, usual, gap_ns):
             # A camera that shows what it did at rest has not moved: something has passed before it.
-            self._frozen = not _shifts(self._rest, detail)[0] < _STILL_SHIFT
+            self._frozen = not _shifts(self._rest, detail)[0] < min(usual, _SAME_VIEW_SHIFT)
             self._anchor = detail
         if not self._frozen:
             self._shifts.append(np.nan_to_num(shift))
@@ -95,6 +97,12 @@ class _Standstill:
             if max(self._shifts) < _STILL_SHIFT:
                 self._rest = detail
         return self._frozen
+
+    def _stops_dead(self, fast_shift: float, usual: float, gap_ns: int) -> bool:
+        """A starved encoder may take one more frame to settle. Only where frames are close is that no braking."""
+        last, earlier = (min(self._shifts[back], usual) for back in (-1, -2))  # a jump says nothing of the speed
+        settled = gap_ns < _CLOSE_NS and earlier > max(_LAST_SHARE * usual, 5 * fast_shift)
+        return settled or last > max(_LAST_SHARE * usual, 2 * fast_shift)
 
 
 def _shifts(before: U8, after: U8) -> tuple[float, float]:

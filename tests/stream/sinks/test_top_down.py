@@ -22,7 +22,9 @@ def test_the_map_is_drawn_with_what_is_behind_and_things_with_their_velocities()
         Thing(2, "vehicle", 0.9, 0.0, (0, 0, 1, 1), (7.0, -9.0)),
         Thing(3, "other", 0.9, 0.0, (0, 0, 1, 1)),
     )
-    known = make_map((1, -3, 8, 1, 4), (local_map.OBSTACLE, -2, -1.6, -3, -2.6), (local_map.BLOCKED, 12, 13, 0, 1))
+    known = make_map(
+        (1, -3, 8, 1, 4), (local_map.OBSTACLE, -2, -1.6, -3, -2.6), (local_map.BLOCKED_GROUND, 12, 13, 0, 1)
+    )
     places = (7, 3), (-2, 2), (-1.8, -2.8), (12.5, 0.5), (7, -3), (17, 1), (6, 9), (7, -9), (8, 9), (4.5, 9)
     *found, arrow = colours(*places, scan=SCAN, map=known, things=things)
     assert found == [FREE, FREE, OBSTACLE, OBSTACLE, UNSEEN, UNSEEN, MOVING, STANDING, UNSEEN]

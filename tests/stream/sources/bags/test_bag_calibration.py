@@ -135,7 +135,7 @@ def test_a_topics_odometry_is_moved_to_the_camera_by_tf(tmp_path, storage):
     rear = transforms(FOOT, ("base_link", "camera_link", (0, 0, 1, 0), (-0.5, 0.25, 1)), OPTICAL)
     path = bag(tmp_path, {"/tf_static": [rear], "/odom": [odometry(3, n, math.pi / 2) for n in range(3)]}, storage)
     with open_recorded(path) as source:
-        with pytest.raises(InputError, match="no odometry file or topic /wheels.*: /odom"):
+        with pytest.raises(InputError, match=r"no odometry file or topic /wheels.*: /odom"):
             source.use_odometry("/wheels", tmp_path, False)
         source.use_odometry("odom", tmp_path, False)
         poses = [frame.pose for frame in source]
