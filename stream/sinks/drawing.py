@@ -62,14 +62,18 @@ def kinds_present(result: Result) -> set[int]:
 def caption(thing: Thing) -> list[str]:
     """What is known of a thing, the most telling first."""
     metres = math.hypot(*thing.position) if thing.position else math.nan
-    distance = [f"{metres:.{int(metres < 9.95)}f} m"] if thing.position else []
+    distance = [f"{_figure(metres)} m"] if thing.position else []
     motion = [] if math.isnan(thing.moving) else ["moving" if thing.is_moving else "still"]
     speed = []
     if thing.position and thing.velocity and (relative := math.hypot(*thing.velocity)) >= _LEAST_SPEED:
         away = np.dot(thing.position, thing.velocity)
         course = "passing" if abs(away) <= metres * relative / 2 else "leaving" if away > 0 else "closing"
-        speed = [f"{course} {relative:.1f} m/s"]
+        speed = [f"{course} {_figure(relative)} m/s"]
     return [f"{thing.kind} {thing.id}", *distance, *speed, *motion]
+
+
+def _figure(value: float) -> str:
+    return f"{value:.{int(value < 9.95)}f}"
 
 
 def nearest_first(things: Iterable[Thing]) -> list[Thing]:

@@ -81,7 +81,7 @@ def recent_rate(moments: Iterable[float], now: float) -> float:
 
 def blindness(result: Result, was_blind: bool = False) -> str:
     """Why a result is not to be driven on, or nothing."""
-    if (share := _unknown_share(result)) > (RECOVERED_SHARE if was_blind else DEGRADED_SHARE):
+    if (share := unknown_share(result)) > (RECOVERED_SHARE if was_blind else DEGRADED_SHARE):
         return f"{share:.0%} of the picture shows nothing: it is covered, blurred, dark or dazzled"
     if result.fault or not result.scan:
         return result.fault
@@ -95,7 +95,7 @@ def middle_half(scan: Scan) -> slice:
     return slice(quarter, len(scan.ranges) - quarter)
 
 
-def _unknown_share(result: Result) -> float:
+def unknown_share(result: Result) -> float:
     unknown, in_view = result.segment_labels == UNKNOWN, result.segment_ids != BODY_ID
     if not (unknown & in_view).any():
         return 0.0

@@ -8,9 +8,8 @@ import numpy as np
 
 from skyground.arrays import F32, F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, UNKNOWN
-from skyground.stream.geometry.obstacles import nearest_obstacle
 from skyground.stream.geometry.thing import Thing
-from skyground.stream.result import BODY_ID, Result
+from skyground.stream.result import Result
 
 _LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment. An object's kind needs a thing instead
 _MOVES = 0.5  # the probability above which a segment counts as moving
@@ -43,16 +42,6 @@ class FrameStatistics:
         """The kinds', over the pixels that are known; 1 if there are none, since nothing is in doubt."""
         known = self._areas[self._known].sum()
         return float(self._areas @ self.result.segment_kind_confidence / known) if known else 1.0
-
-    @property
-    def blind(self) -> float:
-        """The share that is unknown, not counting the vehicle's body."""
-        in_view = self._areas * (self.result.segment_ids != BODY_ID)
-        return float(in_view[~self._known].sum() / in_view.sum()) if in_view.any() else 1.0
-
-    @property
-    def metres(self) -> float:
-        return nearest_obstacle(self.result)[0]
 
     @cached_property
     def detections(self) -> dict[tuple[str, bool], Detection]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyground.arrays import F64
+from skyground.stream.geometry.obstacles import nearest_obstacle
+from skyground.stream.transport.health import unknown_share
 from skyground.tools.finding.frame_statistics import Detection, FrameStatistics
 
 
@@ -48,7 +50,7 @@ class Summary:
     def add(self, frame: FrameStatistics) -> None:
         result = frame.result
         self.stamps_ns = min(self.stamps_ns[0], result.stamp_ns), max(self.stamps_ns[1], result.stamp_ns)
-        self.picture.add(Detection(frame.blind, frame.confidence, frame.metres), result.index)
+        self.picture.add(Detection(unknown_share(result), frame.confidence, nearest_obstacle(result)[0]), result.index)
         for key, detection in frame.detections.items():
             self.kinds[key].add(detection, result.index)
         self.share_sums += frame.shares
