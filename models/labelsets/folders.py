@@ -34,15 +34,18 @@ class LabelledPicture:
 
     def read(self) -> tuple[U8, U8]:
         """The HxWx3 picture and its HxW class ids: those of its kinds, if it has no others."""
-        bgr = self._read_picture()
-        if self.label_path or not self.legend:
-            return bgr, self._read_labels(bgr)
-        return bgr, self.legend.classes()[self.read_kinds(bgr)]
+        try:
+            bgr = self.depth.to_eight_bits(read_picture(self.image_path).bgr)
+        except InputError as error:
+            raise InputError(f"{self.image_path.parent}: {error}") from error
+        if self.label_path:
+            return bgr, check_shape(read_classes(self.label_path), self.label_path, bgr.shape)
+        return bgr, (self.legend or CLASS_LEGEND).classes()[self.read_kinds(bgr)]
 
     def read_sets(self, sets: KindSets) -> tuple[U8, U64]:
         """The picture, and the kinds that both masks allow."""
-        bgr = self._read_picture()
-        by_label = sets.by_label[self._read_labels(bgr)]
+        bgr, labels = self.read()
+        by_label = sets.by_label[labels]
         if not self.legend:
             return bgr, by_label
         by_kind = sets.by_id(self.legend)[self.read_kinds(bgr)]
@@ -53,17 +56,6 @@ class LabelledPicture:
         if self.kind_mask is None:
             return np.full(bgr.shape[:2], UNKNOWN, np.uint8)
         return check_shape(self.kind_mask.read(), self.kind_mask.path, bgr.shape)
-
-    def _read_picture(self) -> U8:
-        try:
-            return self.depth.to_eight_bits(read_picture(self.image_path).bgr)
-        except InputError as error:
-            raise InputError(f"{self.image_path.parent}: {error}") from error
-
-    def _read_labels(self, bgr: U8) -> U8:
-        if self.label_path is None:
-            return np.full(bgr.shape[:2], UNKNOWN, np.uint8)
-        return check_shape(read_classes(self.label_path), self.label_path, bgr.shape)
 
 
 def labelled_pictures(folder: Path, known: Kinds = SHIPPED_KINDS) -> list[LabelledPicture]:
@@ -143,11 +135,8 @@ def find_legend(folder: Path, known: Kinds) -> Legend:
 
 def split_held_out(pictures: Sequence[LabelledPicture]) -> tuple[list[LabelledPicture], list[LabelledPicture]]:
     """The pictures to fit on, and the eighth kept from fitting: in blocks of ten, since neighbours look alike."""
-    kept: list[LabelledPicture] = []
-    held_out: list[LabelledPicture] = []
-    for position, picture in enumerate(pictures):
-        (held_out if position // 10 % 8 == 3 else kept).append(picture)
-    return kept, held_out
+    held_out = [picture for position, picture in enumerate(pictures) if position // 10 % 8 == 3]
+    return [picture for position, picture in enumerate(pictures) if position // 10 % 8 != 3], held_out
 
 
 def _refuse_other_names(path: Path, known: Kinds) -> None:

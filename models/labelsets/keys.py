@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from skyground.arrays import I32, U8
+from skyground.arrays import U8
 from skyground.errors import InputError
 from skyground.models.classes import CLASS_NAMES, UNKNOWN
 from skyground.models.kinds import SHIPPED_KINDS, Kinds
 from skyground.models.labelsets.folders import find_legend, read_listed
 from skyground.models.labelsets.kinds_txt import read_legend, with_listed_kinds
 from skyground.models.labelsets.legend import CLASS_LEGEND, KINDS_FILE, KINDS_FOLDER, Legend, make_legend
-from skyground.models.labelsets.masks import VOC_VOID, Mask, Swatch, check_shape, number_swatches, read_mask_file
-from skyground.models.labelsets.soft_edges import MOST_CLASSES, find_blends, object_on_ground
+from skyground.models.labelsets.masks import VOC_VOID, Mask, MaskValue, check_shape, number_values, read_mask_file
+from skyground.models.labelsets.soft_edges import MOST_CLASSES, find_blends, read_binary
 from skyground.models.labelsets.voc import MASK_FOLDERS, find_class_list, number_names, read_class_list
 
 SOURCE_FILE = ".source"  # left by `annotate`
@@ -59,7 +59,7 @@ def read_keys(folder: Path, known: Kinds = SHIPPED_KINDS, *, classless: bool = T
     """
     paths = find_masks(folder)
     if binary:
-        return Keys({name: _binary_mask(path) for name, path in paths.items()})
+        return Keys({name: Mask(path, partial(read_binary, path)) for name, path in paths.items()})
     keys, names = _number_masks(paths, folder)
     if names:
         used = {label: [name] for label, name in names.items() if classless or label in keys.classes}
@@ -125,36 +125,31 @@ def _number_masks(paths: Mapping[str, Path], folder: Path) -> tuple[Keys, dict[i
     list_of = {path: find_class_list(path, folder) for path in paths.values()}
     lists = {file: read_class_list(file) for file in dict.fromkeys(list_of.values()) if file}
     named = number_names(list(dict.fromkeys(name for listed in lists.values() for name in listed.values())))
-    swatches = {path: _swatches(path, lists[file] if file else ()) for path, file in list_of.items()}
-    numbered, colours = number_swatches({swatch for found in swatches.values() for swatch in found})
+    values = {path: _distinct_values(path, lists[file] if file else ()) for path, file in list_of.items()}
+    numbered, colours = number_values({value for found in values.values() for value in found})
     if max(len(named), len(colours) * (not lists)) > UNKNOWN:
         raise InputError(f"the masks in {folder} have more than {UNKNOWN} classes between them")
 
-    def id_of(path: Path, swatch: Swatch) -> int:
+    def id_of(path: Path, value: MaskValue) -> int:
         if not (file := list_of[path]):
-            return numbered[swatch]
-        value = swatch.colour if swatch.colour and file.name == "labelmap.txt" else numbered[swatch]
-        if value in lists[file]:
-            return named[lists[file][value]]
-        if value not in (UNKNOWN, VOC_VOID):
-            raise InputError(f"{path} holds the value {value}, which {file} does not list")
+            return numbered[value]
+        key = value.colour if value.colour and file.name == "labelmap.txt" else numbered[value]
+        if key in lists[file]:
+            return named[lists[file][key]]
+        if key not in (UNKNOWN, VOC_VOID):
+            raise InputError(f"{path} holds the value {key}, which {file} does not list")
         return UNKNOWN
 
     def mask(path: Path) -> Mask:
-        ids = tuple(id_of(path, swatch) for swatch in swatches[path])
-        return Mask(path, lambda: _ranked(read_mask_file(path).codes, ids), ids)
+        ids = [id_of(path, value) for value in values[path]]
+        return Mask(path, lambda: read_mask_file(path).recoded(ids))
 
     keys = Keys({name: mask(path) for name, path in paths.items()})
     keys.colours = {} if lists else colours
     return keys, {label: name for name, label in named.items() if label != UNKNOWN}
 
 
-def _ranked(codes: I32, ids: tuple[int, ...]) -> U8:
-    """`ids` has one for each distinct code, in ascending order."""
-    return np.array(ids, np.uint8)[np.searchsorted(np.unique(codes), codes)]
-
-
-def _swatches(path: Path, listed: Iterable[object]) -> list[Swatch]:
+def _distinct_values(path: Path, listed: Iterable[object]) -> list[MaskValue]:
     """What the file's distinct values are, in ascending order. The blends of a smoothed edge are void."""
     file = read_mask_file(path)
     distinct, blends = np.unique(file.codes).tolist(), find_blends(file, set(listed))
@@ -163,15 +158,7 @@ def _swatches(path: Path, listed: Iterable[object]) -> list[Swatch]:
             f"{path} holds {len(distinct)} different values, and a mask has at most {MOST_CLASSES} classes; "
             "save it without smoothing, or pass `binary` for one object on black"
         )
-    return [Swatch() if code in blends else file.swatch(code) for code in distinct]
-
-
-def _binary_mask(path: Path) -> Mask:
-    return _measured(path, lambda: object_on_ground(read_mask_file(path)))
-
-
-def _measured(path: Path, read: Callable[[], U8]) -> Mask:
-    return Mask(path, read, tuple(np.unique(read()).tolist()))
+    return [MaskValue() if code in blends else file.value(code) for code in distinct]
 
 
 def _with_kind_masks(classes: Keys, folder: Path, listed: Legend) -> Keys:
@@ -188,9 +175,9 @@ def _with_kind_masks(classes: Keys, folder: Path, listed: Legend) -> Keys:
         if name not in classes:
             return kinds
         labels = classes[name].read()
-        return np.where(check_shape(kinds, kind_paths[name], labels.shape) == UNKNOWN, by_label[labels], kinds)
+        return legend.overlay(check_shape(kinds, kind_paths[name], labels.shape), by_label[labels])
 
     paths = {name: mask.path for name, mask in classes.items()} | kind_paths
-    keys = Keys({name: _measured(path, partial(laid_over, name)) for name, path in paths.items()})
+    keys = Keys({name: Mask(path, partial(laid_over, name)) for name, path in paths.items()})
     keys.legend, keys.has_both = legend, True
     return keys

@@ -74,6 +74,10 @@ class Legend:
                 names[free[0]] = entry
         return Legend(names, {**self.kinds, **other.kinds}, self.path)
 
+    def overlay(self, kinds: U8, classes: U8) -> U8:
+        """One mask of a key's two, all in these ids. The class counts where the kind is void or background."""
+        return np.where((self.classes()[kinds] == UNKNOWN) & (classes != UNKNOWN), classes, kinds)
+
     def kinds_of(self, ids: Iterable[int]) -> Kinds:
         """The kinds that these ids name outright."""
         names = [self.names[number][0] for number in sorted(ids) if len(self.names.get(number, ())) == 1]

@@ -1,8 +1,9 @@
 """Reading a mask's PNG file, and which id each of its values stands for."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -37,14 +38,17 @@ class Mask:
 
     path: Path
     read: Callable[[], U8]  # HxW ids, with 255 for void
-    ids: tuple[int, ...] = ()  # of a key mask: those that may occur
+
+    @cached_property
+    def ids(self) -> tuple[int, ...]:
+        return tuple(np.unique(self.read()).tolist())
 
     def renumbered(self, table: U8) -> "Mask":
-        return Mask(self.path, lambda: table[self.read()], tuple(table[list(self.ids)].tolist()))
+        return Mask(self.path, lambda: table[self.read()])
 
 
 @dataclass(frozen=True)
-class Swatch:
+class MaskValue:
     """One distinct value of a mask: a grey level has a number, a palette entry both fields, transparency neither."""
 
     number: int | None = None
@@ -65,36 +69,36 @@ class MaskFile:
     def opaque(self) -> Bool:
         return self.rgba[..., 3] >= 128
 
-    def swatch(self, code: int) -> Swatch:
+    def value(self, code: int) -> MaskValue:
         if code == TRANSPARENT:
-            return Swatch()
+            return MaskValue()
         if self.palette:
-            return Swatch(code, self.palette[code])
+            return MaskValue(code, self.palette[code])
         if not self.is_grey:
-            return Swatch(colour=tuple(code.to_bytes(3, "big")))
+            return MaskValue(colour=tuple(code.to_bytes(3, "big")))
         if code > UNKNOWN:
             raise InputError(f"{self.path} holds the value {code}; class ids run from 0 to 254, and 255 is void")
-        return Swatch(code)
+        return MaskValue(code)
 
-    def ids(self) -> U8:
-        """HxW class ids, by this file alone. Transparent pixels are void."""
-        codes = np.unique(self.codes)
-        swatches = [self.swatch(code) for code in codes.tolist()]
-        colours = [swatch.colour for swatch in swatches if swatch.colour]
-        numbers = {swatch: UNKNOWN if swatch.number is None else swatch.number for swatch in swatches}
-        if all(map(_is_grey, self.palette or colours)) and len(set(colours)) == len(colours):
-            numbers |= {swatch: swatch.colour[0] for swatch in swatches if swatch.colour}
-        elif not self.palette:
-            raise InputError(f"{self.path} is in colour; save it as a grey or palette picture of class ids")
-        elif not all(map(_is_grey, colours)):
-            known, unknown_colours = number_swatches(set(swatches))
-            numbers = numbers if unknown_colours else known
-        return np.array([numbers[swatch] for swatch in swatches], np.uint8)[np.searchsorted(codes, self.codes)]
+    def recoded(self, ids: Sequence[int]) -> U8:
+        """HxW. `ids` has one for each distinct code, in ascending order."""
+        return np.array(ids, np.uint8)[np.searchsorted(np.unique(self.codes), self.codes)]
 
 
 def read_ids(path: Path) -> U8:
-    """HxW class ids from a grey, palette, 16-bit or grey-as-RGB PNG, with 255 for void."""
-    return read_mask_file(path).ids()
+    """HxW ids from a grey, palette, 16-bit or grey-as-RGB PNG, by this file alone. Transparent pixels are void."""
+    file = read_mask_file(path)
+    values = [file.value(code) for code in np.unique(file.codes).tolist()]
+    colours = [value.colour for value in values if value.colour]
+    numbers = {value: UNKNOWN if value.number is None else value.number for value in values}
+    if all(map(_is_grey, file.palette or colours)) and len(set(colours)) == len(colours):
+        numbers |= {value: value.colour[0] for value in values if value.colour}
+    elif not file.palette:
+        raise InputError(f"{path} is in colour; save it as a grey or palette picture of class ids")
+    elif not all(map(_is_grey, colours)):
+        known, unknown_colours = number_values(set(values))
+        numbers = numbers if unknown_colours else known
+    return file.recoded([numbers[value] for value in values])
 
 
 def check_shape(ids: U8, path: Path, shape: tuple[int, ...]) -> U8:
@@ -127,13 +131,13 @@ def read_mask_file(path: Path) -> MaskFile:
     return MaskFile(path, np.where(opaque, colours, TRANSPARENT), rgba, [], is_grey=False)
 
 
-def number_swatches(swatches: set[Swatch]) -> tuple[dict[Swatch, int], dict[int, str]]:
+def number_values(values: set[MaskValue]) -> tuple[dict[MaskValue, int], dict[int, str]]:
     """Reads all the masks by one rule, so that a colour means the same in each."""
-    coloured = {swatch: swatch.colour for swatch in swatches if swatch.colour is not None}
+    coloured = {value: value.colour for value in values if value.colour is not None}
     colours = set(coloured.values())
-    numbers = {swatch: UNKNOWN if swatch.number is None else swatch.number for swatch in swatches}
+    numbers = {value: UNKNOWN if value.number is None else value.number for value in values}
     # Editors renumber a palette as they save, so its indices count only while all the files agree on them.
-    indices = {swatch.number for swatch in coloured}
+    indices = {value.number for value in coloured}
     indexed = None not in indices and len(indices) == len(colours) == len(coloured)
     known = next((palette for palette in KNOWN_PALETTES if colours <= palette.keys()), None)
     names = {}
@@ -144,7 +148,7 @@ def number_swatches(swatches: set[Swatch]) -> tuple[dict[Swatch, int], dict[int,
     elif known is None:
         known = {colour: label for label, colour in enumerate(sorted(colours))}
         names = {label: f"#{bytes(colour).hex()}" for colour, label in known.items()}
-    return numbers | {swatch: known[colour] for swatch, colour in coloured.items()}, names
+    return numbers | {value: known[colour] for value, colour in coloured.items()}, names
 
 
 def _is_grey(colour: Colour) -> bool:

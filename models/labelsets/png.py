@@ -10,6 +10,8 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 
 from skyground.arrays import U8
+from skyground.configs.text_files import read_text
+from skyground.errors import InputError
 
 _PIXELS, _LEGEND = "Skyground pixels CRC-32", "Legend CRC-32"  # text entries; editors keep those, so a name won't do
 _LIBPNG_CHUNK = 8192  # bytes
@@ -33,8 +35,8 @@ def is_legend_of(legend: Path, mask: Path) -> bool:
     """Whether the file is the one that Skyground wrote with `mask`, and is unchanged."""
     try:
         with PngImageFile(mask) as image:
-            return not legend.is_symlink() and image.text.get(_LEGEND) == _checksum(legend.read_bytes())
-    except OSError:
+            return not legend.is_symlink() and image.text.get(_LEGEND) == _checksum(read_text(legend).encode())
+    except (OSError, InputError):
         return False
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from itertools import combinations
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from skyground.arrays import U8
 from skyground.models.classes import UNKNOWN
-from skyground.models.labelsets.masks import KNOWN_PALETTES, VOC_VOID, Colour, MaskFile
+from skyground.models.labelsets.masks import KNOWN_PALETTES, VOC_VOID, Colour, MaskFile, read_mask_file
 
 MOST_CLASSES = 64
 _MOST_COLOURS = 20_000  # more is a photograph
@@ -54,8 +55,9 @@ def find_blends(mask: MaskFile, listed: Collection[object] = ()) -> dict[int, Co
     return dict(zip(codes[blends].tolist(), map(tuple, nearest.astype(int).tolist()), strict=True))
 
 
-def object_on_ground(file: MaskFile) -> U8:
+def read_binary(path: Path) -> U8:
     """HxW: 0 on the ground, which is transparent or else black, 1 on anything else, and 255 for void."""
+    file = read_mask_file(path)
     rgb, opaque = file.rgba[..., :3].copy(), file.opaque
     blends = find_blends(file)
     edge = np.isin(file.codes, list(blends))

@@ -106,7 +106,7 @@ class KeyFolder:
         if kind_path.exists():
             kinds = read_listed(kind_path, self._listed())
             check_shape(kinds, kind_path, shape or kinds.shape)
-            ids = kinds if ids is None else np.where(legend.classes()[kinds] == UNKNOWN, ids, kinds)
+            ids = kinds if ids is None else legend.overlay(kinds, ids)
         return ids
 
     def is_at_odds(self, name: str, ids: U8, legend: Legend) -> bool:

@@ -46,6 +46,13 @@ def test_the_output_is_a_labelled_folder_and_a_key_folder(clip):
     assert read_keys(clip.root / "kinds", SHIPPED_KINDS).legend.kinds["beach ball"] == OBJECT
 
 
+def test_the_class_mask_counts_where_a_kind_mask_says_background(clip):
+    add_kind_keys(clip, "0 background\n1 ball object")
+    cv2.imwrite(str(clip.keys / "kinds/0.png"), (clip.truths[0] == 7).astype(np.uint8))
+    keys = read_keys(clip.keys)
+    assert np.array_equal(keys.legend.classes()[keys["0"].read()], cv2.imread(str(clip.keys / "0.png"), 0))
+
+
 @pytest.mark.parametrize(("legend", "message"), [("1 ball", "needs a class"), ("0 road", "does not list")])
 def test_keys_with_a_wrong_legend_are_refused(clip, legend, message):
     add_kind_keys(clip, legend)
