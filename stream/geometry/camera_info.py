@@ -64,6 +64,10 @@ def lens_from_message(message: Any, rectified: bool = False, origin: object = "C
     k, model, d = info.k, info.distortion_model, info.d
     if rectified:
         k, model, d = tuple(value for index, value in enumerate(info.p) if index % 4 < 3), None, ()
+    if model is None and len(d) == 4 and any(d):  # an ordinary calibration gives five or more
+        raise SettingsError(
+            f"{origin}: four coefficients may be a fisheye's; give distortion_model, as equidistant or plumb_bob"
+        )
     if len(k) != 9 or not any(k):
         wanted = "3x4 projection matrix, which rectified pictures need" if rectified else "3x3 camera matrix"
         raise SettingsError(f"{origin} has no {wanted}; calibrate the camera, or give its field of view")

@@ -84,7 +84,7 @@ class Lens(Section):
         """For the same view, scaled to this size."""
         x, y = width / self.width, height / self.height
         centre = {"cx": (self.cx + 0.5) * x - 0.5, "cy": (self.cy + 0.5) * y - 0.5}
-        return self._with(width=width, height=height, fx=self.fx * x, fy=self.fy * y, **centre)
+        return self.model_copy(update={"width": width, "height": height, "fx": self.fx * x, "fy": self.fy * y} | centre)
 
     def upright(self, transform: Transform) -> "Lens":
         """For the frame that `transform` leads back from."""
@@ -98,9 +98,10 @@ class Lens(Section):
             for pair in ([3, 2], [8, 10], [9, 11]):
                 d[pair] = turn @ d[pair]
             d[[13, 12]] = turn @ (d[13], -d[12]) * (1, -1)
-        distortion = d[: max(len(self.distortion), 14 * d[8:].any())].tolist()
-        values = dict(zip(("fx", "fy", "cx", "cy"), [*focal.tolist(), *centre.tolist()], strict=True))
-        return self._with(width=int(size[0]), height=int(size[1]), distortion=tuple(distortion), stored=False, **values)
+        distortion = tuple(d[: max(len(self.distortion), 14 * d[8:].any())].tolist())
+        values = [*map(int, size), *focal.tolist(), *centre.tolist()]
+        turned = dict(zip(("width", "height", "fx", "fy", "cx", "cy"), values, strict=True))
+        return self.model_copy(update=turned | {"distortion": distortion, "stored": False})
 
     def pixels(self, rays: F64) -> F64:
         """...x2 from ...x3. NaN for a ray that the lens does not reach; others may still lie outside the picture."""
@@ -122,9 +123,6 @@ class Lens(Section):
             direction = radial / np.maximum(radius, 1e-12)[..., None]
             shift = self._decentring(direction, angle)
         return np.concatenate([direction * np.sin(angle)[..., None], np.cos(angle)[..., None]], axis=-1)
-
-    def _with(self, **changes: object) -> "Lens":
-        return Lens.model_construct(**{**self.model_dump(), **changes})
 
     @property
     def _coefficients(self) -> tuple[float, ...]:

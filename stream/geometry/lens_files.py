@@ -4,14 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from skyground.configs.text_files import read_text
 from skyground.errors import SettingsError, needs_extra
 from skyground.stream.geometry.camera_info import lens_from_message
 from skyground.stream.geometry.lens import Lens
 
-LENS_SUFFIXES = (".yaml", ".yml", ".xml", ".ini")
+LENS_SUFFIXES = (".yaml", ".yml", ".xml", ".json", ".ini")
 
 Fields = dict[str, Any]
 
@@ -28,7 +26,7 @@ def load_lens(path: Path, rectified: bool = False, camera: str | None = None) ->
         raise SettingsError(f"{path} has no {error.args[0]}") from error
     except (AttributeError, TypeError, ValueError, RecursionError) as error:
         raise SettingsError(f"{path} cannot be read as a lens: {' '.join(str(error).split())[:200]}") from error
-    if len(cameras) > 1 and camera not in cameras:
+    if "" not in cameras and (camera or len(cameras) > 1) and camera not in cameras:
         raise SettingsError(
             f"{path} has the cameras {', '.join(cameras)}; in a calibration file, "
             f'choose one by camera = "{next(iter(cameras))}" beside camera_info'
@@ -47,8 +45,8 @@ def _cameras(text: str) -> dict[str, Fields]:
         return {name: _kalibr(values[name]) for name in names}
     if names := [name.removesuffix(".fx") for name in values if re.fullmatch(r"Camera\d?\.fx", str(name))]:
         return {name: _orb_slam(values, name) for name in names}
-    if by_opencv and "distortion_model" not in values:
-        values["distortion_model"] = _opencv_model(values)
+    if "fisheye_model" in values:  # as OpenCV's sample writes it
+        values.setdefault("distortion_model", "equidistant" if values["fisheye_model"] else "plumb_bob")
     return {"": values}
 
 
@@ -79,15 +77,6 @@ def _parse_opencv(text: str) -> Any:
         return plain(storage.root())
     except cv2.error as error:
         raise ValueError(f"OpenCV says {str(error).rpartition('error:')[2][-120:]}") from error
-
-
-def _opencv_model(values: Fields) -> str:
-    """Its ordinary calibration gives five coefficients or more, and its fisheye's four."""
-    if "fisheye_model" in values:
-        return "equidistant" if values["fisheye_model"] else "plumb_bob"
-    if any(isinstance(matrix, dict) and np.size(matrix.get("data", ())) == 4 for matrix in values.values()):
-        raise ValueError("four coefficients may be a fisheye's; add distortion_model, as equidistant or plumb_bob")
-    return "plumb_bob"
 
 
 def _kalibr(camera: Fields) -> Fields:

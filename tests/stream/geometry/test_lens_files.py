@@ -139,6 +139,17 @@ def test_one_camera_of_several_must_be_chosen(tmp_path, name, text, camera):
     assert load_calibration(tmp_path / "front.toml").lens.fx == 520
 
 
+def test_a_camera_that_the_file_lacks_is_not_taken_for_its_only_one(load):
+    assert load(KALIBR, camera="cam0").fx == 500
+    with pytest.raises(SettingsError, match="has the cameras cam0;"):
+        load(KALIBR, camera="cam1")
+
+
+def test_opencvs_json_may_be_the_calibration_itself(tmp_path):
+    (tmp_path / "lens.json").write_text(opencv(".json"))
+    assert load_calibration(tmp_path / "lens.json").lens == LENS
+
+
 def test_rectified_pictures_need_the_projection(load):
     assert (load(INI, rectified=True).fx, load(INI, rectified=True).distortion) == (450, ())
     with pytest.raises(SettingsError, match="projection matrix"):
@@ -149,6 +160,8 @@ def test_rectified_pictures_need_the_projection(load):
     ("text", "cause"),
     [
         (opencv(".yml", D[:4]), "may be a fisheye"),
+        (INI.replace("-0.002 0", "-0.002"), "may be a fisheye"),
+        (ECHO.replace("-0.002, 0", "-0.002"), "may be a fisheye"),
         (opencv(".yml").replace("image_width", "other"), "image_width"),
         (opencv(".xml")[:-40], "OpenCV says"),
         (KALIBR.replace("pinhole", "omni"), "model omni"),
