@@ -6,6 +6,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -180,6 +181,10 @@ def _install_staged(folder: Path) -> None:
     """Finishes a save that got as far as its manifest, and drops any other."""
     staging = folder / _STAGING
     if (staging / _MANIFEST).is_file():
+        with suppress(ValueError, LookupError, TypeError):  # there is no old manifest, or it is damaged
+            old_files = json.loads(read_text(folder / _MANIFEST, most_mb=_MANIFEST_MB))["sha256"]
+            for path in [path for path in folder.iterdir() if path.name in old_files]:
+                path.unlink()  # or a bundle of the user's own net would still carry the shipped encoder
         for path in set(staging.iterdir()) - {staging / _MANIFEST}:
             (folder / path.name).unlink(missing_ok=True)  # it may be a link to another bundle's file
             shutil.copyfile(path, folder / path.name)

@@ -35,6 +35,8 @@ def describe_net(
     outputs = {name: np.asarray(tensors[name]) for name in encoder.outputs}
     output, last = _find_scores(net, outputs, len(names), encoder.channels_last)
     scores = tensors[output]
+    if (count := scores.shape[3 if last else 1]) < 2:  # its softmax would be 1 everywhere
+        raise ModelError(f"{net} gives one channel; export it with one for each class, the background too")
     if not np.isfinite(scores).all():
         raise ModelError(f"{net} gives scores that are not finite; check `mean` and `std`")
     merged = [tuple(channel for channel, its in enumerate(names) if kind in its) for kind in classes]
@@ -42,7 +44,7 @@ def describe_net(
         name=output,
         channels_last=last,
         probabilities=bool(scores.min() >= 0 and scores.max() <= 1.01),  # a quantised softmax may pass 1
-        channels=tuple(merged if kinds else [(channel,) for channel in range(scores.shape[3 if last else 1])]),
+        channels=tuple(merged if kinds else [(channel,) for channel in range(count)]),
     )
     return spec.model_copy(update={"net_output": described, "readout": (Term(output=KIND_LOGITS),) if kinds else ()})
 

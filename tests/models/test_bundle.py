@@ -35,6 +35,12 @@ def test_a_saved_bundle_is_whole_and_labels_alike(copy, frames):
     assert np.array_equal(moved.posteriors, shipped.posteriors)
 
 
+def test_replacing_a_bundle_removes_its_files_and_no_others(copy):
+    (copy / "mine.onnx").write_text("the user's")
+    save_bundle(open_model("paper", None), copy, overwrite=True)
+    assert [path.name for path in copy.iterdir() if path.suffix in (".onnx", ".npz")] == ["mine.onnx"]
+
+
 @pytest.mark.parametrize("first", [True, False], ids=["first save", "overwrite"])
 def test_a_kill_at_any_step_leaves_a_whole_bundle_and_lets_the_save_be_run_again(tmp_path, monkeypatch, first):
     """A copy of the folder, taken after each change to it, is what a kill there would leave."""

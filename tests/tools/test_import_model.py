@@ -147,6 +147,7 @@ def test_it_can_be_adapted_and_recorded_for_ros(cli, imported, tmp_path):
         ({"kinds": "cityscapes"}, r"1x19xHxW or 1xHxWx19: .* shape \(1, 6, "),
         ({"kinds": "coco"}, "ade20k or cityscapes"),
         ({"text": KINDS.replace("2 tarmac ground\n", "")}, "no line for channel 2"),
+        ({"net": {"channels": (1, [0] * 6)}, "text": "0 road"}, "one channel"),
         ({"net": {"argmax": True}}, "without its last ArgMax"),
         ({"net": {"dtype": np.int32}}, r"one float or uint8 picture.*tensor\(int32\)"),
         ({"net": {"size": (200, 100)}, "size": (100, 200)}, "takes only 200x100"),

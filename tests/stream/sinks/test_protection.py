@@ -70,7 +70,7 @@ def test_an_output_is_checked_with_its_cameras_name(source, option):
 
 
 def test_a_bundle_is_not_replaced_unasked_under_another_spelling():
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="pass `overwrite`"):
         check_destination(Path("new/../b"), overwrite=False)
 
 
