@@ -11,11 +11,22 @@ if TYPE_CHECKING:
     from skyground.stream.recording import Recording
     from skyground.stream.result import Result
     from skyground.stream.transport.subscriber import Subscriber
-    from skyground.tools.propagation.propagating import propagate
     from skyground.tools.calibration.calibrating import calibrate
+    from skyground.tools.propagation.propagating import propagate
+    from skyground.tools.training.adaptation import adapt
     from skyground.tools.training.importing import import_model
 
-__all__ = ["Labeler", "Recording", "Result", "SkygroundError", "Subscriber", "calibrate", "import_model", "propagate"]
+__all__ = [
+    "Labeler",
+    "Recording",
+    "Result",
+    "SkygroundError",
+    "Subscriber",
+    "adapt",
+    "calibrate",
+    "import_model",
+    "propagate",
+]
 
 # onnxruntime otherwise stores a device id and reports to its makers. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -28,6 +39,7 @@ _HOMES = {
     "Subscriber": "skyground.stream.transport.subscriber",
     "propagate": "skyground.tools.propagation.propagating",
     "calibrate": "skyground.tools.calibration.calibrating",
+    "adapt": "skyground.tools.training.adaptation",
     "import_model": "skyground.tools.training.importing",
 }
 

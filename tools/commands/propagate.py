@@ -6,12 +6,18 @@ from typing import Annotated, Any
 
 import typer
 
+import skyground
 from skyground.errors import PartialError
 from skyground.tools import options
 from skyground.tools.cells import counted
 from skyground.tools.signals import exit_on_sigterm
 
 _THREADS = min(os.cpu_count() or 1, 4)
+
+NewKind = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."),
+]
 
 
 @exit_on_sigterm()
@@ -38,12 +44,7 @@ def command(
     binary: Annotated[
         bool, typer.Option("--binary", help="Read the keys as one object (1) on black or transparent (0).")
     ] = False,
-    new_kind: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."
-        ),
-    ] = None,
+    new_kind: NewKind = None,
     preset: Annotated[
         str, typer.Option(help="default (or accurate, which is the same), or paper for the method as published.")
     ] = "default",
@@ -53,9 +54,7 @@ def command(
     **source_options: Any,
 ) -> None:
     """Label every frame of a clip from the masks of a few."""
-    from skyground.tools.propagation.propagating import propagate
-
-    done = propagate(**{name: value for name, value in context.params.items() if value is not None})
+    done = skyground.propagate(**{name: value for name, value in context.params.items() if value is not None})
     count, places = counted(len(done.confidence), "mask"), " and ".join(map(str, filter(None, (masks, kind_masks))))
     typer.echo(f"Wrote {count} to {places}, with {done.density:.1%} of pixels labelled")
     if done.label_next:

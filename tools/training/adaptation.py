@@ -1,26 +1,36 @@
 """Teaching a trained model one camera and new kinds, from a few pictures while it holds on to what it knew."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from skyground.arrays import U8, U64
-from skyground.configs.settings import Settings
-from skyground.models.bundle import Bundle
+from skyground.errors import InputError, SettingsError
+from skyground.models.bundle import Bundle, check_destination, load_bundle, open_model, save_bundle
 from skyground.models.classes import UNKNOWN, VERTICAL
-from skyground.models.encoder import Encoder, EncoderSpec, Term
+from skyground.models.encoder import WEIGHTS, Encoder, EncoderSpec, Term
+from skyground.models.kinds import Kinds
+from skyground.models.labelsets.exports import is_zip, open_labelled, unzipped
+from skyground.models.labelsets.legend import with_new_kinds
 from skyground.models.propagation.thin_things import least_width, thin_parts, widened
 from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sinks.sink import protect_source
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation.metrics import Confusion
-from skyground.tools.training.examples import Example, TrainingSet
+from skyground.tools.options import SOURCE_DEFAULTS
+from skyground.tools.propagation.key_source import check_source
+from skyground.tools.training.examples import Example, TrainingSet, clip_training_set, folder_training_set
 from skyground.tools.training.readout import Points, anchor_points, fit_readout, points_for, sample_points
-from skyground.tools.training.trees.boosting import extend_trees
-from skyground.tools.training.trees.clips import sample_footage
+from skyground.tools.training.trees.boosting import extend_trees, load_lightgbm
+from skyground.tools.training.trees.clips import find_clips, sample_footage
 from skyground.tools.training.trees.recipe import still_rows
 from skyground.tools.training.trees.rows import join
 from skyground.tools.training.trees.samples import FeatureExtractor
@@ -30,17 +40,75 @@ _FINEST = 1.75  # pixels of the encoder's input, to each of its outputs
 _MOST_VOID = 0.1  # of a picture; more is filled with the model's own labels, or the painted classes would spread
 
 
+@dataclass(frozen=True)
 class Adaptation:
+    bundle: Bundle  # as it was written, for `Labeler(model=)`
+    new_kinds: Kinds
+    frames: int  # that it learnt from
+    held_out: int  # those that a trial left out, and was scored on
+    before: dict[str, float]  # percentages by their titles, NaN where the labels hold nothing to count
+    after: dict[str, float]
+
+
+def adapt(
+    source: Path | str,
+    out: Path | str,
+    *,
+    keys: Path | str | None = None,
+    new_kind: Sequence[str] = (),
+    clips: Sequence[Path | str] = (),
+    preset: str = "accurate",
+    model: Path | str | None = None,
+    config: Path | str | None = None,
+    threads: int = 1,
+    overwrite: bool = False,
+    **source_options: Any,
+) -> Adaptation:
+    """Teaches a model the labelled folder or export `source`, and writes a bundle to the folder `out`.
+
+    With `keys`, a folder of key masks, `source` is a recording and `source_options` are those of `open_recorded`.
+    The other arguments are the options of `skyground adapt`. Bad input raises a `SkygroundError`.
+    """
+    source, out, bundle = Path(source), Path(out), open_model(preset, model)
+    bundle = replace(bundle, settings=bundle.settings.configured(config))
+    known, unlabelled = with_new_kinds(bundle.kinds, new_kind), find_clips(list(map(Path, clips)))
+    if keys:
+        check_source(Path(keys), source, **source_options)
+    elif source.is_file() and not is_zip(source):
+        raise InputError(f"{source} has no labels of its own; give its key masks with `keys`")
+    elif given := [name for name, value in source_options.items() if value != SOURCE_DEFAULTS.get(name)]:
+        raise SettingsError(f"`{given[0]}` applies only to a source with `keys`")
+    load_lightgbm()
+    for read in filter(None, (source, keys, model or WEIGHTS / preset, *clips)):
+        protect_source(Path(read), out)
+    with reserve_folder(out), ExitStack() as stack:
+        check_destination(out, overwrite)
+        if keys:
+            frames, key_folder = partial(open_recorded, source, **source_options), unzipped(Path(keys))
+            training_set = clip_training_set(frames, stack.enter_context(key_folder), bundle, known, threads)
+        else:
+            training_set = folder_training_set(stack.enter_context(open_labelled(source, known)), bundle)
+        learning, held_out = training_set.split()
+        tuner = FineTuner(bundle, training_set, unlabelled, threads)
+        before, after = (tuner.evaluate(each, held_out) for each in (bundle, tuner.fit(learning)))
+        save_bundle(tuner.fit(training_set.examples), out, overwrite)
+        new = {name: label for name, label in training_set.sets.kinds.items() if name not in bundle.kinds}
+        return Adaptation(load_bundle(out), new, len(training_set.examples), len(held_out), before, after)
+
+
+class FineTuner:
     """Fits on any of a set's examples. The encoder's view of each is taken once, for the trial and the final fit."""
 
     def __init__(self, bundle: Bundle, training_set: TrainingSet, clips: Sequence[Path], threads: int) -> None:
         self._bundle, self._sets, self._clips, self._threads = bundle, training_set.sets, clips, threads
-        self._settings = _adapting(bundle)
+        training = bundle.settings.adapting.model_dump(exclude={"penalty", "hold"})
+        fixed = {"features": bundle.trees.groups, "augmented_copies": 0, "learn_from_mixed": True}
+        self._settings = bundle.settings.changed({"training": training | fixed})
         self._inputs: list[Term] = []
         self._anchors: list[Points] = []
         self._points: dict[Example, list[Points]] = {}
         if bundle.encoder:
-            self._look(bundle.encoder, training_set.examples)
+            self._encode(bundle.encoder, training_set.examples)
 
     def fit(self, examples: Sequence[Example]) -> Bundle:
         """Corrects the encoder's readout, boosts a few more trees, and self-trains them on the clips."""
@@ -52,10 +120,8 @@ class Adaptation:
             with threadpool_limits(self._threads):
                 spec = fit_readout(spec, self._inputs, points, self._sets, settings.adapting.penalty)
         corrected = replace(self._bundle, encoder=spec, digest="")
-        labeler, extractor = (
-            Labeler(model=corrected, threads=self._threads),
-            FeatureExtractor(settings, spec, self._threads),
-        )
+        labeler = Labeler(model=corrected, threads=self._threads)
+        extractor = FeatureExtractor(settings, spec, self._threads)
         rows = join(
             [
                 view.scaled(example.weight)
@@ -70,8 +136,7 @@ class Adaptation:
             *_, trees = self_train(trees, rows, footage.candidates, footage.predict, refit, settings.training)
         return replace(corrected, trees=trees)
 
-    def judge(self, bundle: Bundle, examples: Sequence[Example]) -> dict[str, float]:
-        """Percentages by their titles, NaN where the labels hold nothing to count."""
+    def evaluate(self, bundle: Bundle, examples: Sequence[Example]) -> dict[str, float]:
         labeler, sets, confusion = Labeler(model=bundle, threads=self._threads), self._sets, Confusion()
         new = {f"IoU of {name}": sets.of([name]) for name in sets.kinds if name not in self._bundle.kinds}
         counts = {title: np.zeros(2) for title in ("Kind accuracy", *new)}  # pixels that are right, and those at stake
@@ -92,7 +157,7 @@ class Adaptation:
         kinds = {title: float(100 * right / total) if total else np.nan for title, (right, total) in counts.items()}
         return classes | (kinds if bundle.encoder else {})
 
-    def _look(self, spec: EncoderSpec, examples: Sequence[Example]) -> None:
+    def _encode(self, spec: EncoderSpec, examples: Sequence[Example]) -> None:
         sizes, rng = self._settings.encoder, np.random.default_rng(0)
         encoder = Encoder(spec, self._threads, self._settings.runtime.provider)
         # Patch features, where the encoder has them, can tell apart what its scores cannot.
@@ -126,9 +191,3 @@ class Adaptation:
             labels = np.where(labels == UNKNOWN, corrected.update(bgr, 0).labels, labels)
         yield bgr, labels
         yield np.ascontiguousarray(bgr[:, ::-1]), np.ascontiguousarray(labels[:, ::-1])
-
-
-def _adapting(bundle: Bundle) -> Settings:
-    training = bundle.settings.adapting.model_dump(exclude={"penalty", "hold"})
-    fixed = {"features": bundle.trees.groups, "augmented_copies": 0, "learn_from_mixed": True}
-    return bundle.settings.changed({"training": training | fixed})

@@ -52,8 +52,8 @@ def sample_points(
     rows, columns = np.divmod(np.concatenate(chosen), sets.shape[1])
     logits = encoder.logits(tensors) if encoder.spec.readout else np.zeros((len(encoder.spec.kinds), 1, 1), np.float32)
     return Points(
-        [_at(term.inputs(tensors), rows, columns, sets.shape) for term in inputs],
-        _at(logits, rows, columns, sets.shape),
+        [_bilinear(term.inputs(tensors), rows, columns, sets.shape) for term in inputs],
+        _bilinear(logits, rows, columns, sets.shape),
         sets[rows, columns],
         np.repeat(areas / counts / sets.size, counts),
     )
@@ -158,13 +158,9 @@ def read_out_net(
     return fit_readout(spec, inputs, points, sets, settings.adapting.penalty if spec.readout else _NET_PENALTY)
 
 
-def _at(planes: F32, rows: I64, columns: I64, shape: tuple[int, ...]) -> F32:
+def _bilinear(planes: F32, rows: I64, columns: I64, shape: tuple[int, ...]) -> F32:
     """Planes (Cxhxw) read bilinearly at pixels of a picture of `shape`."""
-    y, x = (
-        np.clip((at + 0.5) * cells / size - 0.5, 0, cells - 1)
-        for at, cells, size in zip((rows, columns), planes.shape[1:], shape, strict=True)
-    )
-    (top, bottom), (left, right) = ((np.floor(at).astype(int), np.ceil(at).astype(int)) for at in (y, x))
-    down, across = (y - top).astype(np.float32), (x - left).astype(np.float32)
-    upper, lower = (planes[:, row, left] * (1 - across) + planes[:, row, right] * across for row in (top, bottom))
-    return np.asarray(upper * (1 - down) + lower * down, np.float32)
+    with needs_extra("train"):
+        from scipy.ndimage import map_coordinates
+    cells = (np.array([rows, columns]) + 0.5) * np.divide(planes.shape[1:], shape)[:, None] - 0.5
+    return np.array([map_coordinates(plane, cells, order=1, mode="nearest") for plane in planes], np.float32)

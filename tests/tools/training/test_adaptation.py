@@ -8,16 +8,17 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground import Labeler
+from skyground import Labeler, adapt
 from skyground.errors import InputError
-from skyground.models.bundle import load_bundle, open_model
+from skyground.models.bundle import open_model
 from skyground.models.classes import GROUND, OBJECT, POROUS, SKY, SOLID, UNKNOWN, VERTICAL
 from skyground.models.kinds import CLASSES_AS_KINDS, SHIPPED_KINDS
 from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.labelsets.kind_sets import KindSets
 from skyground.stream.sources.files.pictures import list_pictures
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.commands import adapt, evaluate
+from skyground.tools.commands import evaluate
+from skyground.tools.commands.adapt import about_new_kinds
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training import examples
@@ -59,7 +60,7 @@ def test_a_correction_that_the_keys_make_is_carried_to_other_frames():
     np.testing.assert_array_equal(corrections.trusted(strip((SOLID, 60), (SKY, 40)), propagated), propagated)
 
 
-def lesson_of(images, labels, folder):
+def training_set_of(images, labels, folder):
     """From one key, and a source that does not know its length."""
     cv2.imwrite(str(folder / "0.png"), labels)
 
@@ -75,9 +76,9 @@ def test_a_key_keeps_its_void_and_its_vertical_and_few_frames_are_held(data, tmp
     monkeypatch.setattr(examples, "_CLIP_EXAMPLES", 2)
     labels = labelled_pictures(data / "video")[0].read()[1]
     labels = np.uint8([SKY, GROUND, VERTICAL, VERTICAL, UNKNOWN])[labels]
-    lesson = lesson_of(data / "video" / "images", labels, tmp_path)
-    assert [example.is_key for example in lesson.examples] == [True, False]
-    np.testing.assert_array_equal(lesson.sets.labels(lesson.examples[0].read()[1]), labels)
+    training_set = training_set_of(data / "video" / "images", labels, tmp_path)
+    assert [example.is_key for example in training_set.examples] == [True, False]
+    np.testing.assert_array_equal(training_set.sets.labels(training_set.examples[0].read()[1]), labels)
 
 
 def paint_barrels(folder):
@@ -91,9 +92,10 @@ def paint_barrels(folder):
 
 def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, write_folder, capsys):
     folder, mine = paint_barrels(write_folder(tmp_path / "camera", range(6))), tmp_path / "mine"
-    adapt.command(folder, mine, preset="default", config=data / "small.toml")
-    assert "New kinds: barrel (solid)." in capsys.readouterr().out
-    assert list(load_bundle(mine).kinds.items()) == [*SHIPPED_KINDS.items(), ("barrel", SOLID)]
+    done = adapt(str(folder), str(mine), preset="default", config=str(data / "small.toml"))
+    assert (done.new_kinds, done.frames, done.held_out) == ({"barrel": SOLID}, 6, 2)
+    assert done.after["IoU of barrel"] > done.before["IoU of barrel"] == 0
+    assert list(done.bundle.kinds.items()) == [*SHIPPED_KINDS.items(), ("barrel", SOLID)]
     bgr, truth = labelled_pictures(data / "unseen")[0].read()
     before, after = (Labeler(model=model, config=data / "small.toml").update(bgr, 0) for model in (None, mine))
     barrel = after.kinds == len(SHIPPED_KINDS)
@@ -106,31 +108,34 @@ def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, w
 
 
 def test_only_new_ground_is_said_to_be_passable():
-    assert "passable (pond) unless" in adapt.about_new_kinds({"barrel": SOLID, "pond": GROUND})
-    assert adapt.about_new_kinds({"barrel": SOLID}) == "New kinds: barrel (solid)."
+    assert "passable (pond) unless" in about_new_kinds({"barrel": SOLID, "pond": GROUND})
+    assert about_new_kinds({"barrel": SOLID}) == "New kinds: barrel (solid)."
 
 
 def test_one_kind_painted_alone_is_enough_for_a_key(data, tmp_path, write_folder):
     folder = paint_barrels(write_folder(tmp_path / "camera", [200] * 3, range(3)))
     for name in ("1.png", "2.png"):
         (folder / "kinds" / name).unlink()
-    lesson = clip_training_set(
+    training_set = clip_training_set(
         partial(open_recorded, folder / "images"), folder, open_model("default", None), SHIPPED_KINDS, 1
     )
-    assert set(np.unique(lesson.examples[0].read()[1])) == {lesson.sets.of(["barrel"]), lesson.sets.any}
+    assert set(np.unique(training_set.examples[0].read()[1])) == {
+        training_set.sets.of(["barrel"]),
+        training_set.sets.any,
+    }
 
 
 def test_a_model_with_no_encoder_says_that_it_learns_only_classes(tmp_path, write_folder, caplog):
-    lesson = folder_training_set(
+    training_set = folder_training_set(
         labelled_pictures(paint_barrels(write_folder(tmp_path, range(1)))), open_model("paper", None)
     )
     assert "only the classes" in caplog.text
-    assert set(np.unique(lesson.sets.labels(lesson.examples[0].read()[1]))) == {SOLID, UNKNOWN}
+    assert set(np.unique(training_set.sets.labels(training_set.examples[0].read()[1]))) == {SOLID, UNKNOWN}
 
 
 def test_keys_of_one_class_are_refused(data, tmp_path):
     with pytest.raises(InputError, match=r"only ground.*at least two") as refusal:
-        lesson_of(data / "video" / "images", strip((GROUND, 5), (UNKNOWN, 5)), tmp_path)
+        training_set_of(data / "video" / "images", strip((GROUND, 5), (UNKNOWN, 5)), tmp_path)
     assert "--binary" not in str(refusal.value)
 
 
@@ -166,7 +171,7 @@ def test_people_repainted_in_one_scene_stay_people_in_another(shared_data, tmp_p
     for index, (bgr, mask) in enumerate(zip(taught, people(shipped, taught), strict=True)):
         cv2.imwrite(str(folder / f"images/{index}.png"), bgr)
         cv2.imwrite(str(folder / f"kinds/{index}.png"), np.where(mask, 1, 255).astype(np.uint8))
-    adapt.command(folder, tmp_path / "mine", preset="fast")
+    adapt(folder, tmp_path / "mine", preset="fast")
     adapted = Labeler(model=tmp_path / "mine")
     here, elsewhere = (
         sum(map(np.sum, people(adapted, each))) / sum(map(np.sum, people(shipped, each))) for each in (taught, pictures)
