@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from skyground.errors import PartialError, SkygroundError
 from skyground.tools import commands
@@ -20,8 +20,20 @@ PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
 _REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
 _SUMMARY = "Label outdoor video as it arrives: the kind of every pixel, the things in view, and free space in metres."
+_GROUPS = {
+    "Using": "demo run subscribe ros info calibrate batch find keys bench",
+    "Teaching": "annotate propagate adapt import-model evaluate",
+    "Rebuilding": "train train-encoder train-motion experiments",
+}
 _NUMBER = re.compile(r"-?[\d.]+,?")
 _PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
+
+
+class _Group(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, (self.commands[name].help or "").split("\n")[0]) for name in names.split()])
 
 
 class _Command(TyperCommand):
@@ -49,13 +61,12 @@ def build_app(arguments: list[str]) -> typer.Typer:
     """Loads only the command that is named, so that `subscribe` starts without the labeler's libraries."""
     modules = {module.name.replace("_", "-"): module.name for module in pkgutil.iter_modules(commands.__path__)}
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help=_SUMMARY)(lambda: None)
+    app.callback(cls=_Group, help=_SUMMARY)(lambda: None)
     for name in modules.keys() & arguments[:1] or modules:
         module = import_module(f"{commands.__name__}.{modules[name]}")
         app.command(
             name,
             cls=_Command,
-            short_help=module.command.__doc__.splitlines()[0],  # else the list of commands cuts it short
             # The parser's own refusal would echo the extra arguments, which may be the rest of a password.
             context_settings={
                 "allow_extra_args": name in _REFUSE_EXTRA_ARGUMENTS_THEMSELVES,

@@ -13,8 +13,11 @@ def help_of(*command):
     return CliRunner().invoke(build_app(list(command)), [*command, "--help"]).output
 
 
-def test_every_command_is_summarised_in_full():
-    assert "..." not in help_of().split("Commands:")[1]
+def test_every_command_is_summarised_in_full_under_one_heading():
+    listed = help_of().split("Using:")[1]
+    assert "..." not in listed
+    assert re.findall(r"(?m)^(\w+):$", listed) == ["Teaching", "Rebuilding"]
+    assert sorted(re.findall(r"(?m)^  (\S+)", listed)) == sorted(get_command(build_app([])).commands)
 
 
 @pytest.mark.parametrize("command", ["run", "info"])

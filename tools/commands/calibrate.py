@@ -11,6 +11,7 @@ from skyground.tools import options
 
 @options.with_source_options(without=["stride"])
 def command(
+    context: typer.Context,
     source: Annotated[Path, typer.Argument(help="A video, picture folder or bag of driving straight on flat ground.")],
     height: Annotated[float, typer.Option(help="Metres from the ground up to the lens.")],
     out: Annotated[Path, typer.Option(help="The TOML file to write. The grid goes beside it, as NAME.grid.png.")],
@@ -27,17 +28,7 @@ def command(
 
     Without --end, it reads 30 seconds.
     """
-    report = skyground.calibrate(
-        source,
-        out,
-        height=height,
-        fov=fov,
-        fisheye=fisheye,
-        camera_info=camera_info,
-        calibration=calibration,
-        overwrite=overwrite,
-        **source_options,
-    )
+    report = skyground.calibrate(**context.params)
     found = report.estimate
     roll = "The footage does not show the roll, so the camera is taken to be level; set roll_deg if it is not."
     if found.roll_error_deg is not None:

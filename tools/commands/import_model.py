@@ -12,6 +12,7 @@ from skyground.tools import options
 
 
 def command(
+    context: typer.Context,
     net: Annotated[Path, typer.Argument(help="An ONNX segmentation net that takes one RGB picture.")],
     kinds: Annotated[
         str, typer.Option(metavar="FILE", help="cityscapes, ade20k, or a kinds.txt whose ids are the net's channels.")
@@ -27,21 +28,16 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a bundle for --model of your own segmentation net, with no data and no training."""
-    if not (sides := re.fullmatch(r"(\d{1,6})\s*[xX*,]\s*(\d{1,6})", size or "")) and size:
-        raise SettingsError(f"--size is a width and height such as 640x360, not {size!r}")
-    bundle = skyground.import_model(
-        net,
-        out,
-        kinds=kinds,
-        mean=_numbers("mean", mean),
-        std=_numbers("std", std),
-        size=(int(sides[1]), int(sides[2])) if sides else None,
-        preset=preset,
-        config=config,
-        overwrite=overwrite,
-    )
+    parsed = {"mean": _numbers("mean", mean), "std": _numbers("std", std), "size": parse_size(size)}
+    bundle = skyground.import_model(**(context.params | parsed))
     typer.echo(f"Wrote {out}, with the kinds {', '.join(bundle.kinds)}.")
     typer.echo(f"A wrong --mean or --std shows only in the labels: try `skyground run CLIP --model {out} --view`.")
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if not (sides := re.fullmatch(r"(\d{1,6})\s*[xX*,]\s*(\d{1,6})", text or "")) and text:
+        raise SettingsError(f"a size is a width and height such as 640x360, not {text!r}")
+    return (int(sides[1]), int(sides[2])) if sides else None
 
 
 def _numbers(name: str, text: str) -> list[float]:

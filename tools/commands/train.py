@@ -16,6 +16,7 @@ from skyground.models.labelsets.folders import labelled_pictures, split_held_out
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
+from skyground.tools.commands.import_model import parse_size
 from skyground.tools.training.readout import read_out_net
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
@@ -45,6 +46,7 @@ def command(
     ] = None,
     encoder_mean: Mean = (0, 0, 0),
     encoder_std: Std = (1, 1, 1),
+    encoder_size: Annotated[str | None, typer.Option(metavar="WxH", help="Its size, as for import-model.")] = None,
     preset: options.Preset = "default",
     config: options.Config = None,
     threads: options.Threads = 1,
@@ -65,14 +67,14 @@ def command(
     spec = SHIPPED_ENCODER if "encoder" in settings.training.features else None
     if encoder and not spec:
         raise SettingsError(f"--encoder needs 'encoder' among training.features, and the preset {preset} has none")
-    if encoder_kinds and not encoder:
-        raise SettingsError("--encoder-kinds describes the net that --encoder names")
+    if (encoder_kinds or encoder_size) and not encoder:
+        raise SettingsError("--encoder-kinds and --encoder-size describe the net that --encoder names")
     for read in (*folders, *(clips or [])):
         protect_source(read, out)
     with reserve_folder(out):
         check_destination(out, overwrite)
         if encoder:
-            net = describe_net(encoder, encoder_kinds, encoder_mean, encoder_std, None, settings)
+            net = describe_net(encoder, encoder_kinds, encoder_mean, encoder_std, parse_size(encoder_size), settings)
             spec = read_out_net(net, fitting, settings, threads)
         extractor = FeatureExtractor(settings, spec, threads)
         trees = train_trees(fitting, calibrating, unlabelled, extractor, threads)

@@ -69,8 +69,9 @@ def test_a_trained_net_keeps_kinds(cli, data, tmp_path, own):
     (folder / "kinds.txt").write_text("0 sky\n1 yard ground\n2 barn solid\n3 hedge porous\n4 cow object\n5 fence")
     (tmp_path / "net.txt").write_text("0 sky\n1 yard ground\n2 barn solid\n3 hedge porous\n4 person\n5 road\n6 road")
     options = ["--encoder", write_net(tmp_path / "net.onnx", None), "--config", data / "small.toml"]
-    options += ["--encoder-kinds", tmp_path / "net.txt"] * own
+    options += ["--encoder-kinds", tmp_path / "net.txt", "--encoder-size", "161x113"] * own
     succeeded(cli("train", folder, "--out", tmp_path / "mine", *options))
+    assert load_bundle(tmp_path / "mine").encoder.size == ((161, 113) if own else None)
     assert list(load_bundle(tmp_path / "mine").kinds) == [
         "sky",
         "yard",
