@@ -27,8 +27,8 @@ from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.sinks.sink import claim_file, protect_source, writing
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.calibration.grid import draw_grid
-from skyground.tools.calibration.horizon import MountingEstimate, estimate
-from skyground.tools.calibration.steps import follow
+from skyground.tools.calibration.horizon import MountingEstimate, estimate_mounting
+from skyground.tools.calibration.steps import track_motion
 
 _TRACKED_PIXELS, _GRID_PIXELS = 640 * 360, 1280 * 720
 _USUAL_SECONDS, _MOST_FRAMES = 30, 3600
@@ -84,7 +84,7 @@ def calibrate(
             raise SettingsError(f"the lens is not known{why}; give `fov`, `camera_info` or `calibration`")
         frames, lens = iter(drive), known.upright(drive.transform).lens_for(*drive.size)
         first, tracked = next(frames), _scaled(lens, min(_TRACKED_PIXELS, lens.width * lens.height))
-        found = estimate(follow(_alike(first, frames), tracked), tracked, height)
+        found = estimate_mounting(track_motion(_of_one_size(first, frames), tracked), tracked, height)
     whole, drawn = Calibration(lens, found.mounting), _scaled(lens, _GRID_PIXELS)
     text = as_toml(whole.camera(lens.width, lens.height))
     picture = draw_grid(resize(first.bgr, (drawn.width, drawn.height)), Camera(drawn, found.mounting))
@@ -119,7 +119,7 @@ def _scaled(lens: Lens, pixels: int) -> Lens:
     return lens.resized(*fit_size(lens.width, lens.height, pixels, multiple=2))
 
 
-def _alike(first: Frame, frames: Iterator[Frame]) -> Iterator[Frame]:
+def _of_one_size(first: Frame, frames: Iterator[Frame]) -> Iterator[Frame]:
     """Up to where the size changes, since the lens may change with it."""
     for count, frame in enumerate(chain([first], frames)):
         if frame.bgr.shape != first.bgr.shape or count == _MOST_FRAMES:

@@ -15,7 +15,7 @@ from skyground.arrays import F64, Bool
 from skyground.errors import InputError
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.tools.calibration.steps import LEVEL, Step
+from skyground.tools.calibration.steps import LEVEL, MotionStep
 
 _LEAST_STEPS = 6
 _MOST_TURN = math.radians(4)  # a second
@@ -37,7 +37,7 @@ class MountingEstimate:
     roll_from: str
 
 
-def estimate(drive: Iterable[Step], lens: Lens, height_m: float) -> MountingEstimate:
+def estimate_mounting(drive: Iterable[MotionStep], lens: Lens, height_m: float) -> MountingEstimate:
     """Raises an InputError that says why, if the footage cannot tell."""
     steps = _straight(list(drive))
     travels = np.array([step.travel for step in steps])
@@ -76,7 +76,7 @@ def estimate(drive: Iterable[Step], lens: Lens, height_m: float) -> MountingEsti
     )
 
 
-def _straight(steps: list[Step]) -> list[Step]:
+def _straight(steps: list[MotionStep]) -> list[MotionStep]:
     straight = [step for step in steps if step.travel is not None and step.turn < _MOST_TURN * step.seconds]
     if len(straight) >= max(_LEAST_STEPS, len(steps) / 8):
         return straight
@@ -89,7 +89,7 @@ def _straight(steps: list[Step]) -> list[Step]:
     raise InputError(f"the footage cannot tell the pitch: {cause}; give ten seconds of driving straight, by daylight")
 
 
-def _misorientation(steps: Sequence[Step], travel: F64, down: F64, lens: Lens) -> str:
+def _misorientation(steps: Sequence[MotionStep], travel: F64, down: F64, lens: Lens) -> str:
     """By daylight the sky is the bright side of the line of travel. Snow or a lit wall must not pass for it."""
     sides = np.array([down, -down, np.cross(down, travel), np.cross(travel, down)])
 
@@ -116,7 +116,7 @@ def _error(answers: Sequence[float]) -> float:
     return float(2 * np.sqrt(np.mean(strays**2) / len(strays)))
 
 
-def _ground_votes(step: Step, travel: F64, downs: F64, lens: Lens) -> F64:
+def _ground_votes(step: MotionStep, travel: F64, downs: F64, lens: Lens) -> F64:
     """For each way down, the most corners on the path ahead whose parallax puts them at one depth below the camera."""
     normals, parallax = np.cross(travel, step.rays), np.cross(step.earlier, step.rays)
     nearness = np.abs((normals * parallax).sum(axis=1)) / (normals**2).sum(axis=1)
@@ -130,7 +130,7 @@ def _ground_votes(step: Step, travel: F64, downs: F64, lens: Lens) -> F64:
     return votes
 
 
-def _upright_votes(step: Step, travel: F64, downs: F64, lens: Lens) -> F64:
+def _upright_votes(step: MotionStep, travel: F64, downs: F64, lens: Lens) -> F64:
     """For each way down, the length of the straight edges that point along it, beyond the longest three.
 
     A few lines prove nothing: they may be a pillar, a wiper or a black border.

@@ -25,7 +25,7 @@ _CLIMBS = np.radians([-20, 0, 20, 40, 60]).tolist()  # first guesses
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class MotionStep:
     grey: U8  # its last frame
     seconds: float
     rays: F64  # Nx3, of the corners that moved, in the last frame
@@ -34,7 +34,7 @@ class Step:
     travel: F64 | None  # a unit vector along its line, if the corners agree on one
 
 
-def follow(frames: Iterable[Frame], lens: Lens) -> Iterator[Step]:
+def track_motion(frames: Iterable[Frame], lens: Lens) -> Iterator[MotionStep]:
     """`lens` sets the size at which corners are tracked."""
     last: U8 | None = None
     began, first, points = 0, np.empty((0, 2), np.float32), np.empty((0, 2), np.float32)
@@ -70,11 +70,11 @@ def _track(last: U8, grey: U8, points: F32) -> tuple[F32, Any]:
     return np.asarray(ahead, np.float32), (found.ravel() > 0) & (np.hypot(*(back - points).T) < 0.5)
 
 
-def _step(grey: U8, seconds: float, lens: Lens, first: F32, points: F32) -> Step:
+def _step(grey: U8, seconds: float, lens: Lens, first: F32, points: F32) -> MotionStep:
     both = lens.rays(np.array([points, first], np.float64)) @ LEVEL.T
     now, before = np.ascontiguousarray(both[:, np.isfinite(both).all(axis=(0, 2))])
     if len(now) < _LEAST_CORNERS:
-        return Step(grey, seconds, now, before, 0.0, None)
+        return MotionStep(grey, seconds, now, before, 0.0, None)
     noise = _NOISE / lens.fy
     fits = [fit_motion(now, before, 0.0, climb, noise) for climb in _CLIMBS]
     # Flat ground alone fits two motions equally. The one with less turn is the vehicle's.
@@ -84,4 +84,4 @@ def _step(grey: U8, seconds: float, lens: Lens, first: F32, points: F32) -> Step
     told = agreement > 0.6 and parallax > 8 * noise
     earlier = before - np.cross(motion[:3], before)
     turn = abs(float(motion[2]))
-    return Step(grey, seconds, now, earlier, turn, np.copysign(1, travel[0]) * travel if told else None)
+    return MotionStep(grey, seconds, now, earlier, turn, np.copysign(1, travel[0]) * travel if told else None)

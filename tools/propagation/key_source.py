@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from skyground.configs.text_files import read_text
 from skyground.errors import InputError
 from skyground.models.labelsets.keys import SOURCE_FILE
 from skyground.models.picture_files import is_picture
@@ -68,14 +69,13 @@ def check_source(
 
 def _read_note(note: Path) -> KeySource | Path | None:
     """The first release noted only a path, which tells nothing once the source has moved."""
-    try:
-        text = note.read_bytes()
-        if text.startswith(b"/"):
-            return path if (path := Path(os.fsdecode(text))).exists() else None
-        return KeySource.model_validate_json(text)
-    except (FileNotFoundError, NotADirectoryError):
+    if not note.is_file():
         return None
-    except (OSError, ValidationError) as error:
+    try:
+        if (text := read_text(note, errors="surrogateescape")).startswith("/"):
+            return Path(text) if Path(text).exists() else None
+        return KeySource.model_validate_json(text)
+    except ValueError as error:
         raise InputError(f"{note} cannot be read; delete it if the masks beside it belong to this source") from error
 
 

@@ -52,7 +52,7 @@ class WholeFrames:
         prepare_decoder(decoder)
         self._sent: dict[int, FrameSlot] = {}  # by packet number, until their frames come out
         self._held: deque[FrameSlot] = deque()  # frames that may lean on one that has yet to come out, perhaps torn
-        self._spoilt: list[FrameSlot] = []  # from the damage to the next whole frame
+        self._lost: list[FrameSlot] = []  # from the damage to the next whole frame
         self._started = False  # a recording may begin between two key frames, which is no damage
         self._waiting = True  # for a key frame
         self._refresh: Refresh | None = None  # which serves while it waits
@@ -65,44 +65,44 @@ class WholeFrames:
         for packet, following in pairwise(chain(packets, [av.Packet()])):
             if packet is None:
                 self._refresh, self._damaged = None, True
-                yield from self._give_up(number)
+                yield from self._drop_from(number)
                 continue
-            place = FrameSlot(number, packet.pts)
-            if last_pts is not None and place.pts is not None and place.pts < last_pts:
+            slot = FrameSlot(number, packet.pts)
+            if last_pts is not None and slot.pts is not None and slot.pts < last_pts:
                 self._reordered = True
-            last_pts = place.pts
+            last_pts = slot.pts
             packet.pts, number = number, number + 1  # the frame will carry it
-            yield from self._send(packet, place, packet.is_corrupt or self._has_hole(packet, following))
+            yield from self._send(packet, slot, packet.is_corrupt or self._has_hole(packet, following))
         if not self._waiting:
             frames = self._run(None)
             if frames is None or not self._hold(frames):
-                yield from self._give_up(number)
+                yield from self._drop_from(number)
         yield from self._release(everything=True)
         yield from self._end_of_damage()
 
-    def _send(self, packet: Packet, place: FrameSlot, corrupt: bool) -> Iterator[FrameSlot]:
+    def _send(self, packet: Packet, slot: FrameSlot, corrupt: bool) -> Iterator[FrameSlot]:
         is_key = packet.is_keyframe or self._decoder.codec.intra_only
-        if self._waiting and (is_key or (not corrupt and self._stands_alone(packet))):
+        if self._waiting and (is_key or (not corrupt and self._is_key_frame(packet))):
             self._started, self._waiting, self._refresh, is_key = True, False, None, True
         if self._waiting:
-            place.frame = self._refreshed(packet, corrupt)
-            self._started = self._started or corrupt or place.frame is not None
-            if self._started and place.frame is None:
+            slot.frame = self._refreshed(packet, corrupt)
+            self._started = self._started or corrupt or slot.frame is not None
+            if self._started and slot.frame is None:
                 self._note_damage("it is cut short or has a hole")
                 self._damaged = True
             if self._started and not packet.is_discard:
-                (self._held if place.frame else self._spoilt).append(place)
+                (self._held if slot.frame else self._lost).append(slot)
                 yield from self._release()
             return
         if not packet.is_discard:  # outside an MP4's edit list, and decoded only for the frames that lean on it
-            self._sent[place.number] = place
-        self._sent.pop(place.number - _LONGEST_DELAY, None)
+            self._sent[slot.number] = slot
+        self._sent.pop(slot.number - _LONGEST_DELAY, None)
         frames = None if corrupt else self._run(packet, is_key)
         if frames is None or not self._hold(frames):
             check_size(self._decoder.width, self._decoder.height)
             sign = "a frame is torn" if self._decoder.width else f"a frame is torn or over {SIZE_LIMIT}"
             self._note_damage("it is cut short or has a hole" if corrupt else sign)
-            yield from self._give_up(place.number if frames is None else place.number + 1)
+            yield from self._drop_from(slot.number if frames is None else slot.number + 1)
         else:
             yield from self._release()
 
@@ -129,7 +129,7 @@ class WholeFrames:
         past = _PAST_ZEROS.search(data, start) if (start := data.find(bytes(most))) >= 0 else None
         return past is not None and past[0] != b"\1"
 
-    def _stands_alone(self, packet: Packet) -> bool:
+    def _is_key_frame(self, packet: Packet) -> bool:
         """For key frames that are not flagged, as in a bag."""
         frames = (self._run(packet, is_key=True) or []) + (self._run(None) or [])
         self._decoder.flush_buffers()
@@ -148,52 +148,52 @@ class WholeFrames:
     def _hold(self, frames: list[av.VideoFrame]) -> bool:
         """Whether all are whole."""
         for frame in frames:
-            if frame.pts is None or (place := self._sent.pop(frame.pts, None)) is None:
+            if frame.pts is None or (slot := self._sent.pop(frame.pts, None)) is None:
                 continue
-            place.frame = frame
-            self._held.append(place)
+            slot.frame = frame
+            self._held.append(slot)
             in_order = frame.key_frame or not self._decoder.has_b_frames
             for other in list(self._sent.values()):
-                shown_earlier = self._damaged and self._reordered and (other.pts or 0) < (place.pts or 0)
-                if shown_earlier or (in_order and other.number < place.number):  # so it will give no frame
+                shown_earlier = self._damaged and self._reordered and (other.pts or 0) < (slot.pts or 0)
+                if shown_earlier or (in_order and other.number < slot.number):  # so it will give no frame
                     del self._sent[other.number]
                     if self._damaged:
-                        self._spoilt.append(other)
+                        self._lost.append(other)
         return not any(frame.is_corrupt for frame in frames)
 
     def _release(self, *, everything: bool = False) -> Iterator[FrameSlot]:
         while self._held and (everything or not self._sent or self._held[0].number < min(self._sent)):
-            place = self._held.popleft()
-            place.after_damage = self._damaged
+            slot = self._held.popleft()
+            slot.after_damage = self._damaged
             yield from self._end_of_damage()
-            yield place
+            yield slot
 
-    def _give_up(self, first_bad: int) -> Iterator[FrameSlot]:
+    def _drop_from(self, first_bad: int) -> Iterator[FrameSlot]:
         """Loses the frames from that packet, or from an earlier one that proves torn, up to the next key frame."""
         if self._waiting:
             return
         in_order = len(self._held)
         self._hold(self._run(None) or [])
         self._decoder.flush_buffers()
-        first_bad = min([first_bad, *(place.number for place in self._held if place.frame and place.frame.is_corrupt)])
+        first_bad = min([first_bad, *(slot.number for slot in self._held if slot.frame and slot.frame.is_corrupt)])
         doubtful: deque[FrameSlot] = deque()
-        for position, place in enumerate(self._held):
+        for position, slot in enumerate(self._held):
             # Of a frame that was kept back, only its stamp can tell which of the lost ones come before it.
-            if place.number >= first_bad or (position >= in_order and (self._guessed_stamps or not self._reordered)):
-                place.frame = None
-        while any(place.frame is None for place in self._held) or len(self._held) > in_order:
+            if slot.number >= first_bad or (position >= in_order and (self._guessed_stamps or not self._reordered)):
+                slot.frame = None
+        while any(slot.frame is None for slot in self._held) or len(self._held) > in_order:
             doubtful.appendleft(self._held.pop())
         yield from self._release(everything=True)
-        if any(place.frame for place in doubtful):  # so that whole frames never pile up
+        if any(slot.frame for slot in doubtful):  # so that whole frames never pile up
             yield from self._end_of_damage()
-        self._spoilt += [*doubtful, *self._sent.values()]
+        self._lost += [*doubtful, *self._sent.values()]
         self._sent.clear()
         self._waiting = self._damaged = True
 
     def _end_of_damage(self) -> Iterator[FrameSlot]:
-        spoilt, self._spoilt, self._damaged = self._spoilt, [], False
+        lost, self._lost, self._damaged = self._lost, [], False
         if self._reordered:
-            spoilt = sorted((place for place in spoilt if place.pts is not None), key=lambda place: place.pts or 0)
-        for place in spoilt:
-            place.after_damage = True
-            yield place
+            lost = sorted((slot for slot in lost if slot.pts is not None), key=lambda slot: slot.pts or 0)
+        for slot in lost:
+            slot.after_damage = True
+            yield slot

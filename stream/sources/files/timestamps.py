@@ -36,7 +36,9 @@ def find_timestamps(folder: Path) -> Path | None:
 
 def read_timestamps(path: Path) -> tuple[list[int], Clock]:
     """Nanoseconds, and what they count from. A date with no zone is UTC."""
-    lines = _read_lines(path)
+    # Times are ASCII, so the encoding of a comment does not matter.
+    rows = read_text(path, most_mb=_MOST_MB, errors="replace").splitlines()
+    lines = [(number, line) for number, row in enumerate(rows, 1) if (line := row.strip(_CELL_MARKS))]
     stated = _UNIT_LINE.fullmatch(lines[0][1].lower()) if lines else None
     times, dated = [], False
     for number, line in lines[bool(stated) :]:
@@ -56,13 +58,6 @@ def read_timestamps(path: Path) -> tuple[list[int], Clock]:
     if not all(0 <= stamp < 2**63 for stamp in stamps):
         raise InputError(f"{path}: read as {unit}, its times are not all between 1970 and 2262")
     return stamps, "unix" if stamps and stamps[0] >= _YEAR_2001 else "media"
-
-
-def _read_lines(path: Path) -> list[tuple[int, str]]:
-    """Those that hold anything, with their numbers."""
-    # Times are ASCII, so the encoding of a comment does not matter.
-    lines = read_text(path, most_mb=_MOST_MB, errors="replace").splitlines()
-    return [(number, text) for number, line in enumerate(lines, 1) if (text := line.strip(_CELL_MARKS))]
 
 
 def _unit_of(times: list[Decimal], path: Path) -> str:

@@ -76,12 +76,12 @@ class VideoFile(Reader):
             packets = _with_holes_flagged(packets, self._follows_a_join)
         last_ns = -round(SECOND / self._stated_rate) if self._damaged_start else None
         is_avi = self._container.format.name == "avi"
-        for place in WholeFrames(self._stream.codec_context, self.note_damage, guessed_stamps=is_avi).decode(packets):
-            stamp_ns = round(place.pts * tick * SECOND) if tick and place.pts is not None else None
-            if place.after_damage and not listed and last_ns is not None and stamp_ns is not None:
+        for slot in WholeFrames(self._stream.codec_context, self.note_damage, guessed_stamps=is_avi).decode(packets):
+            stamp_ns = round(slot.pts * tick * SECOND) if tick and slot.pts is not None else None
+            if slot.after_damage and not listed and last_ns is not None and stamp_ns is not None:
                 yield from ((lost_ns, None) for lost_ns in missing_stamps(last_ns, stamp_ns, self._stated_rate))
             last_ns = stamp_ns
-            yield stamp_ns, place.frame
+            yield stamp_ns, slot.frame
 
     def _packets(self) -> Iterator["Packet | None"]:
         """With None where the file is damaged."""

@@ -9,8 +9,8 @@ from skyground import Labeler, calibrate
 from skyground.errors import InputError, OutputError, SettingsError
 from skyground.stream.geometry.calibration import load_calibration
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.tools.calibration.horizon import estimate
-from skyground.tools.calibration.steps import follow
+from skyground.tools.calibration.horizon import estimate_mounting
+from skyground.tools.calibration.steps import track_motion
 from skyground.tools.cli import build_app
 
 
@@ -52,7 +52,7 @@ def test_it_says_when_the_footage_cannot_tell(pan, count, cause):
         return replace(first, bgr=cv2.warpPerspective(first.bgr, turn, (320, 240)), stamp_ns=index * 10**8)
 
     with pytest.raises(InputError, match=cause):
-        estimate(follow(map(panned, range(count)), drive.calibration.lens), drive.calibration.lens, 1.6)
+        estimate_mounting(track_motion(map(panned, range(count)), drive.calibration.lens), drive.calibration.lens, 1.6)
 
 
 @pytest.fixture(scope="module")
