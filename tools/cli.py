@@ -44,17 +44,9 @@ class _Command(TyperCommand):
                 args[at + 1 : at + 4] = [" ".join(args[at + 1 : at + 4])]
         return super().parse_args(ctx, args)
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`."""
-        for kind in ("argument", "option"):
-            records = (each.get_help_record(ctx) for each in self.get_params(ctx) if each.param_type_name == kind)
-            if rows := [(_PYTHON_TYPE.sub(_plain_type, name), text) for name, text in filter(None, records)]:
-                with formatter.section(f"{kind.title()}s"):
-                    formatter.write_dl(rows)
-
-
-def _plain_type(found: re.Match[str]) -> str:
-    return found.expand(r"<\1\2>").lower()
+    def get_help(self, ctx: Any) -> str:
+        """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`, and keeps the columns."""
+        return _PYTHON_TYPE.sub(lambda old: old.expand(r"<\1\2>").lower().ljust(len(old[0])), super().get_help(ctx))
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
