@@ -404,6 +404,17 @@ def test_typing_in_a_form_that_the_mouse_opened_runs_no_shortcut(serve, open_tab
         assert at_frame(tab, 0) and masks(tmp_path) == before
 
 
+def test_a_form_that_the_mouse_opened_gives_the_keys_back_to_the_page(serve, open_tab):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab["#add-kind"].click()
+        tab.press("Escape")
+        expect(tab["#kind-name"]).not_to_be_focused()
+        tab.press("Enter")
+        assert tab["#kind-form"].is_hidden()
+        expect(tab["#remove"]).to_be_enabled()
+
+
 def test_a_kind_is_renamed_moved_and_removed(serve, open_tab, saved, tmp_path):
     with serve() as url:
         tab = with_segments(at_frame(open_tab(url), 0))
