@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,7 +28,7 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Make a bundle for --model of your own segmentation net, with no data and no training."""
-    parsed = {"mean": _numbers("mean", mean), "std": _numbers("std", std), "size": parse_size(size)}
+    parsed: dict[str, Any] = {"mean": _numbers("mean", mean), "std": _numbers("std", std), "size": parse_size(size)}
     bundle = skyground.import_model(**(context.params | parsed))
     typer.echo(f"Wrote {out}, with the kinds {', '.join(bundle.kinds)}.")
     typer.echo(f"A wrong --mean or --std shows only in the labels: try `skyground run CLIP --model {out} --view`.")
