@@ -102,7 +102,7 @@ class Odometer:
     def _top_view(self, grey: U8, segment_map: I32, ground: Bool, seconds: float) -> F32:
         """Two planes: the ground's detail; and the same without what stays put in the picture while the camera moves,
         as do lane lines, its own shadow, marks on the glass and the traces of compression."""
-        top = cv2.remap(grey.astype(np.float32), self._pixels, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        top = cv2.remap(grey.astype(np.float32), self._pixels, None, cv2.INTER_LINEAR)
         detail, self._frames = top - cv2.blur(top, (1, _WINDOW)), self._frames + 1
         cv2.accumulateWeighted(detail, self._usual, max(1 / self._frames, min(seconds / _USUAL_SECONDS, 0.5)))
         seen = (ground.take(segment_map.take(self._places, mode="clip")) & self._in_view).view(np.uint8)

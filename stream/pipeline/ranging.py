@@ -30,6 +30,9 @@ _KNOCKED = "the camera does not point as its calibration says, or the ground is 
 
 
 class Ranging:
+    _mapper: Mapper
+    _stamp_ns: int
+
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
         def known(names: tuple[str, ...]) -> set[str]:
             spellings = {name.casefold(): name for name in kinds}
@@ -48,7 +51,7 @@ class Ranging:
         self, result: Result, scene: Scene, by_kind: F32, unseen: Bool, calibration: Calibration, pose: Pose | None
     ) -> Result:
         """`by_kind` is each segment's posteriors of the kinds. The encoder is yet to see the `unseen`."""
-        picture, before = scene.picture, scene.before
+        picture, last_grey = scene.picture, scene.before.half_grey if scene.before else None
         if self._fitted != (calibration, picture.frame_size):
             self._fit(picture, calibration)
         seconds = scene.flow.seconds if scene.flow else (picture.stamp_ns - self._stamp_ns) / 1e9
@@ -61,10 +64,10 @@ class Ranging:
         segment_map, roles = result.segment_map.astype(np.int32), self._roles(result, by_kind, unseen)
         ground = result.segment_labels == GROUND
 
-        travel = self._follower.advance(scene.flow, picture.half_grey, before and before.half_grey, segment_map, roles)
+        travel = self._follower.advance(scene.flow, picture.half_grey, last_grey, segment_map, roles)
         pitch, scale = self._follower.pitch, np.tile(np.divide(picture.size, picture.frame_size), 2)
         boxes, kinds = [thing.box for thing in result.things], [thing.kind for thing in result.things]
-        fixes = place(self._camera, pitch, boxes * scale, kinds, segment_map, roles) if boxes else []
+        fixes = place(self._camera, pitch, np.multiply(boxes, scale), kinds, segment_map, roles) if boxes else []
         placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
         sight = look(self._rays, self._camera.mounting.height_m, pitch, segment_map, roles, picture.lab, placed)
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
@@ -92,11 +95,8 @@ class Ranging:
         whole = calibration.camera(*picture.frame_size)
         self._camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
-        self._rays, self._odometer, self._kinematics = (
-            Rays(self._camera),
-            Odometer(self._camera, self._follower),
-            Kinematics(),
-        )
+        self._rays, self._odometer = Rays(self._camera), Odometer(self._camera, self._follower)
+        self._kinematics = Kinematics()
         self._mapper = Mapper(self._rays, whole.mounting.height_m)
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns
 

@@ -79,7 +79,8 @@ def read_pass(
         matching = np.clip(2 - 2 * np.asarray(cv2.blur(distance, (5, 5))) / _MATCHING, 0, 1) * (1 - outside)
         # The flow smears a moving object over what is behind it, and the smear must not stay.
         matching *= settings.key_frames.memory * (1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255))
-        flow = np.asarray(cv2.transform(resize(earlier.vectors, size), np.diag(np.divide(size, picture.grid_size))))
+        scale = np.diag(np.divide(size, picture.grid_size))
+        flow = np.asarray(cv2.transform(resize(earlier.vectors, size), scale), np.float32)
         kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, resize(matching, size))
 
     panoptic = np.asarray(cv2.resize(likeliest, picture.size, interpolation=cv2.INTER_NEAREST_EXACT))
