@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skyground.tools.calibration.calibrating import calibrate
     from skyground.tools.finding.finding import find
     from skyground.tools.propagation.propagating import propagate
+    from skyground.tools.training.adaptation import adapt
     from skyground.tools.training.importing import import_model
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "SkygroundError",
     "Subscriber",
+    "adapt",
     "calibrate",
     "find",
     "import_model",
@@ -40,6 +42,7 @@ _HOMES = {
     "propagate": "skyground.tools.propagation.propagating",
     "calibrate": "skyground.tools.calibration.calibrating",
     "find": "skyground.tools.finding.finding",
+    "adapt": "skyground.tools.training.adaptation",
     "import_model": "skyground.tools.training.importing",
 }
 
