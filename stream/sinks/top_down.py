@@ -41,8 +41,8 @@ def draw_top_down(result: Result, size: tuple[int, int]) -> U8:
     corner = foot + scale * np.array([ASIDE, BEHIND]) - (cell + 1) / 2  # the pixel of the first cell's middle
     to_picture = np.c_[[[0, -cell], [-cell, 0]], corner]
     # Blocked cells are widened to a pixel, so that a small picture loses none.
-    levels = cv2.dilate((occupancy + 1).view(np.uint8), np.ones((math.ceil(1 / cell),) * 2, np.uint8))
-    levels = cv2.warpAffine(levels, to_picture, size, flags=cv2.INTER_NEAREST)
+    cells = cv2.dilate((occupancy + 1).view(np.uint8), np.ones((math.ceil(1 / cell),) * 2, np.uint8))
+    levels = np.asarray(cv2.warpAffine(cells, to_picture, size, flags=cv2.INTER_NEAREST), np.uint8)
     picture: U8 = np.array([UNSEEN, FREE, OBSTACLE], np.uint8).take(levels, axis=0, mode="clip")
 
     step = next(step for step in _RING_STEPS if reach / step <= max(2, min(height / text / 3, 5)))

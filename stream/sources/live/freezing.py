@@ -77,7 +77,8 @@ class _Standstill:
         last, self._sample = self._sample, frame.bgr[::step, ::step, 1].copy()
         alive = shows_noise and (last.shape != self._sample.shape or np.mean(last != self._sample) > _NOISY_SHARE)
         grey = cv2.resize(self._sample, _SIZE, interpolation=cv2.INTER_AREA)
-        detail = np.asarray(cv2.addWeighted(grey, 1, cv2.blur(grey, (15, 15)), -1, 128))  # or exposure would be motion
+        # With the light taken out, or a change of exposure would pass for motion.
+        detail = np.asarray(cv2.addWeighted(grey, 1, cv2.blur(grey, (15, 15)), -1, 128), np.uint8)
         (shift, fast_shift), usual = _shifts(self._anchor, detail), float(np.median(self._shifts))
         gap_ns, self._stamp_ns = frame.stamp_ns - self._stamp_ns, frame.stamp_ns
         if self._frozen:  # an encoder goes on sharpening a picture, the more so the faster that moved

@@ -256,9 +256,9 @@ def test_kinds_motion_things_and_the_scan_are_shown(view, grid, open_tab):
     )
     expect(tab["#nearest"]).to_have_text("3.1 m left")
     moving, clear, nothing = MOVING[::-1], FREE[::-1], UNSEEN[::-1]
-    tab.wait_for_colour(0.752, 0.32, moving)  # the label above its box
+    tab.wait_for_colour(0.997, 0.32, moving)  # the label above its box
     tab.press("t")
-    tab.wait_for_colour(0.752, 0.32, PALETTE[SKY])
+    tab.wait_for_colour(0.997, 0.32, PALETTE[SKY])
 
     for forward, left, colour in [(4, -3, moving), (11, 6, clear), (11, -6, nothing), (12, 1, nothing)]:
         tab.wait_for_colour(0.5 - 0.8 * 0.8 * left / 20, 0.8 * (1 - forward / 20), colour, "#top-down")
