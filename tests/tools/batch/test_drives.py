@@ -10,6 +10,7 @@ import numpy as np
 from support.media import made_up_result, numbered, write_video
 from support.samples import full_result
 
+from skyground.stream.geometry.obstacles import nearest_obstacle
 from skyground.stream.sinks.recorder import Recorder
 from skyground.tools.batch.drives import Drive, find_drives
 from skyground.tools.batch.job import Job
@@ -95,7 +96,7 @@ def test_kinds_motion_things_and_ranges_follow_the_released_columns(tmp_path):
     for kind, name in enumerate(kinds):
         assert abs(whole[f"kind_{name}"] - np.mean([result.kinds == kind for result in results])) < 0.01
     assert abs(whole["moving"] - np.mean([result.moving > 0.5 for result in results])) < 0.01
-    assert abs(whole["nearest_m"] - np.nanmin([result.scan.ranges for result in results])) < 0.01
+    assert abs(whole["nearest_m"] - min(nearest_obstacle(result)[0] for result in results)) < 0.01
     assert (whole["frames"], whole["things"]) == (4, 3)
     figures = "frames,sky,ground,solid,porous,object,unknown,confidence"
     assert table.getvalue().startswith(f"second,first_frame,{figures},moving,things,nearest_m,kind_sky,kind_@road,")
