@@ -16,14 +16,14 @@ _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of t
 _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
 # Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
-_BACKGROUND = kind_set(["road", "pavement", "trail", "grass", "building", "vegetation"])
+BACKGROUND = kind_set(["road", "pavement", "trail", "grass", "building", "vegetation"])
 _LOG_ODDS = torch.tensor([0.4 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]).log()
 CLASS_OF_KIND = functional.one_hot(torch.tensor(list(SHIPPED_KINDS.values())), CLASS_COUNT).float()  # Kx5
 
 
 def within(scores: Tensor, sets: Tensor, long_odds: bool) -> Tensor:
     """Log scores, with kinds last, for only the kinds that each set allows."""
-    return scores.masked_fill(sets & _BITS == 0, -1e4) + long_odds * (sets & _BACKGROUND != 0) * _LOG_ODDS
+    return scores.masked_fill(sets & _BITS == 0, -1e4) + long_odds * (sets & BACKGROUND != 0) * _LOG_ODDS
 
 
 def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
