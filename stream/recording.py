@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
 import struct
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
 from itertools import islice
 from pathlib import Path
@@ -40,7 +42,7 @@ class RecordedResult(Result):
 
 def is_recording(path: Path | str) -> bool:
     """Whether `path` is one of Skyground's own recordings, and not a bag or anything else."""
-    if not Path(path).is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (it never raises, and so never quotes a camera's password)
         return False
     try:
         with Path(path).open("rb") as file:
@@ -49,7 +51,7 @@ def is_recording(path: Path | str) -> bool:
         return False
 
 
-class Recording:
+class Recording(AbstractContextManager["Recording"]):
     """The results in a recording, finished or not. Iterate over it, or seek with `read`."""
 
     def __init__(self, path: Path | str) -> None:
@@ -126,9 +128,6 @@ class Recording:
 
     def close(self) -> None:
         self._file.close()
-
-    def __enter__(self) -> "Recording":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

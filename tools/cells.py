@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TextIO
 from unicodedata import category
 
@@ -11,6 +12,11 @@ def write_csv(file: TextIO, columns: Iterable[str], rows: Iterable[Mapping[str, 
     table = csv.DictWriter(file, list(columns), lineterminator=end)
     table.writeheader()
     table.writerows({column: _as_cell(value) for column, value in row.items()} for row in rows)
+
+
+def save_csv(path: Path, columns: Iterable[str], rows: Iterable[Mapping[str, object]]) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # without the byte-order mark, Excel garbles accents
+        write_csv(file, columns, rows)
 
 
 def _as_cell(value: object) -> object:

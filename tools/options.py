@@ -27,6 +27,8 @@ Odometry = Annotated[
     str | None, typer.Option(metavar="FILE_OR_TOPIC", help="The vehicle's poses: a TUM file, or an Odometry topic.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that exists already.")]
+RecordRos = Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")]
+ViewPort = Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]
 
 # Which frames of a recorded source to take, and how.

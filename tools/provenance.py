@@ -50,7 +50,7 @@ class SourceReference:
                 if path.exists() and (path.name == self.path.name or path.is_file()):
                     namesakes.append(path)
         if not namesakes:
-            raise InputError(f"the source {self.path} is gone or cannot be read; say where it is now with --source")
+            raise InputError(f"the source {self.path} is gone or cannot be read; say where it is now with `source`")
         if namesakes[-1] == self.path:
             raise InputError(f"the source {self.path} has changed since it was labelled; label it again")
         raise InputError(f"{namesakes[-1]} is not the {self.path} that was labelled")
@@ -82,7 +82,7 @@ def origin_of(recording: Recording, camera: str) -> SourceReference:
     raise InputError(f"{recording.path} names no source: its camera was live, or `run` of Skyground 0.1 recorded it")
 
 
-class SourceFrames:
+class SourceFrames(ExitStack):
     """The frames that one camera's results were made from, in any order.
 
     Most MP4 and Matroska files are read from the nearest key frame. Going back in another source starts it again.
@@ -91,6 +91,7 @@ class SourceFrames:
     _last: Frame
 
     def __init__(self, origin: SourceReference, places: Sequence[Path] = ()) -> None:
+        super().__init__()
         self.path = origin.locate(places)
         self._options: dict[str, Any] = {name: origin.options.get(name) for name in ("topic", "track", "fps")}
         self._options["rotate"] = origin.options.get("rotate") or 0
@@ -102,22 +103,13 @@ class SourceFrames:
             self._first, self._video = self._last, None
             if self.path.is_file() and self._first.clock == "media":
                 self._video = SeekingVideo(self.path, resources, self._options["track"])
-            self._resources = resources.pop_all()
+            self.push(resources.pop_all())
 
     def frame(self, result: Result) -> Frame:
         frame = self._sought(result) or self._counted(result.index)
         if (frame.index, *frame.bgr.shape[:2]) != (result.index, result.height, result.width):
             raise InputError(f"{self.path} has no frame {result.index} like the one that was labelled; label it again")
         return replace(frame, stamp_ns=result.stamp_ns, clock=result.clock)
-
-    def close(self) -> None:
-        self._resources.close()
-
-    def __enter__(self) -> "SourceFrames":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _sought(self, result: Result) -> Frame | None:
         if not (picture := self._video and self._video.picture(result.index, result.stamp_ns)):

@@ -111,7 +111,7 @@ global_costmap:
 collision_monitor:
   ros__parameters:
     base_frame_id: base_link
-    source_timeout: 0.5
+    source_timeout: 0.5  # then Jazzy's monitor stops the robot, but Humble's only ignores the camera
     polygons: ["stop_zone"]
     stop_zone:
       type: "circle"

@@ -71,14 +71,17 @@ class TfTree:
             if (degrees := math.degrees(math.acos(np.clip(agreement, -1, 1)))) > _MOST_DEGREES:
                 raise SettingsError(
                     f"the TF from {base} to {self._camera} is {degrees:.0f} degrees from the calibration; "
-                    "the images' frame must be an optical one (z forward), which `frame_id` can name"
+                    "the images' frame must be an optical one (z forward), which the node's `frame_id` can name"
                 )
 
-    def offset_in(self, frame: str) -> Pose | None:
-        """The camera's foot and heading in a level `frame` of the robot, or None if TF does not join the two."""
-        if not (frame := frame.lstrip("/")) or not self._path(frame):
-            return None
-        pose = self._pose_in(frame)
+    def joins(self, frame: str) -> bool:
+        return bool(frame and self._path(frame.lstrip("/")))
+
+    def offset_in(self, frame: str) -> Pose:
+        """The camera's foot and heading in a level `frame` of the robot. Raises SettingsError if TF cannot tell."""
+        if not self.joins(frame):  # to guess would move a rear camera's map the wrong way
+            raise SettingsError(f"TF does not join the camera's frame {self._camera!r} to the odometry's {frame!r}")
+        pose = self._pose_in(frame.lstrip("/"))
         if math.hypot(*pose[:2, 2]) < 0.1:
             raise SettingsError(f"TF points {self._camera} along the z of {frame}; the first must be optical; {AXES}")
         return float(pose[0, 3]), float(pose[1, 3]), math.atan2(pose[1, 2], pose[0, 2])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skyground.errors import InputError
 from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.tf_tree import TfTree
 from skyground.stream.geometry.trajectory import Pose, StampedPose
 from skyground.stream.result import Clock
 from skyground.stream.sources.decoding.pixels import Upright
@@ -33,6 +34,7 @@ class Reader(ABC):
     damage = ""  # the first sign that frames are missing
     calibration = Calibration()  # what the source tells of its lens and mounting, as stored
     findings: Mapping[str, str] = {}  # for people: where its "lens" and "mounting" came from, or why there is none
+    tf = TfTree("")  # a bag's
 
     @abstractmethod
     def __iter__(self) -> Iterator[Entry]: ...

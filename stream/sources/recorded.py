@@ -48,7 +48,7 @@ class RecordedSource(Source):
         self._reader = reader
         self.rate = reader.rate / selection.stride
         self.count = reader.count and selection.count(reader.count, reader.rate)
-        self.calibration, self.findings = reader.calibration, dict(reader.findings)
+        self.calibration, self.findings, self.tf = reader.calibration, dict(reader.findings), reader.tf
         self._frames = self._select(selection, rotate)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 

@@ -1,10 +1,10 @@
 """A camera's topics in a running ROS 2 system: its images, its CameraInfo, and its place in the static TF."""
 
 import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from threading import Event
 
 import numpy as np
 from rclpy.node import Node
@@ -42,17 +42,17 @@ class RosCamera(Source):
     live = True
 
     def __init__(
-        self, node: Node, topic: str, stop: threading.Event, *, rotate: int, frame_id: str, given: Calibration | None
+        self, node: Node, tf: StaticTf, topic: str, stop: Event, rotate: int, frame_id: str, given: Calibration | None
     ) -> None:
         self._stop, self._turn, self._frame_id, self._given = stop, TURNS[rotate], frame_id, given
         self._newest: deque[tuple[int, int, Stored]] = deque(maxlen=1)  # with its index, and Unix time of arrival
-        self._arrived = threading.Event()
+        self._arrived = Event()
         self._arrivals = self._taken = 0
         self._last_stamp_ns: int | None = None
         self._refusal = ""  # of the last image
         self._bits = 10
         self._infos: dict[str, Stored] = {}  # the newest of each topic
-        self._tf = StaticTf(node)
+        self._tf = tf
         # A simulator's camera has no noise, so at rest it does repeat its picture.
         self._repeats = None if node.get_parameter("use_sim_time").value else Repeats()
 

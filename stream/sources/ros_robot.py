@@ -14,7 +14,7 @@ from tf2_msgs.msg import TFMessage
 from skyground.errors import SettingsError
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.tf_tree import TfTree
-from skyground.stream.geometry.trajectory import AXES, NO_OFFSET, Pose, StampedPose, pose_at
+from skyground.stream.geometry.trajectory import AXES, Pose, StampedPose, pose_at
 from skyground.stream.sources.bags.messages import deserialize
 from skyground.stream.sources.bags.storage import Stored, Topic
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _TF = Topic("/tf_static", "tf2_msgs/msg/TFMessage", "cdr")
 _KEPT_POSES = 1000
-_PATIENCE = 30  # frames with one problem, after which it is not merely a late start
+_WARN_AFTER_FRAMES = 30  # with one problem, which then is not merely a late start
 
 
 class StaticTf:
@@ -44,8 +44,8 @@ class StaticTf:
 class RosOdometry:
     """Gives a frame's pose from a `nav_msgs/Odometry` topic. `frame_id` is for frames that name none."""
 
-    def __init__(self, node: Node, topic: str, frame_id: str) -> None:
-        self._node, self._frame_id, self._tf = node, frame_id, StaticTf(node)
+    def __init__(self, node: Node, tf: StaticTf, topic: str, frame_id: str) -> None:
+        self._node, self._tf, self._frame_id = node, tf, frame_id
         self._poses: deque[StampedPose] = deque(maxlen=_KEPT_POSES)
         self._child = ""
         self._problem, self._frames = "", 0
@@ -57,22 +57,25 @@ class RosOdometry:
         node.create_subscription(Odometry, topic, self._take, qos_profile_sensor_data, raw=True)
 
     def __call__(self, frame: Frame) -> Pose | None:
+        pose = self._pose(frame)
+        problem = pose if isinstance(pose, str) else ""
+        self._problem, self._frames = problem, self._frames + 1 if problem == self._problem else 1
+        if problem and self._frames == _WARN_AFTER_FRAMES:
+            log.warning("The odometry on %s is not used: %s", self._name, problem)
+        return None if isinstance(pose, str) else pose
+
+    def _pose(self, frame: Frame) -> Pose | str:
+        """Or why there is none."""
         stamp_ns, poses = frame.stamp_ns, self._poses.copy()
         if frame.clock not in ("ros", "unix"):  # as its messages are stamped
             stamp_ns = self._node.get_clock().now().nanoseconds - (time.time_ns() - frame.received_ns)
+        if not (poses and poses[-1].upright):
+            return AXES if poses else "no nav_msgs/Odometry comes"
         try:
             offset = self._tf.tree(frame.frame_id or self._frame_id).offset_in(self._child)
         except SettingsError as error:
-            self._note(f"is not used: {error}")
-            return None
-        pose = pose_at(poses, stamp_ns / 1e9, offset or NO_OFFSET)
-        if pose:
-            self._note("" if offset else f"is taken as the camera's own, since TF does not join that to {self._child}")
-        elif poses:
-            self._note("does not cover the frames' stamps" if poses[-1].upright else f"is not used: {AXES}")
-        else:
-            self._note("gives no nav_msgs/Odometry")
-        return pose
+            return str(error)
+        return pose_at(poses, stamp_ns / 1e9, offset) or "it does not cover the frames' stamps"
 
     def _take(self, data: bytes) -> None:
         if (message := deserialize(Stored(self._topic, 0, data))) and (pose := StampedPose.of_message(message)):
@@ -81,8 +84,3 @@ class RosOdometry:
             if not self._poses or pose.seconds > self._poses[-1].seconds:
                 self._child = message.child_frame_id
                 self._poses.append(pose)
-
-    def _note(self, problem: str) -> None:
-        self._problem, self._frames = problem, self._frames + 1 if problem == self._problem else 1
-        if problem and self._frames == _PATIENCE:
-            log.warning("The odometry on %s %s", self._name, problem)

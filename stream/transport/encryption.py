@@ -4,6 +4,7 @@ import os
 import struct
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import zmq
 import zmq.auth
@@ -37,7 +38,9 @@ def secure_publisher(socket: zmq.Socket[bytes], folder: Path, cleanup: ExitStack
     if not admitted:
         raise StreamError(f"{folder} has no {SUBSCRIBER}.key, so nobody could subscribe")
     authenticator = ThreadAuthenticator(socket.context)
-    authenticator.configure_curve_callback(credentials_provider=_Admitted(admitted))
+    authenticator.configure_curve_callback(
+        credentials_provider=SimpleNamespace(callback=lambda _, key: key in admitted)
+    )
     authenticator.start()
     cleanup.callback(authenticator.stop)
 
@@ -45,14 +48,6 @@ def secure_publisher(socket: zmq.Socket[bytes], folder: Path, cleanup: ExitStack
 def secure_subscriber(socket: zmq.Socket[bytes], folder: Path) -> None:
     socket.curve_publickey, socket.curve_secretkey = _read_keys(folder / f"{SUBSCRIBER}.key_secret")
     socket.curve_serverkey = _read_keys(folder / f"{PUBLISHER}.key")[0]
-
-
-class _Admitted:
-    def __init__(self, keys: set[bytes]) -> None:
-        self._keys = keys
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        return key in self._keys
 
 
 def _read_keys(path: Path) -> tuple[bytes, bytes]:

@@ -67,7 +67,7 @@ class Inbox:
         return payload
 
     def put_loss(self, what: str) -> None:
-        advice = "read faster, read only the newest, or replay a recorded source with --wait-for"
+        advice = "read faster, read only the newest, or replay a recorded source with a publisher that waits for it"
         self._unread.append((b"", StreamError(f"this lossless subscriber {what}; {advice}")))
 
     def discard_results(self) -> None:

@@ -5,7 +5,7 @@ import ipaddress
 import socket
 import threading
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 
 import zmq
@@ -26,7 +26,7 @@ _LOSSLESS_LINGER_MS = 30_000
 _MAX_SUBSCRIPTION_BYTES = 4096
 
 
-class Publisher:
+class Publisher(AbstractContextManager["Publisher"]):
     """Sends results and statuses to any number of subscribers. Threads may share one.
 
     No subscriber holds it up unless it is `lossless`: then `publish` keeps the slowest one's pace, and `close`
@@ -47,14 +47,13 @@ class Publisher:
         if not _stays_on_this_machine(endpoint) and keys is None and not insecure:
             raise StreamError(
                 f"{endpoint} can be reached from other machines; "
-                "give --keys (see `skyground keys`), or --insecure to publish to anyone, unencrypted"
+                "give `keys` (see `skyground keys`), or `insecure` to publish to anyone, unencrypted"
             )
         self.stop = stop or threading.Event()
         self._wait_for = wait_for
         self._lossless = lossless
         self._lock = threading.Lock()
-        self._subscribers = 0
-        self._still_reading = 0
+        self._subscriptions: Counter[str] = Counter()  # to "results", and of those "waited for"
         self._last_statuses: list[bytes] = []
         self._sent: Counter[tuple[str, str]] = Counter()  # results, by run and camera
         with ExitStack() as cleanup:
@@ -72,18 +71,13 @@ class Publisher:
             self._cleanup = cleanup.pop_all()
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
-    def __enter__(self) -> "Publisher":
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
     @property
     def subscribers(self) -> int:
         """How many subscriptions to results there are now."""
-        with self._lock:
-            self._count_subscriptions()
-            return self._subscribers
+        return self._counted("results")
 
     def wait_for_subscribers(self) -> None:
         """Returns once `wait_for` subscribers have joined, and at once ever after."""
@@ -114,9 +108,8 @@ class Publisher:
         if self._socket.closed:
             return
         # Closing a connection can discard what its peer has not read, so lossless subscribers hang up first.
-        while (
-            self._lossless and self._last_statuses and self._anyone_reading() and not self.stop.wait(HEARTBEAT_SECONDS)
-        ):
+        lingers = self._lossless and self._last_statuses
+        while lingers and self._counted("waited for") > 0 and not self.stop.wait(HEARTBEAT_SECONDS):
             for message in self._last_statuses:  # for a subscriber that has joined since
                 self._send(message)
         if self._lossless and not self.stop.is_set():
@@ -128,7 +121,7 @@ class Publisher:
             _refuse_taken_path(endpoint)
             self._socket.bind(endpoint)
         except zmq.ZMQError as error:
-            advice = "; choose another with --publish" if error.errno == errno.EADDRINUSE else ""
+            advice = "; choose another endpoint" if error.errno == errno.EADDRINUSE else ""
             raise StreamError(f"cannot publish on {endpoint}: {zmq.strerror(error.errno or 0)}{advice}") from None
 
     def _send(self, message: bytes) -> bool:
@@ -140,10 +133,10 @@ class Publisher:
                 return False
             return True
 
-    def _anyone_reading(self) -> bool:
+    def _counted(self, what: str) -> int:
         with self._lock:
             self._count_subscriptions()
-            return self._still_reading > 0
+            return self._subscriptions[what]
 
     def _count_subscriptions(self) -> None:
         """Each notice is 1 for a subscription or 0 for its end, then the topic. Unread, they would pile up."""
@@ -152,9 +145,9 @@ class Publisher:
             notice = self._socket.recv()
             change, topic = {b"\1": 1, b"\0": -1}.get(notice[:1], 0), notice[1:]
             if topic == wire.WAIT_FOR_ME:
-                self._still_reading += change
+                self._subscriptions["waited for"] += change
             elif topic.startswith(wire.RESULT_PREFIX) or wire.RESULT_PREFIX.startswith(topic):
-                self._subscribers += change
+                self._subscriptions["results"] += change
 
 
 def _stays_on_this_machine(endpoint: str) -> bool:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from skyground.errors import StreamError
@@ -22,7 +23,7 @@ class StreamTimeout(StreamError, TimeoutError):
         return cls(f"no result from {subscriber.endpoint} for {seconds:g} s: {status.reason or status.state}")
 
 
-class Subscriber:
+class Subscriber(AbstractContextManager["Subscriber"], Iterator[Result]):
     """Iterates over a publisher's results until its run ends. The publisher may start later, or be restarted.
 
     By default it holds only each camera's newest result. With `lossless` it reads every one in order, and a
@@ -46,14 +47,8 @@ class Subscriber:
         self._receiver = Receiver(endpoint, lossless, camera, None if keys is None else Path(keys))
         weakref.finalize(self, self._receiver.close)
 
-    def __enter__(self) -> "Subscriber":
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __iter__(self) -> Iterator[Result]:
-        return self
 
     def __next__(self) -> Result:
         result = self.receive(self._timeout)

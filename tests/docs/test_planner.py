@@ -46,6 +46,10 @@ def test_a_blind_or_blocked_way_is_a_stop(capsys, patch):
     assert said(capsys, ROAD, patch).startswith("stop: ")
 
 
+def test_it_stops_before_an_obstacle_can_pass_under_the_picture(capsys):
+    assert said(capsys, ROAD, (OBSTACLE, 2.8, 3, -1, 1)).startswith("stop: ")
+
+
 def test_an_uncalibrated_or_old_result_is_a_stop(capsys):
     assert said(capsys) == "stop: no calibration"
     assert said(capsys, ROAD, age=1) == "stop: no fresh result"

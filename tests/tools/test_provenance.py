@@ -86,7 +86,7 @@ def test_a_source_that_moved_or_changed_is_named_and_a_new_place_is_checked(tmp_
     with pytest.raises(InputError, match=f"{path} has changed"):
         origin.locate()
     other = (tmp_path / "old").rename(tmp_path / "other")
-    with pytest.raises(InputError, match=f"{path} is gone.*--source"):
+    with pytest.raises(InputError, match=f"{path} is gone.*`source`"):
         origin.locate()
     with pytest.raises(InputError, match=f"{other}/day/drive is not the {path}"):
         origin.locate([other])

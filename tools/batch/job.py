@@ -7,13 +7,13 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from typing import Any, NamedTuple
 
 from skyground.errors import InputError, ModelError, OutputError
-from skyground.stream.frame import Frame
 from skyground.stream.loop import label_stream
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.recording import Recording, is_recording
@@ -21,7 +21,6 @@ from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import drafting, writing
 from skyground.stream.sources.files.timestamps import find_timestamps
 from skyground.stream.sources.recorded import RecordedSource, is_bag, open_recorded
-from skyground.stream.sources.source import Source
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.summary import DriveSummary
@@ -38,18 +37,6 @@ class Cost(NamedTuple):
 
     seconds: float
     size: float  # bytes
-
-
-class _FirstFrames(Source):
-    """A source's first few frames."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    def __iter__(self) -> Iterator[Frame]:
-        for frame in islice(self._source, _SAMPLE_FRAMES):
-            self.calibration = self._source.calibration
-            yield frame
 
 
 @dataclass(frozen=True)
@@ -85,12 +72,17 @@ class Job:
 
     def sample(self, drive: Drive) -> Cost:
         """Labels the first few frames, and keeps nothing."""
-        labeler = self._labeler()
+        labeler, stop, done = self._labeler(), Event(), count(1)
         labeler.warm_up()
+
+        def progress() -> None:
+            if next(done) == _SAMPLE_FRAMES:
+                stop.set()
+
         with TemporaryDirectory() as folder, self._open(drive) as source:
             path, began = Path(folder, "sample.mcap"), time.perf_counter()
             with Recorder(path, settings={}, model="", ros=self.ros) as recorder:
-                frames = label_stream(_FirstFrames(source), labeler, sinks=[recorder]).frames
+                frames = label_stream(source, labeler, sinks=[recorder], progress=progress, stop=stop).frames
             return Cost((time.perf_counter() - began) / frames, path.stat().st_size / frames)
 
     def label(self, drive: Drive, progress: Callable[[int], None]) -> Row:

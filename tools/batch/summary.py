@@ -11,9 +11,8 @@ from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink, drafting, writing
 from skyground.stream.timing import SECOND
-from skyground.tools.cells import write_csv
-from skyground.tools.finding.frame_statistics import FrameStatistics
-from skyground.tools.finding.summary import Summary
+from skyground.tools.cells import save_csv, write_csv
+from skyground.tools.finding.summary import FrameStatistics, Summary
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
 _MOMENTS = [f"least_certain_{rank}" for rank in (1, 2, 3)]
@@ -68,13 +67,8 @@ class DriveSummary(Sink):
 def write_drive_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """A drive's cell is empty for a kind that its model lacks."""
     columns = dict.fromkeys([*DRIVE_COLUMNS, *(column for row in rows for column in row)])
-    with (
-        writing(path),
-        drafting(path, path.with_name(f".{path.name}.part")) as draft,
-        # Without the byte-order mark, Excel garbles accents.
-        draft.open("w", encoding="utf-8-sig", newline="") as file,
-    ):
-        write_csv(file, columns, rows)
+    with writing(path), drafting(path, path.with_name(f".{path.name}.part")) as draft:
+        save_csv(draft, columns, rows)
 
 
 def failed_rows(path: Path) -> list[dict[str, str]]:

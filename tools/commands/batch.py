@@ -19,7 +19,7 @@ def command(
     scheduler: Annotated[str | None, typer.Option(help="An existing Dask scheduler, such as tcp://host:8786.")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local worker processes. By default, one a core.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Stop after the estimate of time and disk.")] = False,
-    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
+    record_ros: options.RecordRos = False,
     body_mask: options.BodyMask = None,
     calibration: options.Calibration = None,
     odometry: Annotated[

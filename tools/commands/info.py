@@ -6,6 +6,8 @@ import typer
 
 from skyground.errors import SettingsError
 from skyground.tools import options
+from skyground.tools.running.facts import installation_facts, source_facts
+from skyground.tools.running.feeds import split_options
 
 
 def command(
@@ -22,14 +24,9 @@ def command(
     config: options.Config = None,
 ) -> None:
     """Show the versions, CPU features and model in use, or what a source holds."""
-    from skyground.tools.running.facts import installation_facts, source_facts
-    from skyground.tools.running.feeds import SourceOptions
-
+    selected, given = split_options(locals())
     if context.args:  # never echoed: they may be the rest of a password
         raise SettingsError("info takes one source; quote one that has spaces")
-    camera = {"rotate": rotate, "calibration": calibration, "password_file": password_file, "trust": trust}
-    given = {name: value for name, value in camera.items() if value is not None}
-    source_options = SourceOptions(topic=topic, track=track)
-    facts = source_facts(source, source_options, given) if source else installation_facts(preset, model, config)
+    facts = source_facts(source, selected, given) if source else installation_facts(preset, model, config)
     for name, value in facts:
         typer.echo(f"{name:<14}{value}")

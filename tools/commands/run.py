@@ -1,9 +1,7 @@
 """`skyground run`."""
 
 import logging
-import threading
-from contextlib import ExitStack
-from functools import partial
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +9,8 @@ import typer
 
 from skyground.errors import SettingsError
 from skyground.tools import options
+from skyground.tools.running.labelling import run_source
+from skyground.tools.running.outputs import Outputs
 
 LogLevel = Literal["debug", "info", "warning", "error"]
 
@@ -35,13 +35,13 @@ def command(
     masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] = None,
     kind_masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of kind ids a frame.")] = None,
     overlay: Annotated[
-        Path | None, typer.Option(help="Write a video of the frames, with kinds, things and the scan.")
+        Path | None, typer.Option(help="Write a video of the frames, with kinds, things and the map.")
     ] = None,
     record: Annotated[Path | None, typer.Option(help="An MCAP file for the results.")] = None,
-    record_ros: Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")] = False,
+    record_ros: options.RecordRos = False,
     overwrite: options.Overwrite = False,
     view: Annotated[bool, typer.Option("--view", help="Show the results in a browser on this machine.")] = False,
-    view_port: Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")] = None,
+    view_port: options.ViewPort = None,
     metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="A port for Prometheus metrics.")] = None,
     timestamps: Annotated[Path | None, typer.Option(help="A file with a time for each picture of a folder.")] = None,
     places: Annotated[
@@ -64,57 +64,9 @@ def command(
     **source_options: Any,
 ) -> None:
     """Label a camera or a recorded drive, and publish or store the results."""
-    import skyground
-    from skyground.stream.recording import is_recording
-    from skyground.tools.running.feeds import SourceOptions, files_named, name_cameras, open_feed, tell_of_calibration
-    from skyground.tools.running.labelling import label_feeds
-    from skyground.tools.running.outputs import Outputs
-    from skyground.tools.running.republishing import republish
-
+    chosen = locals() | source_options
     if context.args:  # never echoed: they may be the rest of a password
         raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
     logging.getLogger("skyground").setLevel(log_level.upper())
-    stop = threading.Event()
-    selected = SourceOptions(timestamps=timestamps, **source_options)
-    outputs = Outputs(
-        publish=publish,
-        wait_for=wait_for,
-        keys=keys,
-        insecure=insecure,
-        masks=masks,
-        kind_masks=kind_masks,
-        overlay=overlay,
-        record=record,
-        record_ros=record_ros,
-        overwrite=overwrite,
-        view=view,
-        view_port=view_port,
-        metrics_port=metrics_port,
-    )
-    mounting = {"rotate": rotate, "body_mask": body_mask, "calibration": calibration, "odometry": odometry}
-    access = {"transport": transport, "password_file": password_file, "trust": trust}
-    given = {name: value for name, value in (mounting | access).items() if value is not None}
-
-    republishing = "://" not in source and is_recording(source)
-    if places and not (republishing and outputs.shows):
-        raise SettingsError("--source tells --view where a recording's pictures are; it goes only with those two")
-    if republishing:
-        if given or camera or model or config or preset != "default":
-            raise SettingsError("a recording is not labelled again; leave out the camera and model options")
-        lines = republish(Path(source), selected, outputs, realtime, stop, places or ())
-    else:
-        cameras, folder = name_cameras(source, camera, given)
-        inputs = [timestamps, model, config, Path(source) if source.lower().endswith(".toml") else None]
-        for path in inputs + [path for settings in cameras.values() for path in files_named(settings, folder)]:
-            if path:
-                outputs.protect(path)
-        with ExitStack() as resources:
-            feeds = [
-                open_feed(name, settings, selected, folder=folder, stop=stop, resources=resources)
-                for name, settings in cameras.items()
-            ]
-            for feed in feeds:
-                tell_of_calibration(feed)
-            new_labeler = partial(skyground.Labeler, preset=preset, threads=threads, model=model, config=config)
-            lines = label_feeds(feeds, new_labeler, outputs, realtime, stop)
-    typer.echo("\n".join(lines))
+    outputs = Outputs(**{each.name: chosen[each.name] for each in fields(Outputs) if each.init})
+    typer.echo("\n".join(run_source(source, chosen, outputs)))

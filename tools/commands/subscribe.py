@@ -29,8 +29,7 @@ log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 2.0  # before saying that nobody publishes
 _KINDS_A_LINE = 4
-_THING_VECTORS = "position", "velocity", "size", "covariance"
-_INFINITE_RANGES = {math.inf: "clear", -math.inf: "blocked"}
+_INFINITIES = {("ranges", math.inf): "clear", ("ranges", -math.inf): "blocked", ("time_to_contact", math.inf): "never"}
 
 
 def command(
@@ -81,34 +80,22 @@ def _describe(result: Result) -> dict[str, Any]:
         "segments": len(result.segment_ids),
         "shares": _shares(result, result.segment_labels, CLASS_NAMES),
         "kinds": _shares(result, result.segment_kinds, result.kind_names),
-        "things": [_describe_thing(thing) for thing in result.things],
-        "scan": result.scan and _describe_scan(result.scan),
+        "things": [_as_json(thing) for thing in result.things],
+        "scan": result.scan and _as_json(result.scan),
         "ego": result.ego and asdict(result.ego),
         "fault": result.fault,
     }
 
 
-def _describe_thing(thing: Thing) -> dict[str, Any]:
-    return {
-        **{"id": thing.id, "kind": thing.kind, "confidence": _number(thing.confidence)},
-        **{"moving": _number(thing.moving), "is_moving": thing.is_moving, "box": thing.box},
-        **{name: getattr(thing, name) and list(map(_number, getattr(thing, name))) for name in _THING_VECTORS},
-        "time_to_contact": thing.time_to_contact and (_number(thing.time_to_contact) or "never"),
-    }
-
-
-def _describe_scan(scan: Scan) -> dict[str, Any]:
-    return {
-        "bearings": [round(bearing, 5) for bearing in scan.bearings.tolist()],
-        "ranges": [_INFINITE_RANGES.get(metres) or _number(metres) for metres in scan.ranges.tolist()],
-        "range_min": _number(scan.range_min),
-        "range_max": _number(scan.range_max),
-    }
-
-
-def _number(value: float) -> float | None:
+def _as_json(value: Any, name: str = "") -> Any:
     """JSON has neither NaN nor infinity."""
-    return round(value, 3) if math.isfinite(value) else None
+    if isinstance(value, Thing | Scan):
+        return {field: _as_json(each, field) for field, each in asdict(value).items()}
+    if isinstance(value, tuple | np.ndarray):
+        return [_as_json(each, name) for each in np.asarray(value).tolist()]
+    if isinstance(value, float):
+        return round(value, 5 if name == "bearings" else 3) if math.isfinite(value) else _INFINITIES.get((name, value))
+    return value
 
 
 def _line(result: Result) -> str:

@@ -23,11 +23,12 @@ from skyground.models.labelsets.samples import Sample
 from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
-from skyground.tools.cells import counted, write_csv
+from skyground.tools.cells import counted, save_csv
+from skyground.tools.finding.found_frames import FoundFrame, locate_sources, read_found, read_pictures, read_results
 from skyground.tools.finding.search import Answer, Moment
-from skyground.tools.finding.shots import FoundFrame, locate_sources, read_pictures, read_results, read_shots
 
 _CANDIDATES = 4  # for each frame that is wanted
+_COLUMNS = "name", "drive", "camera", "second", "frame", "model"
 _GRID = (16, 12)
 _ALIKE = 3  # levels of colour, as a root mean square over the grid; a camera that stands still differs by less
 
@@ -46,13 +47,13 @@ class Export:
     def write(self, answer: Answer, count: int, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         candidates = answer.spread(_CANDIDATES * count, limit)
         at_hand = [candidates[number] for number in sorted(locate_sources(candidates, places, problems))]
-        shots = read_shots(_varied(at_hand, count))
-        legend = Legend.of(_all_kinds(shots))
+        frames = read_found(_varied(at_hand, count))
+        legend = Legend.of(_all_kinds(frames))
         rows: list[Sequence[object]] = []
 
         def samples() -> Iterator[Sample]:
-            for number, bgr in read_pictures(shots, places, problems):
-                moment, result = shots[number]
+            for number, bgr in read_pictures(frames, places, problems):
+                moment, result = frames[number]
                 ids = legend.ids_of(Legend.of(dict(zip(result.kind_names, result.kind_classes, strict=True))))
                 stem = _stem(moment)
                 rows.append([stem, moment.view.drive, moment.view.camera, moment.second, moment.frame, result.model])
@@ -66,10 +67,10 @@ class Export:
             if not rows:
                 raise InputError(f"no frame can be exported: {'; also '.join(dict.fromkeys(problems))}")
             (draft / KINDS_FILE).write_text(legend_text(legend), encoding="utf-8")
-            _write_table(draft / "frames.csv", rows)
+            save_csv(draft / "frames.csv", _COLUMNS, (dict(zip(_COLUMNS, row, strict=True)) for row in rows))
             for entry in list(draft.iterdir()):
                 entry.rename(self._folder / entry.name)
-        fewer = "; the other frames found are too alike" * (len(shots) < count)
+        fewer = "; the other frames found are too alike" * (len(frames) < count)
         advice = '\nIn CVAT, turn off "Convert masks to polygons" as you import it.' * (self._layout != "folder")
         return f"Export: {self._path}, {counted(len(rows), 'frame')} with model-labelled masks{fewer}{advice}"
 
@@ -101,10 +102,10 @@ def _coarse(result: Result) -> F32:
     return cv2.resize(colours, _GRID, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
 
 
-def _all_kinds(shots: Sequence[FoundFrame]) -> dict[str, int]:
+def _all_kinds(frames: Sequence[FoundFrame]) -> dict[str, int]:
     """Those of every model, by name. With one model, they keep its ids."""
     kinds: dict[str, int] = {}
-    for moment, result in shots:
+    for moment, result in frames:
         for name, label in zip(result.kind_names, result.kind_classes, strict=True):
             try:
                 kinds = kinds if kinds.get(name) == label else declare(kinds, name, label, known={})
@@ -118,9 +119,3 @@ def _stem(moment: Moment) -> str:
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", Path(moment.view.drive).stem)[:48]
     mark = hashlib.sha256(os.fsencode(f"{moment.index.recording}\0{moment.view.camera}")).hexdigest()[:8]
     return f"{readable}-{mark}-{moment.frame:06d}"
-
-
-def _write_table(path: Path, rows: Sequence[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        columns = ["name", "drive", "camera", "second", "frame", "model"]
-        write_csv(file, columns, (dict(zip(columns, row, strict=True)) for row in rows))

@@ -33,7 +33,7 @@ CREATE TABLE presences (
 """
 
 
-@dataclass(frozen=True)
+@dataclass
 class IndexedCamera:
     """What one camera's results can tell."""
 
@@ -44,6 +44,7 @@ class IndexedCamera:
     has_motion: bool
     range_min: float | None  # the scan's; None without a calibration
     has_contact: bool | None = False  # None if it has no things. An index of Skyground 0.2 lacks this, and its columns
+    has_map: bool = False  # without one, as in Skyground 0.2, no thing nearer than `range_min` has a position
 
 
 @dataclass(frozen=True)

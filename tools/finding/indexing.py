@@ -14,9 +14,8 @@ from skyground.errors import InputError, OutputError
 from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.sinks.sink import drafting
 from skyground.stream.timing import SECOND, Playhead
-from skyground.tools.finding.frame_statistics import FrameStatistics
 from skyground.tools.finding.index import SCHEMA, VERSION, Index, IndexedCamera, homes, is_index, signature
-from skyground.tools.finding.summary import Summary, Totals
+from skyground.tools.finding.summary import FrameStatistics, Summary, Totals
 from skyground.tools.provenance import origin_of
 
 
@@ -69,17 +68,14 @@ def _fill(
 
 class _CameraIndexer:
     def __init__(self, database: sqlite3.Connection, recording: Recording, first: RecordedResult) -> None:
-        self._database, self._name = database, first.camera
-        self._kinds = dict(zip(first.kind_names, first.kind_classes, strict=True))
-        self._drive, self._start_ns = recording.path.absolute(), 0
+        drive, self._start_ns = recording.path.absolute(), 0
         with suppress(InputError):
             origin = origin_of(recording, first.camera)
-            self._drive, self._start_ns = origin.path, round((origin.options.get("start") or 0) * SECOND)
-        self._playhead = Playhead(recording.rate)
+            drive, self._start_ns = origin.path, round((origin.options.get("start") or 0) * SECOND)
+        kinds = dict(zip(first.kind_names, first.kind_classes, strict=True))
+        self._view = IndexedCamera(first.camera, str(drive), kinds, 0, False, None, None)
+        self._database, self._playhead = database, Playhead(recording.rate)
         self._summary: Summary | None = None
-        self._seconds, self._has_motion = 0, False
-        self._range_min: float | None = None
-        self._has_contact: bool | None = None
 
     def add(self, result: RecordedResult) -> None:
         # As `Recording.select` counts: only a bag's stamps are sure to keep one origin.
@@ -89,29 +85,23 @@ class _CameraIndexer:
             self._end_second()
             self._summary = Summary(second, frame)
         self._summary.add(frame)
-        self._has_motion |= result.segment_moving_weights is not None
-        if result.things and not self._has_contact:
-            self._has_contact = any(thing.time_to_contact for thing in result.things)
-        if result.scan and self._range_min is None:
-            self._range_min = float(result.scan.range_min)
+        view = self._view
+        view.has_motion |= result.segment_moving_weights is not None
+        view.has_map |= result.map is not None
+        if result.things and not view.has_contact:
+            view.has_contact = any(thing.time_to_contact for thing in result.things)
+        if result.scan and view.range_min is None:
+            view.range_min = float(result.scan.range_min)
 
     def finish(self) -> IndexedCamera:
         self._end_second()
-        return IndexedCamera(
-            self._name,
-            str(self._drive),
-            self._kinds,
-            self._seconds,
-            self._has_motion,
-            self._range_min,
-            self._has_contact,
-        )
+        return self._view
 
     def _end_second(self) -> None:
         if (summary := self._summary) is None:
             return
-        self._seconds += 1
-        when, picture = (self._name, summary.second), summary.picture
+        self._view.seconds += 1
+        when, picture = (self._view.camera, summary.second), summary.picture
         row = (*when, picture.frames, *summary.stamps_ns, *_figures(picture), *picture.largest)
         self._database.execute("INSERT INTO seconds VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
         for key, kind in summary.kinds.items():

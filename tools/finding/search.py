@@ -16,8 +16,8 @@ from skyground.models.labelsets.legend import spelling
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
-from skyground.tools.finding.frame_statistics import metres_to, seconds_to
 from skyground.tools.finding.index import Index, IndexedCamera
+from skyground.tools.finding.summary import metres_to, seconds_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -72,16 +72,14 @@ class Question:
             if not spelling(kind.strip(), known):
                 yield f"the model has no kind {kind!r}; it has {', '.join(known)}", bool(self.names(view))
         if self.within and view.range_min is None:
-            yield "--within needs metres; label again with --calibration", False
-        elif (
-            view.has_contact is False and (self.kinds or self.moving) and 0 < (self.within or 0) < (view.range_min or 0)
-        ):
+            yield "`within` needs metres; label again with a calibration", False
+        elif not view.has_map and (self.kinds or self.moving) and 0 < (self.within or 0) < (view.range_min or 0):
             least = math.ceil(10 * (view.range_min or 0)) / 10
             yield f"Skyground 0.2 placed no thing nearer than {least:g} m; label again, or ask for that", False
         if self.contact and view.has_contact is False:
-            yield "--contact needs times to contact, which Skyground 0.2 and single pictures lack; label again", False
+            yield "`contact` needs times to contact, which Skyground 0.2 and single pictures lack; label again", False
         if self.moving and not view.has_motion:
-            yield "--moving needs motion, which Skyground 0.1 and single pictures do not give; label again", False
+            yield "`moving` needs motion, which Skyground 0.1 and single pictures do not give; label again", False
         for name in self.names(view):
             if known[name] != OBJECT and (self.moving or self.within or self.contact):
                 things = ", ".join(kind for kind, label in known.items() if label == OBJECT)
@@ -153,7 +151,7 @@ def _answerable(question: Question, indices: Sequence[Index], problems: list[str
     known: dict[object, list[tuple[str, bool]]] = {}  # most recordings are alike
     for index in indices:
         for view in index.views:
-            alike = (*view.kinds.items(), view.has_motion, view.range_min, view.has_contact)
+            alike = (*view.kinds.items(), view.has_motion, view.range_min, view.has_contact, view.has_map)
             if alike not in known:
                 known[alike] = list(question.objections(view))
             for objection, _ in known[alike]:

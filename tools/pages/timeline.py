@@ -32,6 +32,9 @@ class Timeline(ABC):
     def between(self, start: int, end: int) -> list[Entry]:
         """In order, with `end` left out."""
 
+    def close(self) -> None:
+        return
+
     def find(self, place: int, step: int = 0) -> Entry | None:
         """The result on show at `place`, or with a `step` of 1 or -1 the next that way. It stops at the ends."""
         first, last = self.span

@@ -23,6 +23,7 @@ from skyground.tools.pages.picture_reader import PictureReader, Pictures
 from skyground.tools.pages.server import PageServer, create_app
 from skyground.tools.pages.snapshot import encode_scene, encode_snapshot
 from skyground.tools.pages.timeline import Timeline
+from skyground.tools.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +71,13 @@ class _CameraState:
 
 
 class LiveView(Sink):
-    """A page on loopback that shows each camera's newest result. Any thread may feed it."""
+    """A page on loopback that shows each camera's newest result. Any thread may feed it.
 
-    def __init__(self, port: int | None = None) -> None:
-        self._id = uuid.uuid4().hex
+    With `stay_until`, leaving its `with` block waits until no tab is open, or that event is set by Ctrl-C.
+    """
+
+    def __init__(self, port: int | None = None, stay_until: threading.Event | None = None) -> None:
+        self._id, self._stay_until = uuid.uuid4().hex, stay_until
         self._cameras: dict[str, _CameraState] = {}
         self._readers: dict[tuple[str, str], PictureReader] = {}  # by tab and camera, the last used last
         self._lock = threading.Lock()  # for those two; never held while encoding or sending
@@ -113,8 +117,9 @@ class LiveView(Sink):
             failed = any(each.status and each.status.state == "failed" for each in self._cameras.values())
             ending = "failed" if failed else "ended"
             log.info("The run has %s. Its page stays while it is open: %s (Ctrl-C to leave)", ending, self.url)
-            while self._tabs.expected and not stop.wait(0.2):
-                pass
+            with stop_on_signals(stop):
+                while self._tabs.expected and not stop.wait(0.2):
+                    pass
 
     def close(self, error: BaseException | None = None) -> None:
         # Only our own messages are known to hold no password.
@@ -126,10 +131,12 @@ class LiveView(Sink):
         self._tabs.wait_until_told(FAREWELL_SECONDS)
         self._server.close()
         with self._lock:
-            for reader in self._readers.values():
-                reader.close()
+            for each in filter(None, [*self._readers.values(), *(each.timeline for each in self._cameras.values())]):
+                each.close()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._stay_until and isinstance(error, Exception | None):
+            self.stay(self._stay_until)
         self.close(error if isinstance(error, Exception) else None)
 
     def _answer_live(self) -> Response:

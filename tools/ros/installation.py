@@ -5,7 +5,6 @@ import platform
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from skyground.errors import SkygroundError
 
@@ -37,9 +36,3 @@ def make_room_for_clouds() -> None:
     if not (any(map(os.environ.get, _PROFILE_VARIABLES)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml"))):
         variable = _PROFILE_VARIABLES[os.environ.get("ROS_DISTRO") not in ("humble", "iron", "jazzy")]
         os.environ[variable] = str(files("skyground.configs") / "ros" / "fastdds.xml")
-
-
-def message_class(name: str) -> Any:
-    """rclpy's class for a type such as `sensor_msgs/msg/Image`."""
-    package, _, kind = name.split("/")
-    return getattr(import_module(f"{package}.msg"), kind)

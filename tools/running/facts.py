@@ -49,7 +49,7 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
 
 def source_facts(source: str, chosen: SourceOptions, given: Mapping[str, object]) -> Facts:
     """`given` holds a camera's command-line settings."""
-    if "://" not in source and is_recording(source):
+    if is_recording(source):
         yield from _recording_facts(source)
         return
     cameras, folder = name_cameras(source, None, given)

@@ -51,6 +51,28 @@ class Feed:
     labeler_options: dict[str, Any]  # this camera's own keywords for `Labeler`
     note: dict[str, Any] | None = None  # by which a recording finds a recorded source again
 
+    def tell_of_calibration(self) -> None:
+        """Says what a run makes of a bag's own, or that the bag contradicts the one that was given."""
+        if not isinstance(source := self.source, RecordedSource):
+            return
+        if given := self.labeler_options["calibration"]:
+            try:
+                if given.mounting:
+                    source.tf.check_optical(given.mounting, source.transform)
+            except SettingsError as error:
+                log.warning("%s: ROS messages in metres would be misplaced, since %s", self.path, error)
+        elif why := _lack(source.calibration, source):
+            log.info("%s gives no metres without --calibration. %s", self.path, why)
+        elif source.findings:
+            log.info("%s is calibrated: %s", self.path, "; ".join(source.findings.values()))
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[SourceOptions, dict[str, Any]]:
+    """Those of a command's options that choose frames, and the camera's settings that were given."""
+    given = {name: value for name, value in options.items() if value is not None and name != "source"}
+    selected = SourceOptions(**{each.name: given[each.name] for each in fields(SourceOptions) if each.name in given})
+    return selected, {name: value for name, value in given.items() if name in CameraSettings.model_fields}
+
 
 def name_cameras(source: str, name: str | None, given: Mapping[str, Any]) -> tuple[dict[str, CameraSettings], Path]:
     """The cameras by name, and the folder that their paths count from. `given` holds command-line settings."""
@@ -75,8 +97,8 @@ def open_feed(
     resources: ExitStack,
 ) -> Feed:
     """Paths count from `folder`. A live camera is not touched until its frames are asked for."""
-    origin, calibration = _given_calibration(name, camera, folder)
-    options = {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser(), "calibration": calibration}
+    options = labeler_options(name, camera, folder)
+    calibration, origin = options["calibration"], _calibration_origin(name, camera, folder)
     if is_live(camera.source):
         source_options.refuse("a live camera")
         if camera.odometry:
@@ -106,28 +128,23 @@ def check_calibration(given: Calibration | None, origin: object, source: Recorde
         raise SettingsError(f"{origin}: {error}" + (f". {why}" if why else "")) from None
 
 
-def tell_of_calibration(feed: Feed) -> None:
-    """Says what a run without a calibration makes of a bag's own."""
-    if isinstance(source := feed.source, RecordedSource) and not feed.labeler_options["calibration"]:
-        if why := _lack(source.calibration, source):
-            log.info("%s gives no metres without --calibration. %s", feed.path, why)
-        elif source.findings:
-            log.info("%s is calibrated: %s", feed.path, "; ".join(source.findings.values()))
-
-
 def _lack(calibration: Calibration, source: RecordedSource) -> str:
     """Why a bag did not supply the first half that is missing."""
     missing = [half for half in source.findings if not getattr(calibration, half)]
     return f"The bag's {missing[0]}: {source.findings[missing[0]]}" if missing else ""
 
 
-def _given_calibration(name: str, camera: CameraSettings, folder: Path) -> tuple[object, Calibration | None]:
-    """With what to call it in errors."""
-    if isinstance(camera.calibration, Path):
-        path = folder / camera.calibration.expanduser()
-        return path, load_calibration(path)
-    origin = f"cameras.{name}.calibration"
-    return origin, read_calibration(camera.calibration, folder, origin) if camera.calibration else None
+def labeler_options(name: str, camera: CameraSettings, folder: Path) -> dict[str, Any]:
+    """A camera's own keywords for `Labeler`."""
+    origin, table = _calibration_origin(name, camera, folder), camera.calibration
+    given = read_calibration(table, folder, origin) if isinstance(table, dict) else table and load_calibration(origin)
+    return {"body_mask": camera.body_mask and folder / camera.body_mask.expanduser(), "calibration": given}
+
+
+def _calibration_origin(name: str, camera: CameraSettings, folder: Path) -> Any:
+    """Its file, or its table's name."""
+    given = camera.calibration
+    return folder / given.expanduser() if isinstance(given, Path) else f"cameras.{name}.calibration"
 
 
 def files_named(camera: CameraSettings, folder: Path) -> list[Path]:

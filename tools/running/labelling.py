@@ -1,22 +1,30 @@
-"""Labelling one source, or several at once."""
+"""A run from start to end, for `run` and `ros`: labelling cameras, or sending a recording's results again."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from skyground.errors import SkygroundError
+import skyground
+from skyground.configs.cameras import check_names
+from skyground.errors import SettingsError, SkygroundError
 from skyground.stream.loop import Run
+from skyground.stream.recording import Recording, is_recording
+from skyground.stream.selection import Selection
 from skyground.stream.sinks.sink import Sink
+from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.cells import counted
-from skyground.tools.running.feeds import Feed
+from skyground.tools.provenance import cut_notes
+from skyground.tools.running.feeds import Feed, SourceOptions, files_named, name_cameras, open_feed, split_options
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
 from skyground.tools.running.watchdog import watchdog
+from skyground.tools.running.watching import view_of_feeds, view_of_recording
 from skyground.tools.signals import stop_on_signals
 
 if TYPE_CHECKING:
@@ -24,62 +32,127 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Sinks = Mapping[str, Sequence[Sink]]  # by camera
 
-def label_feeds(
-    feeds: Sequence[Feed],
-    new_labeler: Callable[..., "Labeler"],
+
+def run_source(
+    source: str, options: Mapping[str, Any], outputs: Outputs, open_feed: Callable[..., Feed] = open_feed
+) -> list[str]:
+    """`options` are the command's. Returns the closing summary, or raises PartialError once the outputs are whole."""
+    (selected, given), stop = split_options(options), threading.Event()
+    model = {name: options[name] for name in ("preset", "model", "config")}
+    places, republishing = options.get("places") or (), is_recording(source)
+    if places and not (republishing and outputs.shows):
+        raise SettingsError("--source tells --view where a recording's pictures are; it goes only with those two")
+    with ExitStack() as resources:
+        if republishing:
+            if given or options["camera"] or model != {"preset": "default", "model": None, "config": None}:
+                raise SettingsError("a recording is not labelled again; leave out the camera and model options")
+            selected.refuse("a recording", "start", "end", "stride")
+            outputs.protect(Path(source))
+            recording = resources.enter_context(Recording(source))
+            return _republish(recording, selected, places, outputs, options["realtime"], stop)
+        cameras, folder = name_cameras(source, options["camera"], given)
+        rig = Path(source) if source.lower().endswith(".toml") else None
+        feeds, inputs = [], [rig, selected.timestamps, model["model"], model["config"]]
+        for name, camera in cameras.items():
+            feeds.append(open_feed(name, camera, selected, folder=folder, stop=stop, resources=resources))
+            feeds[-1].tell_of_calibration()
+            inputs += [feeds[-1].path, *files_named(camera, folder)]
+        for path in filter(None, inputs):
+            outputs.protect(path)
+        labelers = [skyground.Labeler(**model, threads=options["threads"], **feed.labeler_options) for feed in feeds]
+        return _label(feeds, labelers, outputs, options["realtime"], stop)
+
+
+def _label(
+    feeds: Sequence[Feed], labelers: Sequence["Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
+) -> list[str]:
+    live = [feed.source.live for feed in feeds]
+
+    def work(run: Run, sinks: Sinks) -> None:
+        jobs = {
+            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], realtime or any(live))
+            for feed, labeler in zip(feeds, labelers, strict=True)
+        }
+        _work(run, jobs)
+
+    rates = {feed.name: feed.source.rate for feed in feeds}
+    count = None if realtime or any(live) else sum(feed.source.count or 0 for feed in feeds)
+    header = {
+        "settings": labelers[0].settings.model_dump(mode="json"),
+        "model": labelers[0].model_hash,
+        "sources": {feed.name: feed.note for feed in feeds if feed.note},
+    }
+    view = view_of_feeds(feeds, outputs.view_port, stop) if outputs.shows else None
+    return _run(work, outputs, view, stop, rates, count, header, labelers, endless=all(live))
+
+
+def _republish(
+    recording: Recording,
+    selected: SourceOptions,
+    places: Sequence[Path],
     outputs: Outputs,
     realtime: bool,
     stop: threading.Event,
 ) -> list[str]:
-    """Returns the closing summary, a line a camera, or raises PartialError once the outputs are whole."""
-    every_frame = not realtime and not any(feed.source.live for feed in feeds)
-    for path in filter(None, (feed.path for feed in feeds)):
-        outputs.protect(path)
-    labelers = [new_labeler(**feed.labeler_options) for feed in feeds]
-    count = sum(feed.source.count or 0 for feed in feeds) if every_frame else None
-    names = [feed.name for feed in feeds]
+    """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest."""
+    realtime = realtime or ((outputs.publishes or outputs.shows) and not outputs.wait_for)
+    rates = {name or DEFAULT_CAMERA: recording.rate / selected.stride for name in recording.cameras}
+    check_names(list(rates))
+    span = selected.start, selected.end, selected.stride
 
-    page: AbstractContextManager[Sink | None] = nullcontext()
-    if outputs.shows:
-        from skyground.tools.running.watching import view_of_feeds
+    def work(run: Run, sinks: Sinks) -> None:
+        run.republish(recording.select(*span), sinks, realtime=realtime)
+        for health in run.health.values() if recording.partial else ():
+            health.mark_partial("the recording lacks frames")
 
-        page = view_of_feeds(feeds, outputs.view_port, stop)
+    count = len(rates) * Selection(*span).count(recording.count // len(rates), recording.rate)
+    notes = cut_notes(recording.sources, selected.start)
+    header = {"settings": recording.settings, "model": recording.model, "sources": notes}
+    view = view_of_recording(recording, places, outputs, stop) if outputs.shows else None
+    return _run(work, outputs, view, stop, rates, None if realtime else count, header)
 
-    # The files close before subscribers hear of the end, and signals are caught until they have heard.
+
+def _run(
+    work: Callable[[Run, Sinks], None],
+    outputs: Outputs,
+    view: Sink | None,
+    stop: threading.Event,
+    rates: Mapping[str, float],
+    count: int | None,
+    header: Mapping[str, Any],
+    labelers: Sequence["Labeler"] = (),
+    endless: bool = False,
+) -> list[str]:
+    """`count` is None if frames may be dropped. `header` holds what a recording says of itself."""
+    lossless = count is not None
+    # The files close before subscribers hear of the end, signals are caught until they have heard, and the page stays.
     with (
-        page as view,
+        view or nullcontext(),
         ExitStack() as signals,
-        outputs.start(names, lossless=every_frame, count=count, stop=stop, watchers=[view] if view else []) as run,
+        outputs.start(list(rates), lossless=lossless, count=count, stop=stop, view=view) as run,
         ExitStack() as files,
     ):
-        settings, model = labelers[0].settings.model_dump(mode="json"), labelers[0].model_hash
-        recorder, sinks = outputs.open_files({feed.name: feed.source.rate for feed in feeds}, settings, model, files)
-        if recorder:
-            recorder.sources = {feed.name: feed.note for feed in feeds if feed.note}
-        jobs = {
-            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], not every_frame)
-            for feed, labeler in zip(feeds, labelers, strict=True)
-        }
+        recorder, sinks = outputs.open_files(rates, files, **header)
         for labeler in labelers:
             labeler.warm_up(regions=outputs.shows)
         signals.enter_context(stop_on_signals(stop))  # no sooner: compiling cannot be stopped in good order
         signals.enter_context(watchdog(run.heartbeat))
         run.wait_for_subscribers()
         began = time.monotonic()
-        _work(run, jobs)
-        seconds = time.monotonic() - began
-        statuses = [run.heartbeat.status(name) for name in names]
-        if every_frame and stop.is_set():
+        work(run, sinks)
+        seconds, statuses = time.monotonic() - began, list(map(run.heartbeat.status, rates))
+        if lossless and stop.is_set():
             done = counted(sum(status.frames for status in statuses), "frame")
             raise SkygroundError(f"stopped before the end, after {done}")
         failed = [f"{status.camera} failed: {status.reason}" for status in statuses if status.state == "failed"]
-        cut_short = stop.is_set() and not all(feed.source.live for feed in feeds)
         if recorder:
+            cut_short = stop.is_set() and not endless
             recorder.partial = bool(failed) or cut_short or any(status.partial for status in statuses)
     if failed:
         raise SkygroundError("; ".join(failed))
-    return conclude("Labelled", [run.heartbeat.status(name) for name in names], seconds)
+    return conclude("Labelled" if labelers else "Republished", list(map(run.heartbeat.status, rates)), seconds)
 
 
 def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:

@@ -1,11 +1,11 @@
 """From the output options to a publisher and sinks."""
 
 import logging
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from tqdm import tqdm
@@ -61,13 +61,7 @@ class Outputs:
 
     @contextmanager
     def start(
-        self,
-        cameras: Sequence[str],
-        *,
-        lossless: bool,
-        count: int | None,
-        stop: threading.Event,
-        watchers: Sequence[Sink] = (),
+        self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: Event, view: Sink | None = None
     ) -> Iterator[Run]:
         """A run whose heartbeat is going, with the sinks that serve all its cameras."""
         paths = [path for camera in cameras for path in self._paths(camera, cameras)]
@@ -75,7 +69,11 @@ class Outputs:
             protect_source(source, self.record, *paths)
         with ExitStack() as resources:
             publisher = self._open_publisher(lossless, resources)
-            sinks = [*watchers, *self._open_servers(resources)]
+            sinks = [view] if view else []
+            if self.metrics_port is not None:
+                from skyground.stream.sinks.metrics import Metrics
+
+                sinks.append(resources.enter_context(Metrics(self.metrics_port)))
             resources.enter_context(logging_redirect_tqdm())
             bar = resources.enter_context(tqdm(total=count, unit=" frames", disable=None, leave=False))
             states = StateLog(live=not lossless)
@@ -85,15 +83,13 @@ class Outputs:
                 yield run
 
     def open_files(
-        self, rates: Mapping[str, float], settings: Mapping[str, Any], model: str, resources: ExitStack
+        self, rates: Mapping[str, float], resources: ExitStack, sources: Mapping[str, Any] = {}, **header: Any
     ) -> tuple[Recorder | None, dict[str, list[Sink]]]:
-        """The recorder, and the sinks of each camera in `rates`, which include it."""
+        """The recorder, and the sinks of each camera in `rates`, which include it. `header` is for the recorder."""
         recorder = None
         if self.record:
-            recorder = Recorder(
-                self.record, settings=settings, model=model, overwrite=self.overwrite, ros=self.record_ros
-            )
-            resources.enter_context(recorder)
+            recorder = Recorder(self.record, overwrite=self.overwrite, ros=self.record_ros, **header)
+            resources.enter_context(recorder).sources.update(sources)
         sinks: dict[str, list[Sink]] = {camera: [recorder] if recorder else [] for camera in rates}
         for camera, rate in rates.items():
             masks, kind_masks, overlay = self._paths(camera, rates)
@@ -137,11 +133,3 @@ class Outputs:
         waiting = f", once subscribers join (waiting for {self.wait_for})" if self.wait_for else ""
         log.info("Publishing on %s%s", publisher.endpoint, waiting)
         return resources.enter_context(publisher)
-
-    def _open_servers(self, resources: ExitStack) -> list[Sink]:
-        sinks: list[Sink] = []
-        if self.metrics_port is not None:
-            from skyground.stream.sinks.metrics import Metrics
-
-            sinks.append(resources.enter_context(Metrics(self.metrics_port)))
-        return sinks

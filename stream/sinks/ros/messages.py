@@ -17,7 +17,7 @@ from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.lens import Lens, turn_of
 from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, SHAPE
 from skyground.stream.geometry.thing import Thing
-from skyground.stream.result import IDENTITY, Result
+from skyground.stream.result import IDENTITY, Result, Transform
 from skyground.stream.sinks.ros import ground
 from skyground.stream.sinks.ros.names import optical_frame
 from skyground.stream.sinks.ros.types import new, serialise
@@ -33,13 +33,17 @@ _FIELD_TYPES = {"u": 6, "f": 7}  # PointField's UINT32 and FLOAT32
 _UNMEASURED = 1e6  # a variance
 
 
+def stored_transform(result: Result) -> Transform:
+    """A ROS camera's images go back the way up that they came, so that they line up with its own."""
+    return result.transform if result.clock == "ros" else IDENTITY
+
+
 class _Builder:
     """One result's messages. Each is None where the result or the calibration lacks what it needs."""
 
     def __init__(self, result: Result, calibration: Calibration | None, blind: bool) -> None:
         self.result, self._calibration, self._blind = result, calibration or Calibration(), blind
-        # A ROS camera's images go back the way up that they came, so that they line up with its own.
-        self._transform = result.transform if result.clock == "ros" else IDENTITY
+        self._transform = stored_transform(result)
         self._size = (result.width, result.height) if self._transform[0] else (result.height, result.width)
         frame_id = result.frame_id or optical_frame(result.camera)
         stamp = new("builtin_interfaces/Time", *divmod(result.stamp_ns, SECOND))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from rclpy.duration import Duration
@@ -11,8 +12,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from skyground.errors import SettingsError
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.tf_tree import TfTree
 from skyground.stream.result import Result
-from skyground.stream.sinks.ros.messages import TOPICS, Messages, Topic
+from skyground.stream.sinks.ros.messages import TOPICS, Messages, Topic, stored_transform
 from skyground.stream.sinks.ros.names import ros_name
 from skyground.stream.sinks.ros.types import new, serialise
 from skyground.stream.sinks.sink import Sink
@@ -26,21 +28,21 @@ _DIAGNOSTIC_SECONDS = 1.0  # between repeats of one state
 
 
 class Publishers(Sink):
-    """`message_class` gives rclpy's class for a type's name. `frame_id`, if any, stands for the source's."""
+    """`frame_id`, if any, stands for the source's. `tf` gives a frame's tree, which must agree with the calibration."""
 
-    def __init__(self, node: Node, message_class: Callable[[str], Any], cameras: Sequence[str], frame_id: str) -> None:
+    def __init__(self, node: Node, cameras: Sequence[str], frame_id: str, tf: Callable[[str], TfTree]) -> None:
         if len(set(map(ros_name, cameras))) < len(cameras):
             raise SettingsError("two cameras have one name in ROS, which has only ASCII letters, digits and _")
-        self._node, self._frame_id = node, frame_id
+        self._node, self._frame_id, self._tf = node, frame_id, tf
         self._messages = {camera: Messages() for camera in cameras}
         self._publishers = {
             (camera, topic): node.create_publisher(
-                message_class(topic.type), topic.under(f"~/{ros_name(camera)}"), _LATCHED if topic.latched else _FRESH
+                _message_class(topic.type), topic.under(f"~/{ros_name(camera)}"), _LATCHED if topic.latched else _FRESH
             )
             for camera in cameras
             for topic in TOPICS
         }
-        diagnostics = message_class("diagnostic_msgs/msg/DiagnosticArray")
+        diagnostics = _message_class("diagnostic_msgs/msg/DiagnosticArray")
         self._diagnostics = node.create_publisher(diagnostics, "/diagnostics", 2 * len(cameras) + 8)
         self._told: dict[str, tuple[str, float]] = {}  # each camera's last state, and when
         self._scanning: dict[str, bool] = {}
@@ -54,7 +56,10 @@ class Publishers(Sink):
             stamp_ns = max(self._now_ns() - (time.time_ns() - result.received_ns), 0)
         result = replace(result, stamp_ns=stamp_ns, frame_id=self._frame_id or result.frame_id)
         self._scanning[result.camera] = result.scan is not None
-        for topic, message in self._messages[result.camera].of(result, frame.calibration if frame else None, is_read):
+        calibration = frame.calibration if frame else None
+        if result.frame_id and calibration and calibration.mounting:  # the scan's frame hangs from that one
+            self._tf(result.frame_id).check_optical(calibration.mounting, stored_transform(result))
+        for topic, message in self._messages[result.camera].of(result, calibration, is_read):
             self._publishers[result.camera, topic].publish(message)
 
     def write_status(self, status: Status) -> None:
@@ -86,3 +91,9 @@ class Publishers(Sink):
 
     def _now_ns(self) -> int:
         return int(self._node.get_clock().now().nanoseconds)
+
+
+def _message_class(name: str) -> Any:
+    """rclpy's class for a type such as `sensor_msgs/msg/Image`."""
+    package, _, kind = name.split("/")
+    return getattr(import_module(f"{package}.msg"), kind)

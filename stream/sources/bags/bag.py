@@ -13,10 +13,8 @@ from ruamel.yaml.error import YAMLError
 from skyground.errors import InputError
 from skyground.stream.mcap_file import MAX_RECORD_BYTES
 from skyground.stream.sources.bags.layout import is_ros2_folder, split_names, storage_files, storage_kind
-from skyground.stream.sources.bags.mcap_storage import McapStorage
 from skyground.stream.sources.bags.ros1_storage import Ros1Storage
-from skyground.stream.sources.bags.sqlite_storage import SqliteStorage
-from skyground.stream.sources.bags.storage import NoteDamage, Storage, Stored, Topic
+from skyground.stream.sources.bags.storage import McapStorage, NoteDamage, SqliteStorage, Storage, Stored, Topic
 
 _STORAGES: dict[str | None, Callable[[Path, NoteDamage], Storage]] = {
     "bag": Ros1Storage,

@@ -1,6 +1,5 @@
 """What a bag tells of a camera: its lens from CameraInfo, its mounting from TF, and its poses from Odometry."""
 
-import logging
 from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from typing import Any
@@ -11,37 +10,33 @@ from skyground.stream.geometry.camera_info import info_topics, is_rectified, len
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.geometry.tf_tree import TfTree
-from skyground.stream.geometry.trajectory import NO_OFFSET, Pose, StampedPose
+from skyground.stream.geometry.trajectory import Pose, StampedPose
 from skyground.stream.sources.bags.bag import Bag
 from skyground.stream.sources.bags.messages import CAMERA_INFO, ODOMETRY, TF_TYPES, ImageMessage, deserialize, type_of
 from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.timing import SECOND
-
-log = logging.getLogger(__name__)
 
 _FIRST_INFOS = 10  # a driver may publish before it has loaded its calibration
 _TF_WAIT_NS = 3 * SECOND  # for every link on /tf to have been sent once
 _STEADY_DEGREES, _STEADY_METRES = 1.0, 0.03
 
 
-def find_calibration(bag: Bag, topic: str, first: ImageMessage) -> tuple[Calibration, dict[str, str]]:
+def find_calibration(bag: Bag, topic: str, first: ImageMessage) -> tuple[Calibration, dict[str, str], TfTree]:
     """With where each half came from, or why it is missing. Nothing is said of a bag with neither CameraInfo nor TF."""
-    if not _topics(bag, (CAMERA_INFO, *TF_TYPES)):
-        return Calibration(), {}
-    lens, mounting, findings = None, None, {}
+    lens, mounting, findings, tree = None, None, {}, TfTree(first.frame_id)
     try:
         lens, findings["lens"] = _find_lens(bag, topic, first)
     except (SettingsError, InputError) as error:
         findings["lens"] = str(error)
     try:
-        mounting, findings["mounting"] = _find_mounting(bag, topic, first.frame_id)
+        mounting, findings["mounting"] = _find_mounting(bag, topic, tree)
     except (SettingsError, InputError) as error:
-        findings["mounting"] = str(error)
-    return Calibration(lens, mounting), findings
+        findings["mounting"] = str(error) if _topics(bag, TF_TYPES) else "the bag has no TF"
+    return Calibration(lens, mounting), findings if _topics(bag, (CAMERA_INFO, *TF_TYPES)) else {}, tree
 
 
-def find_odometry(bag: Bag, wanted: str, topic: str, frame: str) -> tuple[list[StampedPose], Pose]:
-    """The poses on the topic `wanted`, and where TF puts the camera of `topic` and `frame` on what they follow."""
+def find_odometry(bag: Bag, wanted: str, topic: str, tree: TfTree) -> tuple[list[StampedPose], Pose]:
+    """The poses on the topic `wanted`, and where TF puts the camera of `topic` on what they follow."""
     names = _topics(bag, (ODOMETRY,))
     if not (chosen := [name for name in names if name.lstrip("/") == wanted.lstrip("/")]):
         raise InputError(f"there is no odometry file or topic {wanted}; its {ODOMETRY}: {', '.join(names) or 'none'}")
@@ -49,9 +44,11 @@ def find_odometry(bag: Bag, wanted: str, topic: str, frame: str) -> tuple[list[S
     for message in filter(None, map(deserialize, _stored(bag, chosen))):
         poses.append(StampedPose.of_message(message))
         child = message.child_frame_id
-    if not (offset := _read_tf(bag, topic, frame, lambda tree: tree.offset_in(child))[0].offset_in(child)):
-        log.warning("%s is taken as the camera's own odometry, since TF does not join that to %r", wanted, child)
-    return list(filter(None, poses)), offset or NO_OFFSET
+    _read_tf(bag, topic, tree, lambda: tree.joins(child))
+    try:
+        return list(filter(None, poses)), tree.offset_in(child)
+    except SettingsError as error:
+        raise InputError(f"{error}; mend the bag's TF, or give the camera's own poses in a TUM file") from error
 
 
 def _find_lens(bag: Bag, topic: str, first: ImageMessage) -> tuple[Lens, str]:
@@ -81,29 +78,26 @@ def _info_topic(bag: Bag, topic: str, first: ImageMessage) -> str:
     return alike[0]
 
 
-def _read_tf(bag: Bag, topic: str, frame: str, joined: Callable[[TfTree], object]) -> tuple[TfTree, Iterator[Stored]]:
-    """All the static TF, and as much of the moving as it takes to be `joined`; with the rest, if any was needed."""
+def _read_tf(bag: Bag, topic: str, tree: TfTree, joined: Callable[[], object]) -> Iterator[Stored]:
+    """Adds all the static TF, and the moving until the tree is `joined`. Gives the rest, if any was needed."""
     spaces = {name: name.strip("/").rpartition("/") for name in _topics(bag, TF_TYPES)}
     ours = {
         name: end for name, (space, _, end) in spaces.items() if not space or topic.strip("/").startswith(space + "/")
     }
-    tree = TfTree(frame)
     # As in tf2, the last static transform of a frame holds for all time.
     for stored in _stored(bag, [name for name, end in ours.items() if end == "tf_static"]):
         tree.add(deserialize(stored))
-    moving, start_ns = _stored(bag, [name for name, end in ours.items() if end == "tf" and not joined(tree)]), None
+    moving, start_ns = _stored(bag, [name for name, end in ours.items() if end == "tf" and not joined()]), None
     for stored in moving:
         tree.add(deserialize(stored))
         start_ns = stored.log_ns if start_ns is None else start_ns
-        if joined(tree) or stored.log_ns - start_ns > _TF_WAIT_NS:
+        if joined() or stored.log_ns - start_ns > _TF_WAIT_NS:
             break
-    return tree, moving
+    return moving
 
 
-def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
-    if not _topics(bag, TF_TYPES):
-        raise SettingsError("the bag has no TF")
-    tree, moving = _read_tf(bag, topic, frame, lambda tree: tree.ground)
+def _find_mounting(bag: Bag, topic: str, tree: TfTree) -> tuple[Mounting, str]:
+    moving = _read_tf(bag, topic, tree, lambda: tree.ground)
     mounting = tree.mounting()
     # A link on /tf may be a joint, and one mounting must hold for the whole bag.
     links = [name.encode() for name in tree.links]
@@ -114,7 +108,7 @@ def _find_mounting(bag: Bag, topic: str, frame: str) -> tuple[Mounting, str]:
                 abs(later.pitch_deg - mounting.pitch_deg), abs((later.roll_deg - mounting.roll_deg + 180) % 360 - 180)
             )
             if turn > _STEADY_DEGREES or abs(later.height_m - mounting.height_m) > _STEADY_METRES:
-                raise SettingsError(f"TF moves {frame} against {tree.ground}, so no one mounting holds")
+                raise SettingsError(f"TF moves the camera against {tree.ground}, so no one mounting holds")
     return mounting, f"{mounting.summary}, from TF over {tree.ground}"
 
 

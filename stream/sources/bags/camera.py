@@ -34,19 +34,19 @@ class BagCamera(Reader):
         first = [(each.stamp_ns, each.log_ns) for each in islice(self._whole(self._topic), _FIRST_MESSAGES)]
         self._first_offset_ns = next((stamp_ns - log_ns for stamp_ns, log_ns in first if stamp_ns), 0)
         self.rate = typical_rate(stamp_ns or log_ns + self._first_offset_ns for stamp_ns, log_ns in first)
-        met = self.damage, self._hole
-        self.calibration, self.findings = find_calibration(self._bag, self._topic, next(self._whole(self._topic)))
+        self._first, met = next(self._whole(self._topic)), (self.damage, self._hole)
+        self.calibration, self.findings, self.tf = find_calibration(self._bag, self._topic, self._first)
         self.damage, self._hole = met  # the search may have read further than the run will
         self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)), self.count)
 
     def __iter__(self) -> Iterator[Entry]:
-        if decoder := video_decoder(next(self._whole(self._topic))):
+        if decoder := video_decoder(self._first):
             return decode_packets(self._pictures(), decoder, super().note_damage)
         return (picture.entry(partial(self._load, picture)) for picture in self._pictures())
 
     def odometry(self, topic: str) -> tuple[list[StampedPose], Pose]:
         met = self.damage, self._hole
-        found = find_odometry(self._bag, topic, self._topic, next(self._whole(self._topic)).frame_id)
+        found = find_odometry(self._bag, topic, self._topic, self.tf)
         self.damage, self._hole = met
         return found
 

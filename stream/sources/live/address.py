@@ -1,5 +1,6 @@
 """Where a camera is. Only `urls` holds its password, and nothing prints that."""
 
+import ctypes
 import re
 import ssl
 import sys
@@ -9,9 +10,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
+import av
+
 from skyground.configs.text_files import read_text
 from skyground.errors import InputError
-from skyground.stream.sources.live.ffmpeg_options import is_ffmpeg_option
 from skyground.stream.sources.live.tls import Trust
 
 Transport = Literal["tcp", "udp"]
@@ -36,6 +38,7 @@ _RTSP_OPTIONS = {
     "allowed_media_types": "video",
     "buffer_size": str(4 << 20),
 }
+_CHILDREN_OF_THE_CLASS = 3  # AV_OPT_SEARCH_CHILDREN | AV_OPT_SEARCH_FAKE_OBJ
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,19 @@ def read_password(path: Path) -> str:
     if not password or "\n" in password:
         raise InputError(f"the password file {path} must hold one line")
     return password
+
+
+def is_ffmpeg_option(name: str) -> bool:
+    """Of any demuxer, device, protocol or decoder: the `ffmpeg` command's test. PyAV ignores others in silence."""
+    ffmpeg = ctypes.CDLL(av._core.__file__)  # its symbols include those of the libraries that it links
+    ffmpeg.av_opt_find.restype = ctypes.c_void_p
+    for get_class in (ffmpeg.avformat_get_class, ffmpeg.avcodec_get_class):
+        get_class.restype = ctypes.c_void_p
+        if ffmpeg.av_opt_find(
+            ctypes.byref(ctypes.c_void_p(get_class())), name.encode(), None, 0, _CHILDREN_OF_THE_CLASS
+        ):
+            return True
+    return False
 
 
 def _take_trust(trusted: str | None, options: dict[str, str], folder: Path) -> Trust:

@@ -72,14 +72,14 @@ def test_a_picture_in_a_masks_way_is_refused_before_anything_is_removed(tmp_path
     before, outputs = contents(folder), Outputs(**{option: folder}, overwrite=True)
     outputs.protect(tmp_path)
     with pytest.raises(OutputError, match=rf"{name}\.png was made or edited"), ExitStack() as files:
-        outputs.open_files({"camera": 30}, {}, "", files)
+        outputs.open_files({"camera": 30}, files)
     assert contents(folder) == before
 
 
 def test_kind_masks_replace_neither_the_source_nor_the_class_masks(tmp_path):
     outputs = Outputs(masks=tmp_path, kind_masks=tmp_path)
     with pytest.raises(OutputError, match="another output"), ExitStack() as files:
-        outputs.open_files({"camera": 30}, {}, "", files)
+        outputs.open_files({"camera": 30}, files)
     outputs = Outputs(kind_masks=tmp_path, overwrite=True)
     outputs.protect(tmp_path)
     started = outputs.start(["camera"], lossless=True, count=None, stop=threading.Event())

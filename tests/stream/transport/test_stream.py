@@ -315,7 +315,7 @@ def test_a_bad_message_is_a_clear_error(message, cause, survives):
 def test_leaving_the_machine_needs_keys_or_a_flag(endpoint, monkeypatch):
     bound = []
     monkeypatch.setattr(Publisher, "_bind", lambda self, endpoint: bound.append(endpoint))
-    with pytest.raises(StreamError, match=r"--keys.*--insecure"):
+    with pytest.raises(StreamError, match=r"`keys`.*`insecure`"):
         Publisher(endpoint)
     assert not bound
     Publisher(endpoint, insecure=True).close()

@@ -153,7 +153,7 @@ def test_a_calibration_gives_ranges_and_a_changed_one_labels_again(tmp_path, pic
     assert mounted(1.5).sample(drive).size > 0
     row = mounted(1.5).label(drive, lambda frames: None)
     ranges = np.array([result.scan.ranges for result in results(plain.recording_path(drive))])
-    assert row["nearest_m"] == pytest.approx(max(np.nanmin(ranges), 0), abs=0.01)
+    assert row["nearest_m"] == pytest.approx(np.nanmin(ranges), abs=0.1)  # or the map's cell that holds it
     assert mounted(1.5).finished_row(drive) and not mounted(1.6).finished_row(drive) and not plain.finished_row(drive)
     (view,) = stored_index(plain.recording_path(drive)).views
     assert view.range_min > 0 and view.drive == str(drive.path)

@@ -99,10 +99,10 @@ def test_cameras_are_apart_and_seconds_count_from_the_start_of_the_source(find, 
 def test_a_question_that_cannot_be_answered_is_not_answered_with_nothing(find, drive, tmp_path):
     flat = record(tmp_path / "flat.mcap", [street(0, thing("person"), scan=None, segment_moving_weights=None)])
     for arguments, words in [
-        ((flat, "--within", 5), "--calibration"),
+        ((flat, "--within", 5), "with a calibration"),
         ((drive, "--kind", "person", "--within", 0.5), "nearer than 1 m"),
-        ((drive, "--contact", 2), "--contact needs"),
-        ((flat, "--moving"), "--moving needs motion"),
+        ((drive, "--contact", 2), "`contact` needs"),
+        ((flat, "--moving"), "`moving` needs motion"),
         ((drive, "--kind", "person", "--kind", "persn"), "no kind 'persn'; it has sky, road"),
         ((drive, "--kind", "water", "--within", 5), "the things are person, vehicle, other"),
         ((tmp_path / "gone",), "no such file"),
@@ -195,6 +195,11 @@ def test_within_takes_a_things_own_position_and_an_obstacles_place_on_the_map(fi
     assert [find(path, "--within", 2).rows, find(path, "--within", 3).rows[0]["nearest_m"]] == [[], 2.0506]
 
 
+def test_photographs_have_no_time_to_contact_but_their_near_things_are_found(find, tmp_path):
+    path = record(tmp_path / "a.mcap", [street(0, thing("person", 0.5), map=make_map())])
+    assert spans(find(path, "--kind", "person", "--within", 0.6)) == [(0, 1)]
+
+
 def test_contact_finds_the_soonest_first_from_python_as_from_the_command(find, tmp_path):
     times = {12: ("vehicle", 2.5), 13: ("vehicle", 2.75), 40: ("person", 1.5), 70: ("person", np.inf), 90: ("other", 4)}
     things = {n: [replace(thing(kind), time_to_contact=seconds)] for n, (kind, seconds) in times.items()}
@@ -213,7 +218,7 @@ def test_contact_finds_the_soonest_first_from_python_as_from_the_command(find, t
 def test_a_released_index_answers_as_it_is(find, tmp_path):
     path, index = (Path(shutil.copy(RELEASED / f"recording-2.{end}", tmp_path)) for end in ("mcap", "index.sqlite"))
     assert find(path, "--kind", "vehicle", "--within", 50).rows
-    assert "--contact needs" in str(find(path, "--contact", 5).problem)
+    assert "`contact` needs" in str(find(path, "--contact", 5).problem)
     assert index.read_bytes() == (RELEASED / index.name).read_bytes()
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from skyground import Subscriber
 from skyground.models.classes import GROUND, SKY
-from skyground.tools.running import demo as demonstration
+from skyground.tools.commands import demo as demonstration
 
 expect = pytest.importorskip("playwright.sync_api").expect
 ANY_PORT = "tcp://127.0.0.1:*"

@@ -149,6 +149,7 @@ def test_a_clip_and_then_its_recording_are_inspected_after_their_runs(start_cli,
         url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line)))
         tab = open_tab(url)
         expect(tab["#state"]).to_have_text("ended")
+        expect(tab["#index"]).to_have_text("19")  # until a frame is shown, there is none to step from
         return process, tab
 
     def shows(tab, index):

@@ -35,7 +35,7 @@ def test_nav2s_parameters_name_our_topics_and_every_shipped_kind():
 
     text = (files("skyground.configs") / "ros" / "nav2.yaml").read_text()
     used = re.findall(r"topic: (\S+)", text)
-    assert len(used) == 6
+    assert len(used) == 9
     assert set(used) <= {topic.under("/skyground/camera") for topic in TOPICS}
     layer = yaml.load(text)["local_costmap"]["local_costmap"]["ros__parameters"]["semantic_layer"]["camera"]
     named = [name for group in layer["class_types"] for name in layer[group]["classes"]]

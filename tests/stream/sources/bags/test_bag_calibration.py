@@ -142,10 +142,19 @@ def test_a_topics_odometry_is_moved_to_the_camera_by_tf(tmp_path, storage):
     np.testing.assert_allclose(poses, [(2.75, n - 0.5, -math.pi / 2) for n in range(3)], atol=1e-4)
 
 
-def test_odometry_that_tf_does_not_join_to_the_camera_is_told_of(tmp_path, caplog):
-    with open_recorded(bag(tmp_path, {"/odom": [odometry(n, 0, 0, "hull") for n in range(3)]})) as source:
+def test_odometry_that_tf_does_not_join_to_the_camera_is_refused(tmp_path):
+    path = bag(tmp_path, {"/odom": [odometry(n, 0, 0, "hull") for n in range(3)]})
+    with open_recorded(path) as source, pytest.raises(InputError, match=r"TF does not join .* 'hull'.*TUM file"):
         source.use_odometry("/odom", tmp_path, False)
-    assert "TF does not join that to 'hull'" in caplog.text
+
+
+@pytest.mark.parametrize("optical", [True, False])
+def test_a_run_warns_of_a_bag_whose_frame_is_not_optical(tmp_path, cli, optical):
+    link = OPTICAL if optical else (*OPTICAL[:2], LEVEL, 0)
+    path = bag(tmp_path, {"/tf_static": [transforms(tilted(10), link)]})
+    (file := tmp_path / "c.toml").write_text("height_m = 1.2\npitch_deg = 10")
+    done = cli("run", path, "--calibration", file, "--record", tmp_path / "out.mcap", "--record-ros")
+    assert (done.returncode, "must be an optical one" in done.stderr) == (0, not optical)
 
 
 def test_info_says_what_was_found_and_a_file_supplies_the_rest(tmp_path):

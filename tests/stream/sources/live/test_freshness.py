@@ -177,12 +177,12 @@ def test_a_link_that_pauses_within_each_picture_is_not_busy(read_bytes, busy):
     assert (congestion.busy_seconds > 1) == busy
 
 
-def test_patience_grows_while_a_new_connection_brings_nothing_fresher():
-    patience, found = ReconnectBackoff(), []
+def test_backoff_grows_while_a_new_connection_brings_nothing_fresher():
+    backoff, found = ReconnectBackoff(), []
     for start in (0, 20, 40, 60, 120):
         for number in range(start, start + 20):
-            patience.see(np.full((64, 64, 3), number, np.uint8), number / 10, reconnected=number == start)
-        found.append(patience.seconds)
+            backoff.see(np.full((64, 64, 3), number, np.uint8), number / 10, reconnected=number == start)
+        found.append(backoff.seconds)
     assert found == [1, 2, 4, 8, 1]
 
 

@@ -200,6 +200,17 @@ def test_a_source_with_no_ros_time_is_stamped_by_the_simulated_clock(peer, start
     stop(node)
 
 
+def test_another_source_fails_if_the_frame_that_it_is_given_is_not_optical(peer, start_cli, tmp_path):
+    (folder := tmp_path / "drive").mkdir()
+    for index in range(600):
+        cv2.imwrite(str(folder / f"{index}.jpg"), PICTURES[index % 20])
+    (calibration := tmp_path / "front.toml").write_text("fov_deg = 60\nheight_m = 1.2\npitch_deg = 5\n")
+    peer.mount(1.2, 5, "base_link", optical=False)
+    node = start_cli("ros", folder, "--fps", 5, "--calibration", calibration, "--frame-id", OPTICAL)
+    peer.wait(lambda: says(peer, "failed", "must be an optical one"))
+    assert node.wait(60) == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

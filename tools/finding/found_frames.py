@@ -20,7 +20,7 @@ class FoundFrame(NamedTuple):
     result: Result
 
 
-def read_shots(moments: Sequence[Moment]) -> list[FoundFrame]:
+def read_found(moments: Sequence[Moment]) -> list[FoundFrame]:
     results = dict(read_results(moments))
     return [FoundFrame(moment, results[number]) for number, moment in enumerate(moments)]
 
@@ -50,14 +50,16 @@ def locate_sources(moments: Sequence[Moment], places: Sequence[Path], problems: 
     return sources
 
 
-def read_pictures(shots: Sequence[FoundFrame], places: Sequence[Path], problems: list[str]) -> Iterator[tuple[int, U8]]:
-    """Each shot's number and its picture, in the order that reads each source once. The rest are in `problems`."""
-    with tqdm(total=len(shots), unit=" frames", disable=None, leave=False) as bar:
-        for recording, numbers in _by_camera([shot.moment for shot in shots]):
+def read_pictures(
+    frames: Sequence[FoundFrame], places: Sequence[Path], problems: list[str]
+) -> Iterator[tuple[int, U8]]:
+    """Each frame's number and its picture, in the order that reads each source once. The rest are in `problems`."""
+    with tqdm(total=len(frames), unit=" frames", disable=None, leave=False) as bar:
+        for recording, numbers in _by_camera([frame.moment for frame in frames]):
             try:
-                with SourceFrames(origin_of(recording, shots[numbers[0]].result.camera), places) as footage:
+                with SourceFrames(origin_of(recording, frames[numbers[0]].result.camera), places) as footage:
                     for number in numbers:
-                        yield number, footage.frame(shots[number].result).bgr
+                        yield number, footage.frame(frames[number].result).bgr
                         bar.update()
             except InputError as error:
                 problems.append(str(error))
