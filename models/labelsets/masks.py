@@ -43,8 +43,8 @@ class Mask:
     def ids(self) -> tuple[int, ...]:
         return tuple(np.unique(self.read()).tolist())
 
-    def renumbered(self, table: U8) -> "Mask":
-        return Mask(self.path, lambda: table[self.read()])
+    def mapped(self, change: Callable[[U8], U8]) -> "Mask":
+        return Mask(self.path, lambda: change(self.read()))
 
 
 @dataclass(frozen=True)

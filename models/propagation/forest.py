@@ -48,22 +48,12 @@ class Forest:
         labels = np.concatenate([planes.reshape(len(planes), -1).T for planes in sampled])
         likeliest = labels.argmax(1)
         labels *= (np.bincount(likeliest) / len(labels))[likeliest, None] ** -settings.balance
+        limits = settings.depth, settings.tests, settings.thresholds, settings.least_gain
 
         def grow(seed: int) -> tuple[I32, F32]:
             rng = np.random.default_rng(seed)
             share = rng.permutation(len(places))[: max(1, round(settings.share * len(places)))]
-            tests = _random_tests(channels, rng)
-            return grow_tree(
-                channels.pixels,
-                places[share],
-                labels[share],
-                tests,
-                settings.depth,
-                settings.tests,
-                settings.thresholds,
-                settings.least_gain,
-                rng,
-            )
+            return grow_tree(channels.pixels, places[share], labels[share], _random_tests(channels, rng), *limits, rng)
 
         tests, leaves = zip(*pool.map(grow, range(settings.trees)), strict=True)
         self._tests, self._leaves = np.array(tests), np.array(leaves)

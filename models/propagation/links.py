@@ -1,13 +1,12 @@
 """Building the tree: which patch of the neighbouring frame each patch takes its labels from."""
 
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I32, U8
+from skyground.arrays import F32, U8
 from skyground.configs.propagation.settings import LinkSettings
 from skyground.kernels.propagation.patch_matching import match_patches
 from skyground.models.propagation.inference import Links
@@ -20,27 +19,18 @@ def link_pair(earlier: U8, later: U8, position: int, settings: LinkSettings) -> 
     """The links of `later`'s patches into `earlier`, and those of the reversed video. Pictures are BGR."""
     if settings.search == "window":
         return _search_window(later, earlier, settings), _search_window(earlier, later, settings)
-    greys = [cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in (earlier, later)]
-    back, back_error = _refine(later, earlier, _flow(greys[1], greys[0]), settings)
-    ahead, ahead_error = _refine(earlier, later, _flow(greys[0], greys[1]), settings)
+    (back, back_error), (ahead, ahead_error) = _flow(later, earlier, settings), _flow(earlier, later, settings)
     # Links join whole pixels. Rounding up in a share of the frames keeps slow motion from being rounded away.
-    rounding = np.array([(0.5 + position / _PLASTIC**power) % 1 for power in (1, 2)], np.float32)
-    return _follow(back, ahead, back_error, rounding, settings), _follow(
-        ahead, back, ahead_error, 1 - rounding, settings
-    )
+    dither = np.array([(0.5 + position / _PLASTIC**power) % 1 for power in (1, 2)], np.float32)
+    return _follow(back, ahead, back_error, dither, settings), _follow(ahead, back, ahead_error, 1 - dither, settings)
 
 
 def _search_window(picture: U8, other: U8, settings: LinkSettings) -> Links:
     planes = [np.ascontiguousarray(image.transpose(2, 0, 1)) for image in (picture, other)]
-    parents, _ = match_patches(planes[0], planes[1], settings.patch, _window_shifts(*settings.window))
+    shifts = np.indices(settings.window).reshape(2, -1).T - np.array(settings.window) // 2
+    shifts = shifts[np.argsort((shifts**2).sum(1), kind="stable")]  # nearest first, so that ties go to the least motion
+    parents, _ = match_patches(planes[0], planes[1], settings.patch, np.ascontiguousarray(shifts, np.int32))
     return Links(parents, _full_trust(parents.shape))
-
-
-@cache
-def _window_shifts(height: int, width: int) -> I32:
-    """Nearest first, so that ties go to the least motion."""
-    shifts = np.indices((height, width), np.int32).reshape(2, -1).T - np.array([height // 2, width // 2], np.int32)
-    return np.ascontiguousarray(shifts[np.argsort((shifts**2).sum(1), kind="stable")])
 
 
 @cache
@@ -53,38 +43,27 @@ def _grid(height: int, width: int) -> F32:
     return np.ascontiguousarray(np.indices((height, width), np.float32)[::-1].transpose(1, 2, 0))
 
 
-def _flow(grey: Any, other: Any) -> Any:
-    estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    return estimator.calc(grey, other, None)
+def _warp(image: Any, flow: Any) -> Any:
+    positions, no_second_map = flow + _grid(*flow.shape[:2]), cast(F32, None)
+    return cv2.remap(image, positions, no_second_map, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _pull(image: Any, flow: Any) -> Any:
-    no_second_map: Any = None
-    return cv2.remap(
-        image, flow + _grid(*flow.shape[:2]), no_second_map, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )
-
-
-def _candidates(flow: Any) -> Iterator[Any]:
-    """Flow is smeared across the edge of a moving thing, where a patch does better with a neighbour's."""
-    height, width = flow.shape[:2]
-    margin = max(max(shift) for shift in _BORROWED)
-    padded = cv2.copyMakeBorder(flow, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
-    for x, y in _BORROWED:
-        yield padded[margin + y : margin + y + height, margin + x : margin + x + width]
-
-
-def _refine(picture: U8, other: U8, flow: Any, settings: LinkSettings) -> tuple[Any, Any]:
-    """The best of the flows around each pixel, and its patch's mean squared difference in grey levels."""
+def _flow(picture: U8, other: U8, settings: LinkSettings) -> tuple[Any, Any]:
+    """Dense optical flow, and each patch's warp residual: its mean squared difference in grey levels."""
 
     def mismatch(candidate: Any) -> Any:
-        difference = cv2.absdiff(picture, _pull(other, candidate)).astype(np.float32)
+        difference = cv2.absdiff(picture, _warp(other, candidate)).astype(np.float32)
         squares = cv2.transform(difference * difference, np.full((1, 3), 1 / 3, np.float32))
         return cv2.blur(squares, (settings.patch, settings.patch))
 
-    least = mismatch(flow)
+    grey, other_grey = (cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) for image in (picture, other))
+    flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(grey, other_grey, cast(F32, None))
+    least, (height, width), margin = mismatch(flow), grey.shape, max(map(max, _BORROWED))
+    padded = cv2.copyMakeBorder(flow, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
     to_beat = least * 0.7 - 4  # noise alone must not move a patch off the flow
-    for candidate in _candidates(flow):
+    # Flow is smeared across the edge of a moving thing, where a patch does better with a neighbour's.
+    for x, y in _BORROWED:
+        candidate = padded[margin + y : margin + y + height, margin + x : margin + x + width]
         error = mismatch(candidate)
         better = (error < to_beat).view(np.uint8)
         flow, least = cv2.copyTo(candidate, better, flow), cv2.copyTo(error, better, least)
@@ -92,15 +71,15 @@ def _refine(picture: U8, other: U8, flow: Any, settings: LinkSettings) -> tuple[
     return flow, least
 
 
-def _follow(flow: Any, opposite: Any, error: Any, rounding: Any, settings: LinkSettings) -> Links:
+def _follow(flow: Any, opposite: Any, error: Any, dither: Any, settings: LinkSettings) -> Links:
     """A link is trusted as far as its patches look alike and the flow back returns to where it began."""
     half = settings.patch // 2
     centres = np.s_[half : flow.shape[0] - half, half : flow.shape[1] - half]
-    miss = (flow + _pull(opposite, flow))[centres]
+    miss = (flow + _warp(opposite, flow))[centres]
     doubt = error[centres] / settings.colour_tolerance**2
     doubt += (miss[..., 0] ** 2 + miss[..., 1] ** 2) / settings.return_tolerance**2
     rows, columns = doubt.shape
-    target = np.floor(flow[centres] + _grid(rows, columns) + rounding).astype(np.int32)
+    target = np.floor(flow[centres] + _grid(rows, columns) + dither).astype(np.int32)
     x, y = target[..., 0].clip(0, columns - 1), target[..., 1].clip(0, rows - 1)
     doubt += ((x - target[..., 0]) ** 2 + (y - target[..., 1]) ** 2) / settings.return_tolerance**2  # left the frame
     return Links(np.asarray(y * columns + x, np.int32), np.asarray(1 / (1 + np.maximum(doubt, 0)), np.float32))

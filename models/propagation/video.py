@@ -1,7 +1,7 @@
 """A whole video, one span at a time, so that memory follows the gap between keys and not the video's length."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -45,16 +45,11 @@ def bytes_a_frame(size: tuple[int, int], classes: int, settings: PropagationSett
 
 class Propagator:
     def __init__(
-        self,
-        keys: Mapping[int, Key],
-        classes: Sequence[int],
-        settings: PropagationSettings,
-        pool: Executor,
-        on_stage: OnStage | None = None,
+        self, keys: dict[int, Key], classes: list[int], settings: PropagationSettings, pool: Executor, on_stage: OnStage
     ) -> None:
         """`keys` are by position in the video, and `classes` are their ids in the order of the marginals."""
         self._keys, self._classes, self._settings, self._pool = keys, classes, settings, pool
-        self._on_stage = on_stage or (lambda *_: None)
+        self._on_stage = on_stage
         self._encoder = Encoder() if settings.encoder.enabled else None
         self._transfer: tuple[list[int], LabelTransfer] | None = None  # the latest, with the keys it learnt from
 
@@ -64,9 +59,8 @@ class Propagator:
         yield from self._lead_in(islice(source, positions[0]))
         picture = next(source)
         if len(positions) == 1:  # the key's void is inferred too, here on a still of two frames
-            yield next(
-                self._infer([picture] * 2, {0: self._given(positions[0])}, range(positions[0], positions[0] + 2))
-            )
+            still = range(positions[0], positions[0] + 2)
+            yield next(self._infer([picture] * 2, {0: self._given(positions[0])}, still))
         for first, last in pairwise(positions):
             yield from islice(self._between(source, first, last), int(first > positions[0]), None)
         yield from self._lead_out(source, positions[-1], 1)
@@ -123,10 +117,7 @@ class Propagator:
         nearest = sorted(sorted(painted, key=lambda position: abs(position - middle))[: settings.keys])
         if self._transfer is None or self._transfer[0] != nearest:
             encodings = list(self._pool.map(encode, (self._keys[position].picture for position in nearest)))
-            self._transfer = (
-                nearest,
-                LabelTransfer(encodings, [self._shares(position) for position in nearest], settings.planes),
-            )
+            self._transfer = nearest, LabelTransfer(encodings, list(map(self._shares, nearest)), settings.planes)
         transfer = self._transfer[1]
         transferred = list(self._pool.map(lambda picture: transfer.apply(picture, encode(picture)), pictures))
         self._on_stage("encoder", positions, None)

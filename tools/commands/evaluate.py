@@ -7,6 +7,7 @@ import numpy as np
 import typer
 from tqdm import tqdm
 
+from skyground.configs.propagation.settings import load_settings
 from skyground.errors import SettingsError
 from skyground.models.classes import CLASS_NAMES
 from skyground.models.kinds import CLASSES_AS_KINDS
@@ -16,7 +17,8 @@ from skyground.models.labelsets.legend import with_new_kinds
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
-from skyground.tools.evaluation.metrics import CalibrationError, Confusion, KindConfusion, flicker, source_map
+from skyground.tools.commands.propagate import NewKind
+from skyground.tools.evaluation import metrics
 from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.evaluation.ranges import range_errors, score_ranges
 from skyground.tools.evaluation.scoring import label_each
@@ -42,12 +44,7 @@ def command(
     every: Annotated[int | None, typer.Option(min=2, help="With --propagation: every such mask is a key too.")] = None,
     outlier: Annotated[list[int] | None, typer.Option(help="With --propagation: a class to void in the keys.")] = None,
     plot: Annotated[Path | None, typer.Option(help="With --propagation: draw the density curves here.")] = None,
-    new_kind: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."
-        ),
-    ] = None,
+    new_kind: NewKind = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,
@@ -60,17 +57,8 @@ def command(
     if propagation:
         if fps or model:
             raise SettingsError("--fps and --model do not apply to --propagation")
-        report = report_propagation(
-            folder,
-            preset=preset,
-            config=config,
-            threads=threads,
-            every=every,
-            outliers=outlier or (),
-            plot=plot,
-            overwrite=overwrite,
-        )
-        print(report.text())
+        settings = load_settings(preset, config)
+        print(report_propagation(folder, settings, threads, every, outlier or (), plot, overwrite).text())
     elif every or outlier or plot:
         raise SettingsError("--every, --outlier and --plot need --propagation")
     elif boxes or ranges:
@@ -89,21 +77,22 @@ def command(
 
 
 def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None) -> None:
-    confusion, calibration, flickers, kept_ids = Confusion(), CalibrationError(), [], []
+    confusion, histograms, flickers, kept_ids = metrics.Confusion(), [], [], []
     last, listed = None, pictures[0].legend
-    kinds = KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
+    kinds = metrics.KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
     read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))
     for (bgr, truth, result), picture in zip(label_each(labeler, read, fps), pictures, strict=True):
         if kinds:
             kinds.add(result.kinds, picture.read_kinds(bgr))
         confusion.add(result.labels, truth)
-        calibration.add(result.paint(result.segment_posteriors.max(axis=1)), result.labels, truth)
+        confidence = result.paint(result.segment_posteriors.max(axis=1))
+        histograms.append(metrics.confidence_histogram(confidence, result.labels, truth))
         if fps and last and last[0].shape == bgr.shape:
-            flickers.append(flicker(result.labels, last[1].labels, source_map(bgr, last[0])))
+            flickers.append(metrics.flicker(result.labels, last[1].labels, metrics.source_map(bgr, last[0])))
             kept_ids.append(100 * result.paint(np.isin(result.segment_ids, last[1].segment_ids)).mean())
         last = bgr, result
 
-    figures = confusion.figures() | {"calibration_error": calibration.error}
+    figures = confusion.figures() | {"calibration_error": metrics.expected_calibration_error(np.sum(histograms, 0))}
     if flickers:
         figures |= {"flicker": float(np.mean(flickers)), "pixels_in_lasting_segments": float(np.mean(kept_ids))}
     print(confusion_tables(confusion), end="\n\n")

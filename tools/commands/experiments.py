@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated
 
 import cv2
-import numpy as np
 import typer
 
 from skyground.errors import InputError, OutputError
@@ -16,8 +15,6 @@ from skyground.tools import options
 from skyground.tools.evaluation.experiments import motion, sequence, stills
 from skyground.tools.evaluation.experiments.report import Report
 from skyground.tools.training.trees.clips import find_clips
-from skyground.tools.training.trees.recipe import sample_rows
-from skyground.tools.training.trees.rows import join
 
 # Some fifty models are fitted, so each gets fewer trees and rows than the shipped one.
 _SMALLER = {"boosting_rounds": 40, "learning_rate": 0.25, "rows_per_picture": 100, "clip_frames": 24}
@@ -37,42 +34,30 @@ def command(
     labelled = (folder / part for folder in (*folders, video) for part in ("", "images", "labels"))
     for read in (*labelled, *clips):
         protect_source(read, out)
-    with reserve_folder(out) as folder:
-        if any(folder.iterdir()) and not overwrite:
-            raise OutputError(f"{out} is not empty; pass --overwrite to replace the report in it")
-        _experiment(Report(folder), folders, clips, video, fps, config, threads)
-
-
-def _experiment(
-    report: Report, folders: list[Path], clips: list[Path], video: Path, fps: float, config: Path | None, threads: int
-) -> None:
     cv2.setNumThreads(threads)
     paper, default = open_model("paper", None), open_model("default", None)
     settings = paper.settings.changed({"training": _SMALLER}).configured(config)
-    training, footage, labelled_video = settings.training, find_clips(clips), sequence.Video(video, fps)
-    if len(footage) < 2:
-        raise InputError("cross-validation by clip needs at least two clips")
-    assert default.encoder is not None
-    encoder = Encoder(default.encoder, threads)
-    pictures, sampled = stills.sample_stills(folders, settings), motion.sample_clips(footage, settings, encoder)
-    report.section(
-        "Experiments",
-        "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "
-        "*Geometric Context from Videos*. Figures are in percent. Main and Sub-vertical are class means, as in the "
-        "paper, and Object is that class's accuracy.",
-        f"Models fitted here have the `paper` preset's features, {training.boosting_rounds} boosting rounds and "
-        f"{training.rows_per_picture} regions a picture. The labelled video is `{video.name}`, "
-        f"{len(labelled_video.frames)} frames at {fps:g} Hz. If its drive also gave training pictures, as "
-        "CamVid's does, that flatters accuracy in every row alike.",
-    )
-    stills.class_shares(report, pictures)
-    stills.cross_validate(report, pictures, settings, threads)
-    by_paper, by_default = (
-        labelled_video.extract(paper.settings, None),
-        labelled_video.extract(default.settings, default.encoder),
-    )
-    sequence.window_lengths(report, {"paper": (paper, by_paper), "default": (default, by_default)})
-    sequence.stage_by_stage(report, default, labelled_video)
-    motion.feature_groups(report, sampled, settings, threads)
-    rows = join(sample_rows(pictures.samples, settings, np.random.default_rng(0)))
-    motion.self_training_rounds(report, rows, sampled, by_paper, settings, threads)
+    with reserve_folder(out) as folder:
+        if any(folder.iterdir()) and not overwrite:
+            raise OutputError(f"{out} is not empty; pass --overwrite to replace the report in it")
+        if len(footage := find_clips(clips)) < 2:
+            raise InputError("cross-validation by clip needs at least two clips")
+        report, labelled_video = Report(folder), sequence.LabelledVideo(video, fps)
+        pictures = stills.sample_stills(folders, settings)
+        sampled = motion.sample_clips(footage, settings, Encoder(threads=threads))
+        report.section(
+            "Experiments",
+            "Written by `skyground experiments`. Table and figure numbers are those of Raza, Grundmann and Essa, "
+            "*Geometric Context from Videos*. Figures are in percent. Main and Sub-vertical are class means, as in the "
+            "paper, and Object is that class's accuracy.",
+            f"Models fitted here have the `paper` preset's features, {settings.training.boosting_rounds} boosting "
+            f"rounds and {settings.training.rows_per_picture} regions a picture. The labelled video is `{video.name}`, "
+            f"{len(labelled_video.frames)} frames at {fps:g} Hz. If its drive also gave training pictures, as "
+            "CamVid's does, that flatters accuracy in every row alike.",
+        )
+        stills.class_shares(report, pictures)
+        rows = stills.cross_validate(report, pictures, settings, threads)
+        sequence.window_lengths(report, {"paper": paper, "default": default}, labelled_video)
+        sequence.stage_by_stage(report, default, labelled_video)
+        motion.feature_groups(report, sampled, settings, threads)
+        motion.self_training_rounds(report, rows, sampled, labelled_video, settings, threads)

@@ -1,6 +1,5 @@
 """Accuracy and steadiness, in percent."""
 
-from dataclasses import dataclass, field
 from typing import cast
 
 import cv2
@@ -17,11 +16,11 @@ _LEAST_SIDE = 32
 _LEAST_KIND_SHARE = 0.002  # of the labelled pixels; the IoU of a rarer kind is mostly chance
 
 
-@dataclass
 class Confusion:
     """Pixel counts. Rows are the five classes and "vertical"; columns the five and "unknown", which is always wrong."""
 
-    counts: F64 = field(default_factory=lambda: np.zeros((CLASS_COUNT + 1, CLASS_COUNT + 1)))
+    def __init__(self) -> None:
+        self.counts: F64 = np.zeros((CLASS_COUNT + 1, CLASS_COUNT + 1))
 
     def add(self, predicted: U8, truth: U8) -> None:
         known = truth != UNKNOWN
@@ -57,10 +56,10 @@ class Confusion:
         figures = {}
         for name, matrix in (("main", self.main), ("sub_vertical", self.sub_vertical)):
             figures[f"{name}_accuracy"] = float(_percent(np.trace(matrix), matrix.sum()))
-            figures[f"{name}_class_mean"] = _mean(_percent(np.diag(matrix), matrix.sum(axis=1)))
+            figures[f"{name}_class_mean"] = mean_of_known(_percent(np.diag(matrix), matrix.sum(axis=1)))
         objects = self.counts[OBJECT]
         return figures | {
-            "miou": _mean(iou),
+            "miou": mean_of_known(iou),
             "object_iou": float(iou[OBJECT]),
             "object_accuracy": float(_percent(objects[OBJECT], objects.sum())),
             "objects_called_sky_or_ground": float(_percent(objects[:SOLID].sum(), objects.sum())),
@@ -75,14 +74,10 @@ class KindConfusion:
         self.names = list(dict.fromkeys([*kinds, *(name for name in listed.kinds if name not in CLASS_NAMES)]))
         self._allowed = np.zeros((256, len(self.names) + 1), bool)  # by id; the last column is for unknown
         self._first = np.full(256, -1)
+        vague = (name for name in CLASS_NAMES if name not in kinds)  # each stands for all the kinds of its class
+        meanings = {name: [kind for kind in kinds if CLASS_NAMES[kinds[kind]] == name] for name in vague}
         for number, names in listed.names.items():
-            places = [
-                self.names.index(kind)
-                for name in names
-                for kind in (
-                    [name] if name in self.names else [kind for kind in kinds if kinds[kind] == listed.kinds[name]]
-                )
-            ]
+            places = [self.names.index(kind) for name in names for kind in meanings.get(name, [name])]
             self._allowed[number, places], self._first[number] = True, [*places, -1][0]
         self._counts = np.zeros((len(self.names), len(self.names) + 1))
 
@@ -102,25 +97,19 @@ class KindConfusion:
 
     @property
     def miou(self) -> float:
-        return _mean(np.array([iou for _, iou, share in self.rows() if share > 100 * _LEAST_KIND_SHARE]))
+        return mean_of_known(np.array([iou for _, iou, share in self.rows() if share > 100 * _LEAST_KIND_SHARE]))
 
 
-@dataclass
-class CalibrationError:
-    """Expected calibration error: the gap between confidence and accuracy, over bins of confidence."""
+def confidence_histogram(confidence: F32, predicted: U8, truth: U8) -> F64:
+    """For each bin of confidence: its pixels, and their summed confidence less the number that are right (2xB)."""
+    known = truth < VERTICAL
+    bins = np.minimum(confidence[known] * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.intp)
+    excess = confidence[known] - (predicted == truth)[known]
+    return np.array([np.bincount(bins, weights, _CONFIDENCE_BINS) for weights in (None, excess)])
 
-    gaps: F64 = field(default_factory=lambda: np.zeros(_CONFIDENCE_BINS))
-    pixels: int = 0
 
-    def add(self, confidence: F32, predicted: U8, truth: U8) -> None:
-        known = truth < VERTICAL
-        bins = np.minimum(confidence[known] * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.intp)
-        self.gaps += np.bincount(bins, confidence[known] - (predicted == truth)[known], _CONFIDENCE_BINS)
-        self.pixels += len(bins)
-
-    @property
-    def error(self) -> float:
-        return float(_percent(np.abs(self.gaps).sum(), np.float64(self.pixels)))
+def expected_calibration_error(histogram: F64) -> float:
+    return float(_percent(np.abs(histogram[1]).sum(), histogram[0].sum()))
 
 
 def source_map(bgr: U8, last_bgr: U8) -> F32:
@@ -149,6 +138,6 @@ def _percent(part: F64 | np.float64, whole: F64 | np.float64) -> F64:
         return np.asarray(100 * part / whole)
 
 
-def _mean(values: F64) -> float:
-    present = values[~np.isnan(values)]
-    return float(present.mean()) if len(present) else float("nan")
+def mean_of_known(values: F64) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan

@@ -3,40 +3,42 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from skyground.arrays import F32, F64, U8, Bool
-from skyground.configs.propagation.settings import load_settings
+from skyground.arrays import F32, U8, Bool
+from skyground.configs.propagation.settings import PropagationSettings
 from skyground.errors import InputError, SettingsError, needs_extra
 from skyground.models.classes import UNKNOWN
 from skyground.models.labelsets.keys import Keys, read_keys
 from skyground.models.labelsets.legend import KINDS_FOLDER
 from skyground.models.propagation.span import Marginals
-from skyground.stream.sinks.sink import claim_file, protect_source, real_path, writing
+from skyground.stream.sinks.sink import claim_file, protect_source, real_path
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools.evaluation.metrics import mean_of_known
+from skyground.tools.evaluation.plots import plot_lines
 from skyground.tools.evaluation.tables import table
-from skyground.tools.propagation.plan import decide, follow_plan, make_plan
+from skyground.tools.propagation.plan import PropagationPlan, decide
 
 DENSITIES = (100, 90, 75, 50)  # percent
 _LARGE_SHARE = 0.05  # of the scored pixels
 _EDGES = 1 / (1 + np.exp(-np.linspace(-16, 16, 4095)))  # of confidence bins: fine near both flat and certain
 
 
-@dataclass(frozen=True)
-class Point:
-    """Percentages, over the pixels that are at least `threshold` confident. None where there is nothing to count."""
+class Point(NamedTuple):
+    """Percentages, over the pixels that are at least `threshold` confident. NaN where there is nothing to count."""
 
     threshold: float
     density: float
     global_accuracy: float
-    class_accuracy: float | None
-    large_class_accuracy: float | None
-    small_class_accuracy: float | None
-    outliers_uncertain: float | None
+    class_accuracy: float
+    large_class_accuracy: float
+    small_class_accuracy: float
+    outliers_uncertain: float
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,11 @@ class PropagationReport:
         rows = []
         for stage, curve in self.curves.items():
             for density in DENSITIES:
-                point = min(curve, key=lambda point: abs(point.density - density))
-                threshold, *percentages = asdict(point).values()
-                rows.append((stage, *percentages, threshold))
+                threshold, *percentages = min(curve, key=lambda point: abs(point.density - density))
+                rows.append((stage, *percentages, f"≥ {threshold:.4f}"))
         headings = ("Stage", "Density", "Global", "Class", "Large", "Small", "Outliers uncertain", "Threshold")
-        figures = [(*row[:-1], f"≥ {row[-1]:.4f}") for row in rows]
         sizes = f"Large classes: {self.large_classes}. Small classes: {self.small_classes}."
-        return "\n\n".join(
-            [table(headings, figures), sizes, table(("Stage", "Seconds a frame"), self.seconds.items(), 3)]
-        )
+        return f"{table(headings, rows)}\n\n{sizes}\n\n{table(('Stage', 'Seconds a frame'), self.seconds.items(), 3)}"
 
 
 class Tally:
@@ -93,17 +91,15 @@ class Tally:
         for edge in sorted({0, *(int(np.flatnonzero(density >= wanted)[-1]) for wanted in range(1, 100))}):
             accuracies = 100 * right[:, edge] / np.maximum(kept[:, edge], 1)
             overall = 100 * right[scored, edge].sum() / kept[scored, edge].sum()
-            means = _mean(accuracies[scored]), _mean(accuracies[large]), _mean(accuracies[small])
-            uncertain = float(100 * (1 - strays[edge] / strays[0])) if strays[0] else None
+            means = (mean_of_known(accuracies[classes]) for classes in (scored, large, small))
+            uncertain = float(100 * (1 - strays[edge] / strays[0])) if strays[0] else np.nan
             points.append(Point(float(thresholds[edge]), float(density[edge]), float(overall), *means, uncertain))
         return points
 
 
 def report_propagation(
     folder: Path,
-    *,
-    preset: str = "default",
-    config: Path | None = None,
+    settings: PropagationSettings,
     threads: int = 1,
     every: int | None = None,
     outliers: Collection[int] = (),
@@ -114,9 +110,7 @@ def report_propagation(
 
     The classes in `outliers` are made void in the keys. Pictures with no mask are inferred but not scored.
     """
-    if every is not None and every < 2:
-        raise SettingsError(f"keys must be at least 2 masks apart, not {every}")
-    settings = load_settings(preset, config).model_copy(update={"second_round": True, "thin": 0})
+    settings = settings.model_copy(update={"second_round": True, "thin": 0})
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise SettingsError(f"{plot}: a plot's name must end in .png, .svg or .pdf")
@@ -125,22 +119,17 @@ def report_propagation(
         claim_file(plot, overwrite)
         with needs_extra("train"):
             import matplotlib  # noqa: F401
-    masks = (
-        folder / KINDS_FOLDER
-        if not (folder / "labels").is_dir() and (folder / KINDS_FOLDER).is_dir()
-        else folder / "labels"
-    )
+    masks = next(filter(Path.is_dir, (folder / "labels", folder / KINDS_FOLDER)), folder / "labels")
     truths, open_source = read_keys(masks), partial(open_recorded, folder / "images")
     with open_source() as frames:
         labelled = {position: frame.name for position, frame in enumerate(frames) if frame.name in truths}
     positions = list(labelled)
-    chosen = [
-        labelled.pop(position) for position in sorted({*positions[:: every or len(positions) or 1], *positions[-1:]})
-    ]
+    key_positions = sorted({*positions[:: every or len(positions) or 1], *positions[-1:]})
+    chosen = [labelled.pop(position) for position in key_positions]
     if not {label for name in labelled.values() for label in truths[name].ids} - {UNKNOWN, *outliers}:
         raise InputError(f"{folder} needs at least three labelled pictures: two as keys, and one to score")
     voided = np.where(np.isin(np.arange(256), list(outliers)), UNKNOWN, np.arange(256)).astype(np.uint8)
-    plan = make_plan(open_source, Keys({name: truths[name].renumbered(voided) for name in chosen}), settings)
+    plan = PropagationPlan(open_source, Keys({name: truths[name].mapped(voided.take) for name in chosen}), settings)
 
     tallies: dict[str, Tally] = defaultdict(partial(Tally, len(plan.classes)))
     seconds: dict[str, float] = defaultdict(float)
@@ -148,38 +137,19 @@ def report_propagation(
 
     def score(stage: str, span: Sequence[int], marginals: Marginals | None) -> None:
         nonlocal began
-        seconds[stage] += (time.perf_counter() - began) / len(plan.indices)
+        seconds[stage] += (time.perf_counter() - began) / len(plan.names)
         for k, position in enumerate(span):
             if marginals and position in labelled:
                 truth = truths[labelled[position]].read()
                 tallies[stage].add(*decide(marginals(k), plan.classes, truth.shape), truth)
         began = time.perf_counter()
 
-    for _ in follow_plan(plan, threads, score):
+    for _ in plan.run(threads, score):
         pass
     large, small = (np.flatnonzero(ids).tolist() for ids in tallies["S1"].sizes(outliers))
-    report = PropagationReport(
-        {stage: tally.curve(outliers) for stage, tally in tallies.items()}, dict(seconds), large, small
-    )
+    curves = {stage: tally.curve(outliers) for stage, tally in tallies.items()}
     if plot:
-        draw_curves(report, plot)
-    return report
-
-
-def draw_curves(report: PropagationReport, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    for place, measure in enumerate(("global", "class"), 1):
-        axes = figure.add_subplot(1, 2, place, xlabel="Label density (%)", ylabel=f"{measure.title()} accuracy (%)")
-        for stage, curve in report.curves.items():
-            accuracies = [getattr(point, f"{measure}_accuracy") for point in curve]
-            axes.plot([point.density for point in curve], accuracies, label=stage)
-        axes.grid(alpha=0.3)
-    axes.legend()
-    with writing(path):
-        figure.savefig(real_path(path), format=path.suffix[1:].lower())
-
-
-def _mean(values: F64) -> float | None:
-    return float(values.mean()) if len(values) else None
+        overall = {stage: [(at.density, at.global_accuracy) for at in curve] for stage, curve in curves.items()}
+        by_class = {stage: [(at.density, at.class_accuracy) for at in curve] for stage, curve in curves.items()}
+        plot_lines(plot, "Label density, %", {"Global accuracy": overall, "Class accuracy": by_class})
+    return PropagationReport(curves, dict(seconds), large, small)

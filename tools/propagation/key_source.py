@@ -44,39 +44,34 @@ def check_source(
     folder: Path, source: Path, *, topic: str | None = None, track: int | None = None, rotate: int = 0, **_: object
 ) -> bool:
     """Refuses masks that were drawn on other frames. False if the folder does not say what they were drawn on."""
-    noted = _read_note(folder / SOURCE_FILE)
-    if noted is None or not source.exists():  # opening the source reports that
+    note = folder / SOURCE_FILE
+    if not (note.is_file() and source.exists()):  # opening the source reports that it is missing
         return False
-    if not (noted.is_in(source) if isinstance(noted, KeySource) else KeySource.of(noted).is_in(source)):
-        raise InputError(
-            f"{folder} holds masks that were not made from {source}, but from "
-            f"{noted.path if isinstance(noted, KeySource) else noted}; "
-            f"choose another folder with `keys`, or delete {folder / SOURCE_FILE} if the frames are the same"
-        )
-    if isinstance(noted, KeySource):
-        # A bag opens without a topic only if it has one camera.
-        topics = [name.strip("/") for name in (noted.topic, topic) if name]
-        for option, then, same in (
-            ("topic", noted.topic, len(set(topics)) < 2),
-            ("track", noted.track, noted.track == track),
-            ("rotate", noted.rotate or None, noted.rotate == rotate),
-        ):
-            if not same:
-                made = f"without `{option}`" if then is None else f"with `{option}` {then}"
-                raise InputError(f"the masks in {folder} were made {made}; do the same, or choose another `keys`")
-    return True
-
-
-def _read_note(note: Path) -> KeySource | Path | None:
-    """The first release noted only a path, which tells nothing once the source has moved."""
-    if not note.is_file():
-        return None
     try:
-        if (text := read_text(note, errors="surrogateescape")).startswith("/"):
-            return Path(text) if Path(text).exists() else None
-        return KeySource.model_validate_json(text)
+        if not (text := read_text(note, errors="surrogateescape")).startswith("/"):
+            noted = KeySource.model_validate_json(text)
+        elif Path(text).exists():  # the first release noted only a path, which tells nothing once the source has moved
+            noted = KeySource.of(Path(text), topic=topic, track=track, rotate=rotate)
+        else:
+            return False
     except ValueError as error:
         raise InputError(f"{note} cannot be read; delete it if the masks beside it belong to this source") from error
+    if not noted.is_in(source):
+        raise InputError(
+            f"{folder} holds masks that were not made from {source}, but from {noted.path}; "
+            f"choose another folder with `keys`, or delete {note} if the frames are the same"
+        )
+    # A bag opens without a topic only if it has one camera.
+    topics = [name.strip("/") for name in (noted.topic, topic) if name]
+    for option, then, same in (
+        ("topic", noted.topic, len(set(topics)) < 2),
+        ("track", noted.track, noted.track == track),
+        ("rotate", noted.rotate or None, noted.rotate == rotate),
+    ):
+        if not same:
+            made = f"without `{option}`" if then is None else f"with `{option}` {then}"
+            raise InputError(f"the masks in {folder} were made {made}; do the same, or choose another `keys`")
+    return True
 
 
 def _files(source: Path) -> dict[str, Path]:

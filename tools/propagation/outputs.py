@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -18,37 +17,22 @@ from skyground.stream.sinks.drawing import TINT
 _KEY_REACH = 30  # frames over which a key's help fades, or an eighth of a short clip
 
 
-class Thresholds:
-    """The least confidence that keeps a label, by frame index, from texts like `0.9`, `51-130:0.97`, `131-:0.99`."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        everywhere: list[float] = []
-        self._ranges: list[tuple[int, float, float, str]] = []
-        for text in texts:
-            parts = re.fullmatch(r"(?:([0-9]{1,12})(-([0-9]{1,12})?)?:)?([0-9]*\.?[0-9]+)", "".join(text.split()))
-            if not parts or float(parts[4]) > 1:
-                raise SettingsError(f"`threshold` takes a number from 0 to 1, as in 0.9 or 51-130:0.97, not {text!r}")
-            first, dash, last, value = parts.groups()
-            if first is None:
-                everywhere.append(float(value))
-            else:
-                self._ranges.append(
-                    (int(first), int(last) if last else math.inf if dash else int(first), float(value), text)
-                )
-        if len(everywhere) > 1:
-            raise SettingsError("only one `threshold` may be without a frame range")
-        self._elsewhere = sum(everywhere)
-        for before, after in pairwise(sorted(self._ranges)):
-            if after[0] <= before[1]:
-                raise SettingsError(f"the frame ranges of `threshold` {before[3]} and {after[3]} overlap")
-
-    def check(self, indices: Sequence[int]) -> None:
-        for first, last, _, text in self._ranges:
-            if not any(first <= index <= last for index in indices):
-                raise SettingsError(f"`threshold` {text} covers no frame; they run from {indices[0]} to {indices[-1]}")
-
-    def at(self, index: int) -> float:
-        return next((value for first, last, value, _ in self._ranges if first <= index <= last), self._elsewhere)
+def frame_thresholds(texts: Sequence[str], indices: Sequence[int]) -> list[float]:
+    """The least confidence that keeps a label in each frame, from texts like `0.9`, `51-130:0.97` and `131-:0.99`."""
+    given: dict[int | None, tuple[str, float]] = {}  # by frame index, and under None for all the other frames
+    for text in texts:
+        parts = re.fullmatch(r"(?:([0-9]{1,12})(-([0-9]{1,12})?)?:)?([0-9]*\.?[0-9]+)", "".join(text.split()))
+        if not parts or float(parts[4]) > 1:
+            raise SettingsError(f"`threshold` takes a number from 0 to 1, as in 0.9 or 51-130:0.97, not {text!r}")
+        first, dash, last, value = parts.groups()
+        end = float(last or (math.inf if dash else first or 0))
+        covered: Sequence[int | None] = [index for index in indices if int(first) <= index <= end] if first else [None]
+        if not covered:
+            raise SettingsError(f"`threshold` {text} covers no frame; they run from {indices[0]} to {indices[-1]}")
+        if twice := given.keys() & covered:
+            raise SettingsError(f"`threshold` {given[twice.pop()][0]} and {text} overlap; give each frame only one")
+        given |= dict.fromkeys(covered, (text, float(value)))
+    return [given.get(index, given.get(None, ("", 0.0)))[1] for index in indices]
 
 
 def cut_out(bgr: U8, labels: U8, classes: Collection[int]) -> U8:

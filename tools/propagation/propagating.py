@@ -24,8 +24,8 @@ from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.cells import counted
 from skyground.tools.propagation.key_source import check_source
-from skyground.tools.propagation.outputs import Thresholds, cut_out, next_to_label, tint
-from skyground.tools.propagation.plan import follow_plan, make_plan
+from skyground.tools.propagation.outputs import cut_out, frame_thresholds, next_to_label, tint
+from skyground.tools.propagation.plan import PropagationPlan
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +62,9 @@ def propagate(
     The arguments are the options of `skyground propagate`. `source_options` are `topic`, `track`, `start`, `end`,
     `stride`, `fps` and `rotate`. Bad input raises a `SkygroundError` before anything is written.
     """
-    source, keys, overlay, config = Path(source), Path(keys), _path(overlay), _path(config)
-    folders = [_path(folder) for folder in (masks, kind_masks, confidence, cutouts)]
+    source, keys, paths = Path(source), Path(keys), (config, overlay, masks, kind_masks, confidence, cutouts)
+    config, overlay, *folders = (Path(path) if path else None for path in paths)
     settings = load_settings(preset, config)
-    thresholds = Thresholds([f"{threshold:f}"] if isinstance(threshold, int | float) else threshold)
     if not (masks or kind_masks):
         raise SettingsError("say where the masks should go, with `masks` or `kind_masks`")
     given = read_keys(keys, with_new_kinds(SHIPPED_KINDS, new_kind), binary=binary)
@@ -82,8 +81,8 @@ def propagate(
     classes = sorted(set(as_class[given.classes].tolist()) - {UNKNOWN})
     if absent := set(cutout_class) - set(classes):
         raise SettingsError(f"`cutout_class` {min(absent)} is in no key mask; they hold {classes}")
-    plan = make_plan(partial(open_recorded, source, **source_options), given, settings)
-    thresholds.check(plan.indices)
+    plan = PropagationPlan(partial(open_recorded, source, **source_options), given, settings)
+    thresholds = frame_thresholds([f"{threshold:f}"] if isinstance(threshold, int | float) else threshold, plan.indices)
 
     means, density = dict[str, float](), 0.0
     with ExitStack() as stack:
@@ -95,10 +94,10 @@ def propagate(
         listed = ", ".join(f"{label} {given.titles.get(label, '')}".strip() for label in plan.classes)
         log.info("%s and %s; ids: %s", counted(len(plan.names), "frame"), counted(len(plan.keys), "key"), listed)
         bar = stack.enter_context(tqdm(total=len(plan.names), unit="frame", disable=None, smoothing=0))
-        results = follow_plan(plan, threads, lambda stage, *_: bar.set_postfix_str(f"{stage} done"))
-        for result in stack.enter_context(closing(results)):
+        results = plan.run(threads, lambda stage, *_: bar.set_postfix_str(f"{stage} done"))
+        for result, least in zip(stack.enter_context(closing(results)), thresholds, strict=False):
             frame, ids = result.frame, result.labels.copy()
-            ids[result.confidence < thresholds.at(frame.index)] = UNKNOWN
+            ids[result.confidence < least] = UNKNOWN
             if mask_writer:
                 mask_writer.write_labels(frame.name, as_class[ids], legends[0])
             if kind_writer:
@@ -115,7 +114,3 @@ def propagate(
             bar.update()
     position = next_to_label([1 - mean for mean in means.values()], plan.keys)
     return Propagation(means, density, None if position is None else plan.names[position], plan.damage)
-
-
-def _path(path: str | Path | None) -> Path | None:
-    return None if path is None else Path(path)

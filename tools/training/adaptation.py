@@ -37,6 +37,7 @@ from skyground.tools.training.trees.samples import FeatureExtractor
 from skyground.tools.training.trees.self_training import self_train
 
 _FINEST = 1.75  # pixels of the encoder's input, to each of its outputs
+_TITLES = {"mIoU": "miou", "Main accuracy": "main_accuracy", "Object IoU": "object_iou"}
 _MOST_VOID = 0.1  # of a picture; more is filled with the model's own labels, or the painted classes would spread
 
 
@@ -122,13 +123,9 @@ class FineTuner:
         corrected = replace(self._bundle, encoder=spec, digest="")
         labeler = Labeler(model=corrected, threads=self._threads)
         extractor = FeatureExtractor(settings, spec, self._threads)
-        rows = join(
-            [
-                view.scaled(example.weight)
-                for example in tqdm(examples, "Learning", unit="picture", disable=None)
-                for view in still_rows(self._for_trees(example, labeler), extractor, rng)
-            ]
-        )
+        progress = tqdm(examples, "Learning", unit="picture", disable=None)
+        views = ((view, each.weight) for each in progress for view in self._for_trees(each, labeler))
+        rows = join([part.scaled(weight) for view, weight in views for part in still_rows([view], extractor, rng)])
         refit = partial(extend_trees, corrected.trees, settings=settings.training, threads=self._threads)
         trees = refit(rows)
         if self._clips:
@@ -149,11 +146,7 @@ class FineTuner:
             for title, kind in new.items():  # strictly, so that spreading over what is not painted shows
                 counts[title] += ((said == kind) & (truth == kind)).sum(), ((said == kind) | (truth == kind)).sum()
         figures = confusion.figures(true_classes_only=True)  # so that any two models are judged on the same classes
-        classes = {
-            "mIoU": figures["miou"],
-            "Main accuracy": figures["main_accuracy"],
-            "Object IoU": figures["object_iou"],
-        }
+        classes = {title: figures[name] for title, name in _TITLES.items()}
         kinds = {title: float(100 * right / total) if total else np.nan for title, (right, total) in counts.items()}
         return classes | (kinds if bundle.encoder else {})
 
@@ -161,10 +154,8 @@ class FineTuner:
         sizes, rng = self._settings.encoder, np.random.default_rng(0)
         encoder = Encoder(spec, self._threads, self._settings.runtime.provider)
         # Patch features, where the encoder has them, can tell apart what its scores cannot.
-        terms = [(term.output, term.softmax) for term in spec.readout] + [("tokens", False)]
-        self._inputs = [
-            Term(output=name, softmax=soft) for name, soft in dict.fromkeys(terms) if name in encoder.outputs
-        ]
+        terms = dict.fromkeys([*((term.output, term.softmax) for term in spec.readout), ("tokens", False)])
+        self._inputs = [Term(output=name, softmax=soft) for name, soft in terms if name in encoder.outputs]
         self._anchors = anchor_points(encoder, self._inputs, self._sets, self._settings.adapting.hold)
         sample = partial(sample_points, encoder, self._inputs, count=points_for(2 * len(examples)), rng=rng)
         for example in tqdm(examples, "Encoding", unit="picture", disable=None):

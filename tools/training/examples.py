@@ -24,7 +24,7 @@ from skyground.models.labelsets.legend import Legend, declare
 from skyground.models.scaling import fit_size, resize
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.tools.evaluation.scoring import label_each
-from skyground.tools.propagation.plan import OpenSource, follow_plan, make_plan
+from skyground.tools.propagation.plan import OpenSource, PropagationPlan
 from skyground.tools.training.trees.self_training import CONFIDENT
 
 _log = logging.getLogger(__name__)
@@ -73,12 +73,8 @@ def folder_training_set(pictures: Sequence[LabelledPicture], bundle: Bundle) -> 
         if disagreement > (0 if picture.both_edited else _MOST_DISAGREEMENT) and not picture.labels_win:
             at_odds.append(picture.label_path)
     if at_odds:
-        _log.warning(
-            "Classes and kinds disagree in %d of the pictures, such as %s, and the kinds are believed; "
-            "make any correction in kinds/",
-            len(at_odds),
-            at_odds[0],
-        )
+        found = f"Classes and kinds disagree in {len(at_odds)} of the pictures"
+        _log.warning("%s, such as %s, and the kinds are believed; make any correction in kinds/", found, at_odds[0])
     sets = _sets_for(bundle, legend, used) if legend else own
     return TrainingSet([Example(partial(picture.read_sets, sets)) for picture in pictures], sets)
 
@@ -114,10 +110,10 @@ def clip_training_set(
     keys, legend = _read_keys(key_folder, known)
     sets = _sets_for(bundle, legend, keys.classes)
     by_id = sets.by_id(legend)
-    plan = make_plan(open_source, keys, load_settings())
+    plan = PropagationPlan(open_source, keys, load_settings())
     stride, few_keys = -(-len(plan.indices) // _CLIP_EXAMPLES), len(keys) <= _FEW_KEYS
     kept: dict[int, tuple[U8, U8]] = {}
-    with closing(follow_plan(plan, threads)) as propagated:
+    with closing(plan.run(threads)) as propagated:
         for position, each in enumerate(tqdm(propagated, "Propagating", len(plan.indices), unit="frame", disable=None)):
             if each.is_key:
                 picture = each.frame.bgr, plan.keys[position].mask.read()
@@ -146,7 +142,7 @@ def _read_keys(folder: Path, known: Kinds) -> tuple[Keys, Legend]:
         # The void gets an id, so that one kind painted alone has something to be told from.
         spare = int(keys.classes == [0])
         filled = np.append(np.arange(UNKNOWN), spare).astype(np.uint8)
-        keys = Keys({name: mask.renumbered(filled) for name, mask in keys.items()})
+        keys = Keys({name: mask.mapped(filled.take) for name, mask in keys.items()})
         return keys, replace(legend, names={**legend.names, spare: ()})
     if keys and len(keys.classes) < 2:
         found = f"only {legend.titles[keys.classes[0]]}" if keys.classes else "no class"

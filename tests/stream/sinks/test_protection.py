@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.media import made_up_result
 
+from skyground.configs.propagation.settings import load_settings
 from skyground.errors import OutputError
 from skyground.models.bundle import check_destination
 from skyground.stream.sinks.recorder import Recorder
@@ -77,7 +78,7 @@ def test_a_bundle_is_not_replaced_unasked_under_another_spelling():
 @pytest.mark.parametrize("name", ["1.png", "plot.png"])
 def test_a_plot_stays_out_of_the_labels(name):
     with pytest.raises(OutputError, match="replace the source"):
-        report_propagation(Path("set"), plot=Path("new/../set/labels", name), overwrite=True)
+        report_propagation(Path("set"), load_settings(), plot=Path("new/../set/labels", name), overwrite=True)
 
 
 def test_a_run_holds_its_outputs_until_it_is_killed():

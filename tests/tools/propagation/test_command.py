@@ -10,7 +10,7 @@ from skyground import propagate
 from skyground.errors import InputError, SettingsError
 from skyground.models.labelsets.png import encode_png
 from skyground.tools.pages.key_folder import open_key_folder
-from skyground.tools.propagation.outputs import Thresholds, next_to_label, tint
+from skyground.tools.propagation.outputs import frame_thresholds, next_to_label, tint
 
 
 def read(path):
@@ -117,15 +117,15 @@ def test_a_users_own_classes_get_tints_of_their_own():
 
 
 def test_a_range_overrides_the_plain_threshold():
-    thresholds = Thresholds(["131-:.99", "0.5", "51 - 130: 0.97", "7:1"])
-    assert [thresholds.at(k) for k in (6, 7, 8, 50, 51, 130, 131, 9999)] == [0.5, 1, 0.5, 0.5, 0.97, 0.97, 0.99, 0.99]
-    assert Thresholds([]).at(3) == 0
+    thresholds = frame_thresholds(["131-:.99", "0.5", "51 - 130: 0.97", "7:1"], range(10_000))
+    assert [thresholds[k] for k in (6, 7, 8, 50, 51, 130, 131, 9999)] == [0.5, 1, 0.5, 0.5, 0.97, 0.97, 0.99, 0.99]
+    assert frame_thresholds([], [3]) == [0]
 
 
 @pytest.mark.parametrize("texts", [["90"], ["0,9"], ["nan"], ["-0.1"], ["1-5"], ["0.5", "0.6"], ["1-5:0.5", "5-:0.6"]])
 def test_a_bad_threshold_is_refused(texts):
     with pytest.raises(SettingsError, match="`threshold`"):
-        Thresholds(texts)
+        frame_thresholds(texts, range(10))
 
 
 def test_the_next_frame_to_label_is_doubtful_and_far_from_a_key():

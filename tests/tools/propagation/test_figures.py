@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError
 from skyground.tools.evaluation.propagation import Tally, report_propagation
 
@@ -30,7 +31,7 @@ def test_the_report_covers_every_stage_and_outliers_stay_uncertain(clip):
     pytest.importorskip("matplotlib")
     (clip.labels / "4.png").unlink()
     plot = clip.root / "curves.png"
-    report = report_propagation(clip.root, preset="paper", config=clip.config, every=6, outliers=[7], plot=plot)
+    report = report_propagation(clip.root, load_settings("paper", clip.config), every=6, outliers=[7], plot=plot)
     assert list(report.curves) == ["S1", "S2", "S3", "S4", "S5"]
     assert report.seconds.keys() >= {"links", *report.curves}
     assert report.large_classes == [0, 3]
@@ -44,7 +45,7 @@ def test_two_masks_leave_nothing_to_score(clip):
     for k in range(1, 13):
         (clip.labels / f"{k}.png").unlink()
     with pytest.raises(InputError, match="at least three labelled pictures"):
-        report_propagation(clip.root)
+        report_propagation(clip.root, load_settings())
 
 
 def test_a_plot_is_replaced_only_with_overwrite(clip, cli):

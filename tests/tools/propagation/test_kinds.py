@@ -16,7 +16,7 @@ from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.labelsets.keys import read_keys
 from skyground.models.labelsets.kinds_txt import legend_text
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.propagation.plan import follow_plan, make_plan
+from skyground.tools.propagation.plan import PropagationPlan
 
 
 def add_kind_keys(clip, legend):
@@ -85,7 +85,7 @@ def test_a_pole_narrower_than_a_working_pixel_survives(tmp_path):
             cv2.imwrite(str(tmp_path / f"keys/{k}.png"), truth)
     (tmp_path / "small.toml").write_text("pixels = 12000\nencoder.tokens = 100")
     settings = load_settings("default", tmp_path / "small.toml")
-    plan = make_plan(partial(open_recorded, tmp_path / "images"), read_keys(tmp_path / "keys"), settings)
-    pole = list(follow_plan(plan))[2].labels == SOLID
+    plan = PropagationPlan(partial(open_recorded, tmp_path / "images"), read_keys(tmp_path / "keys"), settings)
+    pole = list(plan.run())[2].labels == SOLID
     assert pole[30:300, 208:210].mean() > 0.9
     assert pole.sum() < 1.2 * 2 * 270

@@ -9,14 +9,12 @@ from skyground.configs.propagation.settings import load_settings
 from skyground.errors import InputError, SettingsError
 from skyground.models.labelsets.keys import read_keys
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.propagation.plan import follow_plan, make_plan
+from skyground.tools.propagation.plan import PropagationPlan
 
 
 def propagate(clip, preset="default", threads=1, source=None, **changes):
     settings = load_settings(preset, clip.config).model_copy(update=changes)
-    return follow_plan(
-        make_plan(source or partial(open_recorded, clip.images), read_keys(clip.keys), settings), threads
-    )
+    return PropagationPlan(source or partial(open_recorded, clip.images), read_keys(clip.keys), settings).run(threads)
 
 
 def ball_overlap(results, truths):

@@ -1,6 +1,5 @@
 """Experiments that need video to learn from: feature groups (Table 5) and self-training (Table 6b)."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,12 +12,13 @@ from skyground.arrays import F32
 from skyground.configs.settings import FeatureGroup, Settings
 from skyground.errors import InputError
 from skyground.kernels.segments.lineage import find_ancestors
+from skyground.models.bundle import Bundle
 from skyground.models.classes import VERTICAL
 from skyground.models.encoder import Encoder
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.tools.evaluation.experiments.report import FIGURES, FOLDS, Report, figures
-from skyground.tools.evaluation.experiments.sequence import HEADINGS, SampledVideo
+from skyground.tools.evaluation.experiments.sequence import HEADINGS, LabelledVideo
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training.trees.boosting import fit_trees
@@ -31,9 +31,11 @@ from skyground.tools.training.trees.self_training import self_train
 _LABEL_EVERY = 4  # frames
 _SHOWN_ROUNDS = (0, 1, 3, 5, 10)
 
+Clips = list[list[tuple[int, FrameSample]]]  # each clip's frames, with their places in their runs
 
-def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> list[list[tuple[int, FrameSample]]]:
-    """For each clip, its frames with their places in their runs. Some are model-labelled, by the teacher."""
+
+def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) -> Clips:
+    """Some of the frames are model-labelled, by the teacher."""
     extractor, sampled = FeatureExtractor(settings, None), []
     for clip in tqdm(clips, "Clips", unit="clip", disable=None):
         frames = []
@@ -50,16 +52,15 @@ def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) ->
     return sampled
 
 
-def feature_groups(
-    report: Report, sampled: list[list[tuple[int, FrameSample]]], settings: Settings, threads: int
-) -> None:
+def feature_groups(report: Report, sampled: Clips, settings: Settings, threads: int) -> None:
     every = settings.training.features
     appearance = tuple(group for group in every if group not in schema.MOTION_GROUPS)
     choices = {"Motion and appearance": every, "Appearance": appearance, "Motion": schema.MOTION_GROUPS}
     rng = np.random.default_rng(0)
     clips = [[seen for _, seen in frames] for frames in sampled]
     rows = [sample_rows((seen for seen in clip if seen.truth is not None), settings, rng) for clip in clips]
-    scores: dict[tuple[bool, str], Confusion] = defaultdict(Confusion)
+    first_only = ", a segment's first frame only"
+    scores = {name + suffix: Confusion() for suffix in ("", first_only) for name in choices}
     for fold in tqdm(range(min(FOLDS, len(clips))), "Folds", disable=None):
         others = join([part for index, parts in enumerate(rows) if index % FOLDS != fold for part in parts])
         for name, groups in choices.items():
@@ -67,20 +68,13 @@ def feature_groups(
             for clip in clips[fold::FOLDS]:
                 for seen, now, at_birth in _now_and_at_birth(clip, classifier, groups, settings):
                     if seen.truth is not None:
-                        scores[False, name].add_segments(now.argmax(axis=1), seen.truth)
-                        scores[True, name].add_segments(at_birth.argmax(axis=1), seen.truth)
+                        scores[name].add_segments(now.argmax(axis=1), seen.truth)
+                        scores[name + first_only].add_segments(at_birth.argmax(axis=1), seen.truth)
     report.section(
         "Feature groups (Table 5)",
         f"Five-fold cross-validation by clip, on {len(clips)} clips, with a window of 1. No clip has human labels, so "
         "the trees are fitted on and scored against the shipped encoder's: the figures are agreement with a model.",
-        table(
-            ("Features", *FIGURES.values()),
-            [
-                (name + ", a segment's first frame only" * first, *figures(scores[first, name]))
-                for first in (False, True)
-                for name in choices
-            ],
-        ),
+        table(("Features", *FIGURES), [(name, *figures(confusion)) for name, confusion in scores.items()]),
     )
 
 
@@ -101,12 +95,7 @@ def _now_and_at_birth(
 
 
 def self_training_rounds(
-    report: Report,
-    stills: Rows,
-    sampled: list[list[tuple[int, FrameSample]]],
-    video: SampledVideo,
-    settings: Settings,
-    threads: int,
+    report: Report, stills: Rows, sampled: Clips, video: LabelledVideo, settings: Settings, threads: int
 ) -> None:
     groups = settings.training.features
     features = np.full((len(stills), len(schema.columns(groups))), np.nan, np.float32)
@@ -116,11 +105,7 @@ def self_training_rounds(
     first = fit_trees(labelled, settings.training, threads)
     refit = partial(fit_trees, settings=settings.training, threads=threads, homogeneity=first.homogeneity)
     rounds = [first, *self_train(first, labelled, footage.candidates, footage.predict, refit, settings.training)]
-    rows = [
-        (number, *video.score(Classifier(trees), settings.window))
-        for number, trees in enumerate(rounds)
-        if number in _SHOWN_ROUNDS
-    ]
+    rows = [(n, *video.score(Bundle(settings, trees, None))) for n, trees in enumerate(rounds) if n in _SHOWN_ROUNDS]
     report.section(
         "Self-training (Table 6b)",
         "Fitted on the labelled pictures, self-trained on the clips, and scored on the labelled video.",

@@ -1,24 +1,19 @@
 """The report's form: sections of prose, tables and plots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skyground.errors import needs_extra
 from skyground.tools.evaluation.metrics import Confusion
+from skyground.tools.evaluation.plots import Lines, plot_lines
 
 FOLDS = 5
-# What the paper's tables report, and mIoU.
-FIGURES = {
-    "main_class_mean": "Main",
-    "sub_vertical_class_mean": "Sub-vertical",
-    "object_accuracy": "Object",
-    "miou": "mIoU",
-}
+FIGURES = ("Main", "Sub-vertical", "Object", "mIoU")  # what the paper's tables report, and mIoU
 
 
 def figures(confusion: Confusion) -> list[float]:
-    return [confusion.figures()[key] for key in FIGURES]
+    keys = "main_class_mean", "sub_vertical_class_mean", "object_accuracy", "miou"
+    return [confusion.figures()[key] for key in keys]
 
 
 @dataclass
@@ -31,18 +26,7 @@ class Report:
         self.parts += [f"## {title}" if self.parts else f"# {title}", *paragraphs]
         (self.folder / "README.md").write_text("\n\n".join(self.parts) + "\n", encoding="utf-8")
 
-    def plot(
-        self, name: str, x_label: str, xs: Sequence[float], panels: Mapping[str, Mapping[str, Sequence[float]]]
-    ) -> str:
-        """Draws a panel for each figure with a line for each series, and returns the Markdown that shows it."""
-        with needs_extra("train"):
-            from matplotlib.figure import Figure
-        figure = Figure(figsize=(3.6 * len(panels), 2.8), layout="constrained")
-        for position, (y_label, series) in enumerate(panels.items(), 1):
-            axes = figure.add_subplot(1, len(panels), position, xlabel=x_label, ylabel=f"{y_label}, %")
-            for label, ys in series.items():
-                axes.plot(xs, ys, marker="o", label=label)
-            axes.grid(alpha=0.3)
-        figure.axes[0].legend()
-        figure.savefig(self.folder / f"{name}.png", dpi=90, metadata={"Software": None})
+    def plot(self, name: str, x_label: str, panels: Mapping[str, Lines]) -> str:
+        """Returns the Markdown that shows it."""
+        plot_lines(self.folder / f"{name}.png", x_label, panels, marker="o")
         return f"![{' and '.join(panels)} against {x_label.lower()}]({name}.png)"

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,32 +18,26 @@ from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import confusion_tables, table
 from skyground.tools.training.trees.boosting import fit_trees
 from skyground.tools.training.trees.recipe import sample_rows
-from skyground.tools.training.trees.rows import PURE_SHARE, join
+from skyground.tools.training.trees.rows import PURE_SHARE, Rows, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 
 _QUARTERS = (1, 2, 3, 4)
-
-
-@dataclass(frozen=True)
-class Stills:
-    samples: list[FrameSample]
-    folds: list[int]
+Stills = list[tuple[FrameSample, int]]  # each picture, and its fold
 
 
 def sample_stills(folders: Sequence[Path], settings: Settings) -> Stills:
     """A fold is a fifth of each folder in name order, so that the frames of one stretch of road stay together."""
     appearance = [group for group in settings.training.features if group not in MOTION_GROUPS]
-    extractor, stills = FeatureExtractor(settings.changed({"training": {"features": appearance}}), None), Stills([], [])
+    extractor, stills = FeatureExtractor(settings.changed({"training": {"features": appearance}}), None), []
     for folder in folders:
         pictures = labelled_pictures(folder)
         for position, picture in enumerate(tqdm(pictures, folder.name, unit="picture", disable=None)):
-            stills.samples.append(extractor.still(*picture.read()))
-            stills.folds.append(FOLDS * position // len(pictures))
+            stills.append((extractor.still(*picture.read()), FOLDS * position // len(pictures)))
     return stills
 
 
 def class_shares(report: Report, stills: Stills) -> None:
-    counts = np.concatenate([seen.truth for seen in stills.samples if seen.truth is not None])[:, :VERTICAL]
+    counts = np.concatenate([seen.truth for seen, _ in stills if seen.truth is not None])[:, :VERTICAL]
     counts = counts[counts.any(axis=1)].astype(np.float64)
     labels = np.where(counts.max(axis=1) >= PURE_SHARE * counts.sum(axis=1), counts.argmax(axis=1), VERTICAL)
     rows = [
@@ -54,25 +47,26 @@ def class_shares(report: Report, stills: Stills) -> None:
     ]
     report.section(
         "Class shares (Tables 1 and 2)",
-        f'{len(stills.samples)} pictures and {len(labels)} segments. A segment is "mix" unless one label covers 95% '
+        f'{len(stills)} pictures and {len(labels)} segments. A segment is "mix" unless one label covers 95% '
         "of it. Vertical is solid, porous and object together.",
         table(("Share of", *CLASS_NAMES, "mix"), rows),
     )
 
 
-def cross_validate(report: Report, stills: Stills, settings: Settings, threads: int) -> None:
+def cross_validate(report: Report, stills: Stills, settings: Settings, threads: int) -> Rows:
+    """Returns the training rows of all the pictures."""
     rng, labelling = np.random.default_rng(0), settings.hierarchy.levels
-    rows = sample_rows(stills.samples, settings, rng)
+    rows = sample_rows((seen for seen, _ in stills), settings, rng)
     level_sets = {*((height,) for height in HEIGHTS), *(HEIGHTS[:count] for count in range(1, 6)), labelling}
     scores: dict[tuple[int, tuple[float, ...]], Confusion] = defaultdict(Confusion)
     for fold in tqdm(range(FOLDS), "Folds", disable=None):
-        others = rng.permutation(np.flatnonzero(np.array(stills.folds) != fold))
+        others = rng.permutation([index for index, (_, own) in enumerate(stills) if own != fold])
         homogeneity = None
         for quarters in _QUARTERS[::-1]:
             chosen = join([rows[index] for index in others[: len(others) * quarters // 4]])
             trees = fit_trees(chosen, settings.training, threads, homogeneity)
             classifier, homogeneity = Classifier(trees), trees.homogeneity
-            for seen in (seen for seen, own in zip(stills.samples, stills.folds, strict=True) if own == fold):
+            for seen in (seen for seen, own in stills if own == fold):
                 for levels in level_sets if quarters == 4 else [labelling]:
                     part = seen.at(levels)
                     assert part.truth is not None
@@ -84,27 +78,22 @@ def cross_validate(report: Report, stills: Stills, settings: Settings, threads: 
         "Five-fold cross-validation on the pictures, each labelled alone. Rows are in percent of the true class.",
         confusion_tables(scores[4, labelling]),
     )
-    single = [figures(scores[4, (height,)]) for height in HEIGHTS]
-    fused = [figures(scores[4, HEIGHTS[:count]]) for count in range(1, 6)]
-    panels = {
-        name: {"This level alone": [row[at] for row in single], "Fused from 0.1 up": [row[at] for row in fused]}
-        for at, name in enumerate(list(FIGURES.values())[:2])
-    }
+    single = {height: figures(scores[4, (height,)]) for height in HEIGHTS}
+    fused = {height: figures(scores[4, HEIGHTS[:count]]) for count, height in enumerate(HEIGHTS, 1)}
+    lines = {"This level alone": single, "Fused from 0.1 up": fused}
+    panels = {FIGURES[at]: {name: [(x, lines[name][x][at]) for x in HEIGHTS] for name in lines} for at in (0, 1)}
+    by_level = [(f"{height} alone", *single[height]) for height in HEIGHTS]
+    by_level += [(f"0.1 to {height}", *fused[height]) for height in HEIGHTS[1:]]
     report.section(
         "Hierarchy levels (Figure 8b)",
         "The same folds.",
-        report.plot("levels", "Level", HEIGHTS, panels),
-        table(
-            ("Levels", *FIGURES.values()),
-            [(f"{height} alone", *row) for height, row in zip(HEIGHTS, single, strict=True)]
-            + [(f"0.1 to {height}", *row) for height, row in zip(HEIGHTS[1:], fused[1:], strict=True)],
-        ),
+        report.plot("levels", "Level", panels),
+        table(("Levels", *FIGURES), by_level),
     )
+    by_size = [(len(others) * quarters // 4, *figures(scores[quarters, labelling])) for quarters in _QUARTERS]
     report.section(
         "Training size (Table 6a)",
         "The same folds, with the main and sub-vertical trees fitted on a random part of the training pictures.",
-        table(
-            ("Pictures", *FIGURES.values()),
-            [(len(others) * quarters // 4, *figures(scores[quarters, labelling])) for quarters in _QUARTERS],
-        ),
+        table(("Pictures", *FIGURES), by_size),
     )
+    return join(rows)
