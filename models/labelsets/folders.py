@@ -103,10 +103,6 @@ def pictures_by_name(images: Path, masks: Iterable[Path] = ()) -> dict[str, Path
     return pictures
 
 
-def picture_paths(folder: Path) -> list[Path]:
-    return list(pictures_by_name(folder).values())
-
-
 def read_classes(path: Path) -> U8:
     labels = read_ids(path)
     if (strange := labels[(labels > VERTICAL) & (labels != UNKNOWN)]).size:

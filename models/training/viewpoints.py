@@ -110,9 +110,8 @@ class View(NamedTuple):
         """9xNx4, unclipped: the boxes of a picture of that shape, and of its eight mirror images."""
         middles, halves = (boxes[:, None, 2:4] + boxes[:, None, :2]) / 2, (boxes[:, None, 2:4] - boxes[:, None, :2]) / 2
         tiles = np.array([(x, y) for x in (0, -1, 1) for y in (0, -1, 1)])[:, None, None]
-        points = np.where(
-            tiles, (tiles + 1) * shape[1::-1] - (middles + halves * _OCTAGON), middles + halves * _OCTAGON
-        )
+        corners = middles + halves * _OCTAGON
+        points = np.where(tiles, (tiles + 1) * shape[1::-1] - corners, corners)
         seen = np.concatenate([points, np.ones_like(points[..., :1])], axis=3) @ np.linalg.inv(self.to_picture).T
         seen = seen[..., :2] / seen[..., 2:].clip(min=1e-6)
         return np.concatenate([seen.min(axis=2), seen.max(axis=2)], axis=2, dtype=np.float32)

@@ -2,25 +2,29 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import typer
 
 from skyground.arrays import U8
 from skyground.errors import InputError, OutputError, needs_extra
-from skyground.models.labelsets.legend import with_shipped
+from skyground.models.labelsets.folders import labelled_pictures, pictures_by_name, split_held_out
+from skyground.models.labelsets.legend import CLASS_LEGEND, with_shipped
+from skyground.models.picture_files import read_picture
+from skyground.stream.sinks.reservation import reserve_folder
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.options import Overwrite
 from skyground.tools.signals import exit_on_sigterm
-
-if TYPE_CHECKING:
-    from skyground.tools.training.encoder.recipe import Sources
+from skyground.tools.training.encoder.targets import ANY, SHIPPED_SETS, Example
 
 _log = logging.getLogger(__name__)
+
+_FRAMES_A_SECOND = 3  # read from each clip
 
 Backbone = Annotated[str | None, typer.Option(help="A DINOv2 model: its Hugging Face name, or a folder that holds it.")]
 
@@ -35,18 +39,13 @@ def command(
     ] = None,
     length: Annotated[float, typer.Option(min=0, max=100, help="Multiplies the numbers of views and steps.")] = 1.0,
     cache: Annotated[
-        Path | None,
-        typer.Option(
-            help="Keep labels and views here, so that a stopped run can go on. By default, a temporary folder."
-        ),
+        Path | None, typer.Option(help="Keep labels and views here, not in a temporary folder, so a run can go on.")
     ] = None,
     backbone: Backbone = None,
     teacher: Backbone = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train the key-frame encoder from DINOv2."""
-    from skyground.stream.sinks.reservation import reserve_folder
-
     with needs_extra("encoder"):
         from skyground.tools.training.encoder.cache import fingerprint, open_cache
         from skyground.tools.training.encoder.export import STAGES
@@ -55,7 +54,10 @@ def command(
     with reserve_folder(out) as folder:
         if not overwrite and any((folder / stage).exists() for stage in STAGES):
             raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
-        sources = read_sources(stills, pictures or [], clips)
+        read = list(_read_sources(stills, pictures or [], clips))
+        if twice := [name for name, times in Counter(name for name, _ in read).items() if times > 1]:
+            raise InputError(f"two of the folders or clips are called {twice[0]}; rename one")
+        sources = dict(sorted(read))
         plans = zip(Recipe(), (teacher, backbone), strict=True)
         recipe = Recipe(*(replace(plan, backbone=name or plan.backbone).lengthened(length) for plan, name in plans))
         with open_cache(cache, fingerprint(recipe, sources)) as kept:
@@ -63,47 +65,28 @@ def command(
     typer.echo(f"Wrote {', '.join(STAGES)} and anchors.npz to {out}")
 
 
-def read_sources(stills: Sequence[Path], pictures: Sequence[Path], clips: Path | None) -> "Sources":
+def _read_sources(
+    stills: Sequence[Path], pictures: Sequence[Path], clips: Path | None
+) -> Iterator[tuple[str, dict[str, Example]]]:
     """By the folder's or clip's name, which the recipe's hints go by. What the trees will be fitted on is left out."""
-    from skyground.models.labelsets.folders import labelled_pictures, picture_paths, split_held_out
-    from skyground.models.picture_files import read_picture
-    from skyground.tools.training.encoder.recipe import FRAMES_A_SECOND
-    from skyground.tools.training.encoder.targets import ANY, SHIPPED_SETS, Example
-
-    def unlabelled(bgr: U8) -> Example:
-        return Example(bgr, np.full(bgr.shape[:2], ANY, np.uint16))
-
-    read: list[tuple[str, dict[str, Example]]] = []
     for folder in stills:
         listed = labelled_pictures(folder)
-        if own := [
-            kind for kind in (listed[0].legend.kinds if listed[0].legend else ()) if kind not in with_shipped({})
-        ]:
+        if own := [kind for kind in (listed[0].legend or CLASS_LEGEND).kinds if kind not in with_shipped({})]:
             _log.warning("%s: only the class of %s is learnt; `adapt` teaches new kinds", folder, ", ".join(own))
         kept = {picture.image_path.stem: picture.read_sets(SHIPPED_SETS) for picture in split_held_out(listed)[0]}
-        read.append(
-            (folder.resolve().name, {stem: Example(bgr, sets.astype(np.uint16)) for stem, (bgr, sets) in kept.items()})
-        )
+        yield folder.resolve().name, {stem: Example(bgr, sets.astype(np.uint16)) for stem, (bgr, sets) in kept.items()}
     for folder in pictures:
-        read.append(
-            (folder.resolve().name, {path.stem: unlabelled(read_picture(path).bgr) for path in picture_paths(folder)})
-        )
-    for name, frames in _read_clips(clips, FRAMES_A_SECOND).items() if clips else ():
-        count = min(len(frames), round(3 * len(frames) ** 0.5))  # a long clip shows more, but not in proportion
-        read.append((name, {str(index): unlabelled(frames[index * len(frames) // count]) for index in range(count)}))
-    if twice := [name for name, times in Counter(name for name, _ in read).items() if times > 1]:
-        raise InputError(f"two of the folders or clips are called {twice[0]}; rename one")
-    return dict(sorted(read))
-
-
-def _read_clips(folder: Path, frames_a_second: float) -> dict[str, list[U8]]:
-    from skyground.stream.sources.recorded import open_recorded
-
-    clips: dict[str, list[U8]] = {}
-    for path in sorted(folder.glob("[!.]*")):
+        paths = pictures_by_name(folder)
+        yield folder.resolve().name, {stem: _unlabelled(read_picture(path).bgr) for stem, path in paths.items()}
+    videos = sorted(clips.glob("[!.]*")) if clips else []
+    if clips and not videos:
+        raise InputError(f"{clips} is not a folder with videos in it")
+    for path in videos:
         with open_recorded(path) as source:
-            chosen = islice(source, 0, None, max(1, round(source.rate / frames_a_second)))
-            clips.setdefault(path.stem, []).extend(frame.bgr for frame in chosen)
-    if not clips:
-        raise InputError(f"{folder} is not a folder with videos in it")
-    return clips
+            frames = [frame.bgr for frame in islice(source, 0, None, max(1, round(source.rate / _FRAMES_A_SECOND)))]
+        count = min(len(frames), round(3 * len(frames) ** 0.5))  # a long clip shows more, but not in proportion
+        yield path.stem, {str(index): _unlabelled(frames[index * len(frames) // count]) for index in range(count)}
+
+
+def _unlabelled(bgr: U8) -> Example:
+    return Example(bgr, np.full(bgr.shape[:2], ANY, np.uint16))

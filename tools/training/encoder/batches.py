@@ -1,6 +1,7 @@
 """Seeded batches of augmented views. Every batch has one shape, and the shapes vary."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from skyground.arrays import F64
 from skyground.models.boxes import areas, window
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.models.training.augment import random_conditions
@@ -36,19 +36,15 @@ def to_rgb(bgr: Tensor) -> Tensor:
     return bgr.flip(3).permute(0, 3, 1, 2) / 255
 
 
-class Pool(NamedTuple):
-    """Examples from one source, and how often each is drawn, relative to all others."""
+Pool = list[tuple[Example, float]]  # examples, each with how often it is drawn relative to all others
 
-    examples: Sequence[Example]
-    weights: F64
 
-    @classmethod
-    def of(cls, examples: Sequence[Example], weight: float) -> "Pool":
-        """A picture with a kind that is rare in its source is drawn more often: LVIS's repeat-factor sampling."""
-        kinds = 1 << np.arange(len(SHIPPED_KINDS))
-        present = np.array([(each.sets[::4, ::4, None] == kinds).mean((0, 1)) > 0.005 for each in examples])
-        repeats = np.sqrt(RARE_SHARE * present / present.mean(0).clip(min=0.02)).max(1).clip(min=1)
-        return cls(examples, weight * repeats / repeats.sum())
+def repeat_factor_pool(examples: Sequence[Example], weight: float) -> Pool:
+    """Of one source. A picture with a kind that is rare there is drawn more often: LVIS's repeat-factor sampling."""
+    kinds = 1 << np.arange(len(SHIPPED_KINDS))
+    present = np.array([(each.sets[::4, ::4, None] == kinds).mean((0, 1)) > 0.005 for each in examples])
+    repeats = np.sqrt(RARE_SHARE * present / present.mean(0).clip(min=0.02)).max(1).clip(min=1)
+    return list(zip(examples, weight * repeats / repeats.sum(), strict=True))
 
 
 class Batches(NamedTuple):
@@ -71,9 +67,8 @@ class Batches(NamedTuple):
         return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(sets).astype(np.int16)), padded
 
     def _view(self, size: tuple[int, int], rng: np.random.Generator) -> Example:
-        examples = [example for pool in self.pools for example in pool.examples]
-        weights = np.concatenate([pool.weights for pool in self.pools])
-        bgr, sets, boxes = examples[rng.choice(len(weights), p=weights / weights.sum())]
+        examples, weights = zip(*chain(*self.pools), strict=True)
+        bgr, sets, boxes = examples[rng.choice(len(weights), p=weights / np.sum(weights))]
         view = random_view(labels_of(sets), rng, size)
         whole = view.of_boxes(boxes, sets.shape).reshape(-1, 4)
         seen = whole.clip(0, size * 2)

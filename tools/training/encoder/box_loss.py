@@ -22,11 +22,8 @@ def box_loss(cells: Tensor, boxes: Tensor) -> Tensor:
     true, kinds = boxes[..., :4] / CELL, boxes[..., 4].long()
 
     with torch.no_grad():  # NxMxC, for C cells
-        middles, halves = (
-            (true[..., None, 2:] + true[..., None, :2]) / 2,
-            (true[..., None, 2:] - true[..., None, :2]) / 2,
-        )
-        inside = ((centres - middles).abs() <= halves.clamp(min=0.5)).all(3)
+        starts, ends = true[..., None, :2], true[..., None, 2:]
+        inside = ((centres - (ends + starts) / 2).abs() <= ((ends - starts) / 2).clamp(min=0.5)).all(3)
         fits = _iou(said[:, None], true[:, :, None])[0] * (inside & (kinds >= 0)[..., None])
         scores = logits.sigmoid().transpose(1, 2).gather(1, kinds.clamp(min=0)[..., None].expand_as(fits))
         merit = scores.sqrt() * fits**4

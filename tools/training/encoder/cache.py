@@ -36,18 +36,12 @@ def fingerprint(recipe: Recipe, sources: Sources) -> str:
 @contextmanager
 def open_cache(folder: Path | None, made_from: str) -> Iterator[Path]:
     """A temporary one if there is no `folder`. `made_from` is the run's `fingerprint`."""
-    if folder is None:
-        with TemporaryDirectory(prefix="skyground-") as scratch:
-            yield Path(scratch)
-        return
-    with reserve_folder(folder) as cache:
+    with TemporaryDirectory(prefix="skyground-") as scratch, reserve_folder(folder or Path(scratch)) as cache:
         note = cache / _NOTE
         if not any(cache.glob("[!.]*")):
             note.write_text(made_from, encoding="ascii")
         if not note.is_file():
             raise OutputError(f"{folder} holds other files; give --cache an empty folder")
         if note.read_bytes() != made_from.encode():
-            raise OutputError(
-                f"the cache {folder} was made from other data, settings or code; empty it, or choose another"
-            )
+            raise OutputError(f"{folder} was made from other data, settings or code; empty it, or give another --cache")
         yield cache

@@ -14,17 +14,8 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from skyground.tools.training.encoder.network import (
-    HEAD_WIDTH,
-    LOGIT_SCALE,
-    NORM_EPSILON,
-    PATCH,
-    Block,
-    BoxHead,
-    Decoder,
-    Layer,
-    Network,
-)
+from skyground.tools.training.encoder import network as net
+from skyground.tools.training.encoder.network import Block, BoxHead, Decoder, Layer, Network
 
 STAGES = ("backbone-1.onnx", "backbone-2.onnx", "backbone-3.onnx", "backbone-4.onnx", "head.onnx")
 FUSED = "com.microsoft"
@@ -74,26 +65,26 @@ def _balance(linear: nn.Linear, peaks: Peaks) -> Tensor:
 
 
 def _normalise(graph: Graph, tokens: str, gain: Tensor, bias: Tensor) -> str:
-    return graph.add("LayerNormalization", tokens, gain, bias, epsilon=NORM_EPSILON)
+    return graph.add("LayerNormalization", tokens, gain, bias, epsilon=net.NORM_EPSILON)
 
 
 def _attend(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
     width = len(block.gain1)
-    before, after = _balance(block.qkv, peaks), _balance(block.mix, peaks)
+    before, after = _balance(block.qkv, peaks), _balance(block.dense, peaks)
     normal = _normalise(graph, tokens, block.norm1.weight / before, block.norm1.bias / before)
     divisor = torch.cat([after.new_ones(2 * width), after])  # scaling the values scales what attention returns
     weights, biases = block.qkv.weight * before / divisor[:, None], block.qkv.bias / divisor
     parts = [_product(graph, normal, *part) for part in zip(weights.chunk(3), biases.chunk(3), strict=True)]
-    attended = graph.add("MultiHeadAttention", *parts, num_heads=width // HEAD_WIDTH, domain=FUSED)
-    mixed = _product(graph, attended, block.mix.weight * after * block.gain1[:, None], block.mix.bias * block.gain1)
-    return graph.add("Add", tokens, mixed)
+    attended = graph.add("MultiHeadAttention", *parts, num_heads=width // net.HEAD_WIDTH, domain=FUSED)
+    weight, bias = block.dense.weight * after * block.gain1[:, None], block.dense.bias * block.gain1
+    return graph.add("Add", tokens, _product(graph, attended, weight, bias))
 
 
 def _transform(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
-    before = _balance(block.widen, peaks)
+    before = _balance(block.fc1, peaks)
     normal = _normalise(graph, tokens, block.norm2.weight / before, block.norm2.bias / before)
-    wide = graph.add("Gelu", _product(graph, normal, block.widen.weight * before, block.widen.bias), domain=FUSED)
-    narrow = _product(graph, wide, block.narrow.weight * block.gain2[:, None], block.narrow.bias * block.gain2)
+    wide = graph.add("Gelu", _product(graph, normal, block.fc1.weight * before, block.fc1.bias), domain=FUSED)
+    narrow = _product(graph, wide, block.fc2.weight * block.gain2[:, None], block.fc2.bias * block.gain2)
     return graph.add("Add", tokens, narrow)
 
 
@@ -119,7 +110,7 @@ def _embed(graph: Graph, network: Network) -> str:
 
 def _tap(graph: Graph, tokens: str, width: int, output: str) -> str:
     """Normalised tokens as planes, without the class token."""
-    shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [PATCH, PATCH])
+    shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [net.PATCH] * 2)
     normal = _normalise(graph, graph.add("Slice", tokens, [1], [2**31], [1]), torch.ones(width), torch.zeros(width))
     flat = graph.add("Transpose", normal, perm=[0, 2, 1])
     return graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
@@ -142,7 +133,7 @@ def _locate(graph: Graph, tokens: str, context: str, coarse: str, head: BoxHead)
 
 
 def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
-    sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * LOGIT_SCALE] * 2)
+    sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * net.LOGIT_SCALE] * 2)
     sized = graph.add("Resize", picture, "", "", graph.add("Concat", [1, 3], sides, axis=0), mode="linear")
     edges = _layer(graph, sized, decoder.stem)
     detail = _layer(graph, edges, decoder.fine_detail)
@@ -162,13 +153,12 @@ def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
 def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
     peaks: dict[nn.Module, Tensor] = {}
 
-    def record(linear: nn.Module, inputs: tuple[Tensor]) -> None:
-        peaks[linear] = inputs[0].abs().amax((0, 1))
+    def record(part: nn.Module, inputs: tuple[Tensor]) -> None:
+        if isinstance(part, nn.Linear):
+            peaks[part] = inputs[0].abs().amax((0, 1))
 
-    hooks = [part.register_forward_pre_hook(record) for part in network.modules() if isinstance(part, nn.Linear)]
-    network(rgb)
-    for hook in hooks:
-        hook.remove()
+    with nn.modules.module.register_module_forward_pre_hook(record):
+        network(rgb)
     return peaks
 
 

@@ -141,16 +141,16 @@ class Fitting:
         if checkpoint.exists():
             done, weights, moments = torch.load(checkpoint)
             decoder.load_state_dict(weights)
-            optimiser.load(moments)
+            for each, state in zip(optimiser.both, moments, strict=True):
+                each.load_state_dict(state)
         rng = np.random.default_rng(plan.seed)
         order = np.concatenate([rng.permutation(plan.batches) for _ in range(plan.steps // plan.batches + 1)])
         for step in tqdm(range(done, plan.steps), desc="fitting the heads", disable=None):
             torch.manual_seed(plan.seed + step)
-            optimiser.lower(
-                self._loss(order[step], TOKEN_DROPOUT), plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
-            )
+            rate = plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
+            optimiser.lower(self._loss(order[step], TOKEN_DROPOUT), rate)
             if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == plan.steps:
-                save((step + 1, decoder.state_dict(), optimiser.moments()), checkpoint)
+                save((step + 1, decoder.state_dict(), [each.state_dict() for each in optimiser.both]), checkpoint)
 
     @torch.no_grad()
     def _settle_norms(self) -> None:

@@ -1,10 +1,7 @@
 """What the recipe is told about its data. configs/training-hints.toml explains each hint."""
 
-from importlib.resources import files
-
-import tomli
-
-from skyground.configs.loading import Section
+from skyground.configs.loading import Section, read_toml
+from skyground.configs.settings import PRESETS
 
 
 class Region(Section):
@@ -21,5 +18,4 @@ class Hint(Section):
     prompts: dict[str, tuple[tuple[str, int, int, int, int], ...]] = {}  # noqa: RUF012
 
 
-_TEXT = files("skyground.configs").joinpath("training-hints.toml").read_text(encoding="utf-8")
-HINTS = {name: Hint(**table) for name, table in tomli.loads(_TEXT).items()}
+HINTS = {name: Hint(**table) for name, table in read_toml(PRESETS.with_name("training-hints.toml")).items()}

@@ -39,11 +39,8 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     entropy = -(weights * allowed.logsumexp(1)).sum() / weights.sum().clamp(min=1)
     # A kind that is one of several allowed counts for nothing, or a rare one would gain IoU by claiming them all.
     settled = (chosen & _BITS == 0) | (chosen == _BITS)
-    return (
-        entropy
-        + 0.5 * _iou_loss(posteriors * settled, truth * settled)
-        + 0.5 * _iou_loss(posteriors @ CLASS_OF_KIND, truth @ CLASS_OF_KIND)
-    )
+    by_kind = _iou_loss(posteriors * settled, truth * settled)
+    return entropy + 0.5 * by_kind + 0.5 * _iou_loss(posteriors @ CLASS_OF_KIND, truth @ CLASS_OF_KIND)
 
 
 def _near_small_things(sets: Tensor) -> Tensor:

@@ -25,18 +25,18 @@ class Block(nn.Module):
         super().__init__()
         self.norm1 = nn.LayerNorm(width, NORM_EPSILON)
         self.qkv = nn.Linear(width, 3 * width)
-        self.mix = nn.Linear(width, width)
+        self.dense = nn.Linear(width, width)
         self.gain1 = nn.Parameter(torch.ones(width))
         self.norm2 = nn.LayerNorm(width, NORM_EPSILON)
-        self.widen = nn.Linear(width, 4 * width)
-        self.narrow = nn.Linear(4 * width, width)
+        self.fc1 = nn.Linear(width, 4 * width)
+        self.fc2 = nn.Linear(4 * width, width)
         self.gain2 = nn.Parameter(torch.ones(width))
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.qkv(self.norm1(tokens)).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        tokens = torch.addcmul(tokens, self.gain1, self.mix(attended))
-        return torch.addcmul(tokens, self.gain2, self.narrow(functional.gelu(self.widen(self.norm2(tokens)))))
+        tokens = torch.addcmul(tokens, self.gain1, self.dense(attended))
+        return torch.addcmul(tokens, self.gain2, self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))))
 
 
 class Layer(nn.Module):
@@ -148,13 +148,6 @@ def from_dinov2(weights: Mapping[str, Tensor], depth: int, position_grid: int, d
         "positions": functional.interpolate(planes, (position_grid, position_grid), mode="bicubic"),
         "summary": weights["embeddings.cls_token"] + positions[:, :1],
     }
-    names = {
-        "norm1": "norm1",
-        "norm2": "norm2",
-        "mix": "attention.output.dense",
-        "widen": "mlp.fc1",
-        "narrow": "mlp.fc2",
-    }
     for kind in ("weight", "bias"):
         state[f"patches.{kind}"] = weights[f"embeddings.patch_embeddings.projection.{kind}"]
     for index in range(depth):
@@ -162,7 +155,8 @@ def from_dinov2(weights: Mapping[str, Tensor], depth: int, position_grid: int, d
         for half in (1, 2):
             state[f"{ours}.gain{half}"] = weights[f"{theirs}.layer_scale{half}.lambda1"]
         for kind in ("weight", "bias"):
-            state |= {f"{ours}.{name}.{kind}": weights[f"{theirs}.{source}.{kind}"] for name, source in names.items()}
+            for name in ("norm1", "norm2", "attention.output.dense", "mlp.fc1", "mlp.fc2"):
+                state[f"{ours}.{name.rpartition('.')[2]}.{kind}"] = weights[f"{theirs}.{name}.{kind}"]
             parts = [weights[f"{theirs}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
             state[f"{ours}.qkv.{kind}"] = torch.cat(parts)
     network = Network(width, depth, position_grid, decoder_width)

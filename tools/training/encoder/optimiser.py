@@ -1,7 +1,5 @@
 """Muon for the hidden convolutions, which it fits in far fewer steps, and AdamW for the rest."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +13,7 @@ class Optimiser:
         self._hidden = [part for part in net.parameters() if part.ndim == 4 and min(part.shape[:2]) >= _LEAST_HIDDEN]
         self._matrices = [_as_matrix(part.detach()) for part in self._hidden]  # Muon takes nothing else
         rest = [part for part in net.parameters() if all(part is not other for other in self._hidden)]
-        self._both = (
+        self.both = (
             torch.optim.Muon(self._matrices, weight_decay=_DECAY, adjust_lr_fn="match_rms_adamw", ns_steps=4),
             torch.optim.AdamW(rest, weight_decay=0, fused=True),
         )
@@ -26,16 +24,9 @@ class Optimiser:
         nn.utils.clip_grad_norm_(self._net.parameters(), 2.0)
         for matrix, part in zip(self._matrices, self._hidden, strict=True):
             matrix.grad = None if part.grad is None else _as_matrix(part.grad)
-        for optimiser, pace in zip(self._both, (1, 4), strict=True):
+        for optimiser, pace in zip(self.both, (1, 4), strict=True):
             optimiser.param_groups[0]["lr"] = rate * pace
             optimiser.step()
-
-    def moments(self) -> list[dict[str, Any]]:
-        return [optimiser.state_dict() for optimiser in self._both]
-
-    def load(self, moments: list[dict[str, Any]]) -> None:
-        for optimiser, state in zip(self._both, moments, strict=True):
-            optimiser.load_state_dict(state)
 
 
 def _as_matrix(weights: Tensor) -> Tensor:

@@ -63,11 +63,8 @@ def paste(view: Example, cutouts: Mapping[str, Sequence[Cutout]], rng: np.random
     chances = 1 / (places[:, 0] - horizon + 0.1 * rows).clip(min=0.1 * rows) ** 1.5
     feet = rng.choice(places, int(log_uniform(rng, 1.5, 13)), p=chances / chances.sum())
     feet[:, 0] = np.where(rng.random(len(feet)) < NEAR_SHARE, rows * rng.uniform(0.9, 1.3), feet[:, 0])
-    odds, boxes, hidden = (
-        np.array([GROUPS[name].chance for name in cutouts]),
-        view.boxes.copy(),
-        np.zeros(len(view.boxes)),
-    )
+    odds = np.array([GROUPS[name].chance for name in cutouts])
+    boxes, hidden = view.boxes.copy(), np.zeros(len(view.boxes))
     for y, x in sorted(feet.tolist()):
         choices = cutouts[rng.choice(list(cutouts), p=odds / odds.sum())]
         cutout = choices[int(rng.integers(len(choices)))]

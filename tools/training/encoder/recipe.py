@@ -11,7 +11,7 @@ import torch
 from tqdm import tqdm
 
 from skyground.tools.training.encoder import drawn
-from skyground.tools.training.encoder.batches import Pool
+from skyground.tools.training.encoder.batches import Pool, repeat_factor_pool
 from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16, save
 from skyground.tools.training.encoder.hints import HINTS, Hint
 from skyground.tools.training.encoder.pasting import Cutout, by_group
@@ -20,7 +20,6 @@ from skyground.tools.training.encoder.targets import ANY, Example
 from skyground.tools.training.encoder.teachers import Teachers
 from skyground.tools.training.encoder.things import label_things
 
-FRAMES_A_SECOND = 3  # read from each clip
 LABELLING_TOKENS = 720
 UNLABELLED_WEIGHT = 0.25  # of a source that has no hint for it; a labelled one has 1
 DRAWN_CUTOUTS = 1500  # obstacles, and as many marks
@@ -46,16 +45,15 @@ class Source(NamedTuple):
     @property
     def pool(self) -> Pool:
         weight = self.hint.weight or (1 if self.labelled else UNLABELLED_WEIGHT)
-        return Pool.of(self.examples, weight * len(self.examples) ** 0.5)
+        return repeat_factor_pool(self.examples, weight * len(self.examples) ** 0.5)
 
 
 def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> None:
     """A run that was stopped goes on from what it left in `cache`."""
     cv2.setNumThreads(0)
     sources, cutouts = with_things(given, Teachers(cache / "teachers", has_bfloat16()))
-    teacher = Fitting(
-        recipe.teacher, [s.pool for s in sources if s.labelled or s.name in HINTS], cutouts, cache / "teacher"
-    )
+    labelled = [source.pool for source in sources if source.labelled or source.name in HINTS]
+    teacher = Fitting(recipe.teacher, labelled, cutouts, cache / "teacher")
     teacher.run()
     sources = [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)]
     student = Fitting(recipe.student, [source.pool for source in sources], cutouts, cache / "student")

@@ -1,7 +1,6 @@
 """Two large pretrained nets that model-label pictures: DETR boxes the things, and SAM 2 cuts each box's mask."""
 
 import hashlib
-import io
 import json
 import re
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from torch import Tensor
 
 from skyground.arrays import F32, U8, Bool
 from skyground.models.scaling import fit_size, resize
+from skyground.stream.sinks.sink import drafting
 from skyground.tools.training.encoder.network import RGB_MEAN, RGB_SPREAD
 
 DETECTOR = "facebook/detr-resnet-50"
@@ -57,16 +57,15 @@ class Teachers:
         masks = [cv2.resize(plane.astype(np.float32), bgr.shape[1::-1]) > 0 for plane in logits]
         return np.array(masks, bool).reshape(-1, *bgr.shape[:2])
 
+    @torch.no_grad()
     def _kept(self, work: Callable[..., Any], *arrays: Any) -> Any:
         digest = hashlib.sha256(repr((work.__name__, [array.shape for array in arrays])).encode())
         for array in arrays:
             digest.update(array.tobytes())
         path = self._cache / f"{digest.hexdigest()[:24]}.npz"
         if not path.exists():
-            with torch.no_grad(), torch.autocast("cpu", enabled=self._bfloat16):
-                np.savez_compressed(packed := io.BytesIO(), work(*arrays))
-            path.with_suffix(".part").write_bytes(packed.getvalue())
-            path.with_suffix(".part").replace(path)
+            with torch.autocast("cpu", enabled=self._bfloat16), drafting(path, self._cache / "part.npz") as draft:
+                np.savez_compressed(draft, work(*arrays))
         return np.load(path)["arr_0"]
 
     def _detect(self, bgr: U8) -> F32:

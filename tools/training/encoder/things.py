@@ -19,22 +19,17 @@ WIDEST = 0.85  # of the picture, for a vehicle that the labels do not vouch for
 LEAST_AGREEMENT = 0.12  # the share of a box in which the labels must allow its kind
 
 _KIND_OF_GROUP = {"cycle": "vehicle", "animal": "other", "sign": "pole", "hydrant": "other"}
-_BOXED_GROUPS = ("person", "vehicle", "cycle", "animal")
+_BOX_TARGETS = {"person": 0, "vehicle": 1, "cycle": 1, "animal": 2}  # places in BOXED_KINDS
 _NEEDS_A_BOX, _OBJECTS = kind_set(ALWAYS_BOXED), kind_set(BOXED_KINDS)
+_BACKGROUND = kind_set(["road", "building", "vegetation", "pavement"])
 
 
 def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> tuple[Example, list[Cutout]]:
     bgr, sets = given.bgr, _hinted(given.sets, hint)
     boxes, groups, scores = _find(teachers, bgr, sets, hint, stem)
     kinds = [_KIND_OF_GROUP.get(group, group) for group in groups]
-    masks = _masks(
-        teachers,
-        bgr,
-        sets,
-        boxes,
-        [kind if score >= SURE else None for kind, score in zip(kinds, scores, strict=True)],
-        hint,
-    )
+    sure_kinds = [kind if score >= SURE else None for kind, score in zip(kinds, scores, strict=True)]
+    masks = _masks(teachers, bgr, sets, boxes, sure_kinds, hint)
 
     # Nothing is a person or a vehicle outside every box, however faint. That is what keeps posts from being people.
     boxed, named = np.zeros_like(sets), np.zeros_like(sets)
@@ -43,19 +38,13 @@ def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> t
         named[mask] |= kind_set([kind])
     sets = narrowed(narrowed(sets, named), np.uint16(ANY & ~_NEEDS_A_BOX) | boxed)
 
-    places = [
-        BOXED_KINDS.index(kind) if group in _BOXED_GROUPS else DOUBTFUL
-        for kind, group in zip(kinds, groups, strict=True)
-    ]
+    places = [_BOX_TARGETS.get(group, DOUBTFUL) for group in groups]
     targets = np.column_stack([boxes, np.where(scores >= SURE, places, DOUBTFUL)]).astype(np.float32)
-    likely = np.isin(groups, _BOXED_GROUPS) & (scores >= LIKELY)
+    likely = np.not_equal(places, DOUBTFUL) & (scores >= LIKELY)
     alone = intersections(boxes, boxes[likely]).sum(axis=1) < (likely + 0.1) * areas(boxes)
     whole = ((boxes[:, :2] > 2) & (boxes[:, 2:] < np.array(sets.shape[::-1]) - 2)).all(axis=1) | ~likely
-    cutouts = [
-        _cutout(bgr, masks[index], groups[index], kinds[index])
-        for index in np.flatnonzero(alone & whole)
-        if masks[index].sum() >= SMALLEST_CUTOUT
-    ]
+    usable = np.flatnonzero(alone & whole & (masks.sum(axis=(1, 2)) >= SMALLEST_CUTOUT))
+    cutouts = [_cutout(bgr, masks[index], groups[index], kinds[index]) for index in usable]
     return Example(bgr, sets, targets[likely]), cutouts
 
 
@@ -86,11 +75,8 @@ def _find(teachers: Teachers, bgr: U8, sets: U16, hint: Hint, stem: str) -> tupl
             found.append((box, group, LIKELY if denied else scores[index].max()))
     percent = np.tile(sets.shape[::-1], 2) / 100
     found += [(np.array(box) * percent, kind, 1.0) for kind, *box in hint.prompts.get(stem, ())]
-    return (
-        np.array([box for box, _, _ in found], np.float32).reshape(-1, 4),
-        [group for _, group, _ in found],
-        np.array([score for _, _, score in found], np.float32),
-    )
+    boxes = np.array([box for box, _, _ in found], np.float32).reshape(-1, 4)
+    return boxes, [group for _, group, _ in found], np.array([score for _, _, score in found], np.float32)
 
 
 def _masks(teachers: Teachers, bgr: U8, sets: U16, boxes: F32, kinds: Sequence[str | None], hint: Hint) -> Bool:
@@ -101,9 +87,7 @@ def _masks(teachers: Teachers, bgr: U8, sets: U16, boxes: F32, kinds: Sequence[s
     for mask, box, kind in zip(masks, boxes, kinds, strict=True):
         if kind and kind in hint.outlined:
             inside = sets[window(box)]
-            mask[window(box)] = (inside & kind_set([kind]) != 0) & (
-                inside & kind_set(["road", "building", "vegetation", "pavement"]) == 0
-            )
+            mask[window(box)] = (inside & kind_set([kind]) != 0) & (inside & _BACKGROUND == 0)
     return masks
 
 

@@ -15,7 +15,7 @@ from skyground.models.classes import OBJECT  # noqa: E402
 from skyground.models.kinds import SHIPPED_KINDS  # noqa: E402
 from skyground.tools.commands.train_encoder import command  # noqa: E402
 from skyground.tools.training.encoder import fitting  # noqa: E402
-from skyground.tools.training.encoder.batches import Pool  # noqa: E402
+from skyground.tools.training.encoder.batches import repeat_factor_pool  # noqa: E402
 from skyground.tools.training.encoder.export import STAGES, export  # noqa: E402
 from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16  # noqa: E402
 from skyground.tools.training.encoder.hints import HINTS, Hint, Region  # noqa: E402
@@ -112,7 +112,7 @@ def test_the_recipe_learns_a_plain_scene_and_its_box(tiny, street, tmp_path, col
 
 
 def test_a_fit_that_is_stopped_ends_as_one_that_is_not(tiny, street, tmp_path, monkeypatch):
-    pools = [Pool.of([Example(street[0], SETS_BY_LABEL[street[1]])], 1)]
+    pools = [repeat_factor_pool([Example(street[0], SETS_BY_LABEL[street[1]])], 1)]
     cutouts = {"person": [Cutout(np.full((30, 12, 4), 255, np.uint8), "person", "person")]}
     monkeypatch.setattr(fitting, "CHECKPOINT_STEPS", 2)
     lower, steps = Optimiser.lower, []
