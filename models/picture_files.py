@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice, pairwise
@@ -103,11 +103,7 @@ class Depth:
 
 
 def depth_of(paths: Sequence[Path]) -> Depth:
-    return Depth(partial(_loaders, paths), len(paths))
-
-
-def _loaders(paths: Sequence[Path]) -> Iterator[Callable[[], Decoded]]:
-    return (partial(read_picture, path) for path in paths)
+    return Depth(lambda: (partial(read_picture, path) for path in paths), len(paths))
 
 
 def is_picture(path: Path) -> bool:
@@ -132,12 +128,9 @@ def list_pictures(folder: Path) -> list[Path]:
         if any(tail.startswith("0") for tail in longer):  # as in .05 beside .1, which no count has
             fractions |= padded
         elif not any(tail.endswith("0") for tail in longer):  # as in .10 beside .9, which no fraction has
-            for one, other in pairwise(stems):
-                if natural(padded[one]) > natural(padded[other]):
-                    log.warning(
-                        "%s: taking %s before %s; if they are decimals, pad them with zeros", folder, one, other
-                    )
-                    break
+            doubtful = [pair for pair in pairwise(stems) if natural(padded[pair[0]]) > natural(padded[pair[1]])]
+            if doubtful:
+                log.warning("%s: taking %s before %s; if they are decimals, pad them with zeros", folder, *doubtful[0])
     return sorted(pictures, key=lambda path: natural(fractions.get(path.stem, path.stem)))
 
 

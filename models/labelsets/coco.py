@@ -82,10 +82,8 @@ class CocoFile(BaseModel):
                 for category, cover in covers or [(each.category_id or 0, partial(_cover, each.segmentation, size))]:
                     if not (named := categories.get(category)):
                         raise InputError(f"{path} uses the category {category}, which it does not list")
-                    yield (
-                        picture,
-                        Shape(path, named.name, size, cover, label=CLASSES_AS_KINDS.get(named.supercategory or "")),
-                    )
+                    label = CLASSES_AS_KINDS.get(named.supercategory or "")
+                    yield picture, Shape(path, named.name, size, cover, label=label)
 
 
 def coco_files(samples: Iterable[Sample], legend: Legend) -> Files:
@@ -97,27 +95,21 @@ def coco_files(samples: Iterable[Sample], legend: Legend) -> Files:
         yield f"images/{name}", sample.jpeg()
         images.append({"id": len(images) + 1, "file_name": name, "width": width, "height": height})
         for kind, inside, is_thing in sample.parts():
-            edges = np.flatnonzero(np.diff(inside.ravel("F"), prepend=False))  # runs go down columns, outside first
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": len(images),
-                    "category_id": kind + 1,
-                    "segmentation": {"counts": np.diff([0, *edges, inside.size]).tolist(), "size": [height, width]},
-                    "area": int(inside.sum()),
-                    "bbox": list(cv2.boundingRect(inside.astype(np.uint8))),
-                    "iscrowd": int(not is_thing),
-                }
-            )
+            ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": kind + 1}
+            annotations.append(ids | _mask_fields(inside) | {"iscrowd": int(not is_thing)})
     categories = [
         {"id": number, "name": name, "supercategory": CLASS_NAMES[label]}
         for number, (name, label) in enumerate(legend.kinds.items(), 1)
     ]
     about = {"info": {"description": "Model-labelled by Skyground"}, "licenses": [], "categories": categories}
-    yield (
-        "annotations/instances_default.json",
-        json.dumps(about | {"images": images, "annotations": annotations}).encode(),
-    )
+    document = about | {"images": images, "annotations": annotations}
+    yield "annotations/instances_default.json", json.dumps(document).encode()
+
+
+def _mask_fields(inside: Bool) -> dict[str, Any]:
+    edges = np.flatnonzero(np.diff(inside.ravel("F"), prepend=False))  # runs go down columns, outside first
+    runs = {"counts": np.diff([0, *edges, inside.size]).tolist(), "size": inside.shape}
+    return {"segmentation": runs, "area": int(inside.sum()), "bbox": cv2.boundingRect(inside.astype(np.uint8))}
 
 
 def _cover(shape: _Runs | list[list[float]] | None, size: tuple[int, int]) -> Bool:

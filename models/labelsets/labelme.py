@@ -16,7 +16,8 @@ from skyground.models.labelsets.shapes import Shape, find_picture, polygons_cove
 _log = logging.getLogger(__name__)
 
 _NO_AREA = ("point", "points", "line", "linestrip")
-_TURNS = np.linspace(0, 2 * np.pi, 180, endpoint=False)
+_ANGLES = np.linspace(0, 2 * np.pi, 180, endpoint=False)
+_UNIT_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class _Shape(BaseModel):
@@ -35,9 +36,7 @@ class _Shape(BaseModel):
         if self.shape_type == "rectangle":
             points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         elif self.shape_type == "circle":  # its centre, and a point on it
-            points = points[0] + np.hypot(right - left, bottom - top) * np.column_stack(
-                [np.cos(_TURNS), np.sin(_TURNS)]
-            )
+            points = points[0] + np.hypot(right - left, bottom - top) * _UNIT_CIRCLE
         return polygons_cover([points], size)
 
 

@@ -132,15 +132,13 @@ def read_calibration(table: Mapping[str, Any], folder: Path, origin: object) -> 
     if not values:
         raise SettingsError(f"{origin} is empty; `skyground calibrate` writes a calibration")
     placed = {name: values.pop(name) for name in _MOUNTING_KEYS & values.keys()}
-    calibration = Calibration(
-        _read_lens(values, folder, origin), validate(Mounting, placed, origin) if placed else None
-    )
-    if isinstance(lens := calibration.lens, Lens) and calibration.mounting and not lens.stored:
+    lens, mounting = _read_lens(values, folder, origin), validate(Mounting, placed, origin) if placed else None
+    if isinstance(lens, Lens) and mounting and not lens.stored:
         try:
-            calibration.camera(lens.width, lens.height)
+            Calibration(lens, mounting).camera(lens.width, lens.height)
         except SettingsError as error:
             raise SettingsError(f"{origin}: {error}") from None
-    return calibration
+    return Calibration(lens, mounting)
 
 
 def _read_lens(values: dict[str, Any], folder: Path, origin: object) -> Lens | FieldOfView | None:
@@ -165,8 +163,6 @@ def as_toml(camera: Camera) -> str:
     """The text of a file that `load_calibration` reads."""
     values = camera.lens.model_dump(exclude_defaults=True) | camera.mounting.model_dump()
     del values["stored"]
-    lines = [
-        f"{name} = {json.dumps(round(value, 3) if isinstance(value, float) else value)}"
-        for name, value in values.items()
-    ]
+    rounded = {name: round(value, 3) if isinstance(value, float) else value for name, value in values.items()}
+    lines = [f"{name} = {json.dumps(value)}" for name, value in rounded.items()]
     return "\n".join(["# For the upright frame. Pitch is positive down; roll, right side down.", *lines, ""])

@@ -21,7 +21,6 @@ from skyground.tools.commands.propagate import NewKind
 from skyground.tools.evaluation import metrics
 from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.evaluation.ranges import range_errors, score_ranges
-from skyground.tools.evaluation.scoring import label_each
 from skyground.tools.evaluation.tables import confusion_tables, read_numbers, table
 from skyground.tools.evaluation.things import read_mot, score_things
 from skyground.tools.signals import exit_on_sigterm
@@ -80,8 +79,11 @@ def _report(pictures: list[LabelledPicture], labeler: Labeler, fps: float | None
     confusion, histograms, flickers, kept_ids = metrics.Confusion(), [], [], []
     last, listed = None, pictures[0].legend
     kinds = metrics.KindConfusion(labeler.kinds, listed) if listed and labeler.kinds != CLASSES_AS_KINDS else None
-    read = (picture.read() for picture in tqdm(pictures, unit="picture", disable=None))
-    for (bgr, truth, result), picture in zip(label_each(labeler, read, fps), pictures, strict=True):
+    for index, picture in enumerate(tqdm(pictures, unit="picture", disable=None)):
+        bgr, truth = picture.read()
+        if fps is None:
+            labeler.reset()
+        result = labeler.update(bgr, round(index * 1e9 / (fps or 1)))
         if kinds:
             kinds.add(result.kinds, picture.read_kinds(bgr))
         confusion.add(result.labels, truth)

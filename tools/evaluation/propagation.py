@@ -91,7 +91,11 @@ class Tally:
         for edge in sorted({0, *(int(np.flatnonzero(density >= wanted)[-1]) for wanted in range(1, 100))}):
             accuracies = 100 * right[:, edge] / np.maximum(kept[:, edge], 1)
             overall = 100 * right[scored, edge].sum() / kept[scored, edge].sum()
-            means = (mean_of_known(accuracies[classes]) for classes in (scored, large, small))
+            means = (
+                mean_of_known(accuracies[scored]),
+                mean_of_known(accuracies[large]),
+                mean_of_known(accuracies[small]),
+            )
             uncertain = float(100 * (1 - strays[edge] / strays[0])) if strays[0] else np.nan
             points.append(Point(float(thresholds[edge]), float(density[edge]), float(overall), *means, uncertain))
         return points

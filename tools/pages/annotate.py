@@ -14,7 +14,6 @@ from skyground.models.classes import CLASS_COUNT
 from skyground.models.labelsets.legend import Legend
 from skyground.tools.pages.annotation import Annotation, vague_ids
 from skyground.tools.pages.clip import Clip
-from skyground.tools.pages.doubt import doubt_curve, segment_doubt
 from skyground.tools.pages.key_folder import KeyFolder
 from skyground.tools.pages.kind_edits import edit_kind, is_editable, renew_class_masks
 from skyground.tools.pages.marks import Mark, Segments
@@ -23,6 +22,7 @@ from skyground.tools.pages.snapshot import describe_kinds, pack
 from skyground.tools.propagation.outputs import next_to_label
 
 USUAL_PORT = 8766
+CURVE_POINTS = 200
 WAIT_SECONDS = 0.3  # for a frame, before answering with the progress so far
 
 
@@ -82,12 +82,8 @@ class AnnotationPage:
         with self._lock:
             revision = self._folder.revision()  # first, so that the labels are never older than it
             legend, stored = self._folder.legend(), self._clip[position]
-            frame = {
-                "name": stored.name,
-                "snapshot": stored.snapshot,
-                "labels": pack(self._annotation.labels(position, legend), "u1"),
-                "doubt": pack(np.rint(255 * segment_doubt(stored.result)), "u1"),
-            }
+            labels = pack(self._annotation.labels(position, legend), "u1")
+            frame = {"name": stored.name, "snapshot": stored.snapshot, "labels": labels, "doubt": stored.doubt}
             return {"clip": self._overview(revision, legend), "frame": frame}
 
     def _picture(self, position: int) -> Response:
@@ -159,3 +155,11 @@ class AnnotationPage:
             more = f" and {len(outside) - 5} more" if len(outside) > 5 else ""
             warnings.append(f"Keys outside the chosen frames are kept, but not shown: {', '.join(outside[:5])}{more}")
         return warnings
+
+
+def doubt_curve(doubts: list[float]) -> list[float]:
+    """For the timeline: the peak of each stretch, as a share of the highest."""
+    if not any(doubts):
+        return []
+    peaks = np.maximum.reduceat(doubts, np.unique(np.arange(CURVE_POINTS) * len(doubts) // CURVE_POINTS))
+    return [round(float(peak), 2) for peak in peaks / peaks.max()]

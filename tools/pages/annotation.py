@@ -5,7 +5,6 @@ key frame that holds the same lasting id, and failing that from the model. So th
 """
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,12 +23,7 @@ MIX_BELOW = 0.5  # a segment of which no one class covers this share in a key ma
 DOUBT_BELOW = 0.1  # the posterior under which a label that was only accepted, not corrected, stops following
 UNDO_STEPS = 500
 
-
-@dataclass(frozen=True)
-class _Change:
-    position: int
-    before: KeyFiles
-    after: KeyFiles
+_Change = tuple[int, KeyFiles, KeyFiles]  # a frame's position, and its masks before and after
 
 
 class Annotation:
@@ -79,20 +73,20 @@ class Annotation:
         before = self._folder.load(name)
         if before != after:
             self._folder.store(name, *after)
-            self.done.append(_Change(position, before, after))
+            self.done.append((position, before, after))
             self.undone.clear()
 
     def _revert(self, source: deque[_Change], target: deque[_Change]) -> int | None:
         if not source:
             return None
-        change = source[-1]
-        name = self._clip.names[change.position]
-        if self._folder.load(name) != change.after:
+        position, before, after = source[-1]
+        name = self._clip.names[position]
+        if self._folder.load(name) != after:
             raise OutputError(f"another tab or program has changed the mask of {name} since, so it is left as it is")
-        self._folder.store(name, *change.before)
+        self._folder.store(name, *before)
         source.pop()
-        target.append(_Change(change.position, change.after, change.before))
-        return change.position
+        target.append((position, after, before))
+        return position
 
     def _mask(self, stored: ClipFrame, legend: Legend) -> U8 | None:
         return self._folder.read(stored.name, legend, (stored.result.height, stored.result.width))

@@ -10,16 +10,17 @@ from typing import Any
 
 import cv2
 import msgpack
+import numpy as np
 
 from skyground.errors import InputError, SkygroundError
+from skyground.models.classes import UNKNOWN
 from skyground.models.labelsets.keys import frame_number, key_matcher
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
 from skyground.stream.transport.wire import decode_result, encode_result
 from skyground.tools.cells import counted
-from skyground.tools.pages.doubt import frame_doubt
-from skyground.tools.pages.snapshot import encode_snapshot
+from skyground.tools.pages.snapshot import encode_snapshot, pack
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class ClipFrame:
     name: str
     result: Result
     snapshot: dict[str, Any]  # without its picture
+    doubt: str  # packed: for each segment, 255 times the probability that its kind is wrong
     jpeg: bytes  # at the frame's own size
 
 
@@ -55,7 +57,7 @@ class Clip:
         if (count or 0) > MOST_FRAMES:
             raise InputError(TOO_LONG)
         self.names: list[str] = []  # of the frames that are ready; one with a key goes by its key's name
-        self.doubts: list[float] = []  # of each
+        self.doubts: list[float] = []  # of each: the share of it that the model expects to have wrong
         self.damage = damage  # gives the source's first sign that frames are missing
         self.finished = False
         self.problem = ""  # why labelling stopped short
@@ -97,8 +99,8 @@ class Clip:
                 raise InputError(f"frame {position} of the clip is not labelled")
             self._scratch.seek(self._offsets[position])
             record = self._scratch.read(self._offsets[position + 1] - self._offsets[position])
-        result, snapshot, jpeg = msgpack.unpackb(record)
-        return ClipFrame(self.names[position], decode_result(result), snapshot, jpeg)
+        result, *for_page = msgpack.unpackb(record)
+        return ClipFrame(self.names[position], decode_result(result), *for_page)
 
     def close(self) -> None:
         with self._changed:
@@ -114,9 +116,11 @@ class Clip:
                     raise InputError(TOO_LONG)
                 jpeg = cv2.imencode(".jpg", frame.bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
                 snapshot = encode_snapshot(result, None) | {"pixelAspect": float(frame.pixel_aspect)}
-                record = msgpack.packb([encode_result(result), snapshot, jpeg])
+                # Where the model sees nothing, there is nothing to teach.
+                doubt = (1 - result.segment_kind_confidence) * (result.segment_labels != UNKNOWN)
+                record = msgpack.packb([encode_result(result), snapshot, pack(np.rint(255 * doubt), "u1"), jpeg])
                 with self._changed:
-                    self._append(frame, record, frame_doubt(result))
+                    self._append(frame, record, float(doubt[result.segment_map].mean()))
                     self._changed.notify_all()
                     self._changed.wait_for(self._has_work)
                     if self._closed:

@@ -11,8 +11,7 @@ from skyground.configs.text_files import read_text
 from skyground.errors import InputError
 from skyground.models.labelsets.keys import SOURCE_FILE
 from skyground.models.picture_files import is_picture
-from skyground.stream.sources.bags.layout import storage_files
-from skyground.stream.sources.recorded import is_bag
+from skyground.tools.provenance import source_files
 
 _SAMPLES = 16  # of a folder's files, and of a file's blocks
 _BLOCK_BYTES = 1 << 16
@@ -75,12 +74,8 @@ def check_source(
 
 
 def _files(source: Path) -> dict[str, Path]:
-    if source.is_dir() and is_bag(source):
-        return {f"/{place}": path for place, path in enumerate(storage_files(source))}
-    if source.is_dir() or is_picture(source):
-        paths = sorted(source.iterdir()) if source.is_dir() else [source]
-        return {_text(path.stem): path for path in paths if is_picture(path)}
-    return {"/0": source}
+    files = enumerate(source_files(source))
+    return {_text(path.stem) if is_picture(path) else f"/{place}": path for place, path in files}
 
 
 def _digest(path: Path) -> str:

@@ -27,7 +27,7 @@ from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.options import SOURCE_DEFAULTS
 from skyground.tools.propagation.key_source import check_source
-from skyground.tools.training.examples import Example, TrainingSet, clip_training_set, folder_training_set
+from skyground.tools.training.examples import Example, TrainingSet, clip_training_set, folder_training_set, label_still
 from skyground.tools.training.readout import Points, anchor_points, fit_readout, points_for, sample_points
 from skyground.tools.training.trees.boosting import extend_trees, load_lightgbm
 from skyground.tools.training.trees.clips import find_clips, sample_footage
@@ -138,8 +138,7 @@ class FineTuner:
         new = {f"IoU of {name}": sets.of([name]) for name in sets.kinds if name not in self._bundle.kinds}
         counts = {title: np.zeros(2) for title in ("Kind accuracy", *new)}  # pixels that are right, and those at stake
         for bgr, truth in (example.read() for example in examples):
-            labeler.reset()
-            result = labeler.update(bgr, 0)
+            result = label_still(labeler, bgr)
             confusion.add(result.labels, sets.labels(truth))
             said = np.pad([sets.of([name]) for name in result.kind_names], (0, 256))[result.kinds]
             counts["Kind accuracy"] += ((said & truth != 0) & (truth != sets.any)).sum(), (truth != sets.any).sum()
@@ -178,7 +177,6 @@ class FineTuner:
         bgr, sets = self._targets(example)
         labels = self._sets.labels(sets)
         if (labels == UNKNOWN).mean() > _MOST_VOID:
-            corrected.reset()
-            labels = np.where(labels == UNKNOWN, corrected.update(bgr, 0).labels, labels)
+            labels = np.where(labels == UNKNOWN, label_still(corrected, bgr).labels, labels)
         yield bgr, labels
         yield np.ascontiguousarray(bgr[:, ::-1]), np.ascontiguousarray(labels[:, ::-1])

@@ -23,7 +23,7 @@ from skyground.models.labelsets.kind_sets import KindSets
 from skyground.models.labelsets.legend import Legend, declare
 from skyground.models.scaling import fit_size, resize
 from skyground.stream.pipeline.labeler import Labeler
-from skyground.tools.evaluation.scoring import label_each
+from skyground.stream.result import Result
 from skyground.tools.propagation.plan import OpenSource, PropagationPlan
 from skyground.tools.training.trees.self_training import CONFIDENT
 
@@ -122,8 +122,8 @@ def clip_training_set(
                 ids = np.where(each.confidence >= CONFIDENT, each.labels, UNKNOWN).astype(np.uint8)
                 kept[position] = _shrunk(each.frame.bgr, ids)
 
-    results = label_each(Labeler(model=bundle, threads=threads), kept.values())
-    predicted = {position: result.kinds for position, (*_, result) in zip(kept, results, strict=True)}
+    labeler = Labeler(model=bundle, threads=threads)
+    predicted = {position: label_still(labeler, bgr).kinds for position, (bgr, _) in kept.items()}
     corrections = Corrections([(predicted[position], kept[position][1]) for position in plan.keys], sets, by_id)
     weight = min(len(keys) / max(len(kept) - len(keys), 1), 1)  # together, no more than the keys that they come from
     examples = [
@@ -133,6 +133,11 @@ def clip_training_set(
         for position, (bgr, ids) in kept.items()
     ]
     return TrainingSet(examples, sets)
+
+
+def label_still(labeler: Labeler, bgr: U8) -> Result:
+    labeler.reset()
+    return labeler.update(bgr, 0)
 
 
 def _read_keys(folder: Path, known: Kinds) -> tuple[Keys, Legend]:

@@ -4,11 +4,16 @@ import pytest
 
 from skyground import Labeler
 from skyground.models.labelsets.folders import labelled_pictures
-from skyground.tools.evaluation.scoring import score
+from skyground.tools.evaluation.metrics import Confusion
 
 
 def figures(preset, pictures, fps=None):
-    return score(Labeler(preset), (picture.read() for picture in pictures), fps).figures()
+    labeler, confusion = Labeler(preset), Confusion()
+    for index, (bgr, truth) in enumerate(picture.read() for picture in pictures):
+        if fps is None:
+            labeler.reset()
+        confusion.add(labeler.update(bgr, round(index * 1e9 / (fps or 1))).labels, truth)
+    return confusion.figures()
 
 
 @pytest.mark.parametrize(("preset", "floor"), [("default", 86), ("fast", 82), ("paper", 80)])

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.tools.pages.doubt import doubt_curve
+from skyground.tools.pages.annotate import doubt_curve
 from skyground.tools.pages.marks import Polygon, Stroke
 from skyground.tools.propagation.outputs import next_to_label
 
