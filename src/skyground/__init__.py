@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skyground.stream.result import Result
     from skyground.stream.transport.subscriber import Subscriber
     from skyground.tools.calibration.calibrating import calibrate
+    from skyground.tools.finding.finding import find
     from skyground.tools.propagation.propagating import propagate
     from skyground.tools.training.adaptation import adapt
     from skyground.tools.training.importing import import_model
@@ -24,6 +25,7 @@ __all__ = [
     "Subscriber",
     "adapt",
     "calibrate",
+    "find",
     "import_model",
     "propagate",
 ]
@@ -39,6 +41,7 @@ _HOMES = {
     "Subscriber": "skyground.stream.transport.subscriber",
     "propagate": "skyground.tools.propagation.propagating",
     "calibrate": "skyground.tools.calibration.calibrating",
+    "find": "skyground.tools.finding.finding",
     "adapt": "skyground.tools.training.adaptation",
     "import_model": "skyground.tools.training.importing",
 }

@@ -9,7 +9,7 @@ import numpy as np
 from skyground.arrays import F32, F64
 from skyground.models.classes import CLASS_COUNT, CLASS_NAMES, OBJECT, UNKNOWN
 from skyground.stream.geometry.thing import Thing
-from skyground.stream.result import BODY_ID, Result
+from skyground.stream.result import Result
 
 _LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment. An object's kind needs a thing instead
 _MOVES = 0.5  # the probability above which a segment counts as moving
@@ -20,6 +20,7 @@ class Detection:
     share: float  # of the picture
     confidence: float
     metres: float = math.inf
+    contact: float = math.inf  # seconds
 
 
 class FrameStatistics:
@@ -42,18 +43,6 @@ class FrameStatistics:
         known = self._areas[self._known].sum()
         return float(self._areas @ self.result.segment_kind_confidence / known) if known else 1.0
 
-    @property
-    def blind(self) -> float:
-        """The share that is unknown, not counting the vehicle's body."""
-        in_view = self._areas * (self.result.segment_ids != BODY_ID)
-        return float(in_view[~self._known].sum() / in_view.sum()) if in_view.any() else 1.0
-
-    @property
-    def metres(self) -> float:
-        """The scan's nearest range: 0 if it is blocked nearer than it can see, and infinite if nothing is seen."""
-        ranges = self.result.scan.ranges if self.result.scan else np.empty(0)
-        return max(float(ranges[~np.isnan(ranges)].min(initial=math.inf)), 0.0)
-
     @cached_property
     def detections(self) -> dict[tuple[str, bool], Detection]:
         """By the name of a kind or a class, and whether only its moving things count."""
@@ -70,9 +59,9 @@ class FrameStatistics:
                 if only_moving and not chosen:
                     continue
                 part = sum(_area(thing.box) for thing in chosen) / (sum(_area(thing.box) for thing in things) or 1)
-                metres = min((metres_to(thing, result) for thing in chosen), default=math.inf)
+                metres, contact = (min(map(figure, chosen), default=math.inf) for figure in (metres_to, seconds_to))
+                detection = Detection(float(share * part if only_moving else share), float(confidence), metres, contact)
                 for word in {name, CLASS_NAMES[result.kind_classes[kind]]}:
-                    detection = Detection(float(share * part if only_moving else share), float(confidence), metres)
                     seen.setdefault((word, only_moving), []).append(detection)
         return {key: _together(parts) for key, parts in seen.items()}
 
@@ -88,11 +77,12 @@ def _area(box: tuple[int, int, int, int]) -> int:
 def _together(parts: list[Detection]) -> Detection:
     share = sum(part.share for part in parts)
     confidence = sum(part.confidence * part.share for part in parts) / share if share else parts[0].confidence
-    return Detection(share, confidence, min(part.metres for part in parts))
+    return Detection(share, confidence, min(part.metres for part in parts), min(part.contact for part in parts))
 
 
-def metres_to(thing: Thing, result: Result) -> float:
-    """One whose foot is under the picture's lower edge counts as at the scan's `range_min`."""
-    if thing.position:
-        return math.hypot(*thing.position)
-    return result.scan.range_min if result.scan and thing.box[3] >= result.height else math.inf
+def metres_to(thing: Thing) -> float:
+    return math.hypot(*thing.position) if thing.position else math.inf
+
+
+def seconds_to(thing: Thing) -> float:
+    return thing.time_to_contact or math.inf

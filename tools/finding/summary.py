@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from skyground.arrays import F64
+from skyground.stream.geometry.obstacles import nearest_obstacle
+from skyground.stream.transport.health import unknown_share
 from skyground.tools.finding.frame_statistics import Detection, FrameStatistics
 
 
@@ -19,6 +21,7 @@ class Totals:
     share_sum: float = 0
     least_sure: tuple[float, int] = math.inf, 0
     nearest: tuple[float, int] = math.inf, 0
+    soonest: tuple[float, int] = math.inf, 0
     largest: tuple[float, int] = -math.inf, 0
 
     def add(self, detection: Detection, frame: int) -> None:
@@ -27,6 +30,7 @@ class Totals:
         self.share_sum += detection.share
         self.least_sure = min(self.least_sure, (detection.confidence, frame))
         self.nearest = min(self.nearest, (detection.metres, frame))
+        self.soonest = min(self.soonest, (detection.contact, frame))
         self.largest = (detection.share, frame) if detection.share > self.largest[0] else self.largest
 
     @property
@@ -46,7 +50,7 @@ class Summary:
     def add(self, frame: FrameStatistics) -> None:
         result = frame.result
         self.stamps_ns = min(self.stamps_ns[0], result.stamp_ns), max(self.stamps_ns[1], result.stamp_ns)
-        self.picture.add(Detection(frame.blind, frame.confidence, frame.metres), result.index)
+        self.picture.add(Detection(unknown_share(result), frame.confidence, nearest_obstacle(result)[0]), result.index)
         for key, detection in frame.detections.items():
             self.kinds[key].add(detection, result.index)
         self.share_sums += frame.shares
