@@ -12,7 +12,7 @@ from skyground.models.labelsets.kind_sets import KindSets
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.tools.evaluation.metrics import CalibrationError, Confusion, flicker
+from skyground.tools.evaluation.metrics import Confusion, confidence_histogram, expected_calibration_error, flicker
 from skyground.tools.training.readout import fit_readout, sample_points
 from skyground.tools.training.trees.boosting import extend_trees, fit_trees
 from skyground.tools.training.trees.rows import Rows, draw
@@ -98,9 +98,9 @@ def test_figures_on_a_worked_example():
 
 
 def test_calibration_error_is_the_gap():
-    calibration = CalibrationError()
-    calibration.add(np.full(10, 0.9, np.float32), np.zeros(10, np.uint8), np.array([0] * 6 + [1] * 4, np.uint8))
-    assert calibration.error == pytest.approx(30)
+    truth = np.array([0] * 6 + [1] * 4, np.uint8)
+    histogram = confidence_histogram(np.full(10, 0.9, np.float32), np.zeros(10, np.uint8), truth)
+    assert expected_calibration_error(histogram) == pytest.approx(30)
 
 
 def test_flicker_follows_the_flow():
