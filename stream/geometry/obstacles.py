@@ -31,6 +31,6 @@ def nearest_obstacle(result: Result) -> tuple[float, float]:
 def nearest_in_words(result: Result) -> str:
     metres, bearing = nearest_obstacle(result)
     if math.isinf(metres) or not result.scan:
-        return "none seen"
+        return "none seen" if result.scan and not np.isnan(result.scan.ranges).all() else "unknown"
     distance = f"{metres:.1f}" if metres else f"under {result.scan.range_min:.1f}"
     return f"{distance} m {_SIDES[round(bearing / math.tau * len(_SIDES))]}"

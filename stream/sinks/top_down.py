@@ -54,7 +54,7 @@ def draw_top_down(result: Result, size: tuple[int, int]) -> U8:
         draw_text(picture, figure, x, y - text_size(figure, text)[1], text, _FIGURES)
     camera = np.rint(foot + dot * np.array([(0, -1.6), (-1.2, 1), (1.2, 1)])).astype(np.int32)
     cv2.fillPoly(picture, [camera], STANDING, cv2.LINE_AA)
-    speed = f"{result.ego.speed:.1f} m/s" if result.ego else "speed unknown"
+    speed = f"{round(result.ego.speed, 1) + 0:.1f} m/s" if result.ego else "speed unknown"
     draw_text(picture, speed, text / 3, height - 1.5 * text, text)
 
     named: list[tuple[float, float]] = []

@@ -5,6 +5,7 @@ import numpy as np
 from support.samples import Working, full_result, make_result
 from typer.testing import CliRunner
 
+from skyground.stream.geometry.obstacles import nearest_in_words
 from skyground.stream.loop import Run
 from skyground.stream.transport.publisher import Publisher
 from skyground.tools.cli import build_app
@@ -28,6 +29,12 @@ def test_a_line_tells_of_kinds_things_and_the_scan():
     full, plain = printed()
     assert all(words in full for words in ("ground", "road", "3 things (1 moving)", "2.5 m/s", "1.6 m behind left"))
     assert "nearest" not in plain
+
+
+def test_a_camera_that_ranges_nothing_does_not_say_that_no_obstacle_is_seen():
+    full = full_result()
+    scans = [replace(full.scan, ranges=np.full_like(full.scan.ranges, value)) for value in (np.inf, np.nan)]
+    assert [nearest_in_words(make_result(scan=scan)) for scan in scans] == ["none seen", "unknown"]
 
 
 def test_json_is_strict_and_never_writes_the_unseen_as_clear():
