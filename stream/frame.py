@@ -27,11 +27,12 @@ class Frame:
     pixel_aspect: Fraction = Fraction(1)  # an upright pixel's width over its height
     calibration: "Calibration | None" = None  # upright, as a run gave it to the labeler; or only the source's lens
     pose: tuple[float, float, float] | None = None  # x, y and yaw of the camera's foot, from the user's odometry
+    timed: bool = True  # else its source gave no times or frame rate, and the stamp is made up
 
     def annotate(self, result: Result) -> Result:
         """`result`, carrying this frame's place in its source."""
         return replace(
-            result,
+            result if self.timed else result.untimed(),
             index=self.index,
             name=self.name,
             clock=self.clock,

@@ -1,7 +1,7 @@
 """The labels of one frame. It needs numpy alone, since subscribers hold it too."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -125,6 +125,11 @@ class Result:
         """HxW: the id of the thing on each pixel, or -1."""
         ids = np.array([-1, *(thing.id for thing in self.things)], np.int32)
         return self.paint(ids[np.zeros_like(self.segment_ids) if self.segment_things is None else self.segment_things])
+
+    def untimed(self) -> "Result":
+        """Without its speeds, which would be guesses if the frame rate is one."""
+        things = tuple(replace(thing, velocity=None, time_to_contact=None) for thing in self.things)
+        return replace(self, things=things, ego=None)
 
     def paint(self, values: NDArray[Any]) -> NDArray[Any]:
         """Spreads a value for each segment over the frame: `paint(segment_ids)` is a map of tracks."""

@@ -20,7 +20,7 @@ def advice(result: Result) -> str:
     # The camera cannot see this near. Until the robot has moved, only another sensor can say what is there.
     blind = max(result.scan.range_min, WIDTH) + 0.2
     far = result.map.clear_ahead(WIDTH, unseen=blind)
-    if far <= blind + STOPPING_DISTANCE:  # while it is still in view: the map soon forgets a person whom it cannot see
+    if far <= blind + STOPPING_DISTANCE:  # while it is still in view: the map soon forgets a mover that it cannot see
         return "stop: no clear ground ahead"
     return f"frame {result.index}: clear for {far:.1f} m"
 

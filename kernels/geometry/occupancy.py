@@ -2,6 +2,7 @@
 
 Lengths are in cells. A `pose` is the camera's column and row on the grid, and the cosine and sine of its heading. Each
 cell has a value, as `LocalMap` describes, and an expiry: the time at which it becomes unknown unless it is seen again.
+A MOVER is an obstacle that is soon forgotten. So is any obstacle until it has been seen twice.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, I64, U8, U32, Bool
 from skyground.kernels.jit import kernel
 
-BLOCKED_GROUND, OBSTACLE, MOVER, DOUBTED, UNSEEN = 64, 128, 129, 254, 255
+BLOCKED_GROUND, OBSTACLE, MOVER, DOUBTED, LOST, UNSEEN = 64, 128, 129, 253, 254, 255
 Pose = tuple[float, float, float, float]
 
 _DEPTH = 4  # cells that are blocked, from an obstacle's near side
@@ -71,6 +72,7 @@ def fuse(grid: U8, expiries: F32, now: float, seconds: float, pose: Pose, polar:
     """Adds a `sweep`. `places` is a map around the camera, with each cell's place in `polar`, or -1."""
     x, y, cos, sin = pose
     (height, width), said = places.shape, polar.reshape(-1)
+    least = max(_LEAST_SECONDS, 1.5 * seconds)  # to last until a slow camera's next frame
     for row in range(len(grid)):
         # Of this row's first cell on that map, and then the columns that lie within it.
         ahead = (0.5 - x) * cos + (row + 0.5 - y) * sin + behind
@@ -88,10 +90,10 @@ def fuse(grid: U8, expiries: F32, now: float, seconds: float, pose: Pose, polar:
             blocked = BLOCKED_GROUND <= old <= MOVER and kept > 0
             if value == DOUBTED:
                 value, kept = old, kept - _LOST_TO_DOUBT * seconds * (not blocked)
-            elif value == MOVER:
-                kept = _LEAST_SECONDS
+            elif value == MOVER or (value == OBSTACLE and not blocked):
+                value, kept = (old, kept) if blocked and kept > least else (MOVER, least)
             elif value >= BLOCKED_GROUND:
-                kept = min(max(kept * blocked + _GAINED * seconds * blocked, _LEAST_SECONDS), _OBSTACLE_SECONDS)
+                kept = min(max((kept + _GAINED * seconds) * blocked, least), _OBSTACLE_SECONDS)
             elif blocked and kept > _LOST_TO_FREE * seconds:
                 value, kept = old, kept - _LOST_TO_FREE * seconds
             else:
@@ -114,7 +116,10 @@ def around(grid: U8, expiries: F32, now: float, pose: Pose, height: int, width: 
             places[column] = np.int32(north + along * up) * side + np.int32(east + along * across)
         for column in range(width):
             value = values[places[column]]
-            cells[row, column] = min(value, OBSTACLE) if value != UNSEEN and times[places[column]] > moment else UNSEEN
+            if value != UNSEEN and times[places[column]] > moment:
+                cells[row, column] = min(value, OBSTACLE)
+            else:
+                cells[row, column] = LOST if BLOCKED_GROUND <= value <= OBSTACLE else UNSEEN
     return cells
 
 

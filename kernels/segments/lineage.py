@@ -51,7 +51,7 @@ def find_ancestors(new: I32, old: I32, areas: F32, new_count: int, old_count: in
 def running_means(history: F32, recent: int, thresholds: F32) -> F32:
     """Each segment's mean posteriors. First it erases, in place, history that the `recent` frames contradict.
 
-    They do so when trow likeliest class is not the window's, and its mean exceeds that class's threshold.
+    They do so when their likeliest class is not the window's, and its mean exceeds that class's threshold.
     """
     count, frames, classes = history.shape
     means = np.empty((count, classes), np.float32)

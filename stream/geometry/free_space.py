@@ -31,7 +31,7 @@ class Sight(NamedTuple):
     starts: F64  # metres to the first ground in the picture, or inf
     dark: Bool  # its range is that of something unknown
     things: F64  # metres to the nearest thing on it, or inf
-    moving: Bool  # what ends it may move
+    moving: Bool  # what ends it moves
     pitch: float
     rises: bool  # there is ground well above the horizon
 
@@ -59,10 +59,11 @@ def look(
         nearest[on] = np.minimum(nearest[on], metres)
         if thing.kind == "person" and metres < far:  # legs are easily taken for the ground behind them
             ranges[on][ranges[on] > _SAME_THING * metres] = metres
-        if thing.is_moving or thing.kind == "person":
+        if thing.is_moving:
             moving[on] |= np.isneginf(ranges[on]) | (ranges[on] > metres / 2)
 
     nearness = np.nan_to_num(found[0].reshape(-1, RAYS_A_BEARING).min(axis=1)).clip(min=1e-9)
     dark = ((ends == UNKNOWN) | (ends == CLEAR)).reshape(-1, RAYS_A_BEARING).all(axis=1) & (ranges < 0.7 * nearest)
     scan = Scan(rays.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
-    return Sight(scan, height / nearness, dark, nearest, moving, pitch, np.sum(found[1] < -_RISE) >= _RISE_RAYS)
+    rises = np.sum((found[0] > 0) & (found[1] < -_RISE)) >= _RISE_RAYS
+    return Sight(scan, height / nearness, dark, nearest, moving, pitch, rises)

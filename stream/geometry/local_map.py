@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skyground.arrays import U8
+from skyground.errors import InputError
 
 CELL = 0.1  # metres
 BEHIND, AHEAD, ASIDE = 10.0, 20.0, 20.0  # metres from the camera's foot to the map's edges
 SHAPE = round(2 * ASIDE / CELL), round((BEHIND + AHEAD) / CELL)
-# A cell is the kind of free ground, or BLOCKED_GROUND plus the kind of ground that blocks, or one of the last two.
-BLOCKED_GROUND, OBSTACLE, UNSEEN = 64, 128, 255
+# A cell is the kind of free ground, or BLOCKED_GROUND plus the kind of ground that blocks, or one of the rest.
+# LOST is unknown too, but was blocked when it was last seen.
+BLOCKED_GROUND, OBSTACLE, LOST, UNSEEN = 64, 128, 254, 255
 
-_OCCUPANCY = np.array([0] * BLOCKED_GROUND + [100] * (UNSEEN - BLOCKED_GROUND) + [-1], np.int8)
+_OCCUPANCY = np.array([0] * BLOCKED_GROUND + [100] * (LOST - BLOCKED_GROUND) + [-1, -1], np.int8)
 _KINDS = np.array([*range(BLOCKED_GROUND)] * 2 + [UNSEEN] * OBSTACLE, np.uint8)
 
 
@@ -50,14 +52,18 @@ class LocalMap:
         return np.asarray(_KINDS[self._cells_at(ahead, left)])
 
     def clear_ahead(self, width: float, unseen: float = 0.0) -> float:
-        """Metres for which a lane of this width is free. Unknown ground ends it too, except within `unseen` metres."""
+        """Metres for which a lane of this width is free.
+
+        Unknown ground ends it too, except within `unseen` metres where no obstacle was ever seen.
+        """
         if not 0 < width <= 2 * ASIDE:
-            raise ValueError(f"width must be over 0 and at most {2 * ASIDE:g} metres, not {width}")
+            raise InputError(f"width must be over 0 and at most {2 * ASIDE:g} metres, not {width}")
         half = int(np.ceil(width / 2 / CELL - 1e-6))
-        lane = self.occupancy[SHAPE[0] // 2 - half : SHAPE[0] // 2 + half, round(BEHIND / CELL) :]
-        ends = (lane > 0).any(axis=0) | ((lane < 0).any(axis=0) & (np.arange(1, lane.shape[1] + 1) * CELL > unseen))
+        lane = self.cells[SHAPE[0] // 2 - half : SHAPE[0] // 2 + half, round(BEHIND / CELL) :]
+        excused = (lane == UNSEEN) & (np.arange(1, lane.shape[1] + 1) * CELL <= unseen)
+        ends = ((lane >= BLOCKED_GROUND) & ~excused).any(axis=0)
         length = int(np.append(ends, True).argmax())
-        return round(CELL * length, 1) if length and not lane[:, length - 1].any() else 0.0
+        return round(CELL * length, 1) if length and lane[:, length - 1].max() < BLOCKED_GROUND else 0.0
 
     def _cells_at(self, ahead: ArrayLike, left: ArrayLike) -> U8:
         rows, columns = np.broadcast_arrays(np.add(left, ASIDE) / CELL, np.add(ahead, BEHIND) / CELL)

@@ -1,10 +1,11 @@
 """Fuses each frame's scan into a map that keeps what has left the view."""
 
+import cmath
 import math
 
 import numpy as np
 
-from skyground.arrays import F64, I32, U8
+from skyground.arrays import I32, U8
 from skyground.kernels.geometry import occupancy
 from skyground.kernels.geometry.occupancy import MOVER, OBSTACLE, UNSEEN
 from skyground.stream.geometry.free_space import Sight
@@ -30,8 +31,8 @@ class Mapper:
         self._hidden = int((places >= 0).any(axis=0).argmax())  # columns behind that no bearing reaches
         self._places = np.ascontiguousarray(places[:, self._hidden :], np.int32)
         self._grid, self._expiries = np.full((_SIDE, _SIDE), UNSEEN, np.uint8), np.zeros((_SIDE, _SIDE), np.float32)
-        self._centre: F64 | None = None  # in cells, in the frame of the poses
-        self._now = 0.0
+        self._place, self._yaw, self._now = 0j, 0.0, 0.0  # in cells from the grid's centre; radians; seconds
+        self._last: Ego | None = None
 
     def advance(self, sight: Sight, segment_map: I32, values: U8, ego: Ego | None, seconds: float) -> LocalMap:
         """`values` say what a cell under each segment is. With no `ego`, the map holds this frame alone."""
@@ -56,22 +57,24 @@ class Mapper:
         return LocalMap(occupancy.around(*memory, pose, *SHAPE, behind))
 
     def forget(self) -> None:
-        self._centre = None
+        """For a frame that is not added."""
+        self._last = None
 
     def _move(self, ego: Ego | None, seconds: float) -> occupancy.Pose:
-        x, y, yaw = ego.pose if ego else (0, 0, 0)
-        place, self._now = np.array([x, y]) / CELL, self._now + seconds
-        if ego is None or self._centre is None or abs(place - self._centre).max() >= _SIDE:
-            self._grid[:], self._centre, self._now = UNSEEN, place.round(), 0.0
-        elif abs(place - self._centre).max() > _SLACK or self._now > _LONGEST_SECONDS:
-            columns, rows = (place.round() - self._centre).astype(int).tolist()
+        last, self._last, self._now = self._last, ego, self._now + seconds
+        if ego and last:
+            (x, y, yaw), (last_x, last_y, last_yaw) = ego.pose, last.pose
+            self._place += complex(x - last_x, y - last_y) * cmath.rect(1 / CELL, self._yaw - last_yaw)
+            self._yaw += yaw - last_yaw
+        else:  # every cell expires, and obstacles are lost where they were
+            self._expiries[:], self._now = 0, 0.0
+        if abs(self._place) > _SLACK or self._now > _LONGEST_SECONDS:
+            columns, rows = np.clip([self._place.real, self._place.imag], -_SIDE, _SIDE).astype(int).tolist()
             new, old = (
                 tuple(slice(max(way * n, 0), _SIDE + min(way * n, 0)) for n in (rows, columns)) for way in (-1, 1)
             )
             grid = np.full_like(self._grid, UNSEEN)
             grid[new], self._expiries[new] = self._grid[old], self._expiries[old] - self._now
-            self._grid, self._centre, self._now = grid, place.round(), 0.0
-        column, row = (place - self._centre + _SIDE / 2).tolist()
-        if ego is None:
-            self.forget()
-        return column, row, math.cos(yaw), math.sin(yaw)
+            self._place = complex(math.fmod(self._place.real, 1), math.fmod(self._place.imag, 1))
+            self._grid, self._now = grid, 0.0
+        return self._place.real + _SIDE / 2, self._place.imag + _SIDE / 2, math.cos(self._yaw), math.sin(self._yaw)

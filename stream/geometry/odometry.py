@@ -28,6 +28,8 @@ _LEAST_PEAK, _LONE_PEAK = 4.0, 7.0  # standard errors: where a match is expected
 _LEAD = 1.5  # of the best match over the next
 _HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
+_JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
+_MOST_CHANGE, _LEAST_TURN = 0.35, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
 
 
@@ -62,6 +64,7 @@ class Odometer:
 
     def reset(self) -> None:
         self._given: Pose | None = None
+        self._rates: tuple[complex, float] | None = None  # of the given poses: velocity, and yaw rate
         self._top: F32 | None = None
         self._usual, self._frames = np.zeros((_ROWS, _COLUMNS), np.float32), 0
         self._speed = self._yaw_rate = self._heading = 0.0
@@ -69,18 +72,25 @@ class Odometer:
 
     def follow(self, pose: Pose, seconds: float) -> Ego | None:
         """None for a first pose, and after a jump that no vehicle could make."""
-        last = self._given
+        last, rates = self._given, self._rates
         self.reset()
         self._given = pose
         if last is None:
             return None
         turn = math.remainder(pose[2] - last[2], math.tau)
         step = complex(pose[0] - last[0], pose[1] - last[1]) * cmath.rect(1, -last[2] - turn / 2)
-        speed = math.copysign(abs(step), step.real) / seconds
-        return Ego(speed, turn / seconds, pose, visual=False) if abs(speed) < 2 * _FASTEST else None
+        velocity, yaw_rate = rates or (step / seconds, turn / seconds)
+        room = _HARDEST * seconds**2 / 2
+        jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
+        if jumped or abs(step) > 2 * _FASTEST * seconds:
+            return None
+        self._rates = step / seconds, turn / seconds
+        return Ego(math.copysign(abs(step), step.real) / seconds, turn / seconds, pose, visual=False)
 
-    def measure(self, grey: U8, segment_map: I32, ground: Bool, travel: Travel | None, seconds: float) -> Ego | None:
-        """`ground` says which segments are. None while the motion cannot be told."""
+    def measure(
+        self, grey: U8, segment_map: I32, ground: Bool, travel: Travel | None, changed: float, seconds: float
+    ) -> Ego | None:
+        """`ground` says which segments are, and `changed` is from `SceneChange`. None while motion cannot be told."""
         top, before, self._given = self._top_view(grey, segment_map, ground, seconds), self._top, None
         self._top, known = top, self._coasted <= _LONGEST_COAST
         self._variance += _ACCELERATION**2 * seconds * max(seconds, 0.1)
@@ -88,7 +98,10 @@ class Odometer:
         if travel and before is not None:
             self._heading, rate = travel.heading, travel.turn[2] / seconds
             self._yaw_rate += (rate - self._yaw_rate) * (min(seconds / _TURN_SECONDS, 1) if known else 1)
-            if (speed := self._match(*self._aligned(top, before, travel), travel, seconds, known)) is not None:
+            speed = self._match(*self._aligned(top, before, travel), travel, seconds, known)
+            # Rain or dirt on the glass matches itself, as if the camera stood still.
+            unexplained = changed > _MOST_CHANGE and (travel.parallax or abs(self._yaw_rate) < _LEAST_TURN)
+            if speed is not None and not (unexplained and abs(speed) < self._height / 6):
                 noise = (0.2 * self._cell / seconds) ** 2 + (0.05 * speed) ** 2
                 gain = self._variance / (self._variance + noise) if known else 1.0
                 self._speed, self._variance, self._coasted = self._speed + gain * (speed - self._speed), gain * noise, 0

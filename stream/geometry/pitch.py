@@ -2,10 +2,12 @@
 
 The flow's turn is quick but drifts. The direction of travel lies in the ground, and so holds the horizon, but is noisy
 and needs motion. A Kalman filter joins the two, and falls back to the calibration when the flow tells nothing.
+A lasting offset from the calibration is kept apart: travel measures it, and at rest so does the picture's shift.
 """
 
 import logging
 import math
+import statistics
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +21,7 @@ from skyground.stream.geometry.calibration import Camera
 
 if TYPE_CHECKING:
     from skyground.stream.pipeline.observe.flow import Flow
+    from skyground.stream.pipeline.observe.picture import Picture
 
 _POINTS = 500
 _LEAST_POINTS = 40
@@ -33,6 +36,7 @@ _CLIMB_NOISE = math.radians(0.3)  # over a second: the body heaves, and the flow
 _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checked
 _MOST_MISFIT = math.radians(2)
 _KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
+_LEAST_RESPONSE, _MOST_WORSE = 0.25, 0.3  # of a phase correlation; and the share of pixels that its shift may spoil
 _KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 
 _log = logging.getLogger(__name__)
@@ -58,7 +62,8 @@ class PitchFollower:
         rays = np.concatenate([rays[:, :1], rays[:, 1:3] - rays[:, 3:]], axis=1)
         reached = np.isfinite(rays).all(axis=(1, 2))
         self._points, self._rays = np.ascontiguousarray(points[reached], np.int32), rays[reached]
-        self._noise = _FLOW_NOISE / camera.lens.fy
+        self._noise, self._focal = _FLOW_NOISE / camera.lens.fy, camera.lens.fy
+        self._taper = cv2.createHanningWindow((width // 2, height // 2), cv2.CV_32F)
         self._calibrated_deg = camera.mounting.pitch_deg
         self._climbs: list[float] = []
         self._reviewed, self._warned = 0.0, False
@@ -68,12 +73,12 @@ class PitchFollower:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
-        self._turned = 0.0  # since the last of them
+        self._offset = 0.0  # what lasts of the pitch
+        self._anchor: tuple[F32, float] | None = None  # an earlier picture from the same place, and its offset
 
     @property
     def knocked(self) -> bool:
-        shown = sorted(pitch for _, pitch in self._recent)
-        return abs((shown[len(shown) // 2] if self.confirmed else 0) + self._turned) > _KNOCK
+        return abs(self._offset) > _KNOCK
 
     @property
     def confirmed(self) -> bool:
@@ -81,15 +86,41 @@ class PitchFollower:
         return len(self._recent) >= 3
 
     def advance(
-        self, flow: "Flow | None", grey: U8, last_grey: U8 | None, segment_map: I32, roles: U8
+        self, flow: "Flow | None", picture: "Picture", before: "Picture | None", segment_map: I32, roles: U8
     ) -> Travel | None:
         """`roles` are the segments'. None where the flow tells nothing."""
-        if flow is None or last_grey is None or len(self._points) < _LEAST_POINTS:
-            self.reset()
-            return None
-        kept = math.exp(-flow.seconds / _SETTLING)
-        self.pitch *= kept
+        kept = math.exp(-flow.seconds / _SETTLING) if flow else 0.0
+        rest = self._offset if abs(self._offset) > _MOST_MISFIT else 0.0  # less may be a dive that has ended
+        self.pitch = rest + kept * (self.pitch - rest)
         self._variance = kept**2 * self._variance + (1 - kept**2) * _SWAY**2
+        travel = (
+            self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
+        )
+        offset, moving = self._offset, bool(travel and travel.parallax)
+        self._hold(picture.quarter_grey.astype(np.float32), moving)
+        if travel is None:  # a knock is too sudden for the flow
+            self.pitch += self._offset - offset
+        self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
+        return travel
+
+    def _hold(self, grey: F32, moving: bool) -> None:
+        """Measures the offset against the anchor, which so shows even a slow sag."""
+        response = 0.0
+        if self._anchor and not moving:
+            then, offset = self._anchor
+            shift, response = cv2.phaseCorrelate(then * self._taper, grey * self._taper)
+            # A passing car gives a peak too, but most of the picture then matches better where it was.
+            shifted = np.roll(then, (round(shift[1]), round(shift[0])), axis=(0, 1))
+            if response > _LEAST_RESPONSE and np.mean(abs(shifted - grey) > abs(then - grey)) < _MOST_WORSE:
+                self._offset = offset - math.atan(2 * shift[1] / self._focal)
+                if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
+                    self._recent.clear()  # what travel showed is out of date
+        if not response > _LEAST_RESPONSE:
+            self._anchor = grey, self._offset
+
+    def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
+        if len(self._points) < _LEAST_POINTS:
+            return None
         vectors = self._refined(flow.vectors, grey, last_grey)
         now, before, under = matched_rays(vectors, grey, segment_map, roles < THING, self._points, self._rays)
         if len(now) < _LEAST_POINTS:
@@ -100,12 +131,10 @@ class PitchFollower:
             self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # it may be looking sideways
             return None
         self.pitch += turn
-        self._turned += turn * (abs(turn) > self._noise)  # or noise would add up while the vehicle stands
         if moving := parallax > _LEAST_PARALLAX * self._noise:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:
                 self._note_climb(climb / math.cos(heading), error, flow.seconds)
-        self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         before /= np.linalg.norm(before, axis=1, keepdims=True)
         ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2)
         least = self._least_travel(now[ground], before[ground], motion[:3]) if moving and ground.sum() > 4 else 0.0
@@ -141,9 +170,10 @@ class PitchFollower:
         self.correct(measured, math.hypot(3 * error, _CLIMB_NOISE / math.sqrt(seconds)))
         if 3 * error < _KNOCK / 2:
             self._recent.append((seconds, measured))
-            self._turned = 0.0
             while len(self._recent) > 3 and sum(span for span, _ in self._recent) > _KNOCK_SECONDS:
                 self._recent.popleft()
+            if self.confirmed:
+                self._offset = statistics.median(pitch for _, pitch in self._recent)
         self._climbs.append(measured)
         self._reviewed += seconds
         if self._reviewed >= _REVIEW:

@@ -71,7 +71,7 @@ class Labeler:
         bundle = model if isinstance(model, Bundle) else open_model(preset, model)
         self.settings = bundle.settings.configured(config)
         self.model_hash, self.kinds = bundle.digest, bundle.kinds
-        self.calibration = load_calibration(calibration) if isinstance(calibration, (Path, str)) else calibration
+        self.calibration = calibration
         self._helper = ThreadPoolExecutor(1, "encoder") if threads > 1 else None
         spare = max(threads - 1, 1)  # for a library, beside the caller's own thread
         cv2.setNumThreads(spare)
@@ -83,6 +83,14 @@ class Labeler:
         self._lock = threading.RLock()
         self._ahead: Generator[tuple[Frame, Scene], None, None] | None = None
         self._start()
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return self._calibration
+
+    @calibration.setter
+    def calibration(self, given: Path | str | Calibration | None) -> None:
+        self._calibration = load_calibration(given) if isinstance(given, (Path, str)) else given
 
     def update(self, bgr: U8, stamp_ns: int, pose: Pose | None = None) -> Result:
         """Labels a uint8 HxWx3 frame. History resets by itself at a cut, a new size, or a stamp that jumps.
@@ -209,7 +217,7 @@ class Labeler:
         if calibration := calibration if calibration and calibration.mounting else self.calibration:
             result = self._ranging.advance(result, scene, by_kind, visibility.unseen, calibration, pose)
         lap("scan")
-        return Trace(scene, hierarchy, features, result)
+        return Trace(scene, hierarchy, features, result if scene.timed else result.untimed())
 
     def _stop_ahead(self) -> None:
         if self._ahead is not None:

@@ -21,17 +21,21 @@ from skyground.stream.geometry.odometry import Odometer, Pose
 from skyground.stream.geometry.pitch import PitchFollower
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.rays import Rays
+from skyground.stream.geometry.stillness import SceneChange
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
 from skyground.stream.result import BODY_ID, Result
 
 _BLOCKING_SHARE = 0.3  # ground blocks once this much of it may be a kind that does
+_FROZEN_SHARE, _FROZEN_SPEED, _FROZEN_SECONDS = 0.03, 1.0, 0.5  # so much may be a drawn clock; metres a second
+_FROZEN = "the picture stands still though the odometry moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
 
 
 class Ranging:
     _mapper: Mapper
     _stamp_ns: int
+    _frozen_for: float  # seconds
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
         def known(names: tuple[str, ...]) -> set[str]:
@@ -51,36 +55,43 @@ class Ranging:
         self, result: Result, scene: Scene, by_kind: F32, unseen: Bool, calibration: Calibration, pose: Pose | None
     ) -> Result:
         """`by_kind` is each segment's posteriors of the kinds. The encoder is yet to see the `unseen`."""
-        picture, last_grey = scene.picture, scene.before.half_grey if scene.before else None
-        if self._fitted != (calibration, picture.frame_size):
+        picture = scene.picture
+        if scene.first or self._fitted != (calibration, picture.frame_size):
             self._fit(picture, calibration)
-        seconds = scene.flow.seconds if scene.flow else (picture.stamp_ns - self._stamp_ns) / 1e9
-        self._stamp_ns = picture.stamp_ns
-        if not scene.flow:
+        follows = scene.before and scene.before.stamp_ns == self._stamp_ns  # the calibration may have been taken away
+        flow = scene.flow if follows else None
+        seconds, self._stamp_ns = flow.seconds if flow else (picture.stamp_ns - self._stamp_ns) / 1e9, picture.stamp_ns
+        if not flow:
             self._kinematics = Kinematics()
-            if scene.first or pose is None or not 0 < seconds < 1:  # the user's odometry outlasts a break in the flow
+            if pose is None or not 0 < seconds < 1:  # the user's odometry outlasts a break in the flow
                 self._odometer.reset()
                 seconds = 1.0
         segment_map, roles = result.segment_map.astype(np.int32), self._roles(result, by_kind, unseen)
         ground = result.segment_labels == GROUND
 
-        travel = self._follower.advance(scene.flow, picture.half_grey, last_grey, segment_map, roles)
+        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles)
         pitch, scale = self._follower.pitch, np.tile(np.divide(picture.size, picture.frame_size), 2)
         boxes, kinds = [thing.box for thing in result.things], [thing.kind for thing in result.things]
         fixes = place(self._camera, pitch, np.multiply(boxes, scale), kinds, segment_map, roles) if boxes else []
         placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
         sight = look(self._rays, self._camera.mounting.height_m, pitch, segment_map, roles, picture.lab, placed)
-        # Ground above the horizon is a hill, if travel has shown that the camera points true.
-        if self._follower.knocked or (sight.rises and not self._follower.confirmed):
-            self._odometer.reset()
-            scan = replace(sight.scan, ranges=np.full_like(sight.scan.ranges, np.nan))
-            nothing = LocalMap(np.full(local_map.SHAPE, local_map.UNSEEN, np.uint8))
-            return replace(result, scan=scan, map=nothing, fault=_KNOCKED)
-
+        changed = self._change.advance(picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]], seconds)
         if pose is None:
-            ego = self._odometer.measure(picture.grey, segment_map, ground, travel, seconds)
+            ego = self._odometer.measure(picture.grey, segment_map, ground, travel, changed, seconds)
         else:
             ego = self._odometer.follow(pose, seconds)
+        unchanged = changed < _FROZEN_SHARE and ego and not ego.visual and abs(ego.speed) > _FROZEN_SPEED
+        self._frozen_for = self._frozen_for + seconds if unchanged else 0.0
+
+        # Ground above the horizon is a hill, if travel has shown that the camera points true.
+        knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
+        if fault := _KNOCKED if knocked else _FROZEN if self._frozen_for > _FROZEN_SECONDS else "":
+            self._mapper.forget()
+            self._kinematics = Kinematics()
+            scan = replace(sight.scan, ranges=np.full_like(sight.scan.ranges, np.nan))
+            nothing = LocalMap(np.full(local_map.SHAPE, local_map.UNSEEN, np.uint8))
+            return replace(result, scan=scan, map=nothing, fault=fault)
+
         blocked = np.where(ground, local_map.BLOCKED_GROUND + result.segment_kinds, np.uint8(local_map.OBSTACLE))
         cells = np.where(roles == CLEAR, result.segment_kinds, blocked)
         return replace(
@@ -96,7 +107,7 @@ class Ranging:
         self._camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(self._camera), Odometer(self._camera, self._follower)
-        self._kinematics = Kinematics()
+        self._kinematics, self._change, self._frozen_for = Kinematics(), SceneChange(), 0.0
         self._mapper = Mapper(self._rays, whole.mounting.height_m)
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns
 
@@ -108,6 +119,7 @@ class Ranging:
         doubtful = grounds[:, ~self._passable[: grounds.shape[1]]].sum(axis=1) > _BLOCKING_SHARE * grounds.sum(axis=1)
         clear[: len(unseen)] &= ~(doubtful & ground)
         roles = np.where(clear, CLEAR, np.where(labels == OBJECT, THING, BLOCKED)).astype(np.uint8)
-        roles[labels == classes.UNKNOWN] = roles[: len(unseen)][unseen & ground] = UNKNOWN
-        roles[result.segment_ids == BODY_ID] = BODY
+        roles[labels == classes.UNKNOWN] = UNKNOWN
+        # In reverse, new ground comes in over the lower edge. Rays then start beyond it, as they do beyond the body.
+        roles[result.segment_ids == BODY_ID] = roles[: len(unseen)][unseen & ground] = BODY
         return roles

@@ -29,6 +29,7 @@ class Reader(ABC):
     path: Path
     clock: Clock
     rate: float  # frames a second
+    timed = True  # else that rate is made up
     count: int | None  # as the source states it, which may be a little off
     pixel_aspect = Fraction(1)  # a stored pixel's width over its height
     damage = ""  # the first sign that frames are missing

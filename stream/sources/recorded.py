@@ -108,6 +108,7 @@ class RecordedSource(Source):
                 index=index,
                 stamp_ns=entry.stamp_ns,
                 clock=reader.clock,
+                timed=reader.timed,
                 name=entry.name or f"{index:06d}",
                 transform=transform,
                 frame_id=entry.frame_id,

@@ -11,6 +11,7 @@ import pytest
 
 from skyground import Labeler, Recording
 from skyground.models.trees.classifier import Classifier
+from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.mapping import Mapper
 from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.loop import label_stream
@@ -20,7 +21,7 @@ from skyground.stream.pipeline.label.kinds import KindPosteriors
 from skyground.stream.pipeline.label.segmenter import Segmenter
 from skyground.stream.pipeline.label.window import Window
 from skyground.stream.pipeline.objects.motion import Motion
-from skyground.stream.pipeline.objects.tracking import Tracker
+from skyground.stream.pipeline.objects.tracking import Track, Tracker
 from skyground.stream.pipeline.observe.flow import FlowTracker
 from skyground.stream.pipeline.observe.schedule import Schedule
 from skyground.stream.sinks.recorder import Recorder
@@ -40,6 +41,8 @@ LIMITS = {
     "scan": 0.1,
     "speed": 0.05,
     "map": 0.1,
+    "positions": 0.1,
+    "closing": 0.2,
 }
 FLOORS = {"default": (80, 70), "fast": (77, 59), "accurate": (80, 70), "paper": (85, 78)}  # mIoU and object IoU
 
@@ -60,7 +63,8 @@ def summary(results):
     def maps(name, scale=1):
         return np.array([np.nan_to_num(scale * getattr(result, name)[1::4, 1::4]) for result in results])
 
-    posteriors = maps("posteriors")
+    posteriors, things = maps("posteriors"), [thing for result in results for thing in result.things[:2]]
+    things = [thing for thing in things if thing.velocity and thing.time_to_contact]
     return {
         **{name: maps(name).astype(np.int16) for name in ("labels", "kinds", "instances")},
         "posteriors": np.rint(255 * posteriors[::5]).astype(np.uint8),
@@ -70,6 +74,8 @@ def summary(results):
         "ranges": np.array([result.scan.ranges for result in results], np.float16),
         "speeds": np.array([result.ego.speed if result.ego else 0 for result in results], np.float16),
         "map": results[COVERED.start - 1].map.occupancy,
+        "positions": np.median([np.hypot(*thing.position) for thing in things] or 0),
+        "closing": np.median([(thing.velocity[0], 1 / thing.time_to_contact) for thing in things] or 0, axis=0),
     }
 
 
@@ -88,6 +94,7 @@ def differences(ours, stored):
         "scan": 1 - np.isclose(ours["ranges"], stored["ranges"], rtol=0.1, equal_nan=True).mean(),
         "speed": np.median(np.abs(ours["speeds"] - stored["speeds"])) / stored["speeds"].max(),
         "map": (ours["map"] != stored["map"]).sum() / (stored["map"] >= 0).sum(),
+        **{name: np.abs(ours[name] / stored[name] - 1).max() for name in ("positions", "closing")},
     }
 
 
@@ -145,6 +152,14 @@ FAULTS = {
     "motion": (Motion, "advance", lambda real, *args: 0 * real(*args), "motion"),
     "scan": (ranging, "look", lambda real, rays, height, *args: real(rays, 1.2 * height, *args), "scan"),
     "odometry": (Odometer, "_match", lambda real, *args: (speed := real(*args)) and 1.2 * speed, "speed"),
+    "placing": (
+        ranging,
+        "place",
+        lambda real, *args: [f and f._replace(metres=1.3 * f.metres) for f in real(*args)],
+        "positions",
+    ),
+    "kinematics": (Kinematics, "_predict", lambda real, self, ego, seconds: real(self, ego, 2 * seconds), "closing"),
+    "time to contact": (Track, "grow", lambda real, self, factor, seconds: real(self, factor**2, seconds), "closing"),
     "map": (Mapper, "_move", lambda real, self, ego, seconds: real(self, None, seconds), "map"),
 }
 

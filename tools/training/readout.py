@@ -1,5 +1,6 @@
 """Fitting the encoder's linear readout: for a user's own net, or as a correction that can add the user's own kinds."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,8 @@ _MOST_LIFT = 6.0
 _OBJECT_LIFT = 2.0  # a missed object costs a robot more than a false one
 _NEW_FREEDOM = 0.1  # of the penalty, for a kind that has everything to learn
 _NEW_START = -3.0  # a new kind's logit, against that of the kinds that it is painted over
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,7 @@ def sample_points(
 def anchor_points(encoder: Encoder, inputs: Sequence[Term], sets: KindSets, weight: float) -> list[Points]:
     """Points of the encoder's own training pictures, if it keeps any, where the old readout's answer is to stand."""
     if encoder.spec.anchors is None:
+        _log.warning("This model kept no sample of its training pictures, so it may forget scenes that it is not shown")
         return []
     tensors = {name: values.astype(np.float32) for name, values in np.load(encoder.spec.anchors).items()}
     logits = encoder.logits(tensors)[:, 0]

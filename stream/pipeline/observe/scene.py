@@ -32,6 +32,7 @@ class Scene:
     flow: Flow | None  # back to the last frame; None where history starts again
     flows: Mapping[int, Flow]  # by lag; one that the history does not reach is absent
     abrupt: bool  # too changed to carry the encoder's view into
+    timed: bool  # the stamps have shown a frame rate
     first: bool  # no frame came before it
     before: Picture | None  # the frame that `flow` leads back to
     view: CarriedView | None = None  # the encoder's, once it has been carried here
@@ -56,7 +57,7 @@ class SceneTracker:
         self._last: Picture | None = None
         self._visibility: U8 | None = None
         self._judged = False
-        self._seconds, self._blank = _NOMINAL_SECONDS, False
+        self._seconds, self._timed, self._blank = _NOMINAL_SECONDS, False, False
 
     def advance(self, picture: Picture) -> Scene:
         flow, before = self._follow(picture)
@@ -75,9 +76,8 @@ class SceneTracker:
         if flow is None or blank != was_blank or (changed > _CUT_SHARE and not blank):
             flow, self._flow, self._judged, self._seconds = None, FlowTracker(self._settings), False, _NOMINAL_SECONDS
             self._flow.advance(picture, 0)
-        scene = Scene(
-            picture, visibility, flow, self._flow.lagged(), abrupt, not self._last, self._last if flow else None
-        )
+        earlier = self._last if flow else None
+        scene = Scene(picture, visibility, flow, self._flow.lagged(), abrupt, self._timed, not self._last, earlier)
         self._last, self._visibility, self._blank = picture, visibility, blank
         return scene
 
@@ -86,7 +86,8 @@ class SceneTracker:
         last = self._last
         same_size = last and last.original.shape == picture.original.shape
         if last and same_size and 0 <= (gap_ns := picture.stamp_ns - last.stamp_ns) < _LONGEST_GAP_NS:
-            self._seconds = gap_ns / 1e9 if gap_ns >= _SHORTEST_GAP_NS else self._seconds
+            if gap_ns >= _SHORTEST_GAP_NS:
+                self._seconds, self._timed = gap_ns / 1e9, True
             if flow := self._flow.advance(picture, self._seconds):
                 return flow, warp_grey(last.quarter_grey, flow.coarse.vectors)
         return None, None

@@ -31,7 +31,7 @@ class Pictures(Reader):
                 raise InputError(f"{timestamps} needs a time for each picture: {self.count}, not {len(self._stamps)}")
             self.rate = typical_rate(self._stamps)
         else:
-            self.rate, self.clock = fps or NOMINAL_RATE, "nominal"
+            self.rate, self.clock, self.timed = fps or NOMINAL_RATE, "nominal", fps is not None
             self._stamps = [round(index * SECOND / self.rate) for index in range(self.count)]
 
     def __iter__(self) -> Iterator[Entry]:

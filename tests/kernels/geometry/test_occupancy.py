@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from skyground.kernels.geometry.occupancy import OBSTACLE, UNSEEN, around, correlate_rows, fuse
+from skyground.kernels.geometry.occupancy import BLOCKED_GROUND, UNSEEN, around, correlate_rows, fuse
 
 
 def test_rows_correlate_as_in_numpy(rng):
@@ -12,7 +12,7 @@ def test_rows_correlate_as_in_numpy(rng):
 
 
 def test_the_map_around_a_pose_is_opencvs_warp_of_what_has_not_expired(rng):
-    grid, expiries = rng.integers(0, OBSTACLE, (90, 90), np.uint8), rng.uniform(0, 2, (90, 90)).astype(np.float32)
+    grid, expiries = rng.integers(0, BLOCKED_GROUND, (90, 90), np.uint8), rng.uniform(0, 2, (90, 90)).astype(np.float32)
     (x, y), cos, sin = rng.uniform(40, 50, 2), np.cos(yaw := rng.uniform(0, 7)), np.sin(yaw)
     turn = np.array([[cos, -sin], [sin, cos]])
     matrix = np.column_stack([turn, turn @ (0.5 - 10, 0.5 - 20) + (x - 0.5, y - 0.5)])

@@ -240,6 +240,20 @@ def test_without_ego_motion_the_map_holds_one_frame():
     assert (found.clear_ahead(1), found.clear_ahead(1, unseen=3.5)) == (0, 20)
 
 
+@pytest.mark.parametrize("lapse", [{"lost": True}, {"frames": 320}])
+def test_an_obstacle_under_the_picture_is_never_excused_as_unseen(lapse):
+    robot = Robot()
+    for metres in np.arange(12, 1.4, -0.5):
+        labels = ground()
+        if metres > 2.6:
+            stand(labels, SOLID, metres, (-0.3, 0.3), (0, 0.3))
+        found = robot.sees(labels, step=0.5)
+    assert found.clear_ahead(1, unseen=3.7) == pytest.approx(1.4, abs=0.2)
+    robot.sees(ground(), **lapse)
+    found = robot.sees(ground(), frames=3)
+    assert found.at(1.6, 0) == -1 and found.clear_ahead(1, unseen=3.7) < 1.6
+
+
 def test_an_obstacle_blocks_at_once_and_its_place_clears_when_it_has_gone():
     robot, labels = Robot(), ground()
     robot.sees(labels, frames=10, step=0.5)

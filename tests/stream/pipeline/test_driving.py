@@ -10,6 +10,7 @@ from skyground import Labeler
 from skyground.errors import InputError
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.mounting import Mounting
+from skyground.stream.sources.recorded import open_recorded
 from skyground.stream.sources.rendered import RenderedDrive
 from skyground.stream.transport.health import blindness
 
@@ -41,6 +42,50 @@ def test_marks_that_travel_along_are_not_taken_for_standing_still():
     found = results(RenderedDrive(rate=15, count=14), lambda frame: (frame.bgr + marks).clip(0, 255).astype(np.uint8))
     speeds = [result.ego.speed for result in found if result.ego]
     assert len(speeds) > 5 and speeds == pytest.approx([8] * len(speeds), rel=0.15)
+
+
+def test_rain_on_the_glass_gives_no_speed_unless_the_scenery_stands_still_too():
+    drops = cv2.blur(np.random.default_rng(0).normal(0, 25, (240, 320)), (9, 2))[..., None]
+
+    def speeds(speed):
+        drive = RenderedDrive(rate=10, count=8, speed=speed, traffic=False)
+        found = results(drive, lambda frame: cv2.convertScaleAbs(cv2.GaussianBlur(frame.bgr, (0, 0), 4) + drops))
+        return {result.ego and round(result.ego.speed) for result in found[2:]}
+
+    assert speeds(8) <= {None, 8} and speeds(0) == {0}
+
+
+def test_made_up_times_give_no_speeds(tmp_path):
+    drive = RenderedDrive(rate=10, count=8, seed=101, traffic=False)
+    labeler = Labeler("fast", calibration=drive.calibration)
+    for frame in drive:
+        counted = labeler.update(frame.bgr, frame.index)
+        cv2.imwrite(str(tmp_path / f"{frame.index}.png"), frame.bgr)
+    last = {}
+    for fps in (None, 10):
+        labeler.reset()
+        with open_recorded(tmp_path, fps=fps) as source:
+            *_, last[fps] = (frame.annotate(result) for frame, result in labeler.update_all(source))
+    assert last[10].ego.speed == pytest.approx(8, rel=0.1) and any(thing.velocity for thing in last[10].things)
+    for result in (counted, last[None]):
+        assert result.ego is None and {(thing.velocity, thing.time_to_contact) for thing in result.things} == {
+            (None, None)
+        }
+
+
+def test_a_picture_that_stands_still_while_the_odometry_moves_gives_no_ranges():
+    drive = RenderedDrive(rate=10, count=9)
+    last = results(drive, lambda _: drive.frame(0).bgr, drive.pose)[-1]
+    assert "stands still" in blindness(last) and (last.map.occupancy == -1).all()
+    assert not any(map(blindness, results(drive, pose=drive.pose)))
+
+
+@pytest.mark.parametrize("jump", [(0, 2, 0), (0, 0, 0.8)])
+def test_a_pose_that_is_corrected_at_a_stroke_gives_no_speed(jump):
+    found = results(
+        RenderedDrive(rate=10, count=6), pose=lambda at: np.add((0.8 * at, 0, 0), np.multiply(jump, at > 2))
+    )
+    assert [result.ego and round(abs(result.ego.speed)) for result in found] == [None, 8, 8, None, 8, 8]
 
 
 def test_ground_with_no_texture_gives_no_speed():
@@ -93,6 +138,25 @@ def test_a_knocked_camera_gives_no_ranges_within_a_second_and_says_why(degrees, 
     assert not any(map(blindness, found[:7]))
     assert "calibration" in blindness(last := found[-1])
     assert np.isnan(last.scan.ranges).all() and (last.map.occupancy == -1).all()
+
+
+@pytest.mark.parametrize("steps", [1, 60])
+def test_a_standing_camera_with_no_horizon_in_view_is_not_knocked_or_sagging_unnoticed(steps):
+    views = [
+        RenderedDrive(speed=0, traffic=False, height_m=2.5, pitch_deg=35 + 6 * at / steps) for at in range(steps + 1)
+    ]
+    labeler = Labeler("fast", calibration=views[0].calibration)
+    faults = [labeler.update(view.frame(0).bgr, at * 10**8).fault for at, view in enumerate(views)]
+    assert not faults[0] and faults[-1]
+    assert labeler.update(views[-1].frame(0).bgr, 10**10).fault  # a gap does not cure it
+    assert not labeler.update(views[0].frame(0).bgr, 10**10 + 10**8).fault
+
+
+def test_a_mast_that_reaches_above_the_horizon_is_no_knock(tmp_path):
+    cv2.imwrite(str(tmp_path / "body.png"), np.pad(np.full((132, 30), 255, np.uint8), ((108, 0), (0, 290))))
+    drive = RenderedDrive()
+    labeler = Labeler("fast", body_mask=tmp_path / "body.png", calibration=drive.calibration)
+    assert not labeler.update(drive.frame(0).bgr, 0).fault
 
 
 @pytest.mark.parametrize(("pitch", "warnings"), [(10, 0), (7, 1)])

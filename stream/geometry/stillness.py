@@ -1,0 +1,25 @@
+"""How much of the scenery is changing, which tells a camera at rest from one whose flow has failed."""
+
+import cv2
+import numpy as np
+
+from skyground.arrays import F32, U8, Bool
+
+# Set by hand, and checked on the fixed and the moving training clips.
+_SECONDS = 0.2  # of the running mean that a picture is compared with
+_CELLS, _LEAST_CHANGE = (8, 6), 1.5  # grey levels
+
+
+class SceneChange:
+    def __init__(self) -> None:
+        self._mean: F32 | None = None
+
+    def advance(self, grey: U8, scenery: Bool, seconds: float) -> float:
+        """The share of the `scenery` that differs from the last moment's. The flow is not used, since marks on the
+        glass can hold it still."""
+        now = np.asarray(cv2.blur(grey.astype(np.float32), (3, 3)), np.float32)
+        change = now - (now if self._mean is None else self._mean)
+        self._mean = now - change * np.float32(np.exp(-seconds / _SECONDS))
+        change = abs(change - np.median(change[::4, ::4])) * scenery  # the median is the camera's exposure
+        sums, shares = (cv2.resize(each, _CELLS, interpolation=cv2.INTER_AREA) for each in (change, scenery * 1.0))
+        return float(np.sum(shares * (sums > _LEAST_CHANGE * shares)) / max(shares.sum(), 1))
