@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8
+from skyground.arrays import F32, F64, I32, U8, Bool
 from skyground.kernels.geometry.pitch_change import fit_motion, matched_rays
 from skyground.kernels.geometry.ranging import CLEAR, THING
 from skyground.stream.geometry.calibration import Camera
@@ -36,7 +36,8 @@ _CLIMB_NOISE = math.radians(0.3)  # over a second: the body heaves, and the flow
 _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checked
 _MOST_MISFIT = math.radians(2)
 _KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
-_LEAST_RESPONSE, _MOST_WORSE = 0.25, 0.3  # of a phase correlation; and the share of pixels that its shift may spoil
+_LEAST_RESPONSE = 0.25  # of a phase correlation
+_AROUND = np.ones((5, 5), np.uint8)  # a thing, in points of the anchor
 _KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 
 _log = logging.getLogger(__name__)
@@ -97,26 +98,26 @@ class PitchFollower:
             self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
         )
         offset, moving = self._offset, bool(travel and travel.parallax)
-        self._hold(picture.quarter_grey.astype(np.float32), moving)
+        self._hold(picture.quarter_reflectance - np.float32(128), roles[segment_map[2::4, 2::4]] != THING, moving)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return travel
 
-    def _hold(self, grey: F32, moving: bool) -> None:
+    def _hold(self, detail: F32, scenery: Bool, moving: bool) -> None:
         """Measures the offset against the anchor, which so shows even a slow sag."""
-        response = 0.0
+        detail, response = detail * self._taper * cv2.erode(scenery.view(np.uint8), _AROUND), 0.0
         if self._anchor and not moving:
             then, offset = self._anchor
-            shift, response = cv2.phaseCorrelate(then * self._taper, grey * self._taper)
-            # A passing car gives a peak too, but most of the picture then matches better where it was.
-            shifted = np.roll(then, (round(shift[1]), round(shift[0])), axis=(0, 1))
-            if response > _LEAST_RESPONSE and np.mean(abs(shifted - grey) > abs(then - grey)) < _MOST_WORSE:
-                self._offset = offset - math.atan(2 * shift[1] / self._focal)
+            (across, down), response = cv2.phaseCorrelate(then, detail)
+            # A passing shadow gives a peak too, but most of the picture then matches better where it was.
+            shifted = np.roll(then, (round(down), round(across)), axis=(0, 1))
+            if response > _LEAST_RESPONSE and np.sign(abs(shifted - detail) - abs(then - detail)).mean() <= 0:
+                self._offset = offset - math.atan(2 * down / self._focal)
                 if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
                     self._recent.clear()  # what travel showed is out of date
         if not response > _LEAST_RESPONSE:
-            self._anchor = grey, self._offset
+            self._anchor = detail, self._offset
 
     def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
         if len(self._points) < _LEAST_POINTS:
