@@ -72,6 +72,8 @@ class RecordedSource(Source):
         if not (calibrated or (self.calibration.lens and self.calibration.mounting)):
             raise SettingsError("`odometry` serves the map, which needs `calibration` too")
         with _naming(self._reader.path):
+            if not self._reader.timed:
+                raise InputError("`odometry` is matched by time, so the pictures need a timestamps.txt or `fps`")
             path = folder / Path(name).expanduser()
             poses, offset = (read_tum(path), NO_OFFSET) if path.is_file() else self._reader.odometry(name)
             poses.sort()

@@ -25,12 +25,18 @@ def drive(tmp_path, monkeypatch):
     Path("drive").mkdir()
     for frame in RenderedDrive(160, 120, count=4):
         cv2.imwrite(f"drive/{frame.index}.png", frame.bgr)
+    Path("drive/timestamps.txt").write_text("0\n0.04\n0.08\n0.12")
     Path("front.toml").write_text("height_m = 1.6\npitch_deg = 0\nfov_deg = 60")
 
 
 def speeds(path):
     with Recording(path) as recording:
         return [result.ego and (round(result.ego.speed, 3), result.ego.visual) for result in recording]
+
+
+def test_pictures_with_no_times_cannot_be_matched_to_poses(cli):
+    Path("drive/timestamps.txt").unlink()
+    assert "--fps" in cli("run", "drive", "--calibration", "front.toml", "--odometry", tum(), "--masks", "out").stderr
 
 
 def test_a_run_and_a_cameras_table_take_their_speed_from_the_file(cli):

@@ -32,12 +32,8 @@ export class KindPicker {
       }
     };
     byId("kind-class").append(...classes.map(({ name }, value) => element("option", { value }, name)));
-    const opening = (open) => (event) => {
-      if (event.detail) event.currentTarget.blur(); // or the dialog would hand the focus back, and Enter reopen it
-      open();
-    };
-    byId("add-kind").onclick = opening(this.keys.k);
-    byId("edit-kind").onclick = opening(this.keys.e);
+    byId("add-kind").onclick = this.keys.k;
+    byId("edit-kind").onclick = this.keys.e;
     byId("kind-cancel").onclick = () => dialog.close();
     byId("kind-remove").onclick = () => submit(classes[this.#edited.label].name, this.#edited.label);
     dialog.onsubmit = (event) => {

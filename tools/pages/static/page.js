@@ -73,8 +73,9 @@ export function bindKeys(actions) {
     event.preventDefault();
     action(event);
   });
-  // A control that was only clicked gives the keys back to the page.
-  addEventListener("pointerup", () => setTimeout(() => inDialog() || document.activeElement?.blur()));
+  // A control that was only clicked gives the keys back to the page, before the next key can reach it.
+  const release = (event) => event.detail && !inDialog() && document.activeElement?.blur();
+  for (const type of ["mouseup", "click"]) addEventListener(type, release, { capture: true });
 }
 
 export const classes = await ask("api/classes");
