@@ -7,35 +7,39 @@ import json
 import re
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import interfaces
 import measures
 import numpy as np
 import peers
+import teaching
 import typer
 from matplotlib.figure import Figure
 
-from skyground import Labeler
+from skyground import Labeler, import_model
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.stream.frame import Frame
 from skyground.tools.evaluation.timing import time_stages
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("README.md", "docs/model-card.md", "docs/performance.md", "docs/metres.md")
 PRESETS = ("accurate", "default", "fast")
 SEGMENTERS = (*PRESETS, "paper", "DeepLab")
 SUBJECTS = {
     "stills": SEGMENTERS,
-    "sequence": SEGMENTERS,
+    "sequence": (*SEGMENTERS, "Imported"),
     "movers": SEGMENTERS,
     "obstacles": (*PRESETS, "DeepLab"),
     "entries": PRESETS,
     "things": (*PRESETS, "FastestDet"),
     "driving": PRESETS,
     "ranges": PRESETS,
-    "speed": (*SEGMENTERS, "FastestDet"),
+    "speed": (*SEGMENTERS, "FastestDet", "Imported"),
+    "propagation": ("default", "paper"),
+    "adapting": ("default",),
 }
+IMPORTED_SIZES = {"sequence": (593, 449), "speed": (689, 385)}  # those at which DeepLab sees the same frames
 # For each table: its columns' subjects, and each row's title and format.
 TABLES = {
     "headline": (
@@ -82,8 +86,30 @@ TABLES = {
             "Frames with the time to contact with the car ahead right to 30%": "{contact:.0f}",
         },
     ),
+    "imported": (
+        ("DeepLab", "Imported"),
+        {
+            "mIoU, object IoU": "{video miou:.1f}, {video object:.1f}",
+            "Flicker": "{flicker:.2f}",
+            "CPU milliseconds a frame": "{mean ms:.0f}",
+        },
+    ),
+    "propagation": (
+        SUBJECTS["propagation"],
+        {
+            "CamVid, 101 frames: mIoU, object IoU": "{spread miou:.1f}, {spread object:.1f}",
+            "Eight DAVIS 2016 cut-outs, four of them used for tuning: mean J": "{spread j:.1f}",
+        },
+    ),
+    "adapting": (
+        SUBJECTS["adapting"],
+        {
+            f"{title}: sign, kerb; mIoU": "{N sign:.0f}, {N kerb:.0f}; {N miou:.1f}".replace("N", name)
+            for name, title in (("before", "Before"), ("all", "All kinds painted"), ("two", "Only those two painted"))
+        },
+    ),
     "speed": (
-        SUBJECTS["speed"],
+        (*SEGMENTERS, "FastestDet"),
         {"Mean ms a frame": "{mean ms:.1f}", "p99 ms": "{p99 ms:.0f}", "Share of a core": "{core:.0f}%"},
     ),
 }
@@ -102,7 +128,6 @@ def cell(form, figures):
 
 def tables(kept):
     figures = {name: dict(kept.get(name, {})) for name in SUBJECTS["speed"]}
-    figures["paper"] = {key: value for key, value in figures["paper"].items() if not key.endswith("kinds")}
     pair = figures["DeepLab and FastestDet"] = figures["DeepLab"] | figures["FastestDet"]
     pair["mean ms"] = sum(figures[name].get("mean ms", np.nan) for name in ("DeepLab", "FastestDet"))
     for name, (subjects, rows) in TABLES.items():
@@ -131,6 +156,11 @@ def draw(kept, path):
     axes.margins(0.16)
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=100, metadata={"Software": None})
+
+
+def imported(net, size):
+    with TemporaryDirectory() as out:
+        return Labeler(model=import_model(net, out, kinds="cityscapes", mean=128 / 255, std=128 / 255, size=size))
 
 
 def stages(data):
@@ -167,11 +197,16 @@ def main(
     for name in measure or [*SUBJECTS, *whole]:
         if name in whole:
             keep("tables", {name: whole[name]()})
+        makers |= {"Imported": partial(imported, deeplab, IMPORTED_SIZES.get(name))} if deeplab else {}
         for each in (each for each in SUBJECTS.get(name, ()) if each in makers and each in (subject or makers)):
-            found = getattr(measures, name)(makers[each], data)
+            found = (
+                getattr(teaching, name)(each, data)
+                if name in vars(teaching)
+                else getattr(measures, name)(makers[each], data)
+            )
             keep(each, {key: round(float(value), 3) for key, value in found.items() if np.isfinite(value)})
     kept = json.loads(figures.read_text())
-    for page in map(ROOT.joinpath, PAGES):
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         text = page.read_text()
         for name, table in tables(kept):
             text = re.sub(f"(<!-- {name} -->).*?(<!-- end -->)", f"\\1\n{table}\n\\2", text, flags=re.DOTALL)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from skyground.models.classes import GROUND, OBJECT, SOLID
+from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.models.labelsets.folders import labelled_pictures
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.evaluation import metrics
@@ -28,8 +29,9 @@ def read_video(path, size=None, most=None, fps=None):
 
 def read_masked(folder):
     """The pictures, and their labels as they are stored."""
-    masks = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("labels/*.png"))]
-    return read_video(folder / "images")[0], masks
+    masks = sorted(folder.glob("labels/*.png"))
+    pictures = [cv2.imread(str(folder / "images" / f"{path.stem}.jpg")) for path in masks]
+    return pictures, [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in masks]
 
 
 def play(labeler, frames, rate):
@@ -51,8 +53,10 @@ def stills(make, data):
             [result] = play(labeler, [bgr], 1)
             classes.add(result.labels, truth)
             kinds.add(result.kinds, picture.read_kinds(bgr))
-        figures[name], figures[f"{name} kinds"] = classes.figures(true_classes_only=True)["miou"], kinds.miou
-        figures |= {f"{name} {kind}": iou for kind, iou, share in kinds.rows() if share > 0.2}
+        figures[name] = classes.figures(true_classes_only=True)["miou"]
+        if labeler.kinds != CLASSES_AS_KINDS:
+            figures[f"{name} kinds"] = kinds.miou
+            figures |= {f"{name} {kind}": iou for kind, iou, share in kinds.rows() if share > 0.2}
     return figures
 
 

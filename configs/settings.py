@@ -82,7 +82,7 @@ class KeyFrameSettings(Section):
     busy_every_s: float = Field(default=0.2, gt=0, le=60)
     change: Share = 0.1
     latency_s: float = Field(default=0.09, ge=0, le=1)
-    memory: float = Field(default=0.4, ge=0, lt=1)
+    memory: float = Field(default=0.5, ge=0, lt=1)
 
 
 class WindowSettings(Section):
@@ -111,7 +111,7 @@ class TrainingSettings(Section):
     rows_per_picture: int = Field(default=200, ge=1)
     learn_from_mixed: bool = True
     object_weight: float = Field(default=1, gt=0)
-    boosting_rounds: int = Field(default=16, ge=1)
+    boosting_rounds: int = Field(default=8, ge=1)
     learning_rate: float = Field(default=0.15, gt=0, le=1)
     leaves: int = Field(default=16, ge=2, le=32)
     least_leaf_rows: int = Field(default=400, ge=1)

@@ -104,7 +104,7 @@ SHIPPED_ENCODER = EncoderSpec(
     multiple=14,
     readout=(Term(output="logits"),),
     kinds=dict(SHIPPED_KINDS),
-    boxes=BoxReadout(kinds=BOXED_KINDS, gain=2.06, bias=0.96),  # by benchmarks/fit_box_scores.py
+    boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.70, bias=0.73),  # by benchmarks/fit_box_scores.py
     anchors=WEIGHTS / "encoder/anchors.npz",
 )
 

@@ -67,10 +67,10 @@ def read_pass(
     encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, settings: Settings
 ) -> tuple[KeyView, Detections | None]:
     """The `earlier` view of the same `picture` keeps a share wherever it still matches."""
-    planes = encoder.kind_posteriors(tensors)
+    planes, classes = encoder.kind_posteriors(tensors), np.array(list(encoder.spec.kinds.values()))
     detections = encoder.detect(tensors, planes, picture.size)
     if settings.encoder.obstacle_odds != 1:
-        _favour_obstacles(planes, np.array(list(encoder.spec.kinds.values())), settings.encoder.obstacle_odds)
+        _favour_obstacles(planes, classes, settings.encoder.obstacle_odds)
     size = planes.shape[:0:-1]
     if earlier is None or earlier.key.kinds.shape[1::-1] != size:
         kinds, likeliest = np.ascontiguousarray(planes.transpose(1, 2, 0)), planes.argmax(axis=0).astype(np.int32)
@@ -81,7 +81,8 @@ def read_pass(
         matching *= settings.key_frames.memory * (1 - _bytes(earlier.channels)[..., COLOURS + OBJECT] / np.float32(255))
         scale = np.diag(np.divide(size, picture.grid_size))
         flow = np.asarray(cv2.transform(resize(earlier.vectors, size), scale), np.float32)
-        kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, resize(matching, size))
+        shares = resize(matching, size) * (1 - planes[classes == OBJECT].sum(axis=0) ** 2)  # nor may it hide a new one
+        kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, shares)
 
     panoptic = np.asarray(cv2.resize(likeliest, picture.size, interpolation=cv2.INTER_NEAREST_EXACT))
     for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 2):  # nearest first
@@ -89,11 +90,11 @@ def read_pass(
         inside = panoptic[window(detections.boxes[index])]
         inside[inside == detections.kinds[index]] += number * len(planes)
 
-    by_class = 255 * np.eye(CLASS_COUNT, dtype=np.float32)[list(encoder.spec.kinds.values())].T
-    classes = cv2.convertScaleAbs(resize(np.asarray(cv2.transform(kinds, by_class), np.float32), picture.grid_size))
+    by_class = 255 * np.eye(CLASS_COUNT, dtype=np.float32)[classes].T
+    levels = cv2.convertScaleAbs(resize(np.asarray(cv2.transform(kinds, by_class), np.float32), picture.grid_size))
     lab = picture.half_lab
     colour_range = np.dstack([cv2.erode(lab, _NEAR_BY), cv2.dilate(lab, _NEAR_BY)]).astype(np.uint8)
-    return KeyView(kinds, panoptic, np.dstack([lab, classes]).view(np.uint64)[..., 0], colour_range), detections
+    return KeyView(kinds, panoptic, np.dstack([lab, levels]).view(np.uint64)[..., 0], colour_range), detections
 
 
 def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) -> CarriedView:

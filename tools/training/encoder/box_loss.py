@@ -10,6 +10,7 @@ from skyground.tools.training.encoder.targets import DOUBTFUL
 CELL = PATCH / 2  # pixels
 PADDING = -2  # in place of the kind of a row that only fills a batch
 _CELLS_A_BOX = 9
+_MIDDLE, _MIDDLE_WEIGHT = 0.6, 2.0  # of a box's sides; and of all the cells there together, against one chosen cell
 
 
 def box_loss(cells: Tensor, boxes: Tensor) -> Tensor:
@@ -23,7 +24,8 @@ def box_loss(cells: Tensor, boxes: Tensor) -> Tensor:
 
     with torch.no_grad():  # NxMxC, for C cells
         starts, ends = true[..., None, :2], true[..., None, 2:]
-        inside = ((centres - (ends + starts) / 2).abs() <= ((ends - starts) / 2).clamp(min=0.5)).all(3)
+        offsets = ((centres - (ends + starts) / 2).abs() / ((ends - starts) / 2).clamp(min=0.5)).amax(3)
+        inside = offsets <= 1
         fits = _iou(said[:, None], true[:, :, None])[0] * (inside & (kinds >= 0)[..., None])
         scores = logits.sigmoid().transpose(1, 2).gather(1, kinds.clamp(min=0)[..., None].expand_as(fits))
         merit = scores.sqrt() * fits**4
@@ -32,12 +34,16 @@ def box_loss(cells: Tensor, boxes: Tensor) -> Tensor:
         merit *= chosen & (owner == torch.arange(true.shape[1])[:, None])
         quality = (merit / merit.amax(2, keepdim=True).clamp(min=1e-20) * fits.amax(2, keepdim=True)).amax(1)
         targets = functional.one_hot(kinds.gather(1, owner[:, 0]).clamp(min=0), logits.shape[2]) * quality[..., None]
+        # Every cell in the middle of a large thing learns its whole box, or any that fires would give only a part.
+        middle = (offsets < _MIDDLE) & (kinds >= 0)[..., None]
+        shares, holder = (middle / middle.sum(2, keepdim=True).clamp(min=_CELLS_A_BOX)).max(1)  # the smallest box
+        owner, weights = torch.where(quality > 0, owner[:, 0], holder), quality.maximum(_MIDDLE_WEIGHT * shares)
         counted = (quality > 0) | ~(inside & (kinds == DOUBTFUL)[..., None]).any(1)
 
     missed = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    astray = 1 - _iou(said, true.gather(1, owner[:, 0, :, None].expand_as(said)))[1]
+    astray = 1 - _iou(said, true.gather(1, owner[..., None].expand_as(said)))[1]
     # The floor keeps a batch with few things from shouting.
-    return ((missed.sum(2) * counted).sum() * 0.5 + 2.5 * (astray * quality).sum()) / quality.sum().clamp(min=25)
+    return ((missed.sum(2) * counted).sum() * 0.5 + 2.5 * (astray * weights).sum()) / quality.sum().clamp(min=25)
 
 
 def _iou(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

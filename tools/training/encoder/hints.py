@@ -13,6 +13,7 @@ class Region(Section):
 class Hint(Section):
     weight: float | None = None
     outlined: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
     overlooked: tuple[str, ...] = ()
     regions: tuple[Region, ...] = ()
     prompts: dict[str, tuple[tuple[str, int, int, int, int], ...]] = {}  # noqa: RUF012

@@ -42,9 +42,9 @@ class Block(nn.Module):
 class Layer(nn.Module):
     """Convolution, batch norm and ReLU."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2 * dilation, dilation, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, planes: Tensor) -> Tensor:
@@ -58,8 +58,8 @@ class BoxHead(nn.Module):
         super().__init__()
         self.gather = Layer(2 * token_width, 4 * width, kernel=1)
         self.borrow = nn.Conv2d(6 * width, 4 * width, 1)
-        self.near = Layer(4 * width, 4 * width)
-        self.far = Layer(4 * width, 4 * width)
+        self.near = Layer(4 * width, 4 * width, dilation=2)
+        self.far = Layer(4 * width, 4 * width, dilation=5)  # a near car is over twenty tokens long
         self.unfold = nn.Conv2d(4 * width, 8 * width, 1)
         self.fine = Layer(2 * width, 2 * width)
         self.locate = nn.Conv2d(2 * width, len(BOXED_KINDS) + 4, 3, padding=1)

@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
     student: Plan = Plan(
-        "facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.5, smudged_share=0.04
+        "facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.7, smudged_share=0.04
     )
 
 
@@ -52,7 +52,7 @@ def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> Non
     """A run that was stopped goes on from what it left in `cache`."""
     cv2.setNumThreads(0)
     sources, cutouts = with_things(given, Teachers(cache / "teachers", has_bfloat16()))
-    labelled = [source.pool for source in sources if source.labelled or source.name in HINTS]
+    labelled = [source.pool for source in sources if source.labelled or source.hint.weight]
     teacher = Fitting(recipe.teacher, labelled, cutouts, cache / "teacher")
     teacher.run()
     sources = [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)]

@@ -50,7 +50,7 @@ def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> t
 
 def _hinted(sets: U16, hint: Hint) -> U16:
     careful = np.isin(sets, [kind_set([kind]) for kind in ("sky", "water", *BOXED_KINDS)])  # in every set
-    sets = np.where(careful, sets, sets | kind_set(hint.overlooked))
+    sets = np.where(careful, sets, sets | kind_set(hint.overlooked)) & ~np.uint16(kind_set(hint.absent))
     for region in hint.regions:
         (top, bottom), (left, right) = np.rint([region.rows, region.columns] * np.c_[list(sets.shape)]).astype(int)
         sets[top:bottom, left:right] = kind_set(region.kinds)
