@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import warnings
@@ -25,6 +26,8 @@ from skyground.models.kinds import CLASSES_AS_KINDS, Kinds
 from skyground.models.migration import from_format_1, from_format_2, with_todays_columns
 from skyground.models.trees import schema
 from skyground.models.trees.classifier import Trees
+
+_log = logging.getLogger(__name__)
 
 FORMAT = 3
 SHIPPED_MOTION = WEIGHTS / "motion/moving.tl"
@@ -82,6 +85,7 @@ def load_bundle(folder: Path) -> Bundle:
         if found not in range(1, FORMAT + 1):
             raise ModelError(f"{folder} is a format {found} bundle; this Skyground reads formats 1 to {FORMAT}")
         if found < FORMAT:
+            _log.info("%s is from an earlier release, and cannot part things that touch; adapt again for that", folder)
             values = from_format_2(
                 from_format_1(values) if found == 1 else values, SHIPPED_MOTION, _sha256(SHIPPED_MOTION)
             )

@@ -104,7 +104,7 @@ SHIPPED_ENCODER = EncoderSpec(
     multiple=14,
     readout=(Term(output="logits"),),
     kinds=dict(SHIPPED_KINDS),
-    boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.70, bias=0.73),  # by benchmarks/fit_box_scores.py
+    boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.55, bias=0.53),  # by benchmarks/fit_box_scores.py
     anchors=WEIGHTS / "encoder/anchors.npz",
 )
 
@@ -201,8 +201,8 @@ class Encoder:
     def detect(self, tensors: Mapping[str, F32], posteriors: F32, size: tuple[int, int]) -> Detections | None:
         """In a picture of `size`; None with no box head.
 
-        `adapt` changes only the kinds' `posteriors` (Kxhxw), so they have the last word: a box with next to no object
-        in it is dropped, and one that mostly holds a user's own kind takes that name.
+        `adapt` changes only the kinds' `posteriors` (Kxhxw), so they have the last word: a box with next to none of its
+        kind in it is dropped, and one that mostly holds a user's own kind takes that name.
         """
         if (readout := self.spec.boxes) is None:
             return None
@@ -212,7 +212,7 @@ class Encoder:
         objects = np.reshape(shares, (-1, len(names))) * np.equal(list(self.spec.kinds.values()), OBJECT)
         boxed, likeliest = np.array([names.index(name) for name in readout.kinds]), objects.argmax(axis=1)
         kinds = np.where(np.isin(likeliest, boxed), boxed[found.kinds], likeliest)
-        kept = objects.sum(axis=1) >= _LEAST_SUPPORT
+        kept = (objects.sum(axis=1) >= _LEAST_SUPPORT) & (objects[np.arange(len(kinds)), kinds] >= _LEAST_SUPPORT / 3)
         return Detections(
             found.boxes[kept], kinds[kept], 1 / (1 + np.exp(-readout.gain * found.scores[kept] - readout.bias))
         )

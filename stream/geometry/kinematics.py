@@ -20,7 +20,8 @@ _STEADY_SECONDS = 0.15  # for which a measurement's error stays about the same
 _STILL_SPEED, _STILL_CHANCE = 1.0, 0.35  # a thing less likely than that to move is measured as at rest, to within this
 _GROWTH_ERROR = 0.15  # a second
 _KNOWN_SECONDS, _KEPT_SECONDS = 0.25, 2.0  # in view, before a velocity is given; and out of view, before it is dropped
-_FARTHEST = 200.0  # metres
+_FARTHEST, _FARTHEST_MISS = 200.0, 4.0  # metres
+_SURE_CLOSING = 3.0  # metres a second, from which the filter tells the time to contact better than growth can
 
 
 @dataclass(slots=True)
@@ -47,7 +48,7 @@ class Kinematics:
         placed = [(thing, fix) for thing, fix in zip(things, fixes, strict=True) if fix and fix.metres < _FARTHEST]
         if not placed:
             return tuple(things)
-        states = [self._states.get(thing.id) or self._start(thing, fix) for thing, fix in placed]
+        states = [self._state_of(thing, fix) for thing, fix in placed]
         # Each row is four coefficients, the value that they were measured to give, and its standard error.
         rows = np.array([self._measurements(*pair) for pair in placed])
         terms, errors = rows[..., :4], rows[..., 5] * math.sqrt(max(_STEADY_SECONDS / seconds, 1))
@@ -63,8 +64,12 @@ class Kinematics:
             velocity = complex(*mean[2:]) - self._own - 1j * spin * position
             size = abs(position) * complex(*fix.size)
             numbers = np.array([position, velocity, size], np.complex64).view(np.float32).tolist()  # as on the wire
+            contact = thing.time_to_contact
+            if state.seen > _KNOWN_SECONDS and velocity.real < -_SURE_CLOSING:
+                contact = min(contact or math.inf, float(np.float32(max(position.real, 0.1) / -velocity.real)))
             found[thing.id] = replace(
                 thing,
+                time_to_contact=contact,
                 position=tuple(numbers[:2]),
                 velocity=tuple(numbers[2:4]) if state.seen > _KNOWN_SECONDS else None,
                 size=tuple(numbers[4:]),
@@ -91,13 +96,14 @@ class Kinematics:
             state.mean, state.covariance = step @ state.mean + shift, step @ state.covariance @ step.T + noise
             state.absent += seconds
 
-    def _start(self, thing: Thing, fix: Fix) -> _State:
-        speed, position = (
-            _FIRST_SPEED.get(thing.kind, _ANY_SPEED) if self._last else _ANY_SPEED,
-            cmath.rect(*fix[1::-1]),
-        )
-        covariance = np.diag([fix.metres**2] * 2 + [speed**2] * 2)
-        return self._states.setdefault(thing.id, _State(np.array([position.real, position.imag, 0, 0]), covariance))
+    def _state_of(self, thing: Thing, fix: Fix) -> _State:
+        """A new one for a new thing, and for one that is nowhere near where it was due."""
+        state, position = self._states.get(thing.id), cmath.rect(fix.metres, fix.bearing)
+        if state is None or abs(complex(*state.mean[:2]) - position) > max(fix.metres, _FARTHEST_MISS):
+            speed = _FIRST_SPEED.get(thing.kind, _ANY_SPEED) if self._last else _ANY_SPEED
+            covariance = np.diag([fix.metres**2] * 2 + [speed**2] * 2)
+            state = self._states[thing.id] = _State(np.array([position.real, position.imag, 0, 0]), covariance)
+        return state
 
     def _measurements(self, thing: Thing, fix: Fix) -> list[tuple[float, ...]]:
         cos, sin, width = math.cos(fix.bearing), math.sin(fix.bearing), fix.size[0] * fix.metres

@@ -29,7 +29,7 @@ _LEAD = 1.5  # of the best match over the next
 _HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
 _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
-_MOST_CHANGE, _LEAST_TURN = 0.35, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
+_MOST_CHANGE, _LEAST_TURN = 0.05, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
 
 

@@ -9,6 +9,7 @@ from skyground.configs.settings import ScanSettings
 from skyground.errors import SettingsError
 from skyground.kernels.geometry.ranging import BLOCKED, BODY, CLEAR, THING, UNKNOWN
 from skyground.models import classes
+from skyground.models.boxes import areas
 from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry import local_map
@@ -27,7 +28,9 @@ from skyground.stream.pipeline.observe.scene import Scene
 from skyground.stream.result import BODY_ID, Result
 
 _BLOCKING_SHARE = 0.3  # ground blocks once this much of it may be a kind that does
-_FROZEN_SHARE, _FROZEN_SPEED, _FROZEN_SECONDS = 0.03, 1.0, 0.5  # so much may be a drawn clock; metres a second
+_SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
+_FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
+_FROZEN_SECONDS, _FROZEN_RADIUS = 0.5, 4  # at a metre a second; and the metres that a radian of turn counts for
 _FROZEN = "the picture stands still though the odometry moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
 
@@ -75,13 +78,17 @@ class Ranging:
         fixes = place(self._camera, pitch, np.multiply(boxes, scale), kinds, segment_map, roles) if boxes else []
         placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
         sight = look(self._rays, self._camera.mounting.height_m, pitch, segment_map, roles, picture.lab, placed)
-        changed = self._change.advance(picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]], seconds)
+        grey, scenery = picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]]
         if pose is None:
+            changed, self._frozen_for = self._change.advance(grey, scenery, seconds), 0.0
+            movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
+            changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             ego = self._odometer.measure(picture.grey, segment_map, ground, travel, changed, seconds)
-        else:
+        else:  # a slow vehicle's picture changes slowly, so its time counts for less
             ego = self._odometer.follow(pose, seconds)
-        unchanged = changed < _FROZEN_SHARE and ego and not ego.visual and abs(ego.speed) > _FROZEN_SPEED
-        self._frozen_for = self._frozen_for + seconds if unchanged else 0.0
+            span = seconds * min(abs(ego.speed) + _FROZEN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
+            frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
+            self._frozen_for = self._frozen_for + span if frozen else 0.0
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
         knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)

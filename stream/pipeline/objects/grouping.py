@@ -19,6 +19,7 @@ from skyground.stream.pipeline.observe.scene import Scene
 
 _LEAST_INSIDE = 0.5  # of a segment's own box, for a thing's box to hold it
 _SMALLEST_GROUP = 30  # working pixels
+_EDGE = 0.02  # of the picture's height
 _NONE = Detections(np.empty((0, 4), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))
 _STARTS, _STOPS = 0.55, 0.4  # the probabilities of moving at which a thing's `is_moving` changes
 
@@ -55,7 +56,7 @@ class Grouping:
             holders = _holders(parts, kinds[is_object], boxes[shown], [tracks[place] for place in shown])
             owners[is_object] = np.append(shown, -1)[holders]
 
-        groups, found = _touching(segments, is_object & (owners < 0) & self._groupable[kinds], kinds, posteriors)
+        groups, found = _touching(segments, is_object & self._groupable[kinds], owners, kinds, posteriors)
         places = self._grouped.advance(scene.flow, found)
         tracked = places >= 0
         owners = np.maximum(owners, np.append(np.where(tracked, len(tracks) + tracked.cumsum() - 1, -1), -1)[groups])
@@ -80,7 +81,9 @@ class Grouping:
             track.is_moving = chance > (_STOPS if track.is_moving else _STARTS)
             left, top = min(round(box[0]), size[0] - 1), min(round(box[1]), size[1] - 1)
             pixels = left, top, max(round(box[2]), left + 1), max(round(box[3]), top + 1)
-            decided: dict[str, Any] = {"is_moving": track.is_moving, "time_to_contact": track.time_to_contact}
+            cut = min(left, top, size[0] - pixels[2], size[1] - pixels[3]) < _EDGE * size[1]  # its growth may not show
+            contact = None if cut and track.time_to_contact == np.inf else track.time_to_contact
+            decided: dict[str, Any] = {"is_moving": track.is_moving, "time_to_contact": contact}
             things.append(Thing(track.id, self._names[track.kind], track.confidence, chance, pixels, **decided))
         return tuple(things)
 
@@ -98,12 +101,13 @@ def _holders(parts: F32, kinds: U8, boxes: F32, tracks: list[Track]) -> I32:
     return np.where(claims.any(axis=1), claims.argmax(axis=1), -1).astype(np.int32)
 
 
-def _touching(segments: Segments, chosen: Bool, kinds: U8, posteriors: F32) -> tuple[I32, Detections]:
-    """Each segment's group or -1, and the groups as detections, largest first."""
-    if segments.areas[chosen].sum() < _SMALLEST_GROUP:
+def _touching(segments: Segments, chosen: Bool, owners: I32, kinds: U8, posteriors: F32) -> tuple[I32, Detections]:
+    """Each segment's group or -1, and the groups as detections, largest first. What joins a box's mask is none."""
+    if segments.areas[chosen & (owners < 0)].sum() < _SMALLEST_GROUP:
         return np.full(len(chosen), -1, np.int32), _NONE
     edges = segments.edges
     firsts = connect(edges[kinds[edges[:, 0]] == kinds[edges[:, 1]]], chosen)
+    firsts[np.isin(firsts, firsts[owners >= 0])] = -1
     sizes = np.bincount(firsts + 1, segments.areas, len(firsts) + 1)[1:]
     roots = np.flatnonzero(sizes >= _SMALLEST_GROUP)
     roots = roots[np.argsort(-sizes[roots], kind="stable")]

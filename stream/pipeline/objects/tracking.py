@@ -105,8 +105,12 @@ class Tracker:
         self._filter.values += steps
         self._filter.predict(flow.seconds, _BOX_DRIFT, _RATE_DRIFT * self._learns)
         np.maximum(self.boxes[:, 2:], self.boxes[:, :2] + 1, out=self.boxes[:, 2:])
-        for track, size in zip(self.tracks, np.sqrt(areas(self.boxes)).tolist(), strict=True):
-            track.absent += flow.seconds
+        centres = (self.boxes[:, :2] + self.boxes[:, 2:]) / 4  # on the flow's grid
+        outside = ((centres < 0) | (centres > flow.vectors.shape[1::-1])).any(axis=1).tolist()
+        for track, size, left in zip(self.tracks, np.sqrt(areas(self.boxes)).tolist(), outside, strict=True):
+            track.absent += (
+                math.inf if left and track.missed else flow.seconds
+            )  # or the next to enter would take its id
             track.size = max(size, track.size * (1 if track.missed else math.exp(-flow.seconds)))
 
     def _correct(self, found: Detections) -> I64:
@@ -150,7 +154,7 @@ class Tracker:
 
     def _match(self, found: Detections) -> I64:
         """By IoU; or, for a sure detection, by lying near a track of about its size. Confidence breaks ties."""
-        alike = found.kinds[:, None] == [track.kind for track in self.tracks]
+        alike = found.kinds[:, None] == [track.kind if track.absent < math.inf else -1 for track in self.tracks]
         if not alike.any():
             return np.full(len(found.scores), -1)
         sizes, absences, confidences = np.array([(t.size, t.absent, t.confidence) for t in self.tracks]).T

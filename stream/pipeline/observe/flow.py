@@ -20,6 +20,8 @@ from skyground.models.scaling import resize
 from skyground.models.trees.schema import LAGS
 from skyground.stream.pipeline.observe.picture import Picture
 
+_STEADY_FLOW = 0.25  # grid pixels a frame, on average
+
 
 @dataclass(frozen=True, eq=False)
 class Flow:
@@ -49,13 +51,14 @@ class FlowTracker:
         self._dis.setGradientDescentIterations(settings.descents)
         self._dis.setVariationalRefinementIterations(settings.refinements)
         self._blur = (2 * settings.blur + 1,) * 2
-        self._greys: deque[U8] = deque(maxlen=max(LAGS) + 1)  # newest first, as are the steps
+        self._pictures: deque[tuple[U8, U8]] = deque(maxlen=max(LAGS) + 1)  # newest first, as are the steps
         self._steps: deque[Flow] = deque(maxlen=max(LAGS))
 
     def advance(self, picture: Picture, seconds: float) -> Flow | None:
         """The flow back to the last frame, which came `seconds` ago. The first frame has none."""
-        self._greys.appendleft(picture.grey if self._method == "farneback" else picture.reflectance)
-        if len(self._greys) == 1:
+        farneback = self._method == "farneback"
+        self._pictures.appendleft((picture.grey,) * 2 if farneback else (picture.half_grey, picture.reflectance))
+        if len(self._pictures) == 1:
             return None
         self._steps.appendleft(Flow(self._measure(1), seconds))
         return self._steps[0]
@@ -73,7 +76,9 @@ class FlowTracker:
         return {lag: flow for lag, flow in enumerate(chained, 1) if lag in LAGS}
 
     def _measure(self, lag: int) -> F32:
-        now, then = self._greys[0], self._greys[lag]
+        # Reflectance ignores a passing light, but lacks the coarse shading by which large motion is found.
+        steady = not self._steps or bool(np.abs(self._steps[0].vectors[::8, ::8]).mean() < _STEADY_FLOW)
+        now, then = self._pictures[0][steady], self._pictures[lag][steady]
         no_guess = cast(F32, None)
         if self._method == "farneback":
             flow = cast(F32, cv2.calcOpticalFlowFarneback(now, then, no_guess, 0.5, 3, 15, 3, 5, 1.2, 0))

@@ -73,9 +73,10 @@ def test_made_up_times_give_no_speeds(tmp_path):
         }
 
 
-def test_a_picture_that_stands_still_while_the_odometry_moves_gives_no_ranges():
-    drive = RenderedDrive(rate=10, count=9)
-    last = results(drive, lambda _: drive.frame(0).bgr, drive.pose)[-1]
+@pytest.mark.parametrize(("speed", "turn"), [(8, 0), (0.5, 0), (0, 0.3)])
+def test_a_picture_that_stands_still_while_the_odometry_moves_gives_no_ranges(speed, turn):
+    drive = RenderedDrive(rate=10, count=14, speed=speed)
+    last = results(drive, lambda _: drive.frame(0).bgr, lambda at: (speed * at / 10, 0, turn * at / 10))[-1]
     assert "stands still" in blindness(last) and (last.map.occupancy == -1).all()
     assert not any(map(blindness, results(drive, pose=drive.pose)))
 
@@ -105,6 +106,14 @@ def test_the_lane_under_the_camera_is_remembered_and_parked_cars_pass_at_its_spe
     assert np.median([car.velocity for car in cars], axis=0) == pytest.approx((-8, 0), abs=1.2)
     contacts = [car.time_to_contact * 8 / car.position[0] for car in cars if car.time_to_contact]
     assert np.median(contacts) == pytest.approx(1, abs=0.4)
+
+
+def test_no_car_that_is_being_passed_is_called_not_closing_or_placed_behind():
+    found = results(RenderedDrive(480, 300, rate=10, count=30, seed=101, traffic=False))
+    cars = [thing for result in found for thing in result.things if thing.velocity and thing.velocity[0] < -5]
+    assert len(cars) > 15 and all(
+        car.position[0] > -1 and car.time_to_contact < 1 + car.position[0] / 4 for car in cars
+    )
 
 
 def test_time_to_contact_needs_no_calibration():
