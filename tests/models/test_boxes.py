@@ -39,7 +39,7 @@ def test_iou_counts_pixels(rng):
 
 
 @pytest.mark.parametrize(
-    ("under", "named"), [("person", ["person"]), ("vehicle", ["person"]), ("pole", []), ("mannequin", ["mannequin"])]
+    ("under", "named"), [("person", ["person"]), ("vehicle", []), ("pole", []), ("mannequin", ["mannequin"])]
 )
 def test_a_box_gives_way_to_kinds_that_a_user_taught(under, named):
     kinds = {**SHIPPED_KINDS, "mannequin": OBJECT}

@@ -132,12 +132,7 @@ def test_accuracy_stays_above_its_floor(preset, results):
 FAULTS = {
     "flow": (FlowTracker, "_measure", lambda real, *args: 0 * real(*args), "motion"),
     "key frames": (Schedule, "is_due", lambda *_, **__: False, "things"),
-    "segmenter": (
-        Segmenter,
-        "_settle",
-        lambda real, self, segments, *args, **more: real(self, segments.copy(), *args, **more),
-        "outlines",
-    ),
+    "segmenter": (Segmenter, "_outgrown", lambda real, *args: real(*args) | True, "outlines"),
     "features": (stages, "describe", lambda real, *args: np.roll(real(*args), 1, axis=1), "labels"),
     "trees": (Classifier, "class_margins", lambda real, *args: tuple(0.5 * part for part in real(*args)), "posteriors"),
     "visibility": (
