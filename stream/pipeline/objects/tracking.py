@@ -106,7 +106,7 @@ class Tracker:
         self._filter.predict(flow.seconds, _BOX_DRIFT, _RATE_DRIFT * self._learns)
         np.maximum(self.boxes[:, 2:], self.boxes[:, :2] + 1, out=self.boxes[:, 2:])
         centres = (self.boxes[:, :2] + self.boxes[:, 2:]) / 4  # on the flow's grid
-        outside = ((centres < 0) | (centres > flow.vectors.shape[1::-1])).any(axis=1).tolist()
+        outside = np.asarray(((centres < 0) | (centres > flow.vectors.shape[1::-1])).any(axis=1)).tolist()
         for track, size, left in zip(self.tracks, np.sqrt(areas(self.boxes)).tolist(), outside, strict=True):
             track.absent += (
                 math.inf if left and track.missed else flow.seconds

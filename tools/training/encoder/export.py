@@ -90,8 +90,8 @@ def _transform(graph: Graph, tokens: str, block: Block, peaks: Peaks) -> str:
 
 def _conv(graph: Graph, planes: str, conv: nn.Conv2d) -> str:
     assert conv.bias is not None
-    shape = {"strides": conv.stride, "pads": conv.padding * 2, "dilations": conv.dilation}
-    return graph.add("Conv", planes, conv.weight, conv.bias, **shape)
+    inputs = planes, conv.weight, conv.bias
+    return graph.add("Conv", *inputs, strides=conv.stride, pads=conv.padding * 2, dilations=conv.dilation)
 
 
 def _layer(graph: Graph, planes: str, layer: Layer) -> str:
