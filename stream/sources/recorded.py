@@ -195,7 +195,7 @@ def check_options(
 
 def is_bag(path: Path) -> bool:
     if not path.is_dir():
-        return storage_kind(path) is not None
+        return bool(storage_kind(path))
     return is_ros2_folder(path) or (bool(storage_files(path)) and not list_pictures(path))
 
 

@@ -1,7 +1,7 @@
 """A bag as one sequence of messages, however it is stored and split."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,14 +13,12 @@ from ruamel.yaml.error import YAMLError
 from skyground.errors import InputError
 from skyground.stream.mcap_file import MAX_RECORD_BYTES
 from skyground.stream.sources.bags.layout import is_ros2_folder, split_names, storage_files, storage_kind
+from skyground.stream.sources.bags.mcap_storage import McapStorage
 from skyground.stream.sources.bags.ros1_storage import Ros1Storage
-from skyground.stream.sources.bags.storage import McapStorage, NoteDamage, SqliteStorage, Storage, Stored, Topic
+from skyground.stream.sources.bags.sqlite_storage import SqliteStorage
+from skyground.stream.sources.bags.storage import NoteDamage, Storage, Stored, Topic
 
-_STORAGES: dict[str | None, Callable[[Path, NoteDamage], Storage]] = {
-    "bag": Ros1Storage,
-    "db3": SqliteStorage,
-    "mcap": McapStorage,
-}
+_STORAGES = {"bag": Ros1Storage, "db3": SqliteStorage, "mcap": McapStorage}
 
 
 class Bag:
@@ -34,11 +32,17 @@ class Bag:
                 if file == path:
                     raise
                 note_damage(f"{file.name}: {error}")  # the part that was being opened when the power went
-        self.topics: Counter[Topic] = sum((part.topics() for part in self._parts), Counter())
+        self.topics: Counter[Topic] = Counter()  # those that have messages, and how many
+        for part in self._parts:
+            for key, topic in part.topics.items():
+                self.topics += Counter({topic: part.counts.get(key, 0)})
+
+    def count(self, names: Collection[str]) -> int:
+        return sum(count for topic, count in self.topics.items() if topic.name in names)
 
     def messages(self, names: Collection[str]) -> Iterator[Stored]:
         for part in self._parts:
-            for stored in part.messages(names):
+            for stored in part.messages({key for key, topic in part.topics.items() if topic.name in names}):
                 if stored.topic.encoding != "cdr" or not stored.data.startswith(zstandard.FRAME_HEADER):
                     yield stored
                     continue

@@ -118,7 +118,7 @@ def _topics(bag: Bag, types: Collection[str]) -> list[str]:
 
 def _stored(bag: Bag, names: Collection[str]) -> Iterator[Stored]:
     """It stops at their last message, which for /tf_static is mostly near the start."""
-    return islice(bag.messages(names), sum(count for topic, count in bag.topics.items() if topic.name in names))
+    return islice(bag.messages(names), bag.count(names))
 
 
 def _first_messages(bag: Bag, name: str, count: int = _FIRST_INFOS) -> Iterator[Any]:

@@ -30,7 +30,7 @@ class BagCamera(Reader):
         self._hole = False  # whether there was damage since the last message
         self._bag = Bag(path, resources, self.note_damage)
         self._topic = self._choose(topic)
-        self.count = sum(count for each, count in self._bag.topics.items() if each.name == self._topic)
+        self.count = self._bag.count({self._topic})
         first = [(each.stamp_ns, each.log_ns) for each in islice(self._whole(self._topic), _FIRST_MESSAGES)]
         self._first_offset_ns = next((stamp_ns - log_ns for stamp_ns, log_ns in first if stamp_ns), 0)
         self.rate = typical_rate(stamp_ns or log_ns + self._first_offset_ns for stamp_ns, log_ns in first)

@@ -8,10 +8,10 @@ from natsort import natsorted
 _STORAGE_NAME = re.compile(r"(?P<name>[^.].*?)(_\d+)?\.(?P<kind>bag|db3|mcap)(\.active|\.zstd)?", re.IGNORECASE)
 
 
-def storage_kind(path: Path) -> str | None:
-    """`bag`, `db3` or `mcap`."""
+def storage_kind(path: Path) -> str:
+    """`bag`, `db3`, `mcap` or nothing."""
     match = _STORAGE_NAME.fullmatch(path.name)
-    return match["kind"].lower() if match else None
+    return match["kind"].lower() if match else ""
 
 
 def storage_files(folder: Path) -> list[Path]:
