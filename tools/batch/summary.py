@@ -3,16 +3,21 @@
 import csv
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
 
-from skyground.models.classes import CLASS_NAMES
+import numpy as np
+
+from skyground.arrays import F64
+from skyground.models.classes import CLASS_COUNT, CLASS_NAMES
 from skyground.stream.frame import Frame
+from skyground.stream.geometry.obstacles import nearest_obstacle
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink, drafting, writing
 from skyground.stream.timing import SECOND
 from skyground.tools.cells import save_csv, write_csv
-from skyground.tools.finding.summary import FrameStatistics, Summary
+from skyground.tools.frame_figures import kind_shares, mean_confidence, segment_areas
 
 _FIGURES = ["frames", *CLASS_NAMES, "unknown", "confidence"]
 _MOMENTS = [f"least_certain_{rank}" for rank in (1, 2, 3)]
@@ -20,6 +25,17 @@ _OBSTACLES = ["moving", "things", "nearest_m"]
 _KIND = "kind_"  # before a kind's name, which then is never another column's, nor a formula
 _SECOND_COLUMNS = ["second", "first_frame", *_FIGURES, *_OBSTACLES]
 DRIVE_COLUMNS = ["drive", "status", "recording", "seconds", *_FIGURES, *_MOMENTS, "problem", *_OBSTACLES]
+_MOVES = 0.5  # the probability above which a segment counts as moving
+
+
+@dataclass
+class _Second:
+    second: int
+    first_frame: int
+    sums: F64  # over its frames, of the figures that are averaged
+    frames: int = 0
+    nearest_m: float = math.inf
+    things: set[int] = field(default_factory=set)
 
 
 class DriveSummary(Sink):
@@ -27,41 +43,40 @@ class DriveSummary(Sink):
 
     def __init__(self, file: TextIO, kinds: Iterable[str] = CLASS_NAMES) -> None:
         self._file, self._kinds = file, [_KIND + name for name in kinds]
-        self._whole: Summary | None = None
-        self._current: Summary | None = None
-        self._rows: list[dict[str, float]] = []
+        self._averaged = [*CLASS_NAMES, "unknown", "confidence", "moving", *self._kinds]
+        self._seconds: list[_Second] = []
 
     def write(self, result: Result, frame: Frame | None) -> None:
         assert frame is not None
-        second, statistics = frame.elapsed_ns // SECOND, FrameStatistics(result)
-        if self._current is None or second > self._current.second:
-            self._end_second()
-            self._current = Summary(second, statistics)
-        self._whole = self._whole or Summary(second, statistics)
-        self._whole.add(statistics)
-        self._current.add(statistics)
+        if not self._seconds or frame.elapsed_ns // SECOND > self._seconds[-1].second:
+            self._seconds.append(_Second(frame.elapsed_ns // SECOND, result.index, np.zeros(len(self._averaged))))
+        now, areas = self._seconds[-1], segment_areas(result)
+        classes = np.bincount(np.minimum(result.segment_labels, CLASS_COUNT), areas, CLASS_COUNT + 1)
+        moving = areas[result.segment_moving > _MOVES].sum()
+        now.sums += [*classes, mean_confidence(result), moving, *kind_shares(result, areas)]
+        now.frames += 1
+        now.nearest_m = min(now.nearest_m, nearest_obstacle(result)[0])
+        now.things.update(thing.id for thing in result.things)
 
     def close(self) -> None:
-        self._end_second()
-        write_csv(self._file, [*_SECOND_COLUMNS, *self._kinds], self._rows)
+        write_csv(self._file, [*_SECOND_COLUMNS, *self._kinds], self._rows())
 
     def totals(self) -> dict[str, float]:
-        """Of the whole drive, once it is closed."""
-        assert self._whole
+        """Of the whole drive."""
         # A covered lens has nothing in it to correct.
-        doubtful = sorted((row["confidence"], row["second"]) for row in self._rows if row["unknown"] < 0.5)
+        doubtful = sorted((row["confidence"], row["second"]) for row in self._rows() if row["unknown"] < 0.5)
         moments = dict(zip(_MOMENTS, (second for _, second in doubtful), strict=False))
-        return {"seconds": len(self._rows), **self._figures(self._whole), **moments}
+        return {"seconds": len(self._seconds), **self._figures(self._seconds), **moments}
 
-    def _end_second(self) -> None:
-        if summary := self._current:
-            self._rows.append({"second": summary.second, "first_frame": summary.first_frame} | self._figures(summary))
+    def _rows(self) -> Iterable[dict[str, float]]:
+        return ({"second": at.second, "first_frame": at.first_frame} | self._figures([at]) for at in self._seconds)
 
-    def _figures(self, summary: Summary) -> dict[str, float]:
-        picture, names = summary.picture, [*CLASS_NAMES, "unknown", "moving", *self._kinds]
-        figures = dict(zip(names, (summary.share_sums / picture.frames).round(4).tolist(), strict=True))
-        figures |= {"frames": picture.frames, "confidence": round(picture.confidence, 4), "things": len(summary.things)}
-        return figures | ({"nearest_m": round(picture.nearest[0], 2)} if picture.nearest[0] < math.inf else {})
+    def _figures(self, seconds: list[_Second]) -> dict[str, float]:
+        frames, nearest = sum(each.frames for each in seconds), min(each.nearest_m for each in seconds)
+        means = np.sum([each.sums for each in seconds], axis=0) / frames
+        figures = dict(zip(self._averaged, means.round(4).tolist(), strict=True))
+        figures |= {"frames": frames, "things": len({thing for each in seconds for thing in each.things})}
+        return figures | ({"nearest_m": round(nearest, 2)} if nearest < math.inf else {})
 
 
 def write_drive_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -1,11 +1,10 @@
 """A varied choice of the found frames, with the model's masks, for a person to correct."""
 
 import hashlib
-import math
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +23,7 @@ from skyground.stream.result import Result
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import writing
 from skyground.tools.cells import counted, save_csv
-from skyground.tools.finding.found_frames import FoundFrame, locate_sources, read_found, read_pictures, read_results
+from skyground.tools.finding.found_frames import locate_sources, read_pictures, read_results
 from skyground.tools.finding.search import Answer, Moment
 
 _CANDIDATES = 4  # for each frame that is wanted
@@ -46,16 +45,15 @@ class Export:
 
     def write(self, answer: Answer, count: int, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         candidates = answer.spread(_CANDIDATES * count, limit)
-        at_hand = [candidates[number] for number in sorted(locate_sources(candidates, places, problems))]
-        frames = read_found(_varied(at_hand, count))
+        sources = locate_sources(candidates, places, problems)
+        frames = dict(read_results(_varied([moment for moment in candidates if moment in sources], count)))
         legend = Legend.of(_all_kinds(frames))
         rows: list[Sequence[object]] = []
 
         def samples() -> Iterator[Sample]:
-            for number, bgr in read_pictures(frames, places, problems):
-                moment, result = frames[number]
+            for moment, bgr in read_pictures(frames, places, problems):
+                result, stem = frames[moment], _stem(moment)
                 ids = legend.ids_of(Legend.of(dict(zip(result.kind_names, result.kind_classes, strict=True))))
-                stem = _stem(moment)
                 rows.append([stem, moment.view.drive, moment.view.camera, moment.second, moment.frame, result.model])
                 yield Sample(stem, bgr, result.paint(ids[_kinds_by_things(result)]), result.instances)
 
@@ -77,9 +75,8 @@ class Export:
 
 def _varied(moments: Sequence[Moment], count: int) -> list[Moment]:
     """The first, and then always the one least like any that was taken."""
-    looks = np.empty((len(moments), math.prod(_GRID) * 3), np.float32)
-    for number, result in read_results(moments):
-        looks[number] = _coarse(result)
+    coarse = {moment: _coarse(result) for moment, result in read_results(moments)}
+    looks = np.array([coarse[moment] for moment in moments])
     distances = np.full(len(moments), np.inf)
     taken: list[Moment] = []
     while len(taken) < count and distances.max(initial=0) > _ALIKE:
@@ -102,10 +99,10 @@ def _coarse(result: Result) -> F32:
     return cv2.resize(colours, _GRID, interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
 
 
-def _all_kinds(frames: Sequence[FoundFrame]) -> dict[str, int]:
+def _all_kinds(frames: Mapping[Moment, Result]) -> dict[str, int]:
     """Those of every model, by name. With one model, they keep its ids."""
     kinds: dict[str, int] = {}
-    for moment, result in frames:
+    for moment, result in frames.items():
         for name, label in zip(result.kind_names, result.kind_classes, strict=True):
             try:
                 kinds = kinds if kinds.get(name) == label else declare(kinds, name, label, known={})

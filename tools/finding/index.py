@@ -51,7 +51,7 @@ class IndexedCamera:
 class Index:
     path: Path
     recording: Path
-    views: tuple[IndexedCamera, ...]
+    views: list[IndexedCamera]
     partial: bool
 
     @contextmanager
@@ -69,7 +69,7 @@ def stored_index(recording: Path) -> Index | None:
         with suppress(sqlite3.Error, OSError, LookupError, TypeError, ValueError), _connect(path) as database:
             about = json.loads(database.execute("SELECT json FROM about").fetchone()[0])
             if (about["version"], about["signature"]) == (VERSION, signature(recording)):
-                return Index(path, recording, tuple(IndexedCamera(**view) for view in about["views"]), about["partial"])
+                return Index(path, recording, [IndexedCamera(**view) for view in about["views"]], about["partial"])
     return None
 
 

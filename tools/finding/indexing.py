@@ -5,17 +5,21 @@ import json
 import math
 import sqlite3
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
+from statistics import fmean
 
 from skyground.errors import InputError, OutputError
+from skyground.stream.geometry.obstacles import nearest_obstacle
 from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.sinks.sink import drafting
 from skyground.stream.timing import SECOND, Playhead
+from skyground.stream.transport.health import unknown_share
+from skyground.tools.finding.detections import Detection, detections
 from skyground.tools.finding.index import SCHEMA, VERSION, Index, IndexedCamera, homes, is_index, signature
-from skyground.tools.finding.summary import FrameStatistics, Summary, Totals
+from skyground.tools.frame_figures import mean_confidence
 from skyground.tools.provenance import origin_of
 
 
@@ -47,9 +51,7 @@ def _save(database: sqlite3.Connection, home: Path) -> None:
             database.backup(file)
 
 
-def _fill(
-    database: sqlite3.Connection, path: Path, progress: Callable[[], object]
-) -> tuple[tuple[IndexedCamera, ...], bool]:
+def _fill(database: sqlite3.Connection, path: Path, progress: Callable[[], object]) -> tuple[list[IndexedCamera], bool]:
     database.executescript(SCHEMA)
     cameras: dict[str, _CameraIndexer] = {}
     signed = signature(path)  # first, so that a recording that grows meanwhile is indexed again
@@ -59,7 +61,7 @@ def _fill(
                 cameras[result.camera] = _CameraIndexer(database, recording, result)
             cameras[result.camera].add(result)
             progress()
-        views, partial = tuple(camera.finish() for camera in cameras.values()), recording.partial
+        views, partial = [camera.finish() for camera in cameras.values()], recording.partial
     about = {"version": VERSION, "signature": signed, "views": [asdict(view) for view in views], "partial": partial}
     database.execute("INSERT INTO about VALUES (?)", [json.dumps(about)])
     database.commit()
@@ -75,16 +77,22 @@ class _CameraIndexer:
         kinds = dict(zip(first.kind_names, first.kind_classes, strict=True))
         self._view = IndexedCamera(first.camera, str(drive), kinds, 0, False, None, None)
         self._database, self._playhead = database, Playhead(recording.rate)
-        self._summary: Summary | None = None
+        self._second = 0  # the one that is being gathered, with what its frames hold:
+        self._stamps: list[int] = []
+        self._pictures: list[Detection] = []  # of each whole picture, whose share is the blind one
+        self._kinds: dict[tuple[str, bool], list[Detection]] = {}
 
     def add(self, result: RecordedResult) -> None:
         # As `Recording.select` counts: only a bag's stamps are sure to keep one origin.
         elapsed_ns = self._playhead.advance(result.stamp_ns if result.clock == "ros" else result.log_time_ns)
-        second, frame = max((self._start_ns + elapsed_ns) // SECOND, 0), FrameStatistics(result)
-        if self._summary is None or second > self._summary.second:
+        if (second := (self._start_ns + elapsed_ns) // SECOND) > self._second:
             self._end_second()
-            self._summary = Summary(second, frame)
-        self._summary.add(frame)
+            self._second, self._stamps, self._pictures, self._kinds = second, [], [], {}
+        self._stamps.append(result.stamp_ns)
+        metres, _ = nearest_obstacle(result)
+        self._pictures.append(Detection(result.index, unknown_share(result), mean_confidence(result), metres))
+        for key, detection in detections(result).items():
+            self._kinds.setdefault(key, []).append(detection)
         view = self._view
         view.has_motion |= result.segment_moving_weights is not None
         view.has_map |= result.map is not None
@@ -98,22 +106,25 @@ class _CameraIndexer:
         return self._view
 
     def _end_second(self) -> None:
-        if (summary := self._summary) is None:
+        if not (frames := len(self._stamps)):
             return
         self._view.seconds += 1
-        when, picture = (self._view.camera, summary.second), summary.picture
-        row = (*when, picture.frames, *summary.stamps_ns, *_figures(picture), *picture.largest)
-        self._database.execute("INSERT INTO seconds VALUES (?,?,?,?,?,?,?,?,?,?,?)", row)
-        for key, kind in summary.kinds.items():
-            share = kind.share_sum / picture.frames  # so that a flicker counts for little
-            values = (*key, *when, *_figures(kind), share, kind.largest[1], *_if_any(kind.soonest))
+        when, blindest = (self._view.camera, self._second), max(self._pictures, key=lambda each: each.share)
+        row = (*when, frames, min(self._stamps), max(self._stamps), *_figures(self._pictures), blindest.share)
+        self._database.execute("INSERT INTO seconds VALUES (?,?,?,?,?,?,?,?,?,?,?)", (*row, blindest.frame))
+        for key, seen in self._kinds.items():
+            share = sum(each.share for each in seen) / frames  # so that a flicker counts for little
+            largest, soonest = max(seen, key=lambda each: each.share), _least((at.contact, at.frame) for at in seen)
+            values = (*key, *when, *_figures(seen), share, largest.frame, *soonest)
             self._database.execute("INSERT INTO presences VALUES (?,?,?,?,?,?,?,?,?,?,?,?)", values)
 
 
-def _figures(totals: Totals) -> tuple[float | None, ...]:
+def _figures(seen: list[Detection]) -> tuple[float | None, ...]:
     """The mean confidence and the least sure frame; the least distance and its frame."""
-    return totals.confidence, totals.least_sure[1], *_if_any(totals.nearest)
+    _, least_sure = min((each.confidence, each.frame) for each in seen)
+    return fmean(each.confidence for each in seen), least_sure, *_least((each.metres, each.frame) for each in seen)
 
 
-def _if_any(least: tuple[float, int]) -> tuple[float | None, int | None]:
-    return least if least[0] < math.inf else (None, None)
+def _least(figures: Iterable[tuple[float, int]]) -> tuple[float | None, int | None]:
+    """With the first frame that has it."""
+    return min((each for each in figures if each[0] < math.inf), default=(None, None))

@@ -16,8 +16,8 @@ from skyground.models.labelsets.legend import spelling
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.transport.health import DEGRADED_SHARE
 from skyground.tools.cells import counted, printable
+from skyground.tools.finding.detections import metres_to, seconds_to
 from skyground.tools.finding.index import Index, IndexedCamera
-from skyground.tools.finding.summary import metres_to, seconds_to
 
 _UNCERTAIN_SHARE = 0.1  # of the seconds that match otherwise; a fixed confidence would suit one model only
 _LONGEST_GAP = 1  # seconds without a match inside a span
@@ -86,7 +86,7 @@ class Question:
                 yield f"{name} is no thing, so it has neither a distance nor motion; the things are {things}", False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Moment:
     index: Index
     view: IndexedCamera

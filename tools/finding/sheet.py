@@ -17,9 +17,9 @@ from skyground.stream.sinks.lettering import draw_text
 from skyground.stream.sinks.reservation import empty, reserve_file
 from skyground.stream.sinks.sink import protect_source, real_path, writing
 from skyground.tools.cells import counted, printable
-from skyground.tools.finding.found_frames import FoundFrame, locate_sources, read_found, read_pictures
+from skyground.tools.finding.found_frames import locate_sources, read_pictures, read_results
 from skyground.tools.finding.listing import shown
-from skyground.tools.finding.search import Answer, Question
+from skyground.tools.finding.search import Answer, Moment, Question
 
 _USUAL_TILES, _MOST_TILES = 30, 400
 _MOST_THINGS = 3
@@ -38,15 +38,16 @@ class Sheet:
     def write(self, answer: Answer, limit: int | None, places: Sequence[Path], problems: list[str]) -> str:
         """A find whose source is missing shows its labels alone."""
         finds = answer.finds(min(limit or _USUAL_TILES, _MOST_TILES))
-        frames = [_uncluttered(frame, answer.question) for frame in read_found([find.best for find in finds])]
+        results = read_results(find.best for find in finds)
+        frames = {moment: _uncluttered(result, moment, answer.question) for moment, result in results}
         columns = math.ceil(math.sqrt(len(finds) * 0.8))
         pitch_x, pitch_y = _WIDTH + _GAP, _HEIGHT + _CAPTION + _GAP
         sheet = np.full((math.ceil(len(finds) / columns) * pitch_y + _GAP, columns * pitch_x + _GAP, 3), 24, np.uint8)
-        tiles = {number: _tile(bgr, frames[number].result) for number, bgr in read_pictures(frames, places, problems)}
-        for number, ((start, end, best), (_, result)) in enumerate(zip(finds, frames, strict=True)):
+        tiles = {moment: _tile(bgr, frames[moment]) for moment, bgr in read_pictures(frames, places, problems)}
+        for number, (start, end, best) in enumerate(finds):
             left, top = _GAP + number % columns * pitch_x, _GAP + number // columns * pitch_y
             cell = sheet[top : top + _HEIGHT + _CAPTION, left : left + _WIDTH]
-            tile = tiles[number] if number in tiles else _tile(None, result)
+            tile = tiles[best] if best in tiles else _tile(None, frames[best])
             inset = (_WIDTH - tile.shape[1]) // 2
             cell[_HEIGHT - len(tile) : _HEIGHT, inset : inset + tile.shape[1]] = tile
             figure, name = shown(answer.question.figure, best.value), printable(Path(best.view.drive).name)
@@ -70,11 +71,11 @@ def protect_drives(path: Path, answer: Answer, places: Sequence[Path]) -> None:
         protect_source(index.recording, path)
 
 
-def _uncluttered(frame: FoundFrame, question: Question) -> FoundFrame:
+def _uncluttered(result: Result, moment: Moment, question: Question) -> Result:
     """With only the few tallest of the things that were asked for."""
-    things = [thing for thing in frame.result.things if question.is_about(thing, frame.moment.view)]
+    things = [thing for thing in result.things if question.is_about(thing, moment.view)]
     things.sort(key=lambda thing: thing.box[1] - thing.box[3])
-    return FoundFrame(frame.moment, replace(frame.result, things=tuple(things[:_MOST_THINGS])))
+    return replace(result, things=tuple(things[:_MOST_THINGS]))
 
 
 def _tile(bgr: U8 | None, result: Result) -> U8:
