@@ -17,7 +17,7 @@ from mcap.records import Message, Metadata
 from skyground.errors import InputError, StreamError
 from skyground.stream.mcap_file import McapFile
 from skyground.stream.result import Result
-from skyground.stream.selection import Selection
+from skyground.stream.selection import SourceOptions
 from skyground.stream.timing import SECOND, Playhead, typical_rate
 from skyground.stream.transport.wire import decode_result
 
@@ -115,7 +115,7 @@ class Recording(AbstractContextManager["Recording"]):
 
     def select(self, start: float | None = None, end: float | None = None, stride: int = 1) -> Iterator[RecordedResult]:
         """As `open_recorded` chooses frames: by seconds after the first, and every `stride`th of each camera."""
-        selection = Selection(start, end, stride)
+        selection = SourceOptions(start, end, stride)
         seen: Counter[str] = Counter()
         for result in self._between(selection):
             if seen[result.camera] % stride == 0:
@@ -132,7 +132,7 @@ class Recording(AbstractContextManager["Recording"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _between(self, selection: Selection) -> Iterator[RecordedResult]:
+    def _between(self, selection: SourceOptions) -> Iterator[RecordedResult]:
         # A bag's cameras share a clock. Others' stamps have an origin for each camera and each connection.
         by_stamp = self._decode(self._first).clock == "ros"
         if by_stamp and self._most_lag - self._least_lag >= SECOND:  # the stamps may have started again

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from natsort import natsorted
 
@@ -16,7 +17,7 @@ from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.trajectory import NO_OFFSET, check_trajectory, pose_at, read_tum
 from skyground.stream.recording import is_recording
 from skyground.stream.result import Transform
-from skyground.stream.selection import Selection
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
 from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
 from skyground.stream.sources.files.pictures import Pictures
@@ -44,12 +45,12 @@ class RecordedSource(Source):
     transform: Transform  # likewise
     not_before = 0  # frames with a lower index are passed over unconverted
 
-    def __init__(self, reader: Reader, selection: Selection, rotate: int) -> None:
+    def __init__(self, reader: Reader, selection: SourceOptions) -> None:
         self._reader = reader
         self.rate = reader.rate / selection.stride
         self.count = reader.count and selection.count(reader.count, reader.rate)
         self.calibration, self.findings, self.tf = reader.calibration, dict(reader.findings), reader.tf
-        self._frames = self._select(selection, rotate)
+        self._frames = self._select(selection)
         self._first = [next(self._frames)]  # so that a source with no frames fails before any output is made
 
     @property
@@ -81,7 +82,7 @@ class RecordedSource(Source):
             check_trajectory(poses, start, start + (self.count / self.rate if self.count else _DAY), name)
         self.odometry = lambda frame: pose_at(poses, frame.stamp_ns / SECOND, offset)
 
-    def _select(self, selection: Selection, rotate: int) -> Iterator[Frame]:
+    def _select(self, selection: SourceOptions) -> Iterator[Frame]:
         reader = self._reader
         index, elapsed_ns, in_range, taken = -1, 0, 0, 0
         view = None
@@ -99,7 +100,7 @@ class RecordedSource(Source):
             if picture is None:
                 self.drops += 1
                 continue
-            bgr, transform = orient(picture, TURNS[rotate])
+            bgr, transform = orient(picture, TURNS[selection.rotate])
             if view != (bgr.shape, transform):
                 view = bgr.shape, transform
                 self.size, self.transform = (bgr.shape[1], bgr.shape[0]), transform
@@ -154,43 +155,13 @@ class RecordedSource(Source):
 
 
 @contextmanager
-def open_recorded(
-    path: Path | str,
-    *,
-    topic: str | None = None,
-    track: int | None = None,
-    fps: float | None = None,
-    timestamps: Path | None = None,
-    start: float | None = None,
-    end: float | None = None,
-    stride: int = 1,
-    rotate: int = 0,
-) -> Iterator[RecordedSource]:
-    """Opens a drive, or raises an InputError that names it.
-
-    `fps` or a `timestamps` file times a folder's pictures; `fps` also serves a video that has no stamps of its own.
-    `topic` chooses among a bag's cameras, and `track` among a video's, from 0.
-    `rotate` is a clockwise turn in degrees, after any that the file's tags ask for.
-    """
-    path = Path(path)
-    selection = check_options(fps=fps, start=start, end=end, stride=stride, rotate=rotate)
-    if fps and timestamps:
-        raise SettingsError("give either `fps` or `timestamps`, not both")
+def open_recorded(path: Path | str, **options: Any) -> Iterator[RecordedSource]:
+    """Opens a drive, or raises an InputError that names it. `options` are the fields of `SourceOptions`."""
+    path, selection = Path(path), SourceOptions(**options)
     with ExitStack() as resources:
         with _naming(path):
-            source = RecordedSource(_open_reader(path, resources, topic, track, fps, timestamps), selection, rotate)
+            source = RecordedSource(_open_reader(path, selection, resources), selection)
         yield source
-
-
-def check_options(
-    *, fps: float | None, start: float | None, end: float | None, stride: int, rotate: int, **_: object
-) -> Selection:
-    """Those that can be checked without a source."""
-    if rotate not in TURNS:
-        raise SettingsError(f"`rotate` must be 0, 90, 180 or 270, not {rotate}")
-    if fps is not None and not 0.001 <= fps <= 10_000:
-        raise SettingsError(f"`fps` must be between 0.001 and 10000, not {fps}")
-    return Selection(start, end, stride)
 
 
 def is_bag(path: Path) -> bool:
@@ -216,9 +187,7 @@ def report_passed_over(files: Collection[Path]) -> None:
         log.info("Passed over, by their endings: %s. If one is a video, name the file itself.", listed)
 
 
-def _open_reader(
-    path: Path, resources: ExitStack, topic: str | None, track: int | None, fps: float | None, timestamps: Path | None
-) -> Reader:
+def _open_reader(path: Path, options: SourceOptions, resources: ExitStack) -> Reader:
     if not path.exists():
         raise InputError("no such file or folder")
     if path.is_file() and not path.stat().st_size:
@@ -226,21 +195,19 @@ def _open_reader(
     if is_recording(path):
         raise InputError("this is a Skyground recording, which holds labels and no pictures; name its source")
     is_pictures = path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES
-    if track is not None and (is_pictures or is_bag(path)):
-        raise InputError("`track` is for videos, and this is not one")
-    if is_bag(path):
-        if fps or timestamps:
-            raise InputError("a bag has its own stamps; leave out `fps` and `timestamps`")
+    kind = "bags" if is_bag(path) else "picture folders" if is_pictures else "videos"
+    if kind == "bags" and (options.fps or options.timestamps):
+        raise InputError("a bag has its own stamps; leave out `fps` and `timestamps`")
+    for name, only_for in {"track": "videos", "topic": "bags", "timestamps": "picture folders"}.items():
+        if getattr(options, name) not in (None, "") and kind != only_for:
+            raise InputError(f"`{name}` is for {only_for}, and this is not one")
+    if kind == "bags":
         with needs_extra("ros"):
             from skyground.stream.sources.bags.camera import BagCamera
-        return BagCamera(path, resources, topic=topic)
-    if topic:
-        raise InputError("`topic` is for bags, and this is not one")
+        return BagCamera(path, resources, topic=options.topic)
     if is_pictures:
-        return Pictures(path, fps=fps, timestamps=timestamps)
-    if timestamps:
-        raise InputError("`timestamps` is for picture folders, and this is not one")
-    return VideoFile(path, resources, track=track, fps=fps)
+        return Pictures(path, fps=options.fps, timestamps=options.timestamps)
+    return VideoFile(path, resources, track=options.track, fps=options.fps)
 
 
 @contextmanager

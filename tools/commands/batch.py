@@ -37,15 +37,15 @@ def command(
         from skyground.tools.batch import cluster
     from skyground.stream.geometry.calibration import load_calibration
     from skyground.stream.pipeline.labeler import Labeler
+    from skyground.stream.selection import SourceOptions
     from skyground.stream.sinks.reservation import reserve_folder
-    from skyground.stream.sources.recorded import check_options
     from skyground.tools.batch.drives import find_drives
     from skyground.tools.batch.job import Job
     from skyground.tools.batch.runner import Batch
 
     if scheduler and workers:
         raise SettingsError("--workers sizes a local cluster; leave it out with --scheduler")
-    check_options(**source_options)
+    SourceOptions(**source_options)  # refuses what can be checked without a source
     files = {"model": model, "config": config, "body_mask": body_mask}
     labeler_options: dict[str, Any] = {"preset": preset, "threads": threads}
     labeler_options |= {option: path.resolve() for option, path in files.items() if path}

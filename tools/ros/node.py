@@ -19,13 +19,14 @@ from skyground.configs.cameras import CameraSettings, Text
 from skyground.configs.loading import Section, validate
 from skyground.errors import SettingsError
 from skyground.stream.loop import Run
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sinks.ros.names import optical_frame
 from skyground.stream.sinks.ros.publishers import Publishers
 from skyground.stream.sources.live.address import is_live
 from skyground.stream.sources.ros_camera import RosCamera
 from skyground.stream.sources.ros_robot import RosOdometry, StaticTf
 from skyground.tools.ros.installation import make_room_for_clouds
-from skyground.tools.running.feeds import Feed, SourceOptions, labeler_options, open_feed
+from skyground.tools.running.feeds import Feed, labeler_options, open_feed
 from skyground.tools.running.labelling import run_source
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import StateLog
@@ -71,7 +72,7 @@ class _Robot(Outputs):
         if not is_live(camera.source):  # a recorded source has its own odometry
             return open_feed(name, camera, selected, **context)
         if camera.source == _TOPIC:
-            selected.refuse("a topic", "topic")
+            selected.refuse("a topic", "topic", "rotate")
             topic, options = selected.topic or "image", labeler_options(name, camera, context["folder"])
             given = options["calibration"]
             try:

@@ -17,12 +17,13 @@ from skyground.errors import SkygroundError
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.pipeline.label.body import BodyMask
 from skyground.stream.recording import Recording, is_recording
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sources.live.camera import describe_camera
 from skyground.stream.sources.recorded import RecordedSource
 from skyground.stream.sources.source import Source
 from skyground.stream.transport import wire
 from skyground.tools.cells import counted
-from skyground.tools.running.feeds import Feed, SourceOptions, camera_address, name_cameras, open_feed
+from skyground.tools.running.feeds import Feed, camera_address, name_cameras, open_feed
 
 Facts = Iterator[tuple[str, object]]
 

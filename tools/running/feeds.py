@@ -13,6 +13,7 @@ from skyground.configs.cameras import CameraSettings, check_names, load_cameras
 from skyground.configs.loading import validate
 from skyground.errors import SettingsError
 from skyground.stream.geometry.calibration import Calibration, calibration_files, load_calibration, read_calibration
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
 from skyground.stream.sources.live.camera import LiveCamera
 from skyground.stream.sources.recorded import RecordedSource, open_recorded
@@ -23,24 +24,6 @@ from skyground.tools.provenance import source_note
 log = logging.getLogger(__name__)
 
 PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
-
-
-@dataclass(frozen=True)
-class SourceOptions:
-    """Which frames of a recorded source to take, and how to time them."""
-
-    topic: str | None = None
-    track: int | None = None
-    fps: float | None = None
-    timestamps: Path | None = None
-    start: float | None = None
-    end: float | None = None
-    stride: int = 1
-
-    def refuse(self, source: str, *allowed: str) -> None:
-        for field in fields(self):
-            if field.name not in allowed and getattr(self, field.name) != field.default:
-                raise SettingsError(f"--{field.name} does not apply to {source}")
 
 
 @dataclass(frozen=True)
@@ -100,7 +83,7 @@ def open_feed(
     options = labeler_options(name, camera, folder)
     calibration, origin = options["calibration"], _calibration_origin(name, camera, folder)
     if is_live(camera.source):
-        source_options.refuse("a live camera")
+        source_options.refuse("a live camera", "rotate")
         if camera.odometry:
             raise SettingsError("a live camera takes its odometry from a topic, which needs `skyground ros`")
         check_calibration(calibration, origin, None)

@@ -15,12 +15,12 @@ from skyground.configs.cameras import check_names
 from skyground.errors import SettingsError, SkygroundError
 from skyground.stream.loop import Run
 from skyground.stream.recording import Recording, is_recording
-from skyground.stream.selection import Selection
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sinks.sink import Sink
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.cells import counted
 from skyground.tools.provenance import cut_notes
-from skyground.tools.running.feeds import Feed, SourceOptions, files_named, name_cameras, open_feed, split_options
+from skyground.tools.running.feeds import Feed, files_named, name_cameras, open_feed, split_options
 from skyground.tools.running.outputs import Outputs
 from skyground.tools.running.report import conclude
 from skyground.tools.running.watchdog import watchdog
@@ -107,7 +107,7 @@ def _republish(
         for health in run.health.values() if recording.partial else ():
             health.mark_partial("the recording lacks frames")
 
-    count = len(rates) * Selection(*span).count(recording.count // len(rates), recording.rate)
+    count = len(rates) * selected.count(recording.count // len(rates), recording.rate)
     notes = cut_notes(recording.sources, selected.start)
     header = {"settings": recording.settings, "model": recording.model, "sources": notes}
     view = view_of_recording(recording, places, outputs, stop) if outputs.shows else None
