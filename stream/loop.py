@@ -17,7 +17,7 @@ from skyground.stream.load import LoadWatch
 from skyground.stream.recording import RecordedResult
 from skyground.stream.result import Result
 from skyground.stream.sinks.sink import Sink
-from skyground.stream.sources.live.newest import Newest, paced
+from skyground.stream.sources.live.newest import ReadAhead, paced
 from skyground.stream.sources.source import Source, as_source
 from skyground.stream.transport.publisher import Publisher
 from skyground.stream.transport.status import DEFAULT_CAMERA, Status
@@ -89,9 +89,10 @@ class Run:
         newest = None
         with ExitStack() as cleanup:
             if source.live or realtime:
-                newest = Newest(source if source.live else paced(source, self.stop, _stamp), self.stop)
+                newest = ReadAhead(_received(source if source.live else paced(source, self.stop, _stamp)), self.stop)
                 cleanup.callback(newest.close, _HANG_UP_SECONDS if source.live else None)
-            frames = _calibrating(newest or source, source, labeler.calibration)
+                frames = (replace(frame, drops=frame.drops + newest.drops) for frame in newest)
+            frames = _calibrating(frames if newest else _received(source), source, labeler.calibration)
             # Working ahead would hold each live result back.
             results = self._label_each(name, frames, labeler) if newest else self._label_ahead(frames, labeler)
             for frame, result in cleanup.enter_context(closing(results)):
@@ -133,8 +134,7 @@ class Run:
             yield frame, trace.result
 
     def _label_ahead(self, frames: Iterable[Frame], labeler: "Labeler") -> Labelled:
-        received = (replace(frame, received_ns=frame.received_ns or time.time_ns()) for frame in frames)
-        with closing(labeler.update_all(received)) as results:
+        with closing(labeler.update_all(frames)) as results:
             while True:
                 with self.heartbeat.busy():
                     labelled = next(results, None)
@@ -170,6 +170,10 @@ class Run:
             self._publisher.publish_status(status, last=last)
         for listener in filter(None, self._listeners):
             listener(status)
+
+
+def _received(frames: Iterable[Frame]) -> Iterator[Frame]:
+    return (replace(frame, received_ns=frame.received_ns or time.time_ns()) for frame in frames)
 
 
 def _calibrating(frames: Iterable[Frame], source: Source, given: Calibration | None) -> Iterator[Frame]:

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Iterator
 from threading import Event
 
@@ -23,13 +22,13 @@ from skyground.stream.sources.bags.messages import deserialize, parse
 from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.sources.decoding.pixels import TURNS, orient, upright
 from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.newest import Newest
 from skyground.stream.sources.ros_robot import StaticTf
 from skyground.stream.sources.ros_subscription import Subscription
 from skyground.stream.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-_STOP_POLL_SECONDS = 0.1
 _SETTLING_FRAMES = 60  # after which a missing half of the calibration is not merely late
 
 
@@ -45,9 +44,8 @@ class RosCamera(Source):
         self, node: Node, tf: StaticTf, topic: str, stop: Event, rotate: int, frame_id: str, given: Calibration | None
     ) -> None:
         self._stop, self._turn, self._frame_id, self._given = stop, TURNS[rotate], frame_id, given
-        self._newest: deque[tuple[int, int, Stored]] = deque(maxlen=1)  # with its index, and Unix time of arrival
-        self._arrived = Event()
-        self._arrivals = self._taken = 0
+        self._newest: Newest[tuple[int, Stored]] = Newest(stop)  # with its Unix time of arrival
+        self._taken = 0
         self._last_stamp_ns: int | None = None
         self._refusal = ""  # of the last image
         self._bits = 10
@@ -67,16 +65,10 @@ class RosCamera(Source):
         return self._refusal or self._images.trouble
 
     def __iter__(self) -> Iterator[Frame]:
-        self._newest.clear()  # it waited while the labeler was loading
-        first = self._arrivals
-        while not self._stop.is_set():
-            self._arrived.wait(_STOP_POLL_SECONDS)
-            self._arrived.clear()
-            if not self._newest:
-                continue
-            index, received_ns, stored = self._newest.pop()
+        self._newest = Newest(self._stop)  # what the last one holds has waited while the labeler was loading
+        for number, (received_ns, stored) in enumerate(self._newest):
             try:
-                frame, self._refusal = self._frame(max(index - first, self._taken), received_ns, stored), ""
+                frame, self._refusal = self._frame(number + self._newest.drops, received_ns, stored), ""
             except (InputError, SettingsError) as error:
                 self._refusal = f"{self._images.name}: {error}"
                 continue
@@ -84,9 +76,7 @@ class RosCamera(Source):
             yield frame
 
     def _take_image(self, stored: Stored) -> None:
-        self._newest.append((self._arrivals, time.time_ns(), stored))
-        self._arrivals += 1
-        self._arrived.set()
+        self._newest.put((time.time_ns(), stored))
 
     def _take_info(self, stored: Stored) -> None:
         self._infos[stored.topic.name] = stored

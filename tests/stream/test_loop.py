@@ -39,12 +39,13 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_drops_are_counted():
             if frame.index % 10 == 9:
                 waiting.release()
 
-    taken, capture = [], iter(newest.Newest(bursts(), threading.Event()))
+    reader = newest.ReadAhead(bursts(), threading.Event())
+    taken, capture = [], iter(reader)
     for _ in range(3):
         may_go_on.release()
         waiting.acquire()
-        taken.append(next(capture))
-    assert [(frame.index, frame.drops) for frame in taken] == [(9, 9), (19, 18), (29, 27)]
+        taken.append((next(capture).index, reader.drops))
+    assert taken == [(9, 9), (19, 18), (29, 27)]
     assert list(capture) == []
 
 

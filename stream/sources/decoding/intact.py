@@ -33,17 +33,14 @@ def prepare_decoder(decoder: av.VideoCodecContext) -> None:
 
 
 class IntactDecoder:
-    def __init__(self, stream: av.VideoStream, log: Log, *, join_refresh: bool = False) -> None:
-        """`log` is this thread's capture, which must also cover the reading of packets.
+    """It starts at a key frame or, for H.265, where intra refresh has made the picture whole."""
 
-        With `join_refresh`, H.265 also starts where intra refresh has made the picture whole.
-        """
+    def __init__(self, stream: av.VideoStream, log: Log) -> None:
+        """`log` is this thread's capture, which must also cover the reading of packets."""
         self._codec = stream.codec_context
         self._log = log
         prepare_decoder(self._codec)
-        self._every_frame_is_key = self._codec.codec.intra_only
         self._suspects = 0
-        self._may_refresh = join_refresh and self._codec.name == "hevc"
         self._refresh: Refresh | None = None
         self.waiting = True  # for a key frame
 
@@ -58,7 +55,7 @@ class IntactDecoder:
         """The pictures that are ready, or None if the packet had to be given up."""
         if self._said(_PACKETS_LOST):
             self._suspects = 2  # the parser holds a frame back, so the hole is in this packet or the next
-        is_key = packet.is_keyframe or self._every_frame_is_key
+        is_key = packet.is_keyframe or self._codec.codec.intra_only
         suspect, self._suspects = self._suspects > 0 or packet.is_corrupt, max(self._suspects - 1, 0)
         if not suspect and (is_key or not self.waiting):
             self.waiting, self._refresh = False, None
@@ -66,7 +63,7 @@ class IntactDecoder:
             if pictures is not None:
                 self._log.clear()
                 return pictures
-        elif not suspect and self._may_refresh:
+        elif not suspect and self._codec.name == "hevc":
             self._refresh = self._refresh or Refresh(self._codec.extradata)
             self._log.clear()
             return self._refresh.decode(packet)

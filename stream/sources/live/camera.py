@@ -17,10 +17,10 @@ from skyground.errors import InputError
 from skyground.stream.frame import Frame
 from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
+from skyground.stream.sources.decoding.whole_frames import Packet
 from skyground.stream.sources.live.address import Address
-from skyground.stream.sources.live.arrivals import Arrival, Packet, on_arrival, read_ahead
 from skyground.stream.sources.live.freezing import Repeats
-from skyground.stream.sources.live.freshness import Backlog, Congestion, ReconnectBackoff
+from skyground.stream.sources.live.freshness import Arrival, Congestion, ReconnectBackoff, by_queue, by_stamp
 from skyground.stream.sources.live.relay import REDIRECTED, Relay, needs_relay
 from skyground.stream.sources.source import Source
 
@@ -31,7 +31,6 @@ SILENCE_SECONDS = 3.0  # without a packet, or with one frozen picture, before co
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 4.0
 _DEVICE_POLL_SECONDS = 0.004
-_LONGEST_QUEUE_SECONDS = 0.5  # that a packet with no stamp may wait for the decoder
 _WAITING = "waiting for a whole picture; have it send a key frame every second, or use constrained intra refresh"
 
 # FFmpeg would otherwise study the stream for a second before it gives the first frame.
@@ -176,7 +175,8 @@ class LiveCamera(Source):
             try:
                 stream = video_stream(self.address, connection.container)
                 packets = self._packets(connection, stream)
-                with closing((read_ahead if self.address.kind == "http" else on_arrival)(packets)) as arrivals:
+                arrivals = by_queue(packets, self.stop) if self.address.kind == "http" else by_stamp(packets)
+                with closing(arrivals):
                     yield from self._frames(stream, arrivals, ffmpeg_log)
                 reason = "the stream ended"
             except av.FFmpegError as error:
@@ -223,13 +223,8 @@ class LiveCamera(Source):
         self, stream: av.VideoStream, arrivals: Iterator[Arrival], ffmpeg_log: Log
     ) -> Iterator[tuple[av.VideoFrame, int]]:
         """Each with the Unix time, in nanoseconds, at which it came."""
-        decoder, backlog, flowing = IntactDecoder(stream, ffmpeg_log, join_refresh=True), Backlog(), False
-        for packet, arrived in arrivals:
-            if self.address.kind == "http":
-                late = time.monotonic() - arrived > _LONGEST_QUEUE_SECONDS
-            else:
-                stamp = None if packet.pts is None or not packet.time_base else float(packet.pts * packet.time_base)
-                late = stamp is not None and backlog.is_late(stamp, arrived)
+        decoder, flowing = IntactDecoder(stream, ffmpeg_log), False
+        for packet, late, queued_ns in arrivals:
             if late:
                 decoder.skip()
                 pictures, problem = None, "skipping frames that came late"
@@ -237,8 +232,7 @@ class LiveCamera(Source):
                 pictures, problem = decoder.decode(packet), _WAITING
             if pictures is not None:
                 flowing = True
-                waited = time.monotonic() - arrived if self.address.kind == "http" else 0
-                yield from ((picture, time.time_ns() - round(waited * 1e9)) for picture in pictures)
+                yield from ((picture, queued_ns or time.time_ns()) for picture in pictures)
             elif flowing:
                 self.trouble = f"{self.address.name}: {problem}"
                 self._index += 1

@@ -1,19 +1,45 @@
 """Telling a camera's present from its past."""
 
 import math
+import threading
+import time
 from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skyground.arrays import U8
+from skyground.stream.sources.decoding.whole_frames import Packet
 from skyground.stream.sources.live.freezing import coarse
+from skyground.stream.sources.live.newest import ReadAhead
+
+Arrival = tuple[Packet, bool, int | None]  # whether it is late; and the Unix time at which it joined our queue, if any
 
 LATE_SECONDS = 1.0
+_LONGEST_QUEUE_SECONDS = 0.5  # that a packet with no stamp may wait for the decoder
+_MOST_QUEUED = 256  # packets
 _CLOCK_DRIFT = 0.01  # how much slower than ours a camera's clock may run
 _PICTURE_START, _PICTURE_END = b"\xff\xd8", b"\xff\xd9"
 _PAUSE_SHARE = 0.25
 _LONGEST_BACKOFF = 8.0  # seconds
+
+
+def by_stamp(packets: Iterator[Packet]) -> Generator[Arrival, None, None]:
+    backlog = Backlog()
+    for packet in packets:
+        stamp = None if packet.pts is None or not packet.time_base else float(packet.pts * packet.time_base)
+        yield packet, stamp is not None and backlog.is_late(stamp, time.monotonic()), None
+
+
+def by_queue(packets: Iterator[Packet], stop: threading.Event) -> Generator[Arrival, None, None]:
+    """Packets with no stamp wait where their age is known, not in a socket. Close it before their container."""
+    with closing(ReadAhead(((packet, time.monotonic()) for packet in packets), stop, _MOST_QUEUED)) as queue:
+        drops = 0
+        for packet, arrived in queue:
+            waited, after_gap, drops = time.monotonic() - arrived, queue.drops > drops, queue.drops
+            yield packet, after_gap or waited > _LONGEST_QUEUE_SECONDS, time.time_ns() - round(waited * 1e9)
 
 
 class Backlog:

@@ -1,12 +1,11 @@
-"""Capture in a thread of its own, which keeps only the newest frame."""
+"""Keeping up with a source that does not wait: its items come at their own pace, and only the newest are taken."""
 
+import itertools
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from typing import TypeVar
-
-from skyground.stream.frame import Frame
+from typing import Generic, TypeVar
 
 LONGEST_GAP_SECONDS = 5.0  # between stamps; a longer one is a jump of the clock, and is not waited out
 _STOP_POLL_SECONDS = 0.1
@@ -26,50 +25,58 @@ def paced(items: Iterable[Item], stop: threading.Event, stamp_ns: Callable[[Item
         yield item
 
 
-class Newest:
-    """Iterates over the newest of `frames`, and adds those passed over to each one's `drops`."""
+class Newest(Generic[Item]):
+    """One thread puts items, and another iterates over them until `stop` is set. Only the newest `keep` wait."""
 
-    def __init__(self, frames: Iterable[Frame], stop: threading.Event) -> None:
-        self._stop = stop
-        self._changed = threading.Condition()
-        self._frame: Frame | None = None
-        self.drops = 0
+    def __init__(self, stop: threading.Event, keep: int = 1) -> None:
+        self.drops = 0  # items passed over before the one that was last taken
+        self._stop, self._numbers = stop, itertools.count()
+        self._waiting: deque[tuple[int, Item]] = deque(maxlen=keep)
+        self._changed = threading.Event()
+        self._open = True
         self._error: Exception | None = None
-        self._capturing = True
-        # A daemon, since a connection that is being opened cannot be interrupted.
-        self._thread = threading.Thread(target=self._capture, args=(frames,), name="capture", daemon=True)
-        self._thread.start()
 
-    def __iter__(self) -> Iterator[Frame]:
+    def put(self, item: Item) -> None:
+        self._waiting.append((next(self._numbers), item))
+        self._changed.set()
+
+    def __iter__(self) -> Iterator[Item]:
+        taken = 0
         while not self._stop.is_set():
-            with self._changed:
-                self._changed.wait_for(lambda: self._frame or not self._capturing, _STOP_POLL_SECONDS)
-                frame, self._frame = self._frame, None
-                drops, capturing = self.drops, self._capturing
-            if frame is not None:
-                yield replace(frame, drops=frame.drops + drops)
-            elif self._error is not None:
+            self._changed.clear()
+            was_open = self._open  # read first, or a last item could come between the two checks
+            if self._waiting:
+                number, item = self._waiting.popleft()
+                self.drops, taken = number - taken, taken + 1
+                yield item
+            elif was_open:
+                self._changed.wait(_STOP_POLL_SECONDS)
+            elif self._error:
                 raise self._error
-            elif not capturing:
+            else:
                 return
 
-    def close(self, timeout: float | None) -> None:
-        """Waits for the thread to let go of the source, which it does at the next frame."""
-        self._capturing = False
+
+class ReadAhead(Newest[Item]):
+    """A thread of its own reads `items`. Their end, or their error, follows the last one."""
+
+    def __init__(self, items: Iterable[Item], stop: threading.Event, keep: int = 1) -> None:
+        super().__init__(stop, keep)
+        # A daemon, since a connection that is being opened cannot be interrupted.
+        self._thread = threading.Thread(target=self._read, args=(items,), name="read-ahead", daemon=True)
+        self._thread.start()
+
+    def close(self, timeout: float | None = None) -> None:
+        """Waits for the thread to let go of the source, which it does at the next item."""
+        self._open = False
         self._thread.join(timeout)
 
-    def _capture(self, frames: Iterable[Frame]) -> None:
+    def _read(self, items: Iterable[Item]) -> None:
         try:
-            for frame in frames:
-                with self._changed:
-                    if not self._capturing:
-                        break
-                    self.drops += self._frame is not None
-                    self._frame = replace(frame, received_ns=frame.received_ns or time.time_ns())
-                    self._changed.notify()
+            for item in itertools.takewhile(lambda _: self._open, items):
+                self.put(item)
         except Exception as error:
             self._error = error
         finally:
-            with self._changed:
-                self._capturing = False
-                self._changed.notify()
+            self._open = False
+            self._changed.set()

@@ -1,6 +1,7 @@
 """Cameras that freeze, fall behind, or send no key frames."""
 
 import io
+import threading
 import time
 from functools import cache
 
@@ -16,7 +17,7 @@ from skyground.stream.frame import Frame
 from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import FrameConverter
 from skyground.stream.sources.live.freezing import Repeats
-from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff
+from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff, by_queue
 from skyground.stream.sources.rendered import RenderedDrive
 
 CODINGS = [
@@ -192,7 +193,7 @@ def joined_late(parameters, lost=(), scene=None):
     with av.open(io.BytesIO(clip)) as whole, av.open(io.BytesIO(clip)) as source, av.logging.Capture() as log:
         truth = [frame.to_ndarray().astype(int) for frame in whole.decode(video=0)]
         listen_to_ffmpeg()
-        decoder = IntactDecoder(source.streams.video[0], log, join_refresh=True)
+        decoder = IntactDecoder(source.streams.video[0], log)
         return {
             number: np.abs(picture.to_ndarray() - truth[number]).max()
             for number, packet in enumerate(source.demux())
@@ -223,3 +224,20 @@ def test_an_rtsp_camera_with_intra_refresh_starts(program, tmp_path):
         with watching(server.url) as (_, seen):
             wait_for_more(seen)
     assert None not in [which_picture(frame.bgr) for frame in seen]
+
+
+def test_a_packet_that_follows_an_overflow_of_the_queue_is_given_up():
+    may_burst, all_read = threading.Event(), threading.Event()
+
+    def burst():
+        yield 0
+        may_burst.wait()
+        yield from range(1, 1000)
+        all_read.set()
+
+    arrivals = by_queue(burst(), threading.Event())
+    assert next(arrivals)[0] == 0
+    may_burst.set()
+    assert all_read.wait(30)
+    assert next(arrivals)[:2] == (1000 - 256, True)
+    assert [packet for packet, *_ in arrivals][-1] == 999
