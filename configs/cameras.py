@@ -1,5 +1,6 @@
 """The cameras of one run, from a TOML file or the command line."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,9 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from skyground.configs.loading import Section, read_toml, validate
-from skyground.errors import SettingsError
+from skyground.configs.text_files import read_text
+from skyground.errors import InputError, SettingsError
 
 MAX_CAMERAS = 64
+PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
 
 # TOML users write `source = 0`, `framerate = 30` and `reconnect = true` without quotes.
 Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
@@ -41,6 +44,17 @@ class CameraSettings(Section):
             raise ValueError("give either password_env or password_file, not both")
         return self
 
+    def password(self, folder: Path) -> str:
+        """From its file in `folder`, or from the environment; empty if there is none."""
+        if self.password_file:
+            return read_password(folder / self.password_file.expanduser())
+        if self.password_env:
+            if not os.environ.get(self.password_env):
+                raise SettingsError("the environment variable that password_env names is not set")
+            return os.environ[self.password_env]
+        # The usual variable may be meant for another camera, so one without a user does not take it.
+        return os.environ.get(PASSWORD_VARIABLE, "") if "@" in self.source else ""
+
 
 class Rig(Section):
     cameras: dict[str, CameraSettings] = Field(min_length=1, max_length=MAX_CAMERAS)
@@ -58,6 +72,13 @@ def check_names(names: list[str]) -> None:
         raise SettingsError("a camera's name is up to 40 letters, digits, spaces, hyphens and underscores")
     if len({name.casefold() for name in names}) < len(names):
         raise SettingsError("two cameras' names differ only in case")
+
+
+def read_password(path: Path) -> str:
+    password = read_text(path).rstrip("\r\n")
+    if not password or "\n" in password:
+        raise InputError(f"the password file {path} must hold one line")
+    return password
 
 
 def load_cameras(path: Path) -> dict[str, CameraSettings]:

@@ -1,11 +1,10 @@
 import pytest
 
-from skyground.configs.cameras import load_cameras
+from skyground.configs.cameras import load_cameras, read_password
 from skyground.errors import SkygroundError
 from skyground.stream.geometry.calibration import load_calibration
 from skyground.stream.geometry.lens_files import load_lens
 from skyground.stream.sources.files.timestamps import read_timestamps
-from skyground.stream.sources.live.address import read_password
 from skyground.stream.sources.live.tls import Trust
 
 

@@ -1,7 +1,6 @@
 """From what the user named to sources of frames."""
 
 import logging
-import os
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -14,7 +13,7 @@ from skyground.configs.loading import validate
 from skyground.errors import SettingsError
 from skyground.stream.geometry.calibration import Calibration, calibration_files, load_calibration, read_calibration
 from skyground.stream.selection import SourceOptions
-from skyground.stream.sources.live.address import Address, is_live, parse_address, read_password
+from skyground.stream.sources.live.address import Address, is_live, parse_address
 from skyground.stream.sources.live.camera import LiveCamera
 from skyground.stream.sources.recorded import RecordedSource, open_recorded
 from skyground.stream.sources.source import Source
@@ -22,8 +21,6 @@ from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.provenance import source_note
 
 log = logging.getLogger(__name__)
-
-PASSWORD_VARIABLE = "SKYGROUND_PASSWORD"
 
 
 @dataclass(frozen=True)
@@ -138,14 +135,6 @@ def files_named(camera: CameraSettings, folder: Path) -> list[Path]:
     return files + calibration_files(camera.calibration or {}, folder)
 
 
-def camera_address(camera: CameraSettings, folder: Path = Path()) -> Address:
-    if camera.password_file:
-        password = read_password(folder / camera.password_file.expanduser())
-    elif camera.password_env:
-        password = os.environ.get(camera.password_env, "")
-        if not password:
-            raise SettingsError("the environment variable that password_env names is not set")
-    else:
-        # The variable may be meant for another camera, so one without a user does not take it.
-        password = os.environ.get(PASSWORD_VARIABLE, "") if "@" in camera.source else ""
+def camera_address(camera: CameraSettings, folder: Path) -> Address:
+    password = camera.password(folder)
     return parse_address(camera.source, password, camera.transport, camera.options, trust=camera.trust, folder=folder)

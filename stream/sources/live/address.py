@@ -1,8 +1,6 @@
 """Where a camera is. Only `urls` holds its password, and nothing prints that."""
 
-import ctypes
 import re
-import ssl
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,13 +8,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
-import av
-
-from skyground.configs.text_files import read_text
 from skyground.errors import InputError
+from skyground.stream.sources.live.ffmpeg_options import V4L2_OPTIONS, http_options, is_ffmpeg_option, rtsp_options
 from skyground.stream.sources.live.tls import Trust
 
-Transport = Literal["tcp", "udp"]
 Kind = Literal["rtsp", "http", "local"]
 
 _KINDS: dict[str, Kind] = {"rtsp": "rtsp", "rtsps": "rtsp", "http": "http", "https": "http"}
@@ -24,21 +19,6 @@ _HOST = r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(?=[/?]|$)"
 _PLAINLY_A_HOST = r"(localhost|\[[0-9a-fA-F:.]+\]|\d+(\.\d+){3})(:\d+)?[/?]"
 _SECRET_IN_PATH = re.compile(r"(pass(word|wd)?|pwd|token|key|auth)=.*|(?<=\?).+", re.IGNORECASE | re.DOTALL)
 _MAX_ADDRESS_LENGTH = 2048
-_SWITCH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
-_HTTP_OPTIONS = {
-    "protocol_whitelist": "http,https,tcp,tls",  # TLS only after a redirect, which leaves the password behind
-    "http_proxy": "",  # or FFmpeg takes the environment's
-}
-# FFmpeg fetches a playlist's parts with the password, and without the TLS options.
-_NO_PLAYLISTS = {
-    "format_whitelist": "mpjpeg,mjpeg,jpeg_pipe,image2,mpegts,flv,live_flv,h264,hevc,mov,matroska,ogg,asf,avi"
-}
-_RTSP_OPTIONS = {
-    "protocol_whitelist": "http,tcp,rtp,udp",  # no TLS: FFmpeg would take the password wherever a redirect leads
-    "allowed_media_types": "video",
-    "buffer_size": str(4 << 20),
-}
-_CHILDREN_OF_THE_CLASS = 3  # AV_OPT_SEARCH_CHILDREN | AV_OPT_SEARCH_FAKE_OBJ
 
 
 @dataclass(frozen=True)
@@ -64,7 +44,7 @@ def is_live(source: str) -> bool:
 def parse_address(
     source: str,
     password: str | None = None,
-    transport: Transport = "tcp",
+    transport: Literal["tcp", "udp"] = "tcp",
     options: Mapping[str, str] | None = None,
     *,
     trust: str | None = None,
@@ -99,59 +79,20 @@ def parse_address(
         readings = [""]
     logins = [f"{quote(unquote(user), safe='')}:{quote(reading, safe='')}@" if login else "" for reading in readings]
     urls = tuple(dict.fromkeys(f"{scheme}://{login}{place}" for login in logins))
-    trusted = _take_trust(trust, options, folder)
+    trusted = Trust(trust, folder, options)
     if kind == "http":
-        authorities = trusted.file or ssl.get_default_verify_paths().cafile
-        redirects = {"tls_verify": str(int(trusted.verify))} | ({"ca_file": str(authorities)} if authorities else {})
-        playlists = _NO_PLAYLISTS if login or scheme == "https" else {}
-        return Address(name, kind, urls, None, _HTTP_OPTIONS | playlists | redirects | options, trusted)
+        defaults = http_options(trusted, private=bool(login) or scheme == "https")
+        return Address(name, kind, urls, None, defaults | options, trusted)
     if scheme == "rtsps" and (transport, options.get("rtsp_transport", "tcp")) != ("tcp", "tcp"):
         raise InputError(f"{name}: rtsps runs over TCP only; leave out the transport")
-    rtsp_options = _RTSP_OPTIONS | {"rtsp_transport": transport}
-    if transport == "tcp":
-        rtsp_options["reorder_queue_size"] = "2"  # without a queue FFmpeg does not notice packets that a relay dropped
-    return Address(name, kind, urls, "rtsp", rtsp_options | options, trusted if scheme == "rtsps" else None)
-
-
-def read_password(path: Path) -> str:
-    password = read_text(path).rstrip("\r\n")
-    if not password or "\n" in password:
-        raise InputError(f"the password file {path} must hold one line")
-    return password
-
-
-def is_ffmpeg_option(name: str) -> bool:
-    """Of any demuxer, device, protocol or decoder: the `ffmpeg` command's test. PyAV ignores others in silence."""
-    ffmpeg = ctypes.CDLL(av._core.__file__)  # its symbols include those of the libraries that it links
-    ffmpeg.av_opt_find.restype = ctypes.c_void_p
-    for get_class in (ffmpeg.avformat_get_class, ffmpeg.avcodec_get_class):
-        get_class.restype = ctypes.c_void_p
-        if ffmpeg.av_opt_find(
-            ctypes.byref(ctypes.c_void_p(get_class())), name.encode(), None, 0, _CHILDREN_OF_THE_CLASS
-        ):
-            return True
-    return False
-
-
-def _take_trust(trusted: str | None, options: dict[str, str], folder: Path) -> Trust:
-    """Removes FFmpeg's TLS options from `options`, and gives them their meaning."""
-    verify = _SWITCH.get(options.pop("tls_verify", options.pop("verify", "1")).lower())
-    if verify is None:
-        raise InputError("the option tls_verify is true or false")
-    authorities = options.pop("ca_file", options.pop("cafile", None))
-    trust = Trust(authorities if trusted is None else trusted, folder, verify=verify or trusted is not None)
-    certificate, key = options.pop("cert_file", None), options.pop("key_file", None)
-    if certificate:
-        trust.identify(folder / certificate, folder / key if key else None)
-    return trust
+    return Address(name, kind, urls, "rtsp", rtsp_options(transport) | options, trusted if scheme == "rtsps" else None)
 
 
 def _local_address(source: str, options: Mapping[str, str]) -> Address:
     if sys.platform == "darwin":
         return Address(f"camera {source}", "local", (source,), "avfoundation", {"framerate": "30", **options})
     device = f"/dev/video{source}" if source.isdecimal() else source
-    # 4 is FFmpeg's flag for reads that do not block; a frozen device would otherwise never time out.
-    return Address(device, "local", (device,), "v4l2", {"timestamps": "abs", "fflags": "+4", **options})
+    return Address(device, "local", (device,), "v4l2", {**V4L2_OPTIONS, **options})
 
 
 def _split_login(rest: str) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from skyground.configs.text_files import decode_text
 from skyground.errors import InputError
 
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+_SWITCH = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _MOST_BYTES = 4 << 20
 _FINGERPRINT_PREFIX = re.compile(r"\s*sha-?256( fingerprint)?[:=]", re.IGNORECASE)  # ours, and `openssl x509`'s
 
@@ -18,30 +19,32 @@ _FINGERPRINT_PREFIX = re.compile(r"\s*sha-?256( fingerprint)?[:=]", re.IGNORECAS
 class Trust:
     """Whose certificates are accepted."""
 
-    def __init__(self, trusted: str | None = None, folder: Path = Path(), *, verify: bool = True) -> None:
-        """`trusted` is a fingerprint, or a file of certificates in `folder`. It replaces the system's authorities."""
-        self.verify = verify
+    def __init__(self, trusted: str | None, folder: Path = Path(), options: dict[str, str] | None = None) -> None:
+        """`trusted` is a fingerprint, or a file of certificates in `folder`. It replaces the system's authorities.
+
+        FFmpeg's TLS options are removed from `options`, and have their meaning here.
+        """
+        options = options or {}
+        verify = _SWITCH.get(options.pop("tls_verify", options.pop("verify", "1")).lower())
+        if verify is None:
+            raise InputError("the option tls_verify is true or false")
+        self.verify = verify or trusted is not None
         self.file: Path | None = None
         self._pins: set[str] = set()
         self._checking, self._looking = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._looking.check_hostname, self._looking.verify_mode = False, ssl.CERT_NONE
         for context in (self._checking, self._looking):
             context.set_ciphers("DEFAULT")  # Python's own list has none that older cameras offer
-        if trusted is None:
-            return
-        if digits := _fingerprint_digits(trusted):
-            self._pins = {f"sha256:{digits}"}
-        else:
-            self.file = folder / Path(trusted).expanduser()
-            self._load(self.file)
-
-    def identify(self, certificate: Path, key: Path | None) -> None:
-        """For a camera that asks its clients for a certificate."""
-        try:
-            for context in (self._checking, self._looking):
-                context.load_cert_chain(certificate, key, password="")
-        except OSError:
-            raise InputError(f"cannot read a certificate and its unencrypted key from {certificate}") from None
+        authorities = options.pop("ca_file", options.pop("cafile", None))
+        if (trusted := authorities if trusted is None else trusted) is not None:
+            if digits := _fingerprint_digits(trusted):
+                self._pins = {f"sha256:{digits}"}
+            else:
+                self.file = folder / Path(trusted).expanduser()
+                self._load(self.file)
+        certificate, key = options.pop("cert_file", None), options.pop("key_file", None)
+        if certificate:  # for a camera that asks its clients for one
+            self._identify(folder / certificate, folder / key if key else None)
 
     def connect(self, dial: Callable[[], socket.socket], host: str) -> ssl.SSLSocket:
         if not self._pins and not self._checking.get_ca_certs():  # slow, so not before they are needed
@@ -62,6 +65,13 @@ class Trust:
             f"its certificate is not trusted ({reason}), so no password was sent; if it is your camera's, "
             f'give `trust` {shown} or, in a file of cameras, trust = "{shown}"'
         )
+
+    def _identify(self, certificate: Path, key: Path | None) -> None:
+        try:
+            for context in (self._checking, self._looking):
+                context.load_cert_chain(certificate, key, password="")
+        except OSError:
+            raise InputError(f"cannot read a certificate and its unencrypted key from {certificate}") from None
 
     def _load(self, path: Path) -> None:
         try:

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skyground.configs.cameras import read_password
 from skyground.errors import InputError
-from skyground.stream.sources.live.address import is_live, parse_address, read_password
+from skyground.stream.sources.live.address import is_live, parse_address
 
 
 @settings(max_examples=300)
