@@ -46,4 +46,4 @@ def command(
         from skyground.tools.ros.node import run_node
 
     defaults = {name: value for name, value in context.params.items() if name != "words"}
-    typer.echo("\n".join(run_node({"source": "".join(sources), **defaults}, ros_arguments)))
+    run_node({"source": "".join(sources), **defaults}, ros_arguments)

@@ -69,4 +69,4 @@ def command(
         raise SettingsError("run takes one source; quote one that has spaces, or list several in a TOML file")
     logging.getLogger("skyground").setLevel(log_level.upper())
     outputs = Outputs(**{each.name: chosen[each.name] for each in fields(Outputs) if each.init})
-    typer.echo("\n".join(run_source(source, chosen, outputs)))
+    run_source(source, chosen, outputs)

@@ -59,7 +59,9 @@ class _Robot(Outputs):
     frame_id: str
 
     @contextmanager
-    def start(self, cameras: Sequence[str], *, stop: threading.Event, **_: Any) -> Iterator[Run]:
+    def start(
+        self, cameras: Sequence[str], count: int | None, stop: threading.Event, view: object = None
+    ) -> Iterator[Run]:
         if self.frame_id and len(cameras) > 1:
             raise SettingsError("frame_id is for one camera; run a node for each")
         with (
@@ -88,14 +90,14 @@ class _Robot(Outputs):
         return feed
 
 
-def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> list[str]:
-    """Each of `options` is a parameter's default. Returns the closing summary."""
+def run_node(options: Mapping[str, Any], ros_arguments: Sequence[str]) -> None:
+    """Each of `options` is a parameter's default."""
     with _node(ros_arguments) as node:
         values = _declare(node, options)
         given = {name: values.pop(name) for name in values.keys() - Parameters.model_fields.keys()}
         asked = validate(Parameters, values, "the node's parameters")
         robot = _Robot(node=node, tf=StaticTf(node), frame_id=asked.frame_id)
-        return run_source(asked.source, {**dict(asked), **given, "realtime": True}, robot, robot.open_feed)
+        run_source(asked.source, {**dict(asked), **given, "realtime": True}, robot, robot.open_feed)
 
 
 def _declare(node: Node, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,58 +34,56 @@ log = logging.getLogger(__name__)
 
 Sinks = Mapping[str, Sequence[Sink]]  # by camera
 
+_DEFAULT_MODEL = {"preset": "default", "model": None, "config": None}
+
 
 def run_source(
     source: str, options: Mapping[str, Any], outputs: Outputs, open_feed: Callable[..., Feed] = open_feed
-) -> list[str]:
-    """`options` are the command's. Returns the closing summary, or raises PartialError once the outputs are whole."""
+) -> None:
+    """`options` are the command's. It prints a summary, and raises PartialError only once the outputs are whole."""
     (selected, given), stop = split_options(options), threading.Event()
-    model = {name: options[name] for name in ("preset", "model", "config")}
-    places, republishing = options.get("places") or (), is_recording(source)
-    if places and not (republishing and outputs.shows):
+    model, places = {name: options[name] for name in _DEFAULT_MODEL}, options.get("places") or ()
+    if places and not (is_recording(source) and outputs.shows):
         raise SettingsError("--source tells --view where a recording's pictures are; it goes only with those two")
+    if is_recording(source):
+        if given or options["camera"] or model != _DEFAULT_MODEL:
+            raise SettingsError("a recording is not labelled again; leave out the camera and model options")
+        selected.refuse("a recording", "start", "end", "stride")
+        outputs.protect(Path(source))
+        with Recording(source) as recording:
+            _republish(recording, selected, places, outputs, options["realtime"], stop)
+        return
+    cameras, folder = name_cameras(source, options["camera"], given)
+    rig = Path(source) if source.lower().endswith(".toml") else None
+    outputs.protect(rig, selected.timestamps, model["model"], model["config"])
     with ExitStack() as resources:
-        if republishing:
-            if given or options["camera"] or model != {"preset": "default", "model": None, "config": None}:
-                raise SettingsError("a recording is not labelled again; leave out the camera and model options")
-            selected.refuse("a recording", "start", "end", "stride")
-            outputs.protect(Path(source))
-            recording = resources.enter_context(Recording(source))
-            return _republish(recording, selected, places, outputs, options["realtime"], stop)
-        cameras, folder = name_cameras(source, options["camera"], given)
-        rig = Path(source) if source.lower().endswith(".toml") else None
-        feeds, inputs = [], [rig, selected.timestamps, model["model"], model["config"]]
+        feeds = []
         for name, camera in cameras.items():
             feeds.append(open_feed(name, camera, selected, folder=folder, stop=stop, resources=resources))
             feeds[-1].tell_of_calibration()
-            inputs += [feeds[-1].path, *files_named(camera, folder)]
-        for path in filter(None, inputs):
-            outputs.protect(path)
+            outputs.protect(feeds[-1].path, *files_named(camera, folder))
         labelers = [skyground.Labeler(**model, threads=options["threads"], **feed.labeler_options) for feed in feeds]
-        return _label(feeds, labelers, outputs, options["realtime"], stop)
+        _label(feeds, labelers, outputs, options["realtime"] or any(feed.source.live for feed in feeds), stop)
 
 
 def _label(
     feeds: Sequence[Feed], labelers: Sequence["Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
-) -> list[str]:
-    live = [feed.source.live for feed in feeds]
-
-    def work(run: Run, sinks: Sinks) -> None:
-        jobs = {
-            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], realtime or any(live))
-            for feed, labeler in zip(feeds, labelers, strict=True)
-        }
-        _work(run, jobs)
-
+) -> None:
     rates = {feed.name: feed.source.rate for feed in feeds}
-    count = None if realtime or any(live) else sum(feed.source.count or 0 for feed in feeds)
+    count = None if realtime else sum(feed.source.count or 0 for feed in feeds)
     header = {
         "settings": labelers[0].settings.model_dump(mode="json"),
         "model": labelers[0].model_hash,
         "sources": {feed.name: feed.note for feed in feeds if feed.note},
     }
     view = view_of_feeds(feeds, outputs.view_port, stop) if outputs.shows else None
-    return _run(work, outputs, view, stop, rates, count, header, labelers, endless=all(live))
+    endless = all(feed.source.live for feed in feeds)
+    with _running(outputs, view, stop, rates, count, header, labelers, endless) as (run, sinks):
+        jobs = {
+            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], realtime)
+            for feed, labeler in zip(feeds, labelers, strict=True)
+        }
+        _work(run, jobs)
 
 
 def _republish(
@@ -95,27 +93,23 @@ def _republish(
     outputs: Outputs,
     realtime: bool,
     stop: threading.Event,
-) -> list[str]:
+) -> None:
     """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest."""
     realtime = realtime or ((outputs.publishes or outputs.shows) and not outputs.wait_for)
     rates = {name or DEFAULT_CAMERA: recording.rate / selected.stride for name in recording.cameras}
     check_names(list(rates))
-    span = selected.start, selected.end, selected.stride
-
-    def work(run: Run, sinks: Sinks) -> None:
-        run.republish(recording.select(*span), sinks, realtime=realtime)
-        for health in run.health.values() if recording.partial else ():
-            health.mark_partial("the recording lacks frames")
-
-    count = len(rates) * selected.count(recording.count // len(rates), recording.rate)
+    count = None if realtime else len(rates) * selected.count(recording.count // len(rates), recording.rate)
     notes = cut_notes(recording.sources, selected.start)
     header = {"settings": recording.settings, "model": recording.model, "sources": notes}
     view = view_of_recording(recording, places, outputs, stop) if outputs.shows else None
-    return _run(work, outputs, view, stop, rates, None if realtime else count, header)
+    with _running(outputs, view, stop, rates, count, header) as (run, sinks):
+        run.republish(recording.select(selected.start, selected.end, selected.stride), sinks, realtime=realtime)
+        for health in run.health.values() if recording.partial else ():
+            health.mark_partial("the recording lacks frames")
 
 
-def _run(
-    work: Callable[[Run, Sinks], None],
+@contextmanager
+def _running(
     outputs: Outputs,
     view: Sink | None,
     stop: threading.Event,
@@ -124,14 +118,13 @@ def _run(
     header: Mapping[str, Any],
     labelers: Sequence["Labeler"] = (),
     endless: bool = False,
-) -> list[str]:
+) -> Iterator[tuple[Run, Sinks]]:
     """`count` is None if frames may be dropped. `header` holds what a recording says of itself."""
-    lossless = count is not None
     # The files close before subscribers hear of the end, signals are caught until they have heard, and the page stays.
     with (
         view or nullcontext(),
         ExitStack() as signals,
-        outputs.start(list(rates), lossless=lossless, count=count, stop=stop, view=view) as run,
+        outputs.start(list(rates), count=count, stop=stop, view=view) as run,
         ExitStack() as files,
     ):
         recorder, sinks = outputs.open_files(rates, files, **header)
@@ -141,9 +134,9 @@ def _run(
         signals.enter_context(watchdog(run.heartbeat))
         run.wait_for_subscribers()
         began = time.monotonic()
-        work(run, sinks)
+        yield run, sinks
         seconds, statuses = time.monotonic() - began, list(map(run.heartbeat.status, rates))
-        if lossless and stop.is_set():
+        if count is not None and stop.is_set():
             done = counted(sum(status.frames for status in statuses), "frame")
             raise SkygroundError(f"stopped before the end, after {done}")
         failed = [f"{status.camera} failed: {status.reason}" for status in statuses if status.state == "failed"]
@@ -152,7 +145,7 @@ def _run(
             recorder.partial = bool(failed) or cut_short or any(status.partial for status in statuses)
     if failed:
         raise SkygroundError("; ".join(failed))
-    return conclude("Labelled" if labelers else "Republished", list(map(run.heartbeat.status, rates)), seconds)
+    conclude("Labelled" if labelers else "Republished", list(map(run.heartbeat.status, rates)), seconds)
 
 
 def _work(run: Run, jobs: Mapping[str, Callable[[], None]]) -> None:

@@ -55,20 +55,18 @@ class Outputs:
     def shows(self) -> bool:
         return self.view or self.view_port is not None
 
-    def protect(self, source: Path) -> None:
-        """Names something that the run reads. `start` refuses to write over it."""
-        self._inputs.append(source)
+    def protect(self, *sources: Path | None) -> None:
+        """Names what the run reads. `start` refuses to write over it."""
+        self._inputs.extend(filter(None, sources))
 
     @contextmanager
-    def start(
-        self, cameras: Sequence[str], *, lossless: bool, count: int | None, stop: Event, view: Sink | None = None
-    ) -> Iterator[Run]:
-        """A run whose heartbeat is going, with the sinks that serve all its cameras."""
+    def start(self, cameras: Sequence[str], count: int | None, stop: Event, view: Sink | None = None) -> Iterator[Run]:
+        """A run whose heartbeat is going, with the sinks of all its cameras. `count` is None if it may drop frames."""
         paths = [path for camera in cameras for path in self._paths(camera, cameras)]
         for source in self._inputs:
             protect_source(source, self.record, *paths)
         with ExitStack() as resources:
-            publisher = self._open_publisher(lossless, resources)
+            publisher = resources.enter_context(self._publisher(count is not None)) if self.publishes else None
             sinks = [view] if view else []
             if self.metrics_port is not None:
                 from skyground.stream.sinks.metrics import Metrics
@@ -76,11 +74,10 @@ class Outputs:
                 sinks.append(resources.enter_context(Metrics(self.metrics_port)))
             resources.enter_context(logging_redirect_tqdm())
             bar = resources.enter_context(tqdm(total=count, unit=" frames", disable=None, leave=False))
-            states = StateLog(live=not lossless)
-            with Run(
-                cameras, sinks=sinks, publisher=publisher, on_status=states, progress=bar.update, stop=stop
-            ) as run:
-                yield run
+            states = StateLog(live=count is None)
+            yield resources.enter_context(
+                Run(cameras, sinks=sinks, publisher=publisher, on_status=states, progress=bar.update, stop=stop)
+            )
 
     def open_files(
         self, rates: Mapping[str, float], resources: ExitStack, sources: Mapping[str, Any] = {}, **header: Any
@@ -120,9 +117,7 @@ class Outputs:
                 files = path.iterdir() if path.is_dir() else [path]
                 yield from (file.stem for file in files if file.suffix.lower() in PICTURE_SUFFIXES)
 
-    def _open_publisher(self, lossless: bool, resources: ExitStack) -> Publisher | None:
-        if not self.publishes:
-            return None
+    def _publisher(self, lossless: bool) -> Publisher:
         publisher = Publisher(
             self.publish or DEFAULT_ENDPOINT,
             wait_for=self.wait_for,
@@ -132,4 +127,4 @@ class Outputs:
         )
         waiting = f", once subscribers join (waiting for {self.wait_for})" if self.wait_for else ""
         log.info("Publishing on %s%s", publisher.endpoint, waiting)
-        return resources.enter_context(publisher)
+        return publisher

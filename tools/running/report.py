@@ -1,7 +1,7 @@
 """What a person reads about a run."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import typer
 
@@ -27,13 +27,10 @@ class StateLog:
             log.info("%s is ok", status.camera)
 
 
-def conclude(verb: str, statuses: Sequence[Status], seconds: float) -> list[str]:
-    """The closing summary, a line a camera. Of a partial run it prints them, and raises PartialError."""
-    lines = [_summary(verb, status, seconds) for status in statuses]
-    if any(status.partial for status in statuses):
-        typer.echo("\n".join(lines))
+def conclude(verb: str, statuses: Collection[Status], seconds: float) -> None:
+    """Prints the closing summary, a line a camera. Of a partial run it then raises PartialError."""
+    typer.echo("\n".join(_summary(verb, status, seconds) for status in statuses))
     check_whole(statuses)
-    return lines
 
 
 def check_whole(statuses: Collection[Status]) -> None:

@@ -82,6 +82,6 @@ def test_kind_masks_replace_neither_the_source_nor_the_class_masks(tmp_path):
         outputs.open_files({"camera": 30}, files)
     outputs = Outputs(kind_masks=tmp_path, overwrite=True)
     outputs.protect(tmp_path)
-    started = outputs.start(["camera"], lossless=True, count=None, stop=threading.Event())
+    started = outputs.start(["camera"], count=1, stop=threading.Event())
     with pytest.raises(OutputError, match="replace the source"), started:
         pass

@@ -65,7 +65,7 @@ def test_outputs_may_lie_beside_a_source():
 def test_an_output_is_checked_with_its_cameras_name(source, option):
     outputs = Outputs(**option, overwrite=True)
     outputs.protect(Path(source))
-    started = outputs.start(["rear", "front"], lossless=True, count=None, stop=threading.Event())
+    started = outputs.start(["rear", "front"], count=1, stop=threading.Event())
     with pytest.raises(OutputError, match="replace the source"), started:
         pass
 
