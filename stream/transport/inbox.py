@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from skyground.errors import StreamError
 from skyground.stream.transport import wire
-from skyground.stream.transport.sockets import QUEUE_LENGTH
 from skyground.stream.transport.status import Status
 
 SILENCE_SECONDS = 0.8  # without a heartbeat, after which the publisher counts as stale
@@ -18,17 +17,10 @@ class Inbox:
         self._lossless = lossless
         self._camera = camera
         self._statuses: dict[str, Status] = {}
-        self._unread: deque[tuple[bytes, bytes | StreamError]] = deque()  # topic and payload, oldest first
         self._next: dict[bytes, tuple[str, int]] = {}  # by camera: the run, and the sequence number that is due
+        # Oldest first, by topic. An error waits its turn like a result, so those around it can still be read.
+        self.unread: deque[tuple[bytes | None, bytes | StreamError]] = deque()
         self.heard_at = 0.0
-
-    @property
-    def full(self) -> bool:
-        return self._lossless and len(self._unread) >= QUEUE_LENGTH
-
-    @property
-    def empty(self) -> bool:
-        return not self._unread
 
     @property
     def ended(self) -> bool:
@@ -54,33 +46,27 @@ class Inbox:
         self.heard_at = now
         if topic.startswith(wire.STATUS_PREFIX):
             self._put_status(wire.decode_status(payload))
-        elif self._lossless:
-            self._put_in_order(topic, payload)
-        else:
-            self._put_newest(topic, payload)
+            return
+        if self._lossless:
+            self._follow_sequence(topic.removeprefix(wire.RESULT_PREFIX), payload)
+        self._queue(topic, payload)
 
-    def take(self) -> bytes:
-        """Raises StreamError at the place where results are missing. Those after it can still be taken."""
-        payload = self._unread.popleft()[1]
-        if isinstance(payload, StreamError):
-            raise payload
-        return payload
+    def put_error(self, error: StreamError) -> None:
+        self._queue(None, error)
 
     def put_loss(self, what: str) -> None:
         advice = "read faster, read only the newest, or replay a recorded source with a publisher that waits for it"
-        self._unread.append((b"", StreamError(f"this lossless subscriber {what}; {advice}")))
+        self.put_error(StreamError(f"this lossless subscriber {what}; {advice}"))
 
     def discard_results(self) -> None:
-        self._unread.clear()
+        self.unread = deque((topic, error) for topic, error in self.unread if topic is None)
 
-    def _put_in_order(self, topic: bytes, payload: bytes) -> None:
-        camera = topic.removeprefix(wire.RESULT_PREFIX)
+    def _follow_sequence(self, camera: bytes, payload: bytes) -> None:
         run_id, sequence = wire.decode_place(payload)
         if sequence >= 0:
             self._check_none_missed(camera, run_id, sequence)
             _check_camera_count(len(self._next))
             self._next[camera] = (run_id, sequence + 1)
-        self._unread.append((topic, payload))
 
     def _check_none_missed(self, camera: bytes, run_id: str, sent: int) -> None:
         """Results that were sent before the first one heard of a run are not missed: a subscriber may join late."""
@@ -88,14 +74,16 @@ class Inbox:
         if followed_run == run_id and sent > due:
             self.put_loss(f"missed {sent - due} results of {camera.decode(errors='replace')}")
 
-    def _put_newest(self, topic: bytes, payload: bytes) -> None:
-        """A result takes its forerunner's place in the line, so that a fast camera cannot starve a slow one."""
-        for place, (waiting, _) in enumerate(self._unread):
-            if waiting == topic:
-                self._unread[place] = (topic, payload)
-                return
-        _check_camera_count(len(self._unread))
-        self._unread.append((topic, payload))
+    def _queue(self, topic: bytes | None, item: bytes | StreamError) -> None:
+        """Unless it is lossless, an item takes its forerunner's place, so a fast camera cannot starve a slow one."""
+        if not self._lossless:
+            for place, (waiting, _) in enumerate(self.unread):
+                if waiting == topic:
+                    self.unread[place] = (topic, item)
+                    return
+            if topic is not None:
+                _check_camera_count(len(self.unread))
+        self.unread.append((topic, item))
 
     def _put_status(self, status: Status) -> None:
         if self._camera and self._camera not in status.cameras:

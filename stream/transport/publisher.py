@@ -18,8 +18,6 @@ from skyground.stream.transport.encryption import secure_publisher
 from skyground.stream.transport.sockets import DEFAULT_ENDPOINT, host_of, open_socket
 from skyground.stream.transport.status import DEFAULT_CAMERA, HEARTBEAT_SECONDS, Status
 
-__all__ = ["DEFAULT_ENDPOINT", "Publisher"]
-
 _RETRY_SECONDS = 0.01
 _LINGER_MS = 250
 _LOSSLESS_LINGER_MS = 30_000
@@ -41,7 +39,6 @@ class Publisher(AbstractContextManager["Publisher"]):
         lossless: bool = False,
         keys: Path | str | None = None,
         insecure: bool = False,
-        stop: threading.Event | None = None,
     ) -> None:
         endpoint = endpoint.replace("tcp://localhost:", "tcp://127.0.0.1:")
         if not _stays_on_this_machine(endpoint) and keys is None and not insecure:
@@ -49,7 +46,7 @@ class Publisher(AbstractContextManager["Publisher"]):
                 f"{endpoint} can be reached from other machines; "
                 "give `keys` (see `skyground keys`), or `insecure` to publish to anyone, unencrypted"
             )
-        self.stop = stop or threading.Event()
+        self.stop = threading.Event()
         self._wait_for = wait_for
         self._lossless = lossless
         self._lock = threading.Lock()

@@ -13,7 +13,7 @@ from skyground.errors import StreamError
 from skyground.stream.transport import wire
 from skyground.stream.transport.encryption import secure_subscriber
 from skyground.stream.transport.inbox import Inbox
-from skyground.stream.transport.sockets import not_an_endpoint, open_socket
+from skyground.stream.transport.sockets import QUEUE_LENGTH, not_an_endpoint, open_socket
 from skyground.stream.transport.status import Status
 
 _POLL_SECONDS = 0.05
@@ -31,7 +31,6 @@ class Receiver:
         self._lossless = lossless
         self._inbox = Inbox(lossless, camera)
         self._changed = threading.Condition()
-        self._error: StreamError | None = None
         self._running = True
         self._polled_at = time.monotonic()
         self._backlog_until = 0.0
@@ -50,28 +49,22 @@ class Receiver:
     @property
     def ended(self) -> bool:
         with self._changed:
-            return not self._running and self._inbox.empty and self._error is None
+            return not self._running and not self._inbox.unread
 
     def statuses(self) -> dict[str, Status]:
         with self._changed:
             return self._inbox.statuses(time.monotonic())
 
-    def take(self, timeout: float | None) -> bytes | None:
+    def take(self, timeout: float | None) -> bytes | StreamError | None:
         with self._changed:
-            if not self._changed.wait_for(lambda: self._has_fresh() or self._error or not self._running, timeout):
-                return None
+            ready = self._changed.wait_for(lambda: self._has_fresh() or not self._running, timeout)
             self._changed.notify_all()
-            if not self._inbox.empty and (self._lossless or self._error is None):
-                return self._inbox.take()
-            error, self._error = self._error, None
-            if error is not None:
-                raise error
-            return None
+            return self._inbox.unread.popleft()[1] if ready and self._inbox.unread else None
 
     def close(self) -> None:
         with self._changed:
-            self._running, self._error = False, None
-            self._inbox.discard_results()
+            self._running = False
+            self._inbox.unread.clear()
             self._changed.notify_all()
         if threading.current_thread() is not self._thread:
             self._thread.join()
@@ -90,7 +83,7 @@ class Receiver:
         self._socket.subscribe(wire.topic(wire.RESULT_PREFIX, camera) if camera else wire.RESULT_PREFIX)
 
     def _has_fresh(self) -> bool:
-        return not self._inbox.empty and (self._lossless or time.monotonic() - self._polled_at < _PAUSE_SECONDS)
+        return bool(self._inbox.unread) and (self._lossless or time.monotonic() - self._polled_at < _PAUSE_SECONDS)
 
     def _run(self, cleanup: ExitStack) -> None:
         with cleanup:
@@ -98,7 +91,8 @@ class Receiver:
                 while self._running and not self._inbox.ended:
                     self._poll()
             except StreamError as error:
-                self._error = error
+                with self._changed:
+                    self._inbox.put_error(error)
             finally:
                 with self._changed:
                     self._running = False
@@ -119,11 +113,11 @@ class Receiver:
                 try:
                     self._inbox.put(message, now)
                 except StreamError as error:
-                    self._error = error
+                    self._inbox.put_error(error)
             if now < self._backlog_until and not self._lossless:
                 self._inbox.discard_results()
             self._changed.notify_all()
-            while self._running and self._lossless and (self._inbox.full or self._error):
+            while self._running and self._lossless and len(self._inbox.unread) >= QUEUE_LENGTH:
                 self._inbox.heard_at = time.monotonic()  # the silence is the reader's own doing
                 self._behind = True
                 self._changed.wait(_POLL_SECONDS)

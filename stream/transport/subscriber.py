@@ -65,6 +65,8 @@ class Subscriber(AbstractContextManager["Subscriber"], Iterator[Result]):
         the end of a run that failed.
         """
         payload = self._receiver.take(timeout)
+        if isinstance(payload, StreamError):
+            raise payload
         if payload is not None:
             return wire.decode_result(payload)
         if self.ended and (status := self.status).state == "failed":

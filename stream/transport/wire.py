@@ -49,11 +49,14 @@ _RUN_FIELDS = {
     **dict.fromkeys(("run_lengths", "run_named", "run_segments"), bytes),
 }
 _ARRAY_FIELDS = _RUN_FIELDS | {"segments": int, "segment_ids": bytes, "segment_weights": bytes}
-_OPTIONAL_FIELDS = {
-    **dict.fromkeys(("kind_names", "kind_classes"), tuple),
-    **dict.fromkeys(("segment_kinds", "segment_moving", "segment_things"), bytes),
-    **dict.fromkeys(("things", "scan", "ego", "local_map"), dict),
+# What the fields that were added within this version read as, when a message lacks them.
+_DEFAULTS = {
+    **{"name": "", "fault": "", "partial": False, "sequence": -1},
+    **{"kind_names": CLASS_NAMES, "kind_classes": tuple(range(CLASS_COUNT))},
+    **{"segment_kinds": b"", "segment_moving": b"", "segment_things": b""},
+    **{"things": {}, "scan": {}, "ego": {}, "local_map": {}},
 }
+_OPTIONAL_FIELDS = {name: type(value) for name, value in _DEFAULTS.items() if name not in ("partial", "sequence")}
 # An array for each of these, rather than a map for each thing, keeps a message within `MAX_ENTRIES`.
 _THING_COLUMNS = {
     "id": (int,),
@@ -68,20 +71,7 @@ _KINEMATICS = {"velocity": np.s_[0:2], "size": np.s_[2:4], "covariance": np.s_[4
 _KINEMATIC_COUNT = 8
 _EGO_FIELDS = {"speed": float, "yaw_rate": float, "pose": tuple, "visual": bool}
 _SCAN_FIELDS = {"count": int, "bearings": bytes, "ranges": bytes, "range_min": float, "range_max": float}
-_STATUS_FIELDS = {
-    **dict.fromkeys(("camera", "state", "reason", "run_id"), str),
-    **dict.fromkeys(("published_ns", "frames", "drops", "reconnects", "latency_ns"), int),
-    "cameras": tuple,
-    "rate": float,
-    "partial": bool,
-}
-# What the fields that were added within this version read as, when a message lacks them.
-_DEFAULTS = {
-    **{"name": "", "fault": "", "partial": False, "sequence": -1},
-    **{"kind_names": CLASS_NAMES, "kind_classes": tuple(range(CLASS_COUNT))},
-    **{"segment_kinds": b"", "segment_moving": b"", "segment_things": b""},
-    **{"things": {}, "scan": {}, "ego": {}, "local_map": {}},
-}
+_STATUS_FIELDS = {name: type(value) for name, value in asdict(Status(camera="", state="ok")).items()}
 
 
 def topic(prefix: bytes, camera: str) -> bytes:

@@ -19,7 +19,8 @@ from skyground.stream.result import Result
 from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
+from skyground.stream.transport.publisher import Publisher
+from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools import options
 from skyground.tools.cells import counted

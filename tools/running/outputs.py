@@ -19,7 +19,8 @@ from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import Sink, protect_source
-from skyground.stream.transport.publisher import DEFAULT_ENDPOINT, Publisher
+from skyground.stream.transport.publisher import Publisher
+from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
 from skyground.tools.running.report import StateLog
 
 log = logging.getLogger(__name__)

@@ -311,6 +311,21 @@ def test_a_bad_message_is_a_clear_error(message, cause, survives):
                 assert next(subscriber).index == 3
 
 
+def test_a_lossless_subscriber_meets_a_bad_message_in_its_place():
+    with zmq.Context() as context, context.socket(zmq.XPUB) as sender:
+        sender.linger = 0
+        endpoint = f"tcp://127.0.0.1:{sender.bind_to_random_port('tcp://127.0.0.1')}"
+        with Subscriber(endpoint, lossless=True, timeout=30) as subscriber:
+            while sender.recv() != b"\1result/":
+                pass
+            for payload in (wire.encode_result(make_result(0)), b"garbage", wire.encode_result(make_result(1))):
+                sender.send(b"result/camera\0" + payload)
+            assert next(subscriber).index == 0
+            with pytest.raises(StreamError, match="malformed"):
+                next(subscriber)
+            assert next(subscriber).index == 1
+
+
 @pytest.mark.parametrize("endpoint", ["tcp://*:5555", "tcp://0.0.0.0:5555", "tcp://[::]:5555", "tcp://eth0:5555"])
 def test_leaving_the_machine_needs_keys_or_a_flag(endpoint, monkeypatch):
     bound = []

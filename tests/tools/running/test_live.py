@@ -22,7 +22,7 @@ from skyground.errors import StreamError
 from skyground.stream.recording import Recording
 from skyground.stream.sources.recorded import open_recorded
 from skyground.stream.sources.rendered import RenderedDrive
-from skyground.stream.transport.publisher import DEFAULT_ENDPOINT
+from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
 from skyground.tools.cli import main
 from skyground.tools.running import labelling, outputs
 from skyground.tools.signals import stop_on_signals
