@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from skyground.stream.sources.source import Source, as_source
+from skyground.stream.sources.source import Source
 from skyground.stream.transport.health import Health
 from skyground.stream.transport.status import HEARTBEAT_SECONDS, Status
 
@@ -20,7 +20,7 @@ class Heartbeat(threading.Thread):
             name: Health(Status(camera=name, state="starting", run_id=run_id, cameras=tuple(cameras)))
             for name in cameras
         }
-        self.sources: dict[str, Source] = dict.fromkeys(cameras, as_source(()))
+        self.sources = dict.fromkeys(cameras, Source())
         self._tell = tell
         self._busy_since: dict[int, float] = {}  # by thread
         self._over = threading.Event()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Protocol, runtime_checkable
 
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
@@ -10,9 +9,8 @@ from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.timing import NOMINAL_RATE
 
 
-@runtime_checkable
-class Source(Protocol):
-    """Frames in order. Subclass it, and set what differs from a whole, recorded source."""
+class Source:
+    """Frames in order, from a whole, recorded source. A subclass gives its own, and sets what differs."""
 
     live: bool = False  # whether frames come at their own pace, so that only the newest is worth labelling
     rate: float = NOMINAL_RATE  # frames a second
@@ -23,25 +21,20 @@ class Source(Protocol):
     calibration: Calibration = Calibration()  # what the source itself tells of its lens and mounting, as stored
     odometry: Callable[[Frame], Pose | None] | None = None
 
+    def __init__(self, frames: Iterable[Frame] = ()) -> None:
+        self._plain_frames = frames
+
     @property
     def damage(self) -> str:
         """Why a recorded source is partial, if it is. It is final only after the last frame."""
         return ""
 
-    def __iter__(self) -> Iterator[Frame]: ...
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self._plain_frames)
 
     def posed(self, frame: Frame) -> Frame:
         return replace(frame, pose=self.odometry(frame)) if self.odometry else frame
 
 
-class _Plain(Source):
-    def __init__(self, frames: Iterable[Frame]) -> None:
-        self._frames = frames
-
-    def __iter__(self) -> Iterator[Frame]:
-        return iter(self._frames)
-
-
 def as_source(frames: Iterable[Frame]) -> Source:
-    """A plain iterable counts as a whole, recorded source."""
-    return frames if isinstance(frames, Source) else _Plain(frames)
+    return frames if isinstance(frames, Source) else Source(frames)

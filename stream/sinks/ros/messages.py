@@ -255,8 +255,7 @@ class Messages:
     """Those of one camera."""
 
     def __init__(self) -> None:
-        self._setting: object = None  # all that the latched messages depend on
-        self._latched: dict[Topic, object] = {}  # what each last said
+        self._latched: dict[Topic, object] = {}  # what each was last built from
         self._blind = False
 
     def of(
@@ -265,14 +264,10 @@ class Messages:
         """In CDR. `calibration` is for the upright frame. A message that is not `wanted` is never built."""
         self._blind = bool(blindness(result, self._blind))
         builder = _Builder(result, calibration, self._blind)
-        setting = result.kind_names, result.frame_id, result.transform, calibration
-        changed, self._setting = setting != self._setting, setting
+        placement = result.frame_id, result.transform, calibration
         for topic in TOPICS:
-            if not (changed if topic.latched else wanted(topic)) or (message := topic.build(builder)) is None:
-                continue
-            if topic.latched:
-                said = getattr(message, "class_map", setting)  # the names outlast a change of calibration
-                if said == self._latched.get(topic):
-                    continue
-                self._latched[topic] = said
-            yield topic, serialise(message)
+            basis = placement if topic.build is _Builder.tf else result.kind_names
+            due = self._latched.get(topic) != basis if topic.latched else wanted(topic)
+            if due and (message := topic.build(builder)) is not None:
+                self._latched[topic] = basis
+                yield topic, serialise(message)
