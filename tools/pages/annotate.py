@@ -83,7 +83,7 @@ class AnnotationPage:
             revision = self._folder.revision()  # first, so that the labels are never older than it
             legend, stored = self._folder.legend(), self._clip[position]
             labels = pack(self._annotation.labels(position, legend), "u1")
-            frame = {"name": stored.name, "snapshot": stored.snapshot, "labels": labels, "doubt": stored.doubt}
+            frame = {"name": stored.name, "snapshot": stored.snapshot, "labels": labels}
             return {"clip": self._overview(revision, legend), "frame": frame}
 
     def _picture(self, position: int) -> Response:

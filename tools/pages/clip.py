@@ -10,7 +10,6 @@ from typing import Any
 
 import cv2
 import msgpack
-import numpy as np
 
 from skyground.errors import InputError, SkygroundError
 from skyground.models.classes import UNKNOWN
@@ -20,7 +19,7 @@ from skyground.stream.result import Result
 from skyground.stream.sinks.sink import writing
 from skyground.stream.transport.wire import decode_result, encode_result
 from skyground.tools.cells import counted
-from skyground.tools.pages.snapshot import encode_snapshot, pack
+from skyground.tools.pages.snapshot import encode_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,6 @@ class ClipFrame:
     name: str
     result: Result
     snapshot: dict[str, Any]  # without its picture
-    doubt: str  # packed: for each segment, 255 times the probability that its kind is wrong
     jpeg: bytes  # at the frame's own size
 
 
@@ -118,7 +116,7 @@ class Clip:
                 snapshot = encode_snapshot(result, None) | {"pixelAspect": float(frame.pixel_aspect)}
                 # Where the model sees nothing, there is nothing to teach.
                 doubt = (1 - result.segment_kind_confidence) * (result.segment_labels != UNKNOWN)
-                record = msgpack.packb([encode_result(result), snapshot, pack(np.rint(255 * doubt), "u1"), jpeg])
+                record = msgpack.packb([encode_result(result), snapshot, jpeg])
                 with self._changed:
                     self._append(frame, record, float(doubt[result.segment_map].mean()))
                     self._changed.notify_all()

@@ -44,6 +44,7 @@ def describe_kinds(names: Sequence[str], classes: Sequence[int]) -> list[dict[st
 
 
 def encode_snapshot(result: Result, frame: Frame | None) -> dict[str, Any]:
+    levels = [("base", np.arange(len(result.segment_ids))), *sorted(result.regions.items())]
     return {
         "index": result.index,
         "width": result.width,
@@ -53,30 +54,33 @@ def encode_snapshot(result: Result, frame: Frame | None) -> dict[str, Any]:
         "rows": result.segment_map.shape[0],
         "columns": result.segment_map.shape[1],
         "segments": pack(result.segment_map, "<u2"),
-        "ids": pack(result.segment_ids, "<i8"),
-        "weights": pack(result.segment_weights, "u1"),
+        "ids": result.segment_ids.tolist(),
+        "weights": result.segment_weights.tolist(),
         "kinds": describe_kinds(result.kind_names, result.kind_classes),
-        "segmentKinds": pack(result.segment_kinds, "u1"),
-        "confidence": pack(result.segment_kind_confidence, "<f4"),
-        "levels": [
-            {"height": height, "regions": pack(regions, "<i4")} for height, regions in sorted(result.regions.items())
-        ],
+        "segmentKinds": result.segment_kinds.tolist(),
+        "confidence": _percent(result.segment_kind_confidence),
+        "levels": [{"name": str(name), "regions": regions.tolist()} for name, regions in levels],
     }
 
 
 def encode_scene(result: Result) -> dict[str, Any]:
     """What moves, the things from the nearest on, and the map from above, as static/scene.js reads them."""
     return {
-        "moving": pack(result.segment_moving, "<f4"),
+        "moving": _percent(result.segment_moving),
         "things": [
             {"words": caption(thing), "colour": top_down.thing_colour(thing)[::-1], "box": list(map(int, thing.box))}
             for thing in nearest_first(result.things)
         ],
         "map": result.scan and _encoded(".png", top_down.draw_top_down(result, _MAP_SIZE)),
-        "mapKey": [(name, colour[::-1]) for name, colour in _MAP_KEY.items()],
+        "mapKey": [{"name": name, "colour": colour[::-1]} for name, colour in _MAP_KEY.items()],
         "nearest": nearest_in_words(result),
         "warning": blindness(result),
     }
+
+
+def _percent(shares: NDArray[Any]) -> list[int]:
+    """With -1 for NaN, which JSON lacks."""
+    return list(np.nan_to_num(np.rint(100 * shares), nan=-1).astype(int).tolist())
 
 
 def _encoded(suffix: str, bgr: NDArray[Any]) -> str:

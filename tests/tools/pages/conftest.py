@@ -1,5 +1,9 @@
+import io
+import time
+
 import numpy as np
 import pytest
+from PIL import Image
 
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
@@ -65,17 +69,20 @@ class Tab:
         for key in keys:
             self.page.keyboard.press(key)
 
-    def wait_for_colour(self, x, y, rgb, canvas="#stage"):
-        """One call that waits in the page: asking again and again keeps the browser's driver busy."""
-        wait = """async (canvas, [x, y, rgb]) => {
-            for (const end = performance.now() + 30000; ; await new Promise((go) => setTimeout(go, 100))) {
-                const pixel = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data;
-                if (canvas.width && rgb.every((part, at) => Math.abs(part - pixel[at]) <= 3)) return null;
-                if (performance.now() > end) return [...pixel.slice(0, 3)];
-            }
-        }"""
-        seen = self[canvas].evaluate(wait, [x, y, [float(part) for part in rgb]])
-        assert seen is None, f"{canvas} shows {seen} at {x}, {y}, not {rgb}"
+    def look(self, target="#stage"):
+        """HxWx3 RGB, as the browser shows it."""
+        self[target].scroll_into_view_if_needed()
+        shot = self.page.screenshot(clip=self[target].bounding_box(), scale="css")
+        return np.array(Image.open(io.BytesIO(shot)).convert("RGB"), int)
+
+    def wait_for_colour(self, x, y, rgb, target="#stage"):
+        end = time.monotonic() + 30
+        while True:
+            shown = self.look(target)
+            seen = shown[int(y * shown.shape[0]), int(x * shown.shape[1])]
+            if np.abs(seen - rgb).max() <= 3:
+                return
+            assert time.monotonic() < end, f"{target} shows {seen} at {x}, {y}, not {rgb}"
 
 
 @pytest.fixture

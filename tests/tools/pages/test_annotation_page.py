@@ -484,6 +484,30 @@ def test_a_drag_paints_nothing_outside_the_zoomed_view(serve, open_tab, painted,
         assert 105 < painted(tab, PAVEMENT)[2] < 120
 
 
+def test_a_stroke_of_one_pixel_stays_in_sight_on_a_frame_larger_than_the_screen(grid, open_tab, tmp_path):
+    frame, result = with_kinds(grid())
+    large = replace(frame, bgr=np.full((1800, 2400, 3), 100, np.uint8)), replace(result, width=2400, height=1800)
+    mask = np.full((1800, 2400), GROUND, np.uint8)
+    mask[:, 100::201] = SKY
+    (tmp_path / "kinds.txt").write_text("0 sky\n1 road\n")
+    Image.fromarray(mask).save(tmp_path / "000000.png")
+    folder = KeyFolder(tmp_path, KINDS)
+    with closing(Clip([large], 1, tmp_path, [])) as clip, closing(AnnotationPage("", clip, folder, 0)) as page:
+        tab = open_tab(page.url)
+        tab.wait_for_colour(0.01, 0.5, tinted(GROUND))
+        bluer = tab.look()[300, 1:-1, 2] > tinted(GROUND)[2] + 4
+    assert np.count_nonzero(np.diff(bluer.astype(int)) > 0) == 12
+
+
+def test_a_switch_that_was_clicked_gives_the_keys_back_to_the_page(serve, open_tab):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab["label:has-text('Doubt')"].click()
+        tab.press("Enter")
+        expect(tab["#remove"]).to_be_enabled()
+        expect(tab["#doubt"]).to_be_checked()
+
+
 def test_pixels_that_are_not_square_are_shown_in_their_shape(serve, open_tab, painted):
     with serve(pixel_aspect=Fraction(3, 2)) as url:
         tab = at_frame(open_tab(url), 0)

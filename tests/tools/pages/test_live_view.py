@@ -47,6 +47,11 @@ def tinted(label, opacity=0.45):
     return (1 - opacity) * 100 + opacity * PALETTE[label]
 
 
+def greyed(rgb):
+    """As a picture is shown when it is not live."""
+    return [0.5 * np.dot(rgb, (0.2126, 0.7152, 0.0722))] * 3
+
+
 def test_labelling_never_encodes_and_never_waits_for_a_browser(view, grid, monkeypatch):
     encoding, release, encoded = threading.Event(), threading.Event(), []
 
@@ -116,15 +121,11 @@ def test_outlines_follow_the_level(view, grid, open_tab):
     feed(view, grid())
     tab = open_tab(view.url)
     tab.wait_for_colour(0.1, 0.1, tinted(SKY))
-    count_lines = """async (canvas) => {
-        await new Promise(requestAnimationFrame);
-        const row = canvas.getContext("2d").getImageData(0, 20, canvas.width, 1).data.filter((_, at) => at % 4 == 0);
-        return row.filter((red, x) => red > row[0] + 10 && row[x - 1] <= row[0] + 10).length;
-    }"""
     lines = []
     for key in ["o", "]", "]", "[", "o"]:
         tab.press(key)
-        lines.append(tab["#stage"].evaluate(count_lines))
+        reds = tab.look()[20, 1:-1, 0]
+        lines.append(np.count_nonzero(np.diff((reds > reds[0] + 10).astype(int)) > 0))
     assert lines == [3, 1, 0, 1, 0]
 
 
@@ -141,7 +142,7 @@ def test_a_frozen_picture_stays_until_it_is_released(view, grid, open_tab):
     expect(tab["#stage"]).not_to_have_class("old")
     tab.wait_for_colour(0.1, 0.1, tinted(SKY))
     tab.press("Space")
-    tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
+    tab.wait_for_colour(0.1, 0.1, greyed(tinted(GROUND)))
 
 
 def test_cameras_are_kept_apart_and_their_names_stay_text(view, grid, open_tab):
@@ -156,7 +157,7 @@ def test_cameras_are_kept_apart_and_their_names_stay_text(view, grid, open_tab):
     expect(tab["#alerts button"]).to_have_text([f"{name} is stale: <b>no frames</b>"])
     assert name in tab.page.title()
     tab["#alerts button"].click()
-    tab.wait_for_colour(0.1, 0.1, tinted(GROUND))
+    tab.wait_for_colour(0.1, 0.1, greyed(tinted(GROUND)))
     expect(tab["#notice"]).to_have_text("<b>no frames</b>")
     expect(tab["#stage"]).to_have_class("old")
     assert tab["aside img, main b"].count() == 0
@@ -216,6 +217,7 @@ def test_a_still_page_asks_for_nothing_but_status_and_draws_nothing(view, grid, 
     watch = """async () => {
         const seen = [], sleep = () => new Promise((go) => setTimeout(go, 1000));
         await sleep();
+        new MutationObserver(() => seen.push("drawn")).observe(frame, { attributes: true, subtree: true });
         for (const name of ["fetch", "requestAnimationFrame"]) {
             const real = window[name];
             window[name] = (first, ...rest) => (seen.push(String(first).split("?")[0]), real(first, ...rest));

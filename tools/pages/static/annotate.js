@@ -1,13 +1,15 @@
 import { Brush } from "./brush.js";
-import { FrameCanvas } from "./frame_canvas.js";
 import { followKeys, followPointers } from "./gestures.js";
 import { KindPicker, byLabel } from "./kind_picker.js";
-import { Refusal, ask, bindKeys, byId, element, setText, showNotice, showState, sleep } from "./page.js";
-import { Snapshot, unpack } from "./snapshot.js";
+import { Refusal, ask, bindKeys, byId, element, setText, showList, showNotice, showState, sleep } from "./page.js";
+import { Snapshot, colourCells, unpack } from "./snapshot.js";
+import { stage } from "./stage.js";
+import { drawLayers, magnify } from "./viewport.js";
 
 const PLAY_MS = 50;
 const CHECK_MS = 1000;
 const REMARK_MS = 4000;
+const FULL_DOUBT = 50; // percent: an even chance, which the doubt view does not dim at all
 
 // Undo belongs to a tab. One that closes or reloads leaves its name for the next to open.
 const tab = localStorage.getItem("tab") ?? crypto.randomUUID();
@@ -19,6 +21,7 @@ addEventListener("pagehide", () => localStorage.setItem("tab", tab));
 let clip = null; // the server's latest overview
 let wanted = Math.max(0, Number.parseInt(location.hash.slice(1)) || 0); // the position to show
 let shown = null; // {position, run, revision} of the frame on show
+let kindAt = null; // gives the label of a pixel of that frame
 let outdated = true; // whether that frame must be fetched again
 let playing = false;
 let edits = Promise.resolve(); // they reach the server one at a time, in order
@@ -30,7 +33,6 @@ let failure = ""; // why an edit was lost; it stays up until the next is made
 let remark = { text: "", until: 0 }; // something that is no fault
 let wake = () => {};
 
-const view = new FrameCanvas();
 const picker = new KindPicker(async (kind) => {
   const answer = await post("kinds", { ...kind, run: clip.run });
   showClip(answer.clip);
@@ -39,7 +41,6 @@ const picker = new KindPicker(async (kind) => {
 });
 const paint = () => ({ colour: picker.chosen.colour, kind: picker.chosen.name });
 const brush = new Brush(
-  view,
   () => {
     stay(); // the mark is meant for the frame that can be seen
     return shown && labelsAreSeen() ? { ...shown, ...paint() } : null;
@@ -61,8 +62,8 @@ function say(text) {
 
 /** Nothing is saved that the user cannot see. */
 function labelsAreSeen() {
-  if (view.shows.labels) return true;
-  view.toggle("labels", true);
+  if (byId("overlay").checked) return true;
+  byId("overlay").checked = true;
   say("The labels were hidden, so nothing was changed. Here they are again.");
   return false;
 }
@@ -90,7 +91,7 @@ function stay() {
 
 function edit(change) {
   if (!shown) return;
-  view.toggle("labels", true); // so that an undo, or a mark begun before they were hidden, is seen
+  byId("overlay").checked = true; // so that an undo, or a mark begun before they were hidden, is seen
   const message = { ...shown, ...change };
   const reverts = change.action === "undo" || change.action === "redo";
   const movesBefore = moves;
@@ -147,18 +148,24 @@ function showProgress(trouble = "", state = "failed") {
 
 /** Names what is under the pen. */
 function showPointed() {
-  const { frame, viewport } = view;
-  const segment = frame && brush.point && view.segmentAt(brush.point);
-  let text = "";
-  if (typeof segment === "number") {
-    const [x, y] = brush.point.map(Math.floor);
-    const guess = frame.snapshot.kind(segment);
-    const model = guess ? `${guess.name} ${Math.round(100 * frame.snapshot.confidence[segment])}%` : "unknown";
-    text = `${x}, ${y} · ${frame.kinds[frame.labels[y * frame.snapshot.width + x]].title} · model: ${model}`;
-  }
-  setText(byId("under"), text);
-  setText(byId("zoom-fit"), `${Number(viewport.zoom.toPrecision(2))}×`);
-  brush.showControls();
+  const segment = brush.point && stage.snapshot && stage.snapshot.segmentAt(brush.point);
+  if (segment === null) return setText(byId("under"), "");
+  const [x, y] = brush.point.map(Math.floor);
+  setText(byId("under"), `${x}, ${y} · ${kindAt(x, y).title} · model: ${stage.snapshot.guess(segment)}`);
+}
+
+/** A label that says only a class is hatched. What the model is sure of has a shade, for the doubt view. */
+function showFrame(snapshot, labels, kinds) {
+  const [before, size] = [stage.snapshot, String(stage.size)];
+  if (before?.picture !== snapshot.picture) before?.picture.close();
+  kindAt = (x, y) => kinds[labels[y * snapshot.width + x]];
+  const doubt = (segment) => (snapshot.kind(segment) ? 100 - snapshot.confidence[segment] : 0);
+  snapshot.paint(byId("shade"), (segment) => [0, 0, 0, 255 * Math.max(0, 1 - doubt(segment) / FULL_DOUBT)]);
+  stage.show(snapshot);
+  if (String(stage.size) !== size) magnify(0); // frames of one size keep the zoom, so that a detail can be followed
+  const layer = (colourOf) => colourCells(element("canvas", {}), labels, snapshot.width, kinds.map(colourOf));
+  drawLayers({ picture: snapshot.picture, tint: layer((kind) => kind.colour), hatch: layer((kind) => kind.any && [0, 0, 0]) });
+  brush.draw();
 }
 
 /** The model's doubt along the timeline, as far as it has labelled, and the frame that it suggests. */
@@ -171,13 +178,10 @@ function showDoubt({ doubts, ready, count, next }) {
 }
 
 function showClip(overview) {
-  if (String(overview.keys) !== String(clip?.keys) || overview.count !== clip.count) {
-    const mark = (key) => element("button", { title: `Key frame ${key + 1}`, tabIndex: -1, onclick: () => go(key) });
-    byId("marks").replaceChildren(...overview.keys.map(mark));
-    const place = (key, at) => byId("marks").children[at].style.setProperty("--at", key / (overview.count - 1 || 1));
-    overview.keys.forEach(place);
-    outdated ||= shown !== null; // labels follow from the keys
-  }
+  showList(byId("marks"), overview.keys.map((key) => [key, key / (overview.count - 1 || 1)]), ([key, at]) =>
+    element("button", { title: `Key frame ${key + 1}`, tabIndex: -1, onclick: () => go(key), style: `--at: ${at}` }),
+  );
+  outdated ||= String(overview.keys) !== String(clip?.keys); // labels follow from the keys
   clip = overview;
   outdated ||= clip.run !== shown?.run || clip.revision !== shown.revision;
   wanted = Math.max(0, Math.min(wanted, clip.count - 1));
@@ -197,7 +201,7 @@ function showClip(overview) {
 }
 
 async function fetchPicture(position, run) {
-  if (shown?.position === position && shown.run === run) return view.frame.picture;
+  if (shown?.position === position && shown.run === run) return stage.snapshot.picture;
   const response = await fetch(`api/pictures/${position}`, { signal: AbortSignal.timeout(10_000) });
   return createImageBitmap(await response.blob());
 }
@@ -207,18 +211,14 @@ async function fetchFrame(position) {
   const staysBefore = stays;
   const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}`);
   if (frame) {
-    const [snapshot, picture, labels, doubt] = await Promise.all([
-      Snapshot.decode(frame.snapshot),
-      fetchPicture(position, overview.run),
-      unpack(frame.labels, Uint8Array),
-      unpack(frame.doubt, Uint8Array),
-    ]);
+    const parts = [Snapshot.decode(frame.snapshot), fetchPicture(position, overview.run), unpack(frame.labels, Uint8Array)];
+    const [snapshot, picture, labels] = await Promise.all(parts);
     if (stays !== staysBefore && position !== wanted) {
       outdated = true;
       return;
     }
-    if (!unsaved && !outdated) brush.sent = [];
-    view.show({ snapshot, picture, labels, doubt, kinds: byLabel(overview.kinds) });
+    if ((!unsaved && !outdated) || position !== shown?.position) byId("sent").replaceChildren();
+    showFrame(Object.assign(snapshot, { picture }), labels, byLabel(overview.kinds));
     shown = { position, run: overview.run, revision: overview.revision };
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);
@@ -236,13 +236,12 @@ async function refresh() {
   return clip.count && (outdated || shown?.position !== wanted) ? 0 : CHECK_MS;
 }
 
-view.decorate = (pen) => brush.draw(pen, shown.position);
-view.ondraw = showPointed;
+stage.onaim = showPointed;
 picker.onchoose = () => {
   if (brush.draft) Object.assign(brush.draft, paint()); // it is filled with the kind that the picker shows
-  view.redraw();
+  brush.draw();
 };
-followPointers(view, brush);
+followPointers(brush);
 
 const step = (frames) => (event) => go(wanted + frames * (event.shiftKey ? 10 : 1));
 const clicks = { undo, redo, keep, remove, back: step(-1), forward: step(1), play: () => play(!playing) };
@@ -254,16 +253,15 @@ addEventListener("visibilitychange", () => wake());
 addEventListener("beforeunload", (event) => (unsaved || brush.draft?.points.length > 1) && event.preventDefault());
 bindKeys({
   ...picker.keys,
-  ...followKeys(view, brush),
+  ...stage.keys,
+  ...followKeys(brush),
   b: () => brush.choose("brush"),
   g: () => brush.choose("polygon"),
   f: () => brush.choose("segments"),
   v: () => brush.choose("move"),
   "[": () => brush.resize(-1),
   "]": () => brush.resize(1),
-  h: () => view.toggle("labels"),
-  o: () => view.toggle("outlines"),
-  u: () => view.toggle("doubt"),
+  u: () => byId("doubt").click(),
   c: clicks.next,
   ",": () => go(wanted - 1),
   ".": () => go(wanted + 1),
@@ -294,8 +292,7 @@ for (;;) {
     rest = await refresh();
   } catch (error) {
     outdated = true;
-    if (!unsaved) brush.sent = [];
-    view.redraw();
+    if (!unsaved) byId("sent").replaceChildren();
     if (error instanceof Refusal) showProgress(error.message);
     else showProgress("Skyground is not answering, so changes cannot be saved. Earlier ones are safe.", "disconnected");
   }

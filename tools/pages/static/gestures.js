@@ -1,6 +1,8 @@
 // Turns the mouse, fingers and keys into moves of the brush and of the viewport.
 
 import { byId } from "./page.js";
+import { stage } from "./stage.js";
+import { centre, magnify, scale } from "./viewport.js";
 
 const ZOOM_STEP = Math.SQRT2;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -9,13 +11,14 @@ const DOUBLE_CLICK_MS = 500;
 const WHEEL_UNITS = [1, 30, 300]; // pixels to a pixel, a line and a page
 
 /** One pointer paints. Two pinch and pan; so do the other mouse buttons, Shift and the move tool. */
-export function followPointers({ room, viewport }, brush) {
+export function followPointers(brush) {
+  const room = byId("room");
   const pointers = new Map(); // the last event of each that is down
   let painting = false;
+  let held = null; // the point between them
   const grip = () => {
     const [one, other = one] = pointers.values();
-    const middle = { clientX: (one.clientX + other.clientX) / 2, clientY: (one.clientY + other.clientY) / 2 };
-    return { middle, spread: Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY) || 1 };
+    return { x: (one.x + other.x) / 2, y: (one.y + other.y) / 2, spread: Math.hypot(one.x - other.x, one.y - other.y) || 1 };
   };
 
   // A dialog's button closes it, so the second click of a double click would land on the picture.
@@ -26,26 +29,23 @@ export function followPointers({ room, viewport }, brush) {
     if (event.timeStamp - inDialog?.timeStamp < DOUBLE_CLICK_MS && Math.hypot(event.x - inDialog.x, event.y - inDialog.y) < 5) return;
     room.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, event);
+    held = stage.locate(grip());
     if (painting) brush.interrupt();
-    painting = pointers.size === 1 && event.button === 0 && !event.shiftKey && brush.lower(viewport.locate(event));
+    painting = pointers.size === 1 && event.button === 0 && !event.shiftKey && brush.lower(held);
   });
   room.addEventListener("pointermove", (event) => {
-    if (painting && !pointers.has(event.pointerId)) return;
-    if (painting || !pointers.size) {
-      if (painting) pointers.set(event.pointerId, event);
-      return brush.move(viewport.locate(event));
-    }
+    if (!pointers.size) return brush.move(stage.locate(event));
     if (!pointers.has(event.pointerId)) return;
-    const before = grip();
-    const held = viewport.locate(before.middle);
+    const { spread } = grip();
     pointers.set(event.pointerId, event);
-    const { middle, spread } = grip();
-    viewport.magnify(spread / before.spread, held);
-    viewport.pan(viewport.locate(middle).map((at, axis) => held[axis] - at));
+    if (painting) brush.move(stage.locate(event));
+    else magnify(grip().spread / spread, held, grip());
   });
   for (const type of ["pointerup", "pointercancel"]) {
     room.addEventListener(type, (event) => {
-      if (!pointers.delete(event.pointerId) || !painting) return;
+      if (!pointers.delete(event.pointerId)) return;
+      if (pointers.size) held = stage.locate(grip());
+      if (!painting) return;
       painting = false;
       type === "pointerup" ? brush.lift() : brush.interrupt();
     });
@@ -56,38 +56,37 @@ export function followPointers({ room, viewport }, brush) {
     event.preventDefault();
     const rate = event.ctrlKey ? 0.01 : 0.003; // a touchpad's pinch comes as small turns with Control
     const turn = Math.max(-1, Math.min(event.deltaY * WHEEL_UNITS[event.deltaMode] * rate, 1));
-    viewport.magnify(Math.exp(-turn), viewport.locate(event));
+    magnify(Math.exp(-turn), stage.locate(event));
   };
   room.addEventListener("wheel", zoom, { passive: false });
 }
 
 /** While the picture has the focus, the arrows and Space work the pen. Returns the shortcuts for the whole page. */
-export function followKeys(view, brush) {
-  const { canvas, viewport } = view;
+export function followKeys(brush) {
+  const { node } = stage;
   const place = (point) => {
-    brush.move(viewport.confine(point));
-    viewport.reveal(brush.point);
+    brush.move(stage.confine(point));
+    byId("pen").scrollIntoView({ block: "nearest", inline: "nearest" });
   };
-  canvas.addEventListener("mousedown", (event) => event.preventDefault()); // a click leaves the arrows to the frames
-  canvas.addEventListener("focus", () => place(brush.point ?? viewport.centre));
-  canvas.addEventListener("blur", () => view.redraw());
-  canvas.addEventListener("keydown", (event) => {
-    const point = brush.point ?? viewport.centre;
-    const pixels = (onScreen) => Math.max(1, Math.round(onScreen / viewport.scale));
+  node.addEventListener("mousedown", (event) => event.preventDefault()); // a click leaves the arrows to the frames
+  node.addEventListener("focus", () => place(brush.point ?? centre()));
+  node.addEventListener("keydown", (event) => {
+    const point = brush.point ?? centre();
+    const pixels = (onScreen) => Math.max(1, Math.round(onScreen / scale()));
     if (event.key in ARROWS && !event.altKey) {
       place(point.map((at, axis) => at + ARROWS[event.key][axis] * pixels(event.shiftKey ? FAR_STEP : 1)));
     } else if (event.key === " ") {
       const down = brush.draft && brush.tool !== "polygon";
       if (!event.repeat && (down || (brush.lower(point) && brush.tool === "polygon"))) brush.lift();
     } else if (event.key === "Escape" && !brush.draft) {
-      return canvas.blur();
+      return node.blur();
     } else return;
     event.preventDefault();
     event.stopPropagation();
   });
 
-  const zoom = (factor) => () => viewport.magnify(factor, brush.point ?? viewport.centre);
-  const pan = (x, y) => () => viewport.pan([(x * viewport.span[0]) / 5, (y * viewport.span[1]) / 5]);
+  const zoom = (factor) => () => magnify(factor, brush.point ?? centre());
+  const pan = (x, y) => () => node.scrollBy((x * node.clientWidth) / 5, (y * node.clientHeight) / 5);
   byId("zoom-in").onclick = zoom(ZOOM_STEP);
   byId("zoom-out").onclick = zoom(1 / ZOOM_STEP);
   byId("zoom-fit").onclick = zoom(0);
@@ -100,6 +99,6 @@ export function followKeys(view, brush) {
     a: pan(-1, 0),
     s: pan(0, 1),
     d: pan(1, 0),
-    t: () => canvas.focus(),
+    t: () => node.focus(),
   };
 }

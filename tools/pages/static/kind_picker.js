@@ -1,6 +1,6 @@
 // The kinds to paint with, by class, and the form that adds or changes one.
 
-import { Refusal, byId, classes, element, setText, swatch } from "./page.js";
+import { Refusal, byId, classes, element, setText, showList, swatch } from "./page.js";
 
 const MIX = { name: null, title: "mix", label: classes.length, colour: [255, 255, 255], any: true };
 
@@ -15,8 +15,6 @@ export class KindPicker {
   chosen = null;
   onchoose = () => {};
   #kinds = [];
-  #buttons = [];
-  #listed = "";
   #edited = null; // the kind in the form, or null for a new one
 
   /** `save({old, name, label})` stores a kind, has it shown here, and gives its name as the folder spells it. */
@@ -24,8 +22,7 @@ export class KindPicker {
     const dialog = byId("kind-form");
     const submit = async (name, label) => {
       try {
-        const saved = await save({ old: this.#edited?.name, name, label });
-        this.#choose(this.#kinds.find((kind) => kind.name === saved));
+        this.#choose(await save({ old: this.#edited?.name, name, label }));
         dialog.close();
       } catch (error) {
         setText(byId("kind-error"), error instanceof Refusal ? error.message : "Skyground did not answer");
@@ -45,42 +42,40 @@ export class KindPicker {
   /** A digit chooses a class, and each further press its next kind. */
   keys = {
     ...Object.fromEntries([...classes, MIX].map((_, label) => [label + 1, () => this.#cycle(label)])),
-    m: () => this.#choose(MIX),
+    m: () => this.#choose(MIX.name),
     k: () => this.#ask(null),
     e: () => this.chosen?.own && this.#ask(this.chosen),
   };
 
   show(kinds) {
-    if (this.#listed === JSON.stringify(kinds)) return;
-    this.#listed = JSON.stringify(kinds);
     // Several ids may share a name. One that is of no single class comes from masks made elsewhere, and is not painted.
     const paintable = byLabel(kinds).filter(({ label }) => label < classes.length);
     this.#kinds = [...paintable.filter((kind) => kind === paintable.find(({ name }) => name === kind.name)), MIX];
     this.#kinds.sort((one, other) => one.any - other.any);
-    this.#buttons = this.#kinds.map((kind) => {
+    const button = (kind) => {
       const patch = swatch(kind.colour);
       patch.classList.toggle("hatched", kind.any);
       const text = element("span", { className: "name" }, kind.any && kind.name ? "any" : kind.title);
-      return element("button", { title: kind.title, ariaLabel: kind.title, onclick: () => this.#choose(kind) }, patch, text);
-    });
-    const rows = [...classes, { name: "" }].map(({ name }, label) => [
+      return element("button", { title: kind.title, ariaLabel: kind.title, onclick: () => this.#choose(kind.name) }, patch, text);
+    };
+    const rows = [...classes, { name: "" }].map(({ name }, label) => [name, this.#kinds.filter((kind) => kind.label === label)]);
+    showList(byId("kinds"), rows, ([name, own], label) => [
       element("span", {}, element("kbd", {}, label + 1), ` ${name}`),
-      element("div", {}, ...this.#buttons.filter((_, at) => this.#kinds[at].label === label)),
+      element("div", {}, ...own.map(button)),
     ]);
-    byId("kinds").replaceChildren(...rows.flat());
-    this.#choose(this.#kinds.find((kind) => kind.name === this.chosen?.name) ?? this.#kinds[0]);
+    this.#choose(this.chosen?.name);
   }
 
-  #choose(kind) {
-    this.chosen = kind;
-    this.#buttons.forEach((button, at) => button.setAttribute("aria-pressed", this.#kinds[at] === kind));
-    byId("edit-kind").disabled = !kind.own;
+  #choose(name) {
+    this.chosen = this.#kinds.find((kind) => kind.name === name) ?? this.#kinds[0];
+    for (const button of byId("kinds").querySelectorAll("button")) button.ariaPressed = button.title === this.chosen.title;
+    byId("edit-kind").disabled = !this.chosen.own;
     this.onchoose();
   }
 
   #cycle(label) {
     const kinds = this.#kinds.filter((kind) => kind.label === label);
-    this.#choose(kinds[(kinds.indexOf(this.chosen) + 1) % kinds.length] ?? this.chosen);
+    if (kinds.length) this.#choose(kinds[(kinds.indexOf(this.chosen) + 1) % kinds.length].name);
   }
 
   #ask(kind) {

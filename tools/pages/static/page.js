@@ -15,6 +15,7 @@ export function coloured(node, colour) {
 }
 
 export const swatch = (colour) => coloured(element("i", { className: "swatch" }), colour);
+export const chip = ({ colour, name }) => element("span", {}, swatch(colour), name);
 
 export function press(buttons, chosen) {
   [...buttons].forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
@@ -37,17 +38,17 @@ export function showNotice(text, state = "") {
   notice.dataset.state = state;
 }
 
-/** However often the result is called before the browser next paints, `action` runs once. */
-export function onNextFrame(action) {
-  let requested = false;
-  return () => {
-    if (requested) return;
-    requested = true;
-    requestAnimationFrame(() => {
-      requested = false;
-      action();
-    });
-  };
+/** Builds a child for each item, but only when the items change, so that no focus or click is lost to a poll. */
+export function showList(node, items, build) {
+  if (node.shows !== JSON.stringify(items)) node.replaceChildren(...items.flatMap(build));
+  node.shows = JSON.stringify(items);
+}
+
+/** With no bitmap, the canvas is cleared. */
+export function drawBitmap(canvas, bitmap, scale = 1) {
+  [canvas.width, canvas.height] = [bitmap?.width ?? 1, bitmap?.height ?? 1].map((side) => Math.ceil(side * scale));
+  const pen = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "medium" });
+  if (bitmap) pen.drawImage(bitmap, 0, 0, canvas.width, canvas.height);
 }
 
 /** The server answered, and said no. Any other error from `ask` means that it did not answer. */

@@ -1,22 +1,23 @@
 // Which frame this tab shows. It only ever reads: the run, its outputs and other tabs go on as they were.
 
 import { ask, Refusal, sleep } from "./page.js";
-import { decodeScene } from "./scene.js";
 import { Snapshot } from "./snapshot.js";
 
 const FRAME_MS = 66;
 const IDLE_MS = 250;
 const RETRY_MS = 1000;
 
+export const isOver = (camera) => ["ended", "failed"].includes(camera?.state);
+
 /** Places are nanoseconds into the drive. `mode` is "following" the run, "held", or "playing" from an earlier place. */
 export class Player {
   camera = null; // its figures, as the server last gave them
   snapshot = null;
   mode = "following";
+  tab = crypto.randomUUID(); // by which the server knows it
   refusal = ""; // why the last place that was asked for cannot be shown
   onshow = () => {};
   onchange = () => {};
-  #tab;
   #last = new Map(); // each camera's latest snapshot, which is all there is once the process has gone
   #goal = null; // {place} to seek to
   #steps = 0; // to take from there
@@ -25,14 +26,9 @@ export class Player {
   #shownAt = -Infinity;
   #wake = () => {};
 
-  constructor(tab) {
-    this.#tab = tab;
-    this.#loop();
-  }
-
   /** Whether the picture stands still. */
   get held() {
-    return this.mode === "held" || (this.mode === "following" && ["ended", "failed"].includes(this.camera?.state));
+    return this.mode === "held" || (this.mode === "following" && isOver(this.camera));
   }
 
   get seeking() {
@@ -64,7 +60,7 @@ export class Player {
     if (!this.held) return this.#move("held");
     if (!span) return this.follow();
     const place = this.#goal?.place ?? this.snapshot.place;
-    const over = place >= span[1] && ["ended", "failed"].includes(this.camera.state);
+    const over = place >= span[1] && isOver(this.camera);
     this.#origin = performance.now() - (over ? span[0] : place) / 1e6;
     this.#move("playing");
   }
@@ -112,9 +108,9 @@ export class Player {
 
   async #fetch(query) {
     const turn = this.#turn;
-    const path = `api/snapshot?${new URLSearchParams({ camera: this.camera.name, tab: this.#tab(), ...query })}`;
+    const path = `api/snapshot?${new URLSearchParams({ camera: this.camera.name, tab: this.tab, ...query })}`;
     const { snapshot: message } = await ask(path, { signal: AbortSignal.timeout(30_000) });
-    const snapshot = message && Object.assign(await Snapshot.decode(message), await decodeScene(message));
+    const snapshot = message && (await Snapshot.decode(message));
     const dragging = this.#goal && this.snapshot && "place" in query; // on the way, any frame is better than none
     if (turn !== this.#turn && !dragging) return;
     if (snapshot) this.#show(snapshot);
@@ -127,7 +123,7 @@ export class Player {
     this.onchange();
   }
 
-  async #loop() {
+  async run() {
     for (;;) {
       const [start, query] = [performance.now(), this.#query()];
       if (!query) {

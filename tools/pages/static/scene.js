@@ -1,19 +1,15 @@
 // Things and the map from above, as sent by `encode_scene`: boxes on the picture, a list, and the map with its key.
 
-import { byId, element, setText, swatch } from "./page.js";
-import { decodePicture, unpack } from "./snapshot.js";
+import { byId, chip, drawBitmap, element, setText, showList, swatch } from "./page.js";
 
 const MOST_ROWS = 10; // of things, beyond which the list scrolls
 let rows = 0;
 
-export const chip = (colour, text) => element("span", {}, swatch(colour), text);
-
-export async function decodeScene({ moving, map }) {
-  return { moving: await unpack(moving, Float32Array), map: await decodePicture(map) };
-}
-
-export function drawBoxes(pen, snapshot) {
-  const { width, height } = pen.canvas;
+export function drawBoxes(snapshot) {
+  const canvas = byId("box-layer");
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
+  const pen = Object.assign(canvas, { width, height }).getContext("2d");
+  if (!snapshot) return;
   const scales = [width / snapshot.width, height / snapshot.height];
   const line = (width < 500 * devicePixelRatio ? 14 : 18) * devicePixelRatio;
   Object.assign(pen, { font: `600 ${line * 0.68}px Inter, system-ui, sans-serif`, textBaseline: "middle", lineWidth: 1.5 * devicePixelRatio });
@@ -39,7 +35,8 @@ export function drawBoxes(pen, snapshot) {
 }
 
 export function showScene(snapshot) {
-  const { things = [], map, mapKey, nearest } = snapshot ?? {};
+  const { things = [], map, mapKey = [], nearest = "" } = snapshot ?? {};
+  drawBoxes(snapshot);
   // The list never shrinks: not every frame has a thing, and the page must not jump.
   rows = Math.min(Math.max(rows, things.length), MOST_ROWS);
   byId("thing-panel").hidden = byId("boxes").disabled = !rows;
@@ -50,8 +47,7 @@ export function showScene(snapshot) {
   byId("things").replaceChildren(...things.map(row));
   byId("metres").hidden = !map;
   byId("no-metres").hidden = Boolean(map) || !snapshot;
-  if (!map) return;
   setText(byId("nearest"), nearest);
-  if (!byId("map-key").children.length) byId("map-key").append(...mapKey.map(([text, colour]) => chip(colour, text)));
-  Object.assign(byId("top-down"), { width: map.width, height: map.height }).getContext("2d").drawImage(map, 0, 0);
+  showList(byId("map-key"), mapKey, chip);
+  drawBitmap(byId("top-down"), map);
 }

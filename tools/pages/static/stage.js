@@ -1,89 +1,87 @@
-// The live view's picture, with its overlay, outlines and the region under the pointer, and the controls for them.
+// The frame on show, with the outlines of the chosen hierarchy level and the pointer. Each layer is an element,
+// so the browser scales, fades and hides it. Points are [x, y] in the frame's own pixels.
 
-import { Levels } from "./levels.js";
-import { byId, onNextFrame } from "./page.js";
+import { byId, element, press } from "./page.js";
 
-export class Stage {
-  canvas = byId("stage");
+class Stage {
+  node = byId("stage");
+  frame = byId("frame"); // which holds the layers, and is larger than `node` when it is zoomed
   snapshot = null;
-  overlay = null; // a canvas of any size, stretched over the picture
-  levels = new Levels(() => {
-    byId("outlines").checked = true;
-    this.redraw();
-  });
-  pointer = null; // {x, y} as fractions of the picture's sides
-  decorate = () => {}; // draws over the overlay, given the pen
-  ondraw = () => {};
-  #switch = byId("overlay");
+  size = [16, 9];
+  level = 0; // the chosen one, which comes back after a frame that has no hierarchy
+  point = null;
+  segment = null; // under that point
+  onaim = () => {};
 
   constructor() {
-    for (const type of ["pointermove", "pointerdown"]) this.canvas.addEventListener(type, (event) => this.#point(event));
-    // A finger hides what it points at, so its place stays when it lifts.
-    this.canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && this.#point(null));
-    for (const input of [byId("opacity"), byId("outlines"), this.#switch]) input.addEventListener("input", () => this.redraw());
-    new ResizeObserver(() => this.redraw()).observe(this.canvas);
+    byId("outlines").oninput = () => this.showOutlines();
+    byId("opacity").oninput = () => this.#fade();
+    this.#fade();
   }
 
-  keys = {
-    "[": () => this.levels.choose(this.levels.chosen - 1),
-    "]": () => this.levels.choose(this.levels.chosen + 1),
-    o: () => byId("outlines").click(),
-    h: () => this.#switch.click(),
-  };
+  keys = { h: () => byId("overlay").click(), o: () => byId("outlines").click() };
 
-  /** Whether the picture is shown alone. */
-  get bare() {
-    return !this.#switch.checked && !this.#switch.disabled;
+  show(snapshot) {
+    this.snapshot = snapshot;
+    this.frame.classList.toggle("empty", !snapshot);
+    if (snapshot) {
+      this.size = [snapshot.width, snapshot.height];
+      document.body.style.setProperty("--aspect", (snapshot.pixelAspect * snapshot.width) / snapshot.height);
+      byId("cells").setAttribute("viewBox", `0 0 ${snapshot.columns} ${snapshot.rows}`);
+    }
+    this.#showLevel();
   }
 
-  set bare(value) {
-    this.#switch.checked = !value;
-    this.redraw();
+  /** The point at a place on the screen, such as an event's. */
+  locate({ x, y }) {
+    const { left, top, width, height } = this.frame.getBoundingClientRect();
+    return [((x - left) / width) * this.size[0], ((y - top) / height) * this.size[1]];
   }
 
-  show(snapshot, overlay) {
-    Object.assign(this, { snapshot, overlay });
-    if (snapshot) document.body.style.setProperty("--aspect", (snapshot.pixelAspect * snapshot.width) / snapshot.height);
-    this.levels.show(snapshot);
-    this.redraw();
+  /** The nearest point within the frame. */
+  confine(point) {
+    return point.map((at, axis) => Math.max(0.5, Math.min(at, this.size[axis] - 0.5)));
   }
 
-  get pointedSegment() {
-    return this.snapshot && this.pointer && this.snapshot.segmentAt(this.pointer);
+  /** Puts the pointer at a point, or away for null, and outlines the region there. */
+  aim(point) {
+    this.point = point;
+    byId("pen").hidden = !point;
+    [byId("pen").style.left, byId("pen").style.top] = (point ?? [0, 0]).map((at, axis) => `${(100 * at) / this.size[axis]}%`);
+    const segment = point && this.snapshot && this.snapshot.segmentAt(point);
+    if (segment === null) byId("region").removeAttribute("d");
+    else if (segment !== this.segment) byId("region").setAttribute("d", this.snapshot.borders(this.level, segment));
+    this.segment = segment;
+    this.onaim();
   }
 
-  redraw = onNextFrame(() => {
-    this.#draw();
-    this.ondraw();
-  });
-
-  #point(event) {
-    this.pointer = event && { x: event.offsetX / this.canvas.clientWidth, y: event.offsetY / this.canvas.clientHeight };
-    this.redraw();
+  chooseLevel(level) {
+    this.level = Math.max(0, Math.min(level, byId("levels").children.length - 1));
+    byId("outlines").checked = true;
+    this.#showLevel();
   }
 
-  #draw() {
-    const { canvas, snapshot } = this;
-    const width = (canvas.width = Math.round(canvas.clientWidth * devicePixelRatio));
-    const height = (canvas.height = Math.round(canvas.clientHeight * devicePixelRatio));
-    const opacity = byId("opacity").valueAsNumber;
-    byId("opacity-value").value = `${opacity}%`;
-    if (!snapshot) return;
+  showOutlines(shown = byId("outlines").checked) {
+    byId("outlines").checked = shown;
+    byId("outline").setAttribute("d", shown && this.snapshot ? this.snapshot.borders(this.level) : "");
+  }
 
-    const pen = canvas.getContext("2d");
-    if (snapshot.picture) pen.drawImage(snapshot.picture, 0, 0, width, height);
-    if (this.bare) return;
-    pen.imageSmoothingEnabled = false;
-    pen.globalAlpha = snapshot.picture ? opacity / 100 : 1;
-    pen.drawImage(this.overlay, 0, 0, width, height);
+  #fade() {
+    byId("opacity-value").value = `${byId("opacity").value}%`;
+    this.frame.style.setProperty("--opacity", byId("opacity-value").value);
+  }
 
-    pen.save();
-    pen.scale(width / snapshot.width, height / snapshot.height);
-    const scale = canvas.clientHeight / snapshot.height;
-    if (byId("outlines").checked) this.levels.draw(pen, scale);
-    if (this.pointedSegment !== null) this.levels.draw(pen, scale, this.pointedSegment);
-    pen.restore();
-    pen.globalAlpha = 1;
-    this.decorate(pen);
+  /** The level that is lit is always the one that is drawn. */
+  #showLevel() {
+    const [group, levels] = [byId("levels"), this.snapshot?.levels ?? []];
+    const button = ({ name }, level) => element("button", { onclick: () => this.chooseLevel(level) }, name);
+    if (levels.length > Math.max(group.children.length, 1)) group.replaceChildren(...levels.map(button));
+    [...group.children].forEach((each, level) => (each.disabled = level >= levels.length));
+    press(group.children, Math.min(this.level, levels.length - 1));
+    this.showOutlines();
+    this.segment = undefined; // its region is another now
+    this.aim(this.point);
   }
 }
+
+export const stage = new Stage();

@@ -1,44 +1,30 @@
-import { Layers } from "./layers.js";
-import { ask, bindKeys, byId, element, press, setText, showNotice, showState } from "./page.js";
-import { Player } from "./player.js";
+import { enlarge, readOut, showLayers } from "./layers.js";
+import { ask, bindKeys, byId, drawBitmap, element, press, setText, showList, showNotice, showState } from "./page.js";
+import { Player, isOver } from "./player.js";
 import { drawBoxes, showScene } from "./scene.js";
-import { Stage } from "./stage.js";
+import { stage } from "./stage.js";
 
 const POLL_MS = 250;
 const RETRY_MS = 1000;
 const SILENT_MS = 750; // without an answer, after which the process counts as hung
-const OVER = ["ended", "failed"];
 const DOWN = ["degraded", "stale", "failed"];
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
-let tab = crypto.randomUUID();
 let run = null;
 let cameras = [];
-let listed = "";
-let alerted = "";
-const stage = new Stage();
-const layers = new Layers(stage);
-const player = new Player(() => tab);
+const player = new Player();
 
 player.onchange = render;
 player.onshow = (snapshot) => {
-  layers.show(snapshot);
+  stage.show(snapshot);
+  drawBitmap(byId("picture"), snapshot?.picture);
+  showLayers(snapshot);
   showScene(snapshot);
-  if (!snapshot) return;
-  byId("overlay").disabled = byId("opacity").disabled = !snapshot.picture; // the labels are then all there is
+  if (snapshot) byId("overlay").disabled = byId("opacity").disabled = !snapshot.picture; // the labels are then all there is
 };
-stage.decorate = (pen) => byId("boxes").checked && drawBoxes(pen, stage.snapshot);
-stage.ondraw = () => {
-  layers.readOut();
-  if (stage.pointedSegment === null) return;
-  const pen = stage.canvas.getContext("2d");
-  pen.beginPath();
-  pen.arc(stage.pointer.x * stage.canvas.width, stage.pointer.y * stage.canvas.height, 8 * devicePixelRatio, 0, 2 * Math.PI);
-  for (const [strokeStyle, width] of [["black", 4], ["white", 2]]) {
-    Object.assign(pen, { strokeStyle, lineWidth: width * devicePixelRatio });
-    pen.stroke();
-  }
-};
+player.run();
+stage.onaim = readOut;
+new ResizeObserver(() => drawBoxes(stage.snapshot)).observe(stage.frame);
 
 function watch(name) {
   if (player.canWatch(name)) player.watch(cameras.find((camera) => camera.name === name) ?? null);
@@ -47,12 +33,9 @@ function watch(name) {
 function showCameras() {
   const list = byId("cameras");
   const names = cameras.map(({ name }) => name);
-  if (listed !== JSON.stringify(names)) {
-    listed = JSON.stringify(names);
-    const row = (name) => [element("span", { className: "name" }, name || "camera"), element("span", { className: "state" })];
-    list.replaceChildren(...names.map((name) => element("button", { title: name, onclick: () => watch(name) }, ...row(name))));
-    byId("camera-panel").hidden = names.length < 2;
-  }
+  const row = (name) => [element("span", { className: "name" }, name || "camera"), element("span", { className: "state" })];
+  showList(list, names, (name) => element("button", { title: name, onclick: () => watch(name) }, ...row(name)));
+  byId("camera-panel").hidden = names.length < 2;
   press(list.children, names.indexOf(player.camera?.name));
   cameras.forEach(({ name, state }, at) => {
     showState(list.children[at].lastChild, state);
@@ -64,11 +47,8 @@ function showCameras() {
   const worst = cameras.find(({ state }) => DOWN.includes(state) || state === "disconnected");
   document.title = `${worst ? `⚠ ${says(worst)} · ` : ""}Skyground live view`;
   const down = cameras.filter(({ name, state }) => name !== player.camera?.name && DOWN.includes(state));
-  const key = JSON.stringify(down.map(({ name, state }) => [name, state]));
-  if (alerted !== key) {
-    alerted = key;
-    byId("alerts").replaceChildren(...down.map(({ name }) => element("button", { onclick: () => watch(name) })));
-  }
+  const alerts = down.map(({ name, state }) => [name, state]);
+  showList(byId("alerts"), alerts, ([name]) => element("button", { onclick: () => watch(name) }));
   down.forEach((camera, at) => {
     const button = byId("alerts").children[at];
     setText(button, `${says(camera)}${camera.detail && `: ${camera.detail}`}`);
@@ -114,13 +94,13 @@ function render() {
   const camera = player.camera ?? { state: "starting", detail: "" };
   const { state, rate, age, drops, span } = camera;
   // An old picture must never pass for a live one: it has no live figures, and is grey unless the user chose it.
-  const live = mode === "following" && rate !== undefined && !OVER.includes(state) && state !== "disconnected";
+  const live = mode === "following" && rate !== undefined && !isOver(camera) && state !== "disconnected";
   setText(byId("index"), String(snapshot?.index ?? "–"));
   setText(byId("rate"), live ? `${rate.toFixed(1)} fps` : "–");
   setText(byId("age"), !live ? "–" : age < 1 ? `${Math.round(1000 * age)} ms` : `${age.toFixed(1)} s`);
   setText(byId("drops"), String(mode === "following" ? (drops ?? "–") : "–"));
   showState(byId("state"), { following: state, held: span ? "paused" : "frozen", playing: "replay" }[mode]);
-  stage.canvas.classList.toggle("old", mode === "following" && ["stale", "disconnected"].includes(state));
+  stage.node.classList.toggle("old", mode === "following" && ["stale", "disconnected"].includes(state));
   byId("readout").ariaLive = player.held ? "polite" : "off";
   showNotice(notice(camera, snapshot), snapshot?.warning && state === "ok" ? "degraded" : state);
   showTransport(camera, snapshot);
@@ -138,19 +118,20 @@ function hear(answer) {
 
 /** A run that said how it ended has not failed to answer. */
 function hearNothing(refused) {
-  const silent = (camera) => (OVER.includes(camera.state) ? { ...camera, gone: camera.gone || refused } : { ...camera, state: "disconnected" });
+  const silent = (camera) => (isOver(camera) ? { ...camera, gone: camera.gone || refused } : { ...camera, state: "disconnected" });
   cameras = cameras.map(silent);
   player.camera = silent(player.camera ?? {});
   if (!player.snapshot && player.offline) player.watch(player.camera); // a switch that came just too late
   render();
 }
 
+const pointOrMiddle = () => stage.point ?? stage.size.map((side) => side / 2);
+
 function arrow(key, { shiftKey }) {
   const [x, y] = ARROWS[key];
-  if (document.activeElement !== stage.canvas) return x ? player.step(x) : scrollBy(0, 40 * y);
-  const move = (from, by) => Math.max(0, Math.min(from + by * (shiftKey ? 0.005 : 0.04), 0.999));
-  stage.pointer = { x: move(stage.pointer?.x ?? 0.5, x), y: move(stage.pointer?.y ?? 0.5, y) };
-  stage.redraw();
+  if (document.activeElement !== stage.node) return x ? player.step(x) : scrollBy(0, 40 * y);
+  const steps = [x, y].map((by, axis) => by * (shiftKey ? 0.005 : 0.04) * stage.size[axis]);
+  stage.aim(stage.confine(pointOrMiddle().map((at, axis) => at + steps[axis])));
 }
 
 byId("freeze").onclick = () => player.toggle();
@@ -165,35 +146,36 @@ byId("seek").onkeydown = (event) => {
   event.preventDefault();
   player.step(step);
 };
-byId("boxes").oninput = () => stage.redraw();
-stage.canvas.onfocus = () => {
-  stage.pointer ??= { x: 0.5, y: 0.5 };
-  stage.redraw();
-};
+stage.node.onfocus = () => stage.aim(pointOrMiddle());
+stage.node.onpointermove = stage.node.onpointerdown = (event) => stage.aim(stage.locate(event));
+stage.node.onpointerleave = (event) => event.pointerType === "mouse" && stage.aim(null); // a finger hides what it points at
 bindKeys({
   ...stage.keys,
   ...Object.fromEntries(Object.keys(ARROWS).map((key) => [key, (event) => arrow(key, event)])),
+  "[": () => stage.chooseLevel(stage.level - 1),
+  "]": () => stage.chooseLevel(stage.level + 1),
   " ": () => byId("freeze").click(),
   t: () => byId("boxes").click(),
-  p: () => stage.canvas.focus(),
-  escape: () => (document.activeElement === stage.canvas ? stage.canvas.blur() : layers.enlarge(null)),
+  p: () => stage.node.focus(),
+  escape: () => (document.activeElement === stage.node ? stage.node.blur() : enlarge(null)),
 });
 
 // A run of a recorded source keeps its page while a tab is open.
 let wake = () => {};
-const tell = (sign) => navigator.sendBeacon(`api/tab?${new URLSearchParams({ tab, is: sign })}`);
+const telling = (sign) => new URLSearchParams({ tab: player.tab, is: sign });
+const tell = (sign) => navigator.sendBeacon(`api/tab?${telling(sign)}`);
 addEventListener("pagehide", () => tell("gone"));
-addEventListener("pageshow", ({ persisted }) => persisted && (tab = crypto.randomUUID()));
+addEventListener("pageshow", ({ persisted }) => persisted && (player.tab = crypto.randomUUID()));
 document.addEventListener("visibilitychange", () => (document.hidden ? tell("hidden") : wake()));
 if (document.hidden) tell("hidden"); // opened in the background
 
 for (;;) {
   let pause = document.hidden ? RETRY_MS : POLL_MS;
   const alarm = setTimeout(hearNothing, SILENT_MS, false);
-  const answer = await ask(`api/live?${new URLSearchParams({ tab, is: document.visibilityState })}`).catch((error) => error);
+  const answer = await ask(`api/live?${telling(document.visibilityState)}`).catch((error) => error);
   clearTimeout(alarm);
   if (answer instanceof Error) hearNothing(answer.name !== "TimeoutError");
   else hear(answer);
-  if (answer instanceof Error || (cameras.length && cameras.every(({ state }) => OVER.includes(state)))) pause = RETRY_MS;
+  if (answer instanceof Error || (cameras.length && cameras.every(isOver))) pause = RETRY_MS;
   await new Promise((resolve) => setTimeout((wake = resolve), pause));
 }

@@ -1,87 +1,49 @@
-// Which part of the frame is on screen. Points are [x, y] in the frame's own pixels.
+// Which part of the frame is on screen. Zooming enlarges the frame's element, and panning scrolls the stage around it.
+
+import { byId, drawBitmap, setText } from "./page.js";
+import { stage } from "./stage.js";
 
 const LARGEST_PIXEL = 32; // on screen
+const SMOOTH_BELOW = 4; // screen pixels to one of the frame's; from here the picture shows its pixels
 
-const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+let zoom = 1; // 1 shows the whole frame
+let layers = {};
 
-export class Viewport {
-  size = [16, 9]; // of the frame
-  pixelAspect = 1; // a pixel's width over its height
-  zoom = 1; // 1 shows the whole frame
-  #centre = [8, 4.5];
-  #room;
-  #onchange;
+/** Screen pixels to the height of one of the frame's. */
+export const scale = () => stage.frame.getBoundingClientRect().height / stage.size[1];
 
-  constructor(room, onchange) {
-    this.#room = room;
-    this.#onchange = onchange;
-    new ResizeObserver(() => this.pan([0, 0])).observe(room);
-  }
-
-  /** Screen pixels to the height of one of the frame's. */
-  get scale() {
-    const [width, height] = this.size;
-    return this.zoom * Math.min(this.#room.clientWidth / width / this.pixelAspect, this.#room.clientHeight / height) || 1;
-  }
-
-  /** The same, across and down. */
-  get scales() {
-    return [this.scale * this.pixelAspect, this.scale];
-  }
-
-  /** The width and height of the part on screen. */
-  get span() {
-    const room = [this.#room.clientWidth, this.#room.clientHeight];
-    return this.size.map((side, axis) => Math.min(side, room[axis] / this.scales[axis]));
-  }
-
-  /** Its left, top, right and bottom, in whole pixels. */
-  get bounds() {
-    return [...this.corner.map((at) => Math.max(0, Math.floor(at))), ...this.corner.map((at, axis) => Math.ceil(at + this.span[axis]))];
-  }
-
-  get centre() {
-    return this.#centre;
-  }
-
-  get corner() {
-    return this.span.map((side, axis) => this.#centre[axis] - side / 2);
-  }
-
-  /** Frames of one size keep the zoom, so that a detail can be followed through them. */
-  fit(size, pixelAspect) {
-    this.pixelAspect = pixelAspect;
-    if (String(size) === String(this.size)) return;
-    Object.assign(this, { size, zoom: 1 });
-    this.pan([0, 0]);
-  }
-
-  locate({ clientX, clientY }) {
-    const { left, top, width, height } = this.#room.getBoundingClientRect();
-    const offset = [clientX - left - width / 2, clientY - top - height / 2];
-    return this.#centre.map((at, axis) => at + offset[axis] / this.scales[axis]);
-  }
-
-  pan(step) {
-    this.#centre = this.span.map((side, axis) => clamp(this.#centre[axis] + step[axis], side / 2, this.size[axis] - side / 2));
-    this.#onchange();
-  }
-
-  /** `point` stays where it is on screen. */
-  magnify(factor, point = this.#centre) {
-    const before = this.zoom;
-    this.zoom = clamp(before * factor, 1, (before * LARGEST_PIXEL) / this.scale);
-    this.pan(point.map((at, axis) => (at - this.#centre[axis]) * (1 - before / this.zoom)));
-  }
-
-  /** Pans just enough to have `point` well on screen. */
-  reveal(point) {
-    const offset = point.map((at, axis) => at - this.#centre[axis]);
-    this.pan(this.span.map((side, axis) => offset[axis] - clamp(offset[axis], -0.4 * side, 0.4 * side)));
-  }
-
-  /** The nearest point within the frame. */
-  confine(point) {
-    return point.map((at, axis) => clamp(at, 0.5, this.size[axis] - 0.5));
-  }
+/** The left, top, right and bottom of the part on screen, in whole pixels. */
+export function bounds() {
+  const { left, top, right, bottom } = stage.node.getBoundingClientRect();
+  const [from, to] = [stage.locate({ x: left, y: top }), stage.locate({ x: right, y: bottom })];
+  return [...from.map((at) => Math.max(0, Math.floor(at))), ...to.map(Math.ceil)];
 }
+
+export function centre() {
+  const { x, y, width, height } = stage.node.getBoundingClientRect();
+  return stage.locate({ x: x + width / 2, y: y + height / 2 }).map(Math.round);
+}
+
+function onScreen([x, y]) {
+  const { left, top, width, height } = stage.frame.getBoundingClientRect();
+  return { x: left + (x / stage.size[0]) * width, y: top + (y / stage.size[1]) * height };
+}
+
+/** Zooms, and brings `point` as near as it can to a `place` on the screen. By default it stays where it is. */
+export function magnify(factor, point = centre(), place = onScreen(point)) {
+  zoom = Math.max(1, Math.min(zoom * factor, (zoom * LARGEST_PIXEL) / scale()));
+  stage.frame.style.setProperty("--zoom", zoom);
+  setText(byId("zoom-fit"), `${Number(zoom.toPrecision(2))}×`);
+  const { x, y } = onScreen(point);
+  stage.node.scrollBy(x - place.x, y - place.y);
+}
+
+/** Takes a bitmap of the frame's size for each canvas, by its id. Left to shrink one, a browser loses thin strokes. */
+export function drawLayers(bitmaps) {
+  layers = bitmaps;
+  for (const [id, bitmap] of Object.entries(layers)) drawBitmap(byId(id), bitmap, Math.min(1, scale() * devicePixelRatio));
+  byId("picture").style.imageRendering = scale() < SMOOTH_BELOW ? "auto" : "pixelated";
+  byId("tints").style.imageRendering = scale() < 1 ? "auto" : "pixelated";
+}
+
+new ResizeObserver(() => drawLayers(layers)).observe(stage.frame);
