@@ -9,7 +9,7 @@ import struct
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
@@ -28,7 +28,6 @@ MAX_RECORD_BYTES = 1 << 30  # holds a raw frame of the largest size
 
 _RECORD_HEAD = struct.Struct("<BQ")  # opcode, length
 _CHUNK_HEAD = struct.Struct("<QQQII")  # first and last log time, size, CRC, length of the compression's name
-_SMALL_RECORDS: dict[int, Any] = {Opcode.SCHEMA: Schema, Opcode.CHANNEL: Channel, Opcode.METADATA: Metadata}
 _DAMAGE = (McapError, struct.error, ValueError, OverflowError, RuntimeError, zstandard.ZstdError)
 
 
@@ -148,7 +147,13 @@ class McapFile:
 
 
 def _parse(opcode: int, file: BinaryIO, length: int) -> Record | None:
+    record: Record | None = None
     if opcode == Opcode.MESSAGE and length >= 22:  # its fixed fields
-        return Message.read(ReadDataStream(file), length)
-    kind = _SMALL_RECORDS.get(opcode)
-    return kind.read(ReadDataStream(io.BytesIO(file.read(length)))) if kind else None
+        record = Message.read(ReadDataStream(file), length)
+    elif opcode == Opcode.SCHEMA:
+        record = Schema.read(ReadDataStream(io.BytesIO(file.read(length))))
+    elif opcode == Opcode.CHANNEL:
+        record = Channel.read(ReadDataStream(io.BytesIO(file.read(length))))
+    elif opcode == Opcode.METADATA:
+        record = Metadata.read(ReadDataStream(io.BytesIO(file.read(length))))
+    return record

@@ -18,7 +18,7 @@ from skyground.stream.sources.bags.ros1_storage import Ros1Storage
 from skyground.stream.sources.bags.sqlite_storage import SqliteStorage
 from skyground.stream.sources.bags.storage import NoteDamage, Storage, Stored, Topic
 
-_STORAGES = {"bag": Ros1Storage, "db3": SqliteStorage, "mcap": McapStorage}
+_STORAGES: dict[str, type[Storage]] = {"bag": Ros1Storage, "db3": SqliteStorage, "mcap": McapStorage}
 
 
 class Bag:

@@ -5,6 +5,7 @@ hold an index of every message in memory.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 NoteDamage = Callable[[str], None]
@@ -26,6 +27,8 @@ class Stored(NamedTuple):
 class Storage(Protocol):
     topics: dict[int, Topic]  # by the file's own keys
     counts: Mapping[int, int]  # of messages, likewise
+
+    def __init__(self, path: Path, note_damage: NoteDamage) -> None: ...
 
     def messages(self, keys: Collection[int]) -> Iterator[Stored]:
         """The whole messages on those topics."""
