@@ -21,6 +21,7 @@ from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.options import Overwrite
 from skyground.tools.signals import exit_on_sigterm
 from skyground.tools.training.encoder.targets import ANY, SHIPPED_SETS, Example
+from skyground.tools.training.trees.clips import find_clips
 
 _log = logging.getLogger(__name__)
 
@@ -78,10 +79,7 @@ def _read_sources(
     for folder in pictures:
         paths = pictures_by_name(folder)
         yield folder.resolve().name, {stem: _unlabelled(read_picture(path).bgr) for stem, path in paths.items()}
-    videos = sorted(clips.glob("[!.]*")) if clips else []
-    if clips and not videos:
-        raise InputError(f"{clips} is not a folder with videos in it")
-    for path in videos:
+    for path in find_clips([clips] if clips else []):
         with open_recorded(path) as source:
             frames = [frame.bgr for frame in islice(source, 0, None, max(1, round(source.rate / _FRAMES_A_SECOND)))]
         count = min(len(frames), round(3 * len(frames) ** 0.5))  # a long clip shows more, but not in proportion

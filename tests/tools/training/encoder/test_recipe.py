@@ -191,6 +191,18 @@ def test_the_command_keeps_an_existing_encoder(tmp_path):
     assert (tmp_path / "head.onnx").read_text() == "mine"
 
 
+def test_the_command_passes_over_files_that_are_no_clips(tmp_path, write_folder, street, monkeypatch, caplog):
+    (clips := tmp_path / "clips").mkdir()
+    (clips / "notes.txt").write_text("filmed on a Tuesday")
+    (clips / "drive.mjpeg").write_bytes(cv2.imencode(".jpg", street[0])[1].tobytes() * 3)
+    names = []
+    caplog.set_level("INFO")
+    monkeypatch.setattr(f"{Recipe.__module__}.train_encoder", lambda _, sources, *__: names.extend(sources))
+    command([write_folder(tmp_path / "stills", range(2))], tmp_path / "out", clips=clips)
+    assert names == ["drive", "stills"]
+    assert "notes.txt" in caplog.text
+
+
 def test_the_command_goes_on_from_its_own_cache_and_no_other(
     tiny, tmp_path, write_folder, monkeypatch, colour_teachers
 ):
