@@ -1,7 +1,7 @@
 """An occupancy grid that stays put while the camera moves over it.
 
 Lengths are in cells. A `pose` is the camera's column and row on the grid, and the cosine and sine of its heading. Each
-cell has a value, as `LocalMap` describes, and an expiry: the time at which it becomes unknown unless it is seen again.
+cell has a value, as `cells` describes, and an expiry: the time at which it becomes unknown unless it is seen again.
 A MOVER is an obstacle that is soon forgotten. So is any obstacle until it has been seen twice.
 """
 
@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from skyground.arrays import F32, F64, I32, I64, U8, U32, Bool
+from skyground.kernels.geometry.cells import BLOCKED_GROUND, LOST, OBSTACLE, UNSEEN
 from skyground.kernels.jit import kernel
 
-BLOCKED_GROUND, OBSTACLE, MOVER, DOUBTED, LOST, UNSEEN = 64, 128, 129, 253, 254, 255
+MOVER, DOUBTED = OBSTACLE + 1, LOST - 1  # these never leave the grid
 Pose = tuple[float, float, float, float]
 
 _DEPTH = 4  # cells that are blocked, from an obstacle's near side

@@ -6,18 +6,21 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skyground.arrays import U8
+from skyground.arrays import F64, U8
 from skyground.errors import InputError
+from skyground.kernels.geometry.cells import BLOCKED_GROUND, LOST, OBSTACLE, UNSEEN
 
 CELL = 0.1  # metres
 BEHIND, AHEAD, ASIDE = 10.0, 20.0, 20.0  # metres from the camera's foot to the map's edges
 SHAPE = round(2 * ASIDE / CELL), round((BEHIND + AHEAD) / CELL)
-# A cell is the kind of free ground, or BLOCKED_GROUND plus the kind of ground that blocks, or one of the rest.
-# LOST is unknown too, but was blocked when it was last seen.
-BLOCKED_GROUND, OBSTACLE, LOST, UNSEEN = 64, 128, 254, 255
 
 _OCCUPANCY = np.array([0] * BLOCKED_GROUND + [100] * (LOST - BLOCKED_GROUND) + [-1, -1], np.int8)
 _KINDS = np.array([*range(BLOCKED_GROUND)] * 2 + [UNSEEN] * OBSTACLE, np.uint8)
+
+
+def cell_centres(rows: ArrayLike, columns: ArrayLike) -> tuple[F64, F64]:
+    """Metres ahead and left."""
+    return np.add(columns, 0.5) * CELL - BEHIND, np.add(rows, 0.5) * CELL - ASIDE
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ import numpy as np
 
 from skyground.arrays import I32, U8
 from skyground.kernels.geometry import occupancy
-from skyground.kernels.geometry.occupancy import MOVER, OBSTACLE, UNSEEN
+from skyground.kernels.geometry.cells import OBSTACLE, UNSEEN
+from skyground.kernels.geometry.occupancy import MOVER
 from skyground.stream.geometry.free_space import Sight
-from skyground.stream.geometry.local_map import AHEAD, ASIDE, BEHIND, CELL, SHAPE, Ego, LocalMap
+from skyground.stream.geometry.local_map import AHEAD, ASIDE, BEHIND, CELL, SHAPE, Ego, LocalMap, cell_centres
 from skyground.stream.geometry.rays import BEARING_STEP, RAYS_A_BEARING, Rays
 
 _RANGES = math.ceil(math.hypot(AHEAD, ASIDE) / CELL)  # cells to the map's farthest corner
@@ -24,7 +25,7 @@ class Mapper:
         self._rays = rays
         self._pixels = np.ascontiguousarray(rays.pixels[::RAYS_A_BEARING])
         self._angles = np.arctan2(height_m, (np.arange(_RANGES) + 0.5) * CELL)
-        left, ahead = (np.indices(SHAPE) + 0.5) * CELL - np.array([ASIDE, BEHIND])[:, None, None]
+        ahead, left = cell_centres(*np.indices(SHAPE))
         bearings = np.rint((np.arctan2(left, ahead) - rays.bearings[0]) / BEARING_STEP)
         places = bearings * _RANGES + np.hypot(ahead, left) // CELL
         places = np.where((bearings >= 0) & (bearings < len(rays.bearings)), places, -1)

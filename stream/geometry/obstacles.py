@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from skyground.arrays import F64
-from skyground.stream.geometry.local_map import ASIDE, BEHIND, CELL, SHAPE, LocalMap
+from skyground.stream.geometry.local_map import SHAPE, LocalMap, cell_centres
 from skyground.stream.result import Result
 
 _SIDES = "ahead", "ahead left", "left", "behind left", "behind", "behind right", "right", "ahead right"
@@ -13,8 +13,7 @@ _SIDES = "ahead", "ahead left", "left", "behind left", "behind", "behind right",
 
 def blocked_cells(local_map: LocalMap) -> F64:
     """Nx2 metres ahead and left."""
-    rows, columns = np.divmod(np.flatnonzero(local_map.occupancy > 0), SHAPE[1])
-    return np.asarray((np.column_stack([columns, rows]) + 0.5) * CELL - (BEHIND, ASIDE), np.float64)
+    return np.column_stack(cell_centres(*np.divmod(np.flatnonzero(local_map.occupancy > 0), SHAPE[1])))
 
 
 def nearest_obstacle(result: Result) -> tuple[float, float]:

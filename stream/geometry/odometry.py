@@ -11,18 +11,16 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, F64, I32, I64, U8, Bool
-from skyground.errors import InputError
 from skyground.kernels.geometry.occupancy import correlate_rows
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.local_map import Ego
 from skyground.stream.geometry.pitch import PitchFollower, Travel
-
-Pose = tuple[float, float, float]
+from skyground.stream.geometry.trajectory import FASTEST, Pose
 
 # Set by hand, and checked on rendered drives and the training clips.
 _ROWS, _COLUMNS = 128, 64  # of the top view, whose rows run ahead
 _WINDOW, _MOST_CONTRAST = 11, 8  # rows over which light is taken out, which hides lane lines too; and grey levels
-_FASTEST = 45.0  # metres a second
+_MOST_SPEED = 45.0  # metres a second that the match looks for
 _ACCELERATION = 2.0  # metres a second squared
 _LEAST_PEAK, _LONE_PEAK = 4.0, 7.0  # standard errors: where a match is expected, and elsewhere
 _LEAD = 1.5  # of the best match over the next
@@ -31,14 +29,6 @@ _LONGEST_COAST = 0.6  # seconds with no match
 _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
 _MOST_CHANGE, _LEAST_TURN = 0.05, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
-
-
-def checked_pose(pose: Pose) -> Pose:
-    try:
-        x, y, yaw = np.asarray_chkfinite(pose, np.float64).reshape(3).tolist()
-    except (TypeError, ValueError):
-        raise InputError(f"pose must be three finite numbers, x, y and yaw, not {pose!r}") from None
-    return x, y, yaw
 
 
 class Odometer:
@@ -82,7 +72,7 @@ class Odometer:
         velocity, yaw_rate = rates or (step / seconds, turn / seconds)
         room = _HARDEST * seconds**2 / 2
         jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
-        if jumped or abs(step) > 2 * _FASTEST * seconds:
+        if jumped or abs(step) > FASTEST * seconds:
             return None
         self._rates = step / seconds, turn / seconds
         return Ego(math.copysign(abs(step), step.real) / seconds, turn / seconds, pose, visual=False)
@@ -141,7 +131,7 @@ class Odometer:
 
     def _match(self, now: list[F32], then: list[F32], travel: Travel, seconds: float, known: bool) -> float | None:
         """The speed at which two top views agree, if one stands out."""
-        most = min(math.ceil(_FASTEST * seconds / self._cell), 3 * _ROWS // 4)
+        most = min(math.ceil(_MOST_SPEED * seconds / self._cell), 3 * _ROWS // 4)
         shifts = np.arange(-(most // 2), most + 1)
         found = np.array([correlate_rows(*pair, -(most // 2), most) for pair in zip(now, then, strict=True)])
         speeds, sums, scores = shifts * self._cell / seconds, found[-1, 0], found[:, 0] / np.sqrt(found[:, 1] + 1)

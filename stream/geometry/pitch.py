@@ -36,9 +36,9 @@ _CLIMB_NOISE = math.radians(0.3)  # over a second: the body heaves, and the flow
 _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checked
 _MOST_MISFIT = math.radians(2)
 _KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
+_KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 _LEAST_RESPONSE = 0.25  # of a phase correlation
 _AROUND = np.ones((5, 5), np.uint8)  # a thing, in points of the anchor
-_KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 
 _log = logging.getLogger(__name__)
 
@@ -68,9 +68,6 @@ class PitchFollower:
         self._calibrated_deg = camera.mounting.pitch_deg
         self._climbs: list[float] = []
         self._reviewed, self._warned = 0.0, False
-        self.reset()
-
-    def reset(self) -> None:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed

@@ -14,11 +14,11 @@ from skyground.errors import InputError
 
 Pose = tuple[float, float, float]  # x, y and yaw
 NO_OFFSET: Pose = 0.0, 0.0, 0.0
+FASTEST = 90.0  # metres a second; no vehicle that this serves goes faster
 AXES = "odometry must have x ahead, y left and z up, not a camera's optical axes"
 
 _LONGEST_GAP = 0.5  # seconds between two poses that are still joined
 _LONGEST_LEAD = 0.15  # seconds past the last pose: a live frame may come before the odometry of its moment
-_FASTEST = 90.0  # metres a second
 _STEEPEST = 0.6  # metres of rise for each along the ground
 _MOST_MB = 64
 
@@ -51,6 +51,14 @@ class StampedPose(NamedTuple):
             return None
 
 
+def checked_pose(pose: Pose) -> Pose:
+    try:
+        x, y, yaw = np.asarray_chkfinite(pose, np.float64).reshape(3).tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"pose must be three finite numbers, x, y and yaw, not {pose!r}") from None
+    return x, y, yaw
+
+
 def read_tum(path: Path) -> list[StampedPose]:
     poses = []
     for number, line in enumerate(read_text(path, most_mb=_MOST_MB).splitlines(), 1):
@@ -77,7 +85,7 @@ def check_trajectory(poses: Sequence[StampedPose], start: float, end: float, ori
         raise InputError(f"{origin} does not keep to the ground: {AXES}")
     if (gap := np.median(steps[:, 0])) > _LONGEST_GAP:
         raise InputError(f"{origin} has poses {gap:.3g} s apart; give times in seconds, at most {_LONGEST_GAP} apart")
-    if (speed := np.quantile(np.hypot(steps[:, 1], steps[:, 2]) / steps[:, 0], 0.9)) > _FASTEST:
+    if (speed := np.quantile(np.hypot(steps[:, 1], steps[:, 2]) / steps[:, 0], 0.9)) > FASTEST:
         raise InputError(f"{origin} moves at {speed:.0f} m/s; give its positions in metres")
 
 

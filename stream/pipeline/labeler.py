@@ -18,7 +18,7 @@ from skyground.models.encoder import Encoder
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration, load_calibration
-from skyground.stream.geometry.odometry import Pose, checked_pose
+from skyground.stream.geometry.trajectory import Pose, checked_pose
 from skyground.stream.pipeline.label.body import BodyMask, posteriors_in_view
 from skyground.stream.pipeline.label.features.describe import describe
 from skyground.stream.pipeline.label.hierarchy import Hierarchy

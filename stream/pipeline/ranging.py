@@ -7,22 +7,23 @@ import numpy as np
 from skyground.arrays import F32, U8, Bool
 from skyground.configs.settings import ScanSettings
 from skyground.errors import SettingsError
+from skyground.kernels.geometry.cells import BLOCKED_GROUND, OBSTACLE, UNSEEN
 from skyground.kernels.geometry.ranging import BLOCKED, BODY, CLEAR, THING, UNKNOWN
 from skyground.models import classes
 from skyground.models.boxes import areas
 from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
-from skyground.stream.geometry import local_map
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
 from skyground.stream.geometry.kinematics import Kinematics
-from skyground.stream.geometry.local_map import LocalMap
+from skyground.stream.geometry.local_map import SHAPE, LocalMap
 from skyground.stream.geometry.mapping import Mapper
-from skyground.stream.geometry.odometry import Odometer, Pose
+from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.geometry.pitch import PitchFollower
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.rays import Rays
 from skyground.stream.geometry.stillness import SceneChange
+from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
 from skyground.stream.result import BODY_ID, Result
@@ -96,10 +97,10 @@ class Ranging:
             self._mapper.forget()
             self._kinematics = Kinematics()
             scan = replace(sight.scan, ranges=np.full_like(sight.scan.ranges, np.nan))
-            nothing = LocalMap(np.full(local_map.SHAPE, local_map.UNSEEN, np.uint8))
+            nothing = LocalMap(np.full(SHAPE, UNSEEN, np.uint8))
             return replace(result, scan=scan, map=nothing, fault=fault)
 
-        blocked = np.where(ground, local_map.BLOCKED_GROUND + result.segment_kinds, np.uint8(local_map.OBSTACLE))
+        blocked = np.where(ground, BLOCKED_GROUND + result.segment_kinds, np.uint8(OBSTACLE))
         cells = np.where(roles == CLEAR, result.segment_kinds, blocked)
         return replace(
             result,

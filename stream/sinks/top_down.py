@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from skyground.arrays import U8
-from skyground.stream.geometry import local_map
-from skyground.stream.geometry.local_map import AHEAD, ASIDE, BEHIND, CELL, SHAPE, LocalMap
+from skyground.kernels.geometry import cells
+from skyground.stream.geometry.local_map import AHEAD, ASIDE, BEHIND, CELL, SHAPE, LocalMap, cell_centres
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
@@ -74,10 +74,9 @@ def draw_top_down(result: Result, size: tuple[int, int]) -> U8:
 
 def _map_of(scan: Scan) -> LocalMap:
     """For a result of Skyground 0.2, which has a scan alone."""
-    left, ahead = (np.indices(SHAPE) + 0.5) * CELL - np.array([ASIDE, BEHIND])[:, None, None]
+    ahead, left = cell_centres(*np.indices(SHAPE))
     metres, ranges = np.hypot(ahead, left), np.where(np.isneginf(scan.ranges), scan.range_min, scan.ranges)
     places = np.interp(np.arctan2(left, ahead), scan.bearings, np.arange(len(ranges)), left=-1, right=-1)
     ends = np.append(ranges, np.nan)[places.round().astype(int)]
     free = (scan.range_min < metres) & (metres < np.minimum(ends, scan.range_max))
-    cells = np.select([abs(metres - ends) < 2 * CELL, free], [local_map.OBSTACLE, 0], local_map.UNSEEN)
-    return LocalMap(cells.astype(np.uint8))
+    return LocalMap(np.select([abs(metres - ends) < 2 * CELL, free], [cells.OBSTACLE, 0], cells.UNSEEN).astype("u1"))

@@ -1,7 +1,8 @@
 import cv2
 import numpy as np
 
-from skyground.kernels.geometry.occupancy import BLOCKED_GROUND, UNSEEN, around, correlate_rows, fuse
+from skyground.kernels.geometry.cells import BLOCKED_GROUND, UNSEEN
+from skyground.kernels.geometry.occupancy import around, correlate_rows, fuse
 
 
 def test_rows_correlate_as_in_numpy(rng):

@@ -126,3 +126,18 @@ def test_motion_is_a_rate_and_missing_history_is_nan(preset, steps):
             assert np.nanmedian(columns[f"displacement_lag_{lag}_{name}"]) == pytest.approx(speed, rel=0.1)
         backward = columns[f"flow_lag_{lag}_7"] + columns[f"flow_lag_{lag}_8"]
         assert np.median(backward) == pytest.approx(speed, rel=0.15)
+
+
+def test_a_segment_is_shattered_when_it_grows_varied_and_not_for_having_been_so(rng):
+    grainy = rng.integers(100, 156, (240, 320, 3), np.uint8)
+    marked = grainy.copy()
+    marked[100:130:2] = 255  # too fine for a boundary to settle on
+
+    def kept(second):
+        probe = Probe(load_preset("default").changed({"segmenter": {"drift": 1}}), ["lab"], None)
+        seen = [probe.update(bgr, index * 10**8).segments for index, bgr in enumerate([grainy] * 6 + [second])]
+        before, now = (segments.ids[segments.map][100:130] for segments in seen[-2:])
+        return (before == now).mean()
+
+    assert kept(grainy) > 0.9
+    assert kept(marked) < 0.6
