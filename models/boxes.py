@@ -18,6 +18,7 @@ class Detections:
     boxes: F32
     kinds: I64
     scores: F32
+    embeddings: F32 | None = None  # NxC, of length 1 or 0: how each thing looks to the encoder
 
 
 def decode(cells: F32, size: tuple[int, int]) -> Detections:

@@ -23,6 +23,7 @@ KIND_LOGITS = "kind_logits"  # the tensor that a `NetOutput` adds to a pass
 _NET_CELLS = 160 * 120  # of that tensor: later stages pay for each, and a coarser grid shows as steps
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _LEAST_SUPPORT = 0.08  # the share of a box that must be an object
+_MOST_LEFT_OUT = 0.6  # of a picture's rows
 _Side = Annotated[int, Field(ge=16, le=4096)]
 
 
@@ -43,6 +44,7 @@ class BoxReadout(Section):
     kinds: tuple[str, ...]
     gain: float = 1
     bias: float = 0
+    features: str = "middle"  # the output that tells one thing from another
 
 
 class NetOutput(Section):
@@ -116,6 +118,7 @@ class Pass:
     tensors: dict[str, F32]
     steps: list[list[Any]]  # onnxruntime sessions still to run
     net_output: NetOutput | None = None
+    left_out: float = 0  # the height of the rows left out above the picture, over its own
 
     def step(self) -> None:
         for session in self.steps.pop(0):
@@ -129,9 +132,14 @@ class Pass:
             self.tensors[KIND_LOGITS] = self.net_output.kind_logits(self.tensors[self.net_output.name])
 
     def finish(self) -> dict[str, F32]:
+        """Every output, for the whole picture: rows that were left out repeat the top one, and hold no box."""
         while self.steps:
             self.step()
-        return self.tensors
+        planes = {name: tensor for name, tensor in self.tensors.items() if self.left_out and np.ndim(tensor) == 4}
+        for name, tensor in planes.items():
+            above = tensor[:, :, :1].repeat(round(self.left_out * tensor.shape[2]), axis=2)
+            planes[name] = np.concatenate([above - np.inf if name == "boxes" else above, tensor], axis=2)
+        return self.tensors | planes
 
 
 class Encoder:
@@ -158,25 +166,30 @@ class Encoder:
         self.takes_any_size = not any(self._size)
         self.outputs = [made.name for step in self._steps for session in step for made in session.get_outputs()]
         self.outputs += [KIND_LOGITS] if spec.net_output else []
-        if absent := {term.output for term in spec.readout}.union(["boxes"] if spec.boxes else []) - set(self.outputs):
+        needed = [term.output for term in spec.readout] + (["boxes", spec.boxes.features] if spec.boxes else [])
+        if absent := set(needed) - set(self.outputs):
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
 
-    def begin(self, bgr: U8, pixels: int) -> Pass:
-        """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet."""
+    def begin(self, bgr: U8, pixels: int, sky: float = 0) -> Pass:
+        """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet.
+
+        The top share `sky` is known to be that. An encoder with a box head leaves all but one row of those tokens out.
+        """
         free_size = fit_size(bgr.shape[1], bgr.shape[0], pixels, self.spec.multiple)
         width, height = (fixed or free for fixed, free in zip(self._size, free_size, strict=True))
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
-        rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
+        step = self.spec.multiple
+        top = step * max(int(min(sky, _MOST_LEFT_OUT) * height / step) - 1, 0) if self.spec.boxes else 0
+        rgb = np.ascontiguousarray(resize(bgr, (width, height))[top:].transpose(2, 0, 1)[::-1], np.float32)
         dtype = _INPUT_TYPES[self._input.type]
         picture = rgb if dtype is np.uint8 else (rgb / 255 - mean) / std  # a net that takes bytes scales them itself
-        return self.over(
-            np.ascontiguousarray(picture.transpose(1, 2, 0) if self.channels_last else picture, dtype)[None]
-        )
+        picture = np.ascontiguousarray(picture.transpose(1, 2, 0) if self.channels_last else picture, dtype)
+        return self.over(picture[None], top / (height - top))
 
-    def over(self, picture: F32) -> Pass:
+    def over(self, picture: F32, left_out: float = 0) -> Pass:
         """The same for a picture in the form that the first graph takes."""
-        return Pass({self._input.name: picture}, list(self._steps), self.spec.net_output)
+        return Pass({self._input.name: picture}, list(self._steps), self.spec.net_output, left_out)
 
     def run(self, bgr: U8, pixels: int) -> dict[str, F32]:
         """Every output of every graph, by name."""

@@ -42,7 +42,7 @@ class Grouping:
     def __init__(self, kinds: Kinds, has_boxes: bool) -> None:
         self._names, ids = list(kinds), count()
         self._groupable = np.array([not (has_boxes and name in ALWAYS_BOXED) for name in kinds])
-        self._boxed, self._grouped = Tracker(ids, learns_rates=True), Tracker(ids, learns_rates=False)
+        self._boxed, self._grouped = Tracker(ids, whole_boxes=True), Tracker(ids, whole_boxes=False)
 
     def advance(self, segments: Segments, scene: Scene, posteriors: F32, kinds: U8) -> Instances:
         """`posteriors` are Nx5, and `kinds` N."""

@@ -15,7 +15,7 @@ from skyground.stream.pipeline.observe.flow import Flow
 
 MOST_TRACKS = 100
 
-# Set by hand; most were checked on training clips, against a box head's detections. Lengths are in a box's own size.
+# Chosen by IDF1 on crowds of pasted training cut-outs, and checked on training clips. Lengths are in a box's own size.
 _DETECTION_SPREAD, _BOX_DRIFT = 0.06, 0.12
 _RATE_SPREAD, _RATE_DRIFT = 0.25, 0.15  # a second
 _STARTING_SCORE, _SHOWN_CONFIDENCE = 0.4, 0.45
@@ -23,6 +23,9 @@ _CONFIDENCE_MEMORY = 0.6  # the share that is kept at each set of detections, so
 _LEAST_IOU = 0.25
 _REACH, _REACH_RATE = 0.45, 0.4  # how far from where it was due a thing may be found, and a second's absence more
 _MOST_GROWTH = 2.0
+_NEUTRAL_SIMILARITY = 0.72  # the cosine of two embeddings that speaks neither for a match nor against it
+_SIMILARITY_WEIGHT, _HEIGHT_WEIGHT, _LEAST_MERIT = 2.0, 1.2, 0.2  # of a match, in which its IoU weighs 1
+_EMBEDDING_MEMORY = 0.85  # the share that is kept at each detection
 _LONGEST_ABSENCE = 2.0  # seconds
 _ABSENCE_RATIO = 5  # to the time for which it was seen: what showed only briefly was likely noise
 _COVERED = 0.3  # of a missed track's box
@@ -36,6 +39,7 @@ class Track:
     kind: int
     confidence: float
     size: float  # the root of its area, slow to fall: a thing shrinks as it goes behind another
+    embedding: F32  # the running sum of its detections'
     seen: float = 0.1  # seconds from its first detection to its last
     absent: float = 0.0  # seconds since it was last detected
     missed: bool = False  # by the last detections
@@ -69,9 +73,9 @@ class Tracker:
     flow of its own, and goes on at the pace that it had.
     """
 
-    def __init__(self, ids: Iterator[int], learns_rates: bool) -> None:
-        """Boxes that are drawn round what is in sight change with what hides it, and should teach no rates."""
-        self._ids, self._learns = ids, learns_rates
+    def __init__(self, ids: Iterator[int], whole_boxes: bool) -> None:
+        """Boxes that are not whole change with what hides a thing, so their rates and heights tell little."""
+        self._ids, self._whole = ids, whole_boxes
         self.reset()
 
     def reset(self) -> None:
@@ -103,20 +107,22 @@ class Tracker:
         steps[seen] += np.minimum(2 * in_view, 1)[:, None] * (moved - self.boxes[seen] - steps[seen])
         self._paces += (steps - self._paces * flow.seconds) / max(_PACE_SECONDS, flow.seconds)
         self._filter.values += steps
-        self._filter.predict(flow.seconds, _BOX_DRIFT, _RATE_DRIFT * self._learns)
+        self._filter.predict(flow.seconds, _BOX_DRIFT, _RATE_DRIFT * self._whole)
         np.maximum(self.boxes[:, 2:], self.boxes[:, :2] + 1, out=self.boxes[:, 2:])
         centres = (self.boxes[:, :2] + self.boxes[:, 2:]) / 4  # on the flow's grid
         outside = np.asarray(((centres < 0) | (centres > flow.vectors.shape[1::-1])).any(axis=1)).tolist()
         for track, size, left in zip(self.tracks, np.sqrt(areas(self.boxes)).tolist(), outside, strict=True):
-            track.absent += (
-                math.inf if left and track.missed else flow.seconds
-            )  # or the next to enter would take its id
+            gone = left and track.missed  # or the next to enter would take its id
+            track.absent += math.inf if gone else flow.seconds
             track.size = max(size, track.size * (1 if track.missed else math.exp(-flow.seconds)))
 
     def _correct(self, found: Detections) -> I64:
-        places = self._match(found)
+        embeddings = np.zeros((len(found.scores), 1), np.float32) if found.embeddings is None else found.embeddings
+        places = self._match(found, embeddings)
         matched = np.flatnonzero(places >= 0)
         self._filter.correct(places[matched], found.boxes[matched], _DETECTION_SPREAD / found.scores[matched])
+        for place, embedding in zip(places[matched], embeddings[matched], strict=True):
+            self.tracks[place].embedding = _EMBEDDING_MEMORY * self.tracks[place].embedding + embedding
         scores = dict(zip(places.tolist(), found.scores.tolist(), strict=True))
         covered = intersections(self.boxes, found.boxes).max(axis=1, initial=0) > _COVERED * areas(self.boxes)
         paces = np.tile((self._paces + self._filter.rates).reshape(-1, 2, 2).mean(axis=1), 2)
@@ -142,18 +148,19 @@ class Tracker:
         places[matched], places[born] = kept.cumsum()[places[matched]] - 1, kept.sum() + np.arange(len(born))
         self.tracks = [track for track, keep in zip(self.tracks, kept, strict=True) if keep]
         sizes = np.sqrt(areas(found.boxes[born]).clip(min=1))
-        self.tracks += [
-            Track(next(self._ids), *traits)
-            for traits in zip(found.kinds[born].tolist(), found.scores[born].tolist(), sizes.tolist(), strict=True)
-        ]
+        traits = found.kinds[born].tolist(), found.scores[born].tolist(), sizes.tolist(), embeddings[born]
+        self.tracks += [Track(next(self._ids), *each) for each in zip(*traits, strict=True)]
         self._filter = self._filter.renewed(
-            kept, ConstantVelocity.started(found.boxes[born], _DETECTION_SPREAD, _RATE_SPREAD * self._learns)
+            kept, ConstantVelocity.started(found.boxes[born], _DETECTION_SPREAD, _RATE_SPREAD * self._whole)
         )
         self._paces = np.concatenate([self._paces[kept], np.zeros((len(born), 4), np.float32)])
         return places
 
-    def _match(self, found: Detections) -> I64:
-        """By IoU; or, for a sure detection, by lying near a track of about its size. Confidence breaks ties."""
+    def _match(self, found: Detections, embeddings: F32) -> I64:
+        """A detection may join a track that it overlaps or, if it is sure, one of about its size that lies near.
+
+        Among those, a like appearance and a like height count beside the overlap. Confidence breaks ties.
+        """
         alike = found.kinds[:, None] == [track.kind if track.absent < math.inf else -1 for track in self.tracks]
         if not alike.any():
             return np.full(len(found.scores), -1)
@@ -163,5 +170,10 @@ class Tracker:
         distances = np.linalg.norm(shifts, axis=2) / (sizes * (_REACH + _REACH_RATE * absences))
         near = (distances < 1) & (growth < _MOST_GROWTH) & (found.scores >= _STARTING_SCORE)[:, None]
         merits = overlaps + 0.2 * ((1 - distances).clip(min=0) + found.scores[:, None] + confidences)
+        known = np.array([track.embedding for track in self.tracks])
+        cosines = np.einsum("dc,tc->dt", embeddings, known) / (np.linalg.norm(known, axis=1) + 1e-9)
+        merits += _SIMILARITY_WEIGHT * (cosines - _NEUTRAL_SIMILARITY) * (cosines != 0)  # 0 where either has none
+        heights = (found.boxes[:, 3] - found.boxes[:, 1]).clip(min=1)[:, None] / (self.boxes[:, 3] - self.boxes[:, 1])
+        merits -= _HEIGHT_WEIGHT * abs(np.log(heights)) * self._whole
         merits *= alike & ((overlaps > _LEAST_IOU) | near)
-        return np.asarray(lap.lapjv(2 - merits, extend_cost=True, cost_limit=1.99)[1], np.int64)
+        return np.asarray(lap.lapjv(2 - merits, extend_cost=True, cost_limit=2 - _LEAST_MERIT)[1], np.int64)

@@ -64,7 +64,7 @@ class KeyFrames:
             pending.flow, pending.age_frames = step.then(pending.flow), pending.age_frames + 1
         new_on_ground = int(np.count_nonzero(view.new_on_ground)) > _LEAST_NEW * view.new_on_ground.size
         if self._schedule.is_due(step.seconds, view.changed, new_on_ground, busy=pending is not None):
-            work = self._encoder.begin(picture.original, self._sizes.pixels)
+            work = self._encoder.begin(picture.original, self._sizes.pixels, view.sky)
             pending = self._pending = _Pending(work, picture, view, helper.submit(work.finish) if helper else None)
         if pending:
             frames_left = (

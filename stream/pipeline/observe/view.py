@@ -1,7 +1,7 @@
 """What the encoder saw in a key frame, and that view carried along the flow onto a later frame."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from skyground.kernels.image.warping import blend_warped, warp_words
 from skyground.kernels.segments.boundaries import CHANNELS, COLOURS, carry_map
 from skyground.kernels.segments.residual import compare_with_key, outside_range
 from skyground.models.boxes import Detections, window
-from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
+from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT, SKY
 from skyground.models.encoder import Encoder
 from skyground.models.scaling import resize
 from skyground.stream.pipeline.observe.flow import Flow
@@ -56,6 +56,12 @@ class CarriedView:
         return np.asarray(_bytes(self.channels)[..., COLOURS:] / 255, np.float32)
 
     @property
+    def sky(self) -> float:
+        """The share of the rows, from the top, that held nothing but sky and still look as they did."""
+        clear = (_bytes(self.channels)[..., COLOURS + SKY] > 127) & (self.residual[0] < _NEW_COLOUR)
+        return float(np.logical_and.accumulate(clear.all(axis=1)).mean())
+
+    @property
     def changed(self) -> float:
         """The share of the picture that is new, or no longer matches. Objects count for more: the flow loses them."""
         differs = (self.residual[0] > _MATCHING) | (self.residual[2] > 0)
@@ -85,10 +91,14 @@ def read_pass(
         kinds, likeliest = blend_warped(planes, earlier.key.kinds, flow, shares)
 
     panoptic = np.asarray(cv2.resize(likeliest, picture.size, interpolation=cv2.INTER_NEAREST_EXACT))
-    for number, index in enumerate(np.argsort(-detections.boxes[:, 3]) if detections else (), 2):  # nearest first
-        assert detections
-        inside = panoptic[window(detections.boxes[index])]
-        inside[inside == detections.kinds[index]] += number * len(planes)
+    if detections and encoder.spec.boxes:
+        nearest_first = np.argsort(-detections.boxes[:, 3])
+        for number, index in enumerate(nearest_first, 2):
+            inside = panoptic[window(detections.boxes[index])]
+            inside[inside == detections.kinds[index]] += number * len(planes)
+        features, owners = tensors[encoder.spec.boxes.features][0], panoptic[::2, ::2] // len(planes)
+        embeddings = _pooled(features, owners, len(nearest_first) + 2)[nearest_first.argsort() + 2]
+        detections = replace(detections, embeddings=embeddings)
 
     by_class = 255 * np.eye(CLASS_COUNT, dtype=np.float32)[classes].T
     levels = cv2.convertScaleAbs(resize(np.asarray(cv2.transform(kinds, by_class), np.float32), picture.grid_size))
@@ -108,6 +118,15 @@ def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) ->
         new = outside_range(picture.half_lab, key.colour_range, 0 * flow.vectors, new > 0, exposure, _NEW_COLOUR)
     patches = np.asarray(cv2.morphologyEx(new, cv2.MORPH_OPEN, _SMALLEST_NEW)).view(np.bool_)
     return CarriedView(key, flow.vectors, channels, residual, patches, age_frames, flow.seconds)
+
+
+def _pooled(features: F32, owners: I32, count: int) -> F32:
+    """For each number in the map `owners`, the unit mean of the Cxhxw `features`. Tokens that it fills count most."""
+    tokens = np.arange(features[0].size, dtype=np.int32).reshape(features.shape[1:])
+    under = cv2.resize(tokens, owners.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    filled = np.bincount((owners * tokens.size + under).ravel(), minlength=count * tokens.size).astype(np.float32)
+    sums = np.einsum("nt,ct->nc", filled.reshape(count, -1) ** 2, features.reshape(len(features), -1))
+    return np.asarray(sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-9))
 
 
 def _favour_obstacles(planes: F32, classes: I64, odds: float) -> None:

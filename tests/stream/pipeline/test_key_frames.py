@@ -6,7 +6,7 @@ from support.stages import Probe
 
 from skyground import Labeler
 from skyground.configs.settings import load_preset
-from skyground.models.classes import GROUND
+from skyground.models.classes import GROUND, SKY
 from skyground.models.encoder import SHIPPED_ENCODER, Encoder
 from skyground.stream.sources.rendered import RenderedDrive
 
@@ -34,7 +34,7 @@ def test_a_pass_is(frames, gaps_ms, ages):
 def test_a_machine_that_fell_behind_pays_no_more_a_frame_and_catches_up(monkeypatch, pass_seconds):
     """A clock that only passes advance: they take `pass_seconds` under a CPU hog, and 0.05 s once it has gone."""
     sizes, begin = [], Encoder.begin
-    monkeypatch.setattr(Encoder, "begin", lambda self, bgr, pixels: sizes.append(pixels) or begin(self, bgr, 6000))
+    monkeypatch.setattr(Encoder, "begin", lambda self, bgr, pixels, *_: sizes.append(pixels) or begin(self, bgr, 6000))
     drive, labeler, now, indices = RenderedDrive(160, 120, rate=30), Labeler(), 0.0, []
     while now < 8:
         indices.append(int(now * 30 + 1e-6))
@@ -57,3 +57,23 @@ def test_what_appears_on_the_road_is_never_clear_ground(preset, appears_at):
         result = labeler.update(bgr, frame.stamp_ns)
         assert ((result.labels[crate] == GROUND).mean() > 0.5) == (frame.index < appears_at)
         assert (result.scan.ranges[len(result.scan.ranges) // 2] > 15) == (frame.index < appears_at)
+
+
+def test_rows_of_sky_are_left_out_of_a_pass_until_something_shows_in_them(monkeypatch):
+    heights, over = [], Encoder.over
+    monkeypatch.setattr(
+        Encoder, "over", lambda self, rgb, *rest: heights.append(rgb.shape[2]) or over(self, rgb, *rest)
+    )
+    drive, labeler = RenderedDrive(speed=0, rate=10), Labeler()
+    street = drive.frame(0).bgr
+    bgr = np.vstack([np.broadcast_to(street[0, 160], (140, 320, 3)), street[:200]])
+    for index in range(9):
+        result = labeler.update(bgr, index * 10**8)
+    assert (result.labels[:130] == SKY).all()
+    assert (result.labels[-10:, 140:180] == GROUND).all()
+    short = heights[-1]
+    bgr[:50, :90] = street[100:150, :90] // 2
+    for index in range(9, 18):
+        result = labeler.update(bgr, index * 10**8)
+    assert (result.labels[:50, :90] != SKY).mean() > 0.8
+    assert short < 0.7 * heights[-1]

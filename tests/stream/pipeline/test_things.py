@@ -19,6 +19,7 @@ from skyground.stream.pipeline.observe.flow import Flow
 KINDS = {"road": GROUND, "person": OBJECT, "vehicle": OBJECT, "other": OBJECT}
 POST, PERSON, VEHICLE, OTHER = range(4)
 TILE, ROWS, COLUMNS = 4, 30, 60
+LOOKS = {None: (0, 0), 0: (1, 0), 1: (0.28, 0.96)}
 KEY_EVERY = 3  # frames, at ten a second
 
 
@@ -32,6 +33,7 @@ class Block(NamedTuple):
     height: int = 12
     pace: int = 0
     score: float = 0.9  # of its box; 0 for none
+    look: int | None = None  # which of several embeddings its box has
 
 
 def show(grouping, blocks, frame=0, size=(240, 120), flows=True, moving=None):
@@ -46,6 +48,7 @@ def show(grouping, blocks, frame=0, size=(240, 120), flows=True, moving=None):
         np.float32(TILE * boxes[seen]).reshape(-1, 4),
         np.int64([blocks[n].kind for n in seen]),
         np.float32([blocks[n].score for n in seen]),
+        np.float32([LOOKS[blocks[n].look] for n in seen]).reshape(-1, 2),
     )
     numbers = np.arange(kinds.size, dtype=np.int32).reshape(kinds.shape)
     touching = ((numbers[1:], numbers[:-1]), (numbers[:, 1:], numbers[:, :-1]))
@@ -118,6 +121,17 @@ def test_a_sure_thing_outlasts_one_missed_box_and_not_two():
 def test_two_people_who_cross_keep_their_ids():
     first, *_, last = play([Block(PERSON, 15, 9, pace=1), Block(PERSON, 39, pace=-1)], 24)
     assert ids(last) == ids(first)[::-1]
+
+
+@pytest.mark.parametrize(("looks", "swapped"), [((0, 1), False), ((None, None), True)])
+def test_two_people_who_change_places_out_of_sight_are_told_by_their_looks(looks, swapped):
+    def blocks(frame):
+        places = (20, 23) if frame < 12 else (23, 20)
+        people = [Block(PERSON, x, width=3, look=look) for x, look in zip(places, looks, strict=True)]
+        return [Block(POST, 0)] if 9 <= frame < 18 else people
+
+    first, *_, last = play(blocks, 22)
+    assert ids(last) == (ids(first) if swapped else ids(first)[::-1])
 
 
 def test_a_parked_car_keeps_its_id_and_place_while_another_hides_it():
