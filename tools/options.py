@@ -30,6 +30,10 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output tha
 RecordRos = Annotated[bool, typer.Option("--record-ros", help="Also record the ROS 2 node's topics.")]
 ViewPort = Annotated[int | None, typer.Option(min=0, max=65535, help="The live view's port.")]
 Clips = Annotated[list[Path] | None, typer.Option(help="Unlabelled footage, or a folder of videos. May be repeated.")]
+NewKind = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."),
+]
 
 # Which frames of a recorded source to take, and how.
 Topic = Annotated[str | None, typer.Option(help="The camera topic of a bag that has several.")]

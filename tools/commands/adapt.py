@@ -9,7 +9,6 @@ import skyground
 from skyground.models.classes import CLASS_NAMES, GROUND
 from skyground.models.kinds import Kinds
 from skyground.tools import options
-from skyground.tools.commands.propagate import NewKind
 from skyground.tools.evaluation.tables import table
 from skyground.tools.signals import exit_on_sigterm
 
@@ -25,7 +24,7 @@ def command(
     ],
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
-    new_kind: NewKind = None,
+    new_kind: options.NewKind = None,
     clips: options.Clips = None,
     preset: options.Preset = "accurate",
     model: options.Model = None,

@@ -17,7 +17,6 @@ from skyground.models.labelsets.legend import with_new_kinds
 from skyground.stream.pipeline.labeler import Labeler
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
-from skyground.tools.commands.propagate import NewKind
 from skyground.tools.evaluation import metrics
 from skyground.tools.evaluation.propagation import report_propagation
 from skyground.tools.evaluation.ranges import range_errors, score_ranges
@@ -43,7 +42,7 @@ def command(
     every: Annotated[int | None, typer.Option(min=2, help="With --propagation: every such mask is a key too.")] = None,
     outlier: Annotated[list[int] | None, typer.Option(help="With --propagation: a class to void in the keys.")] = None,
     plot: Annotated[Path | None, typer.Option(help="With --propagation: draw the density curves here.")] = None,
-    new_kind: NewKind = None,
+    new_kind: options.NewKind = None,
     preset: options.Preset = "default",
     model: options.Model = None,
     config: options.Config = None,

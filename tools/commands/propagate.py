@@ -14,11 +14,6 @@ from skyground.tools.signals import exit_on_sigterm
 
 _THREADS = min(os.cpu_count() or 1, 4)
 
-NewKind = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME=CLASS", help="The class of a new name in the masks, as kerb=ground; may be repeated."),
-]
-
 
 @exit_on_sigterm()
 @options.with_source_options()
@@ -44,7 +39,7 @@ def command(
     binary: Annotated[
         bool, typer.Option("--binary", help="Read the keys as one object (1) on black or transparent (0).")
     ] = False,
-    new_kind: NewKind = None,
+    new_kind: options.NewKind = None,
     preset: Annotated[
         str, typer.Option(help="default (or accurate, which is the same), or paper for the method as published.")
     ] = "default",

@@ -1,6 +1,7 @@
 """The scan against true ranges, such as a lidar's."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -20,12 +21,13 @@ def range_errors(results: Iterable[Result], truths: F64, calibration: Calibratio
     """
     starts = np.arange(truths.shape[1]) - truths.shape[1] / 2
     directions, errors, phantoms = np.exp(1j * np.radians(starts + 0.5)), [], []
+    camera = cache(calibration.camera)
     for truth, result in zip(truths, results, strict=False):
         assert result.scan
         on = np.floor(np.degrees(result.scan.bearings) - starts[0]) == np.arange(len(truth))[:, None]
         ranges = np.fmin.reduce(np.where(on, result.scan.ranges, np.inf), axis=1, initial=np.inf)
         feet = (directions * np.fmin(truth, _SCORED_M)).view(np.float64).reshape(-1, 2)
-        pixels = np.rint(calibration.camera(result.width, result.height).pixels(feet))
+        pixels = np.rint(camera(result.width, result.height).pixels(feet))
         scored = (truth > 0) & (truth < _SCORED_M) & ((pixels >= 0) & (pixels < (result.width, result.height))).all(1)
         errors.append(ranges[scored] / truth[scored] - 1)
         phantoms.append(ranges[truth > _SCORED_M] < _PHANTOM_M)

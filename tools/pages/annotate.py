@@ -5,24 +5,22 @@ import threading
 from collections import defaultdict
 from typing import Any, Literal
 
-import numpy as np
 from flask import Response, abort, request
 from pydantic import Field, StrictInt
 
 from skyground.configs.loading import Section, validate
 from skyground.models.classes import CLASS_COUNT
 from skyground.models.labelsets.legend import Legend
+from skyground.tools.doubt import doubt_curve, next_to_label
 from skyground.tools.pages.annotation import Annotation, vague_ids
 from skyground.tools.pages.clip import Clip
 from skyground.tools.pages.key_folder import KeyFolder
 from skyground.tools.pages.kind_edits import edit_kind, is_editable, renew_class_masks
 from skyground.tools.pages.marks import Mark, Segments
-from skyground.tools.pages.server import PageServer, create_app
+from skyground.tools.pages.server import PageServer
 from skyground.tools.pages.snapshot import describe_kinds, pack
-from skyground.tools.propagation.outputs import next_to_label
 
 USUAL_PORT = 8766
-CURVE_POINTS = 200
 WAIT_SECONDS = 0.3  # for a frame, before answering with the progress so far
 
 
@@ -50,13 +48,13 @@ class AnnotationPage:
         self._lock = threading.Lock()
         self._run = secrets.token_hex(8)  # a tab left open from an earlier run holds other segments
 
-        app = create_app("annotate.html")
-        app.add_url_rule("/api/clip", "clip", self._news)
-        app.add_url_rule("/api/frames/<int:position>", "frame", self._frame)
-        app.add_url_rule("/api/pictures/<int:position>", "picture", self._picture)
-        app.add_url_rule("/api/kinds", "kinds", self._edit_kind, methods=["POST"])
-        app.add_url_rule("/api/edit", "edit", self._edit, methods=["POST"])
-        self._server = PageServer(app, port, USUAL_PORT)
+        answers: dict[str, Any] = {
+            "GET frames/<int:position>": self._frame,
+            "GET pictures/<int:position>": self._picture,
+            "POST kinds": self._edit_kind,
+            "POST edit": self._edit,
+        }
+        self._server = PageServer("annotate.html", answers, port, USUAL_PORT)
         self.url = self._server.url
 
     def close(self) -> None:
@@ -64,27 +62,18 @@ class AnnotationPage:
         with self._lock:  # lets a save that has begun finish
             self._run = ""
 
-    @property
-    def _tab(self) -> str:
-        return request.args.get("tab", "")
-
-    @property
-    def _annotation(self) -> Annotation:
-        return self._annotations[self._tab]
-
-    def _news(self) -> dict[str, Any]:
-        with self._lock:
-            return self._overview(self._folder.revision(), self._folder.legend())
-
     def _frame(self, position: int) -> dict[str, Any]:
-        if not self._clip.wait_for(position, WAIT_SECONDS):
-            return {"clip": self._news(), "frame": None}
+        """The overview; and the frame, once it is labelled, unless the tab `has` it as it is now."""
+        is_ready = self._clip.wait_for(position, WAIT_SECONDS)
         with self._lock:
             revision = self._folder.revision()  # first, so that the labels are never older than it
-            legend, stored = self._folder.legend(), self._clip[position]
-            labels = pack(self._annotation.labels(position, legend), "u1")
-            frame = {"name": stored.name, "snapshot": stored.snapshot, "labels": labels}
-            return {"clip": self._overview(revision, legend), "frame": frame}
+            clip = self._overview(legend := self._folder.legend())
+            tag = f"{self._run}-{revision}-{len(clip['keys'])}-{position}"  # labels follow from the keys met
+            if not is_ready or request.args.get("has") in (tag, "all"):
+                return {"clip": clip, "frame": None}
+            stored, labels = self._clip[position], pack(self._annotations[_tab()].labels(position, legend), "u1")
+        frame = {"tag": tag, "revision": revision, "name": stored.name, "snapshot": stored.snapshot}
+        return {"clip": clip, "frame": frame | {"labels": labels}}
 
     def _picture(self, position: int) -> Response:
         return Response(self._clip[position].jpeg, mimetype="image/jpeg")
@@ -94,20 +83,21 @@ class AnnotationPage:
         position: int | None = edit.position
         with self._lock:
             self._check_run(edit.run)
+            annotation = self._annotations[_tab()]
             match edit.action:
                 case "paint":
-                    self._annotation.paint(edit.position, edit.mark, edit.kind)
+                    annotation.paint(edit.position, edit.mark, edit.kind)
                 case "remove":
                     revision = self._folder.revision()
-                    if edit.revision != revision and self._last_edit != (self._tab, revision):
+                    if edit.revision != revision and self._last_edit != (_tab(), revision):
                         abort(409, "another tab or program has just changed the masks; look again")
-                    self._annotation.remove(edit.position)
+                    annotation.remove(edit.position)
                 case "undo":
-                    position = self._annotation.undo()
+                    position = annotation.undo()
                 case "redo":
-                    position = self._annotation.redo()
+                    position = annotation.redo()
             if position is not None:
-                self._last_edit = (self._tab, self._folder.revision())
+                self._last_edit = (_tab(), self._folder.revision())
             return {"position": position}
 
     def _edit_kind(self) -> dict[str, Any]:
@@ -117,14 +107,15 @@ class AnnotationPage:
             name = edit_kind(self._folder, kind.old, " ".join(kind.name.split()), kind.label)
             if kind.old and renew_class_masks(self._folder, name):
                 self._annotations.clear()  # their steps would put the old classes back
-        return {"name": name, "clip": self._news()}
+            return {"name": name, "clip": self._overview(self._folder.legend())}
 
     def _check_run(self, run: str) -> None:
         if not self._run or run != self._run:
             abort(409, "Skyground was restarted; try again")
 
-    def _overview(self, revision: str, legend: Legend) -> dict[str, Any]:
-        ready, keys = len(self._clip.names), self._annotation.keys()
+    def _overview(self, legend: Legend) -> dict[str, Any]:
+        annotation = self._annotations[_tab()]
+        ready, keys = len(self._clip.names), annotation.keys()
         doubts = self._clip.doubts[:ready]
         kinds = describe_kinds(list(legend.titles.values()), legend.classes()[list(legend.names)].tolist())
         vague = vague_ids(legend, self._folder.model)
@@ -132,7 +123,6 @@ class AnnotationPage:
             kind |= {"id": number, "any": number in vague, "own": is_editable(kind["name"], legend, self._folder.model)}
         return {
             "run": self._run,
-            "revision": revision,
             "title": self._title,
             "folder": str(self._folder.path),
             "count": self._clip.count,
@@ -143,8 +133,8 @@ class AnnotationPage:
             "keys": keys,
             "doubts": doubt_curve(doubts),
             "next": next_to_label(doubts, keys),
-            "canUndo": bool(self._annotation.done),
-            "canRedo": bool(self._annotation.undone),
+            "canUndo": bool(annotation.done),
+            "canRedo": bool(annotation.undone),
         }
 
     def _warnings(self) -> list[str]:
@@ -157,9 +147,5 @@ class AnnotationPage:
         return warnings
 
 
-def doubt_curve(doubts: list[float]) -> list[float]:
-    """For the timeline: the peak of each stretch, as a share of the highest."""
-    if not any(doubts):
-        return []
-    peaks = np.maximum.reduceat(doubts, np.unique(np.arange(CURVE_POINTS) * len(doubts) // CURVE_POINTS))
-    return [round(float(peak), 2) for peak in peaks / peaks.max()]
+def _tab() -> str:
+    return request.args.get("tab", "")

@@ -128,8 +128,8 @@ class KeyFolder:
             self._replace(listed.path, edited_text(listed, legend).encode())
 
     def load(self, name: str) -> KeyFiles:
-        class_path, kind_path = self._paths(name)
-        return _load(class_path), _load(kind_path)
+        classes, kinds = (path.read_bytes() if path.exists() else None for path in self._paths(name))
+        return classes, kinds
 
     def store(self, name: str, classes: bytes | None, kinds: bytes | None = None) -> None:
         """None removes that mask. At no moment does the folder hold part of a mask, or two that disagree."""
@@ -206,12 +206,3 @@ def open_key_folder(
 
 def _draft(mask: Path) -> Path:
     return mask.with_name(f".{mask.stem}.new")
-
-
-def _load(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Protocol
+from functools import cache
 
 import cv2
 import numpy as np
@@ -12,19 +12,16 @@ import numpy as np
 from skyground.stream.frame import Frame
 from skyground.stream.result import Result
 from skyground.tools.pages.snapshot import shown_size
+from skyground.tools.provenance import SourceFrames
 
 KEPT_PICTURES = 30
 WAIT_SECONDS = 0.5  # after which the labels are shown alone, and the picture follows
 
-
-class Pictures(Protocol):
-    def frame(self, result: Result) -> Frame: ...
-
-    def close(self) -> None: ...
+OpenPictures = Callable[[], SourceFrames]
 
 
 class PictureReader:
-    def __init__(self, open_pictures: Callable[[], Pictures]) -> None:
+    def __init__(self, open_pictures: OpenPictures) -> None:
         self._open = open_pictures
         self._found: dict[int, Frame | str] = {}  # by frame index: the picture, or why there is none
         self._wanted: list[Result] = []
@@ -49,14 +46,11 @@ class PictureReader:
 
     def _work(self) -> None:
         with ExitStack() as resources:
-            pictures = None
+            pictures = cache(lambda: resources.enter_context(closing(self._open())))
             while result := self._next():
                 found: Frame | str
                 try:
-                    if not pictures:
-                        pictures = self._open()
-                        resources.callback(pictures.close)
-                    frame, size = pictures.frame(result), shown_size(result.width, result.height)
+                    frame, size = pictures().frame(result), shown_size(result.width, result.height)
                     found = replace(frame, bgr=np.asarray(cv2.resize(frame.bgr, size)))
                 except Exception as error:  # or the page would wait for ever
                     found = str(error)

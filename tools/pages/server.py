@@ -4,6 +4,8 @@ import os
 import re
 import socket
 import threading
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
@@ -16,26 +18,13 @@ HOST = "127.0.0.1"
 
 # Any port is let through, since an SSH tunnel may end on another one.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_CLASSES = [{"name": name, "colour": PALETTE[label].tolist()} for label, name in enumerate(CLASS_NAMES)]
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-def create_app(page: str) -> Flask:
-    """An app that serves static/`page` at its root, with what every page needs."""
-    app = Flask(__name__)
-    app.config["MAX_CONTENT_LENGTH"] = 1 << 20
-    classes = [{"name": name, "colour": PALETTE[label].tolist()} for label, name in enumerate(CLASS_NAMES)]
-    app.add_url_rule("/", "page", lambda: app.send_static_file(page))
-    app.add_url_rule("/api/classes", "classes", lambda: classes)
-    app.before_request(_refuse_other_sites)
-    app.after_request(_add_headers)
-    app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
-    app.register_error_handler(SkygroundError, lambda error: ({"error": str(error)}, 409))
-    return app
 
 
 def _refuse_other_sites() -> None:
@@ -60,9 +49,23 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 class PageServer:
-    """Serves `app` from threads of its own until closed. Without a `port` it tries `usual_port`, then any."""
+    """Serves static/`page` at its root, from threads of its own. Without a `port` it tries `usual_port`, then any.
 
-    def __init__(self, app: Flask, port: int | None, usual_port: int) -> None:
+    `answers` are by a method and a path under /api, such as "POST edit".
+    """
+
+    def __init__(self, page: str, answers: Mapping[str, Callable[..., Any]], port: int | None, usual_port: int) -> None:
+        app = Flask(__name__)
+        app.config["MAX_CONTENT_LENGTH"] = 1 << 20
+        app.add_url_rule("/", "page", lambda: app.send_static_file(page))
+        for route, answer in {"GET classes": lambda: _CLASSES, **answers}.items():
+            method, path = route.split()
+            app.add_url_rule(f"/api/{path}", route, answer, methods=[method])
+        app.before_request(_refuse_other_sites)
+        app.after_request(_add_headers)
+        app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
+        for refusal in (SkygroundError, OSError):
+            app.register_error_handler(refusal, lambda error: ({"error": str(error)}, 409))
         try:
             listener = socket.create_server((HOST, usual_port if port is None else port))
         except OSError as error:

@@ -9,7 +9,6 @@ from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
-from skyground.arrays import I32
 from skyground.stream.frame import Frame
 from skyground.stream.recording import RecordedResult, Recording
 from skyground.stream.result import Result
@@ -54,37 +53,30 @@ class BufferedTimeline(Timeline):
     def __init__(self, rate: float) -> None:
         self._playhead = Playhead(rate)
         self._origin = 0
-        self._kept: list[tuple[int, bytes, dict[float, I32]]] = []  # with the hierarchy, which the wire leaves out
+        self._kept: list[tuple[int, Callable[[], Result], int]] = []  # each entry, and its bytes
         self._bytes = 0
         self._lock = threading.Lock()
 
     def add(self, result: Result, frame: Frame | None) -> int:
-        payload, regions = encode_result(result), dict(result.regions)
+        payload, regions = encode_result(result), dict(result.regions)  # the wire leaves out the hierarchy
+        size = len(payload) + sum(level.nbytes for level in regions.values())
         with self._lock:
             if not self._kept and frame:
                 self._origin = frame.elapsed_ns
             place = self._origin + self._playhead.advance(result.stamp_ns)
             if self._kept:
                 place = max(place, self._kept[-1][0] + 1)  # stamps may repeat
-            self._kept.append((place, payload, regions))
-            self._bytes += _size(payload, regions)
+            self._kept.append((place, lambda: replace(decode_result(payload), regions=regions), size))
+            self._bytes += size
             while self._bytes > KEPT_BYTES:
-                self._bytes -= _size(*self._kept.pop(0)[1:])
+                self._bytes -= self._kept.pop(0)[2]
             self.span = self._kept[0][0], place
         return place
 
     def between(self, start: int, end: int) -> list[Entry]:
         with self._lock:
             low, high = (bisect_left(self._kept, place, key=itemgetter(0)) for place in (start, end))
-            return [(place, partial(_decode, payload, regions)) for place, payload, regions in self._kept[low:high]]
-
-
-def _size(payload: bytes, regions: dict[float, I32]) -> int:
-    return len(payload) + sum(level.nbytes for level in regions.values())
-
-
-def _decode(payload: bytes, regions: dict[float, I32]) -> Result:
-    return replace(decode_result(payload), regions=regions)
+            return [(place, read) for place, read, _ in self._kept[low:high]]
 
 
 class RecordedTimeline(Recording, Timeline):

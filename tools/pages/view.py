@@ -5,7 +5,6 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,8 +18,8 @@ from skyground.stream.timing import SECOND
 from skyground.stream.transport.health import recent_rate
 from skyground.stream.transport.status import Status
 from skyground.tools.pages.open_tabs import TIMEOUT_SECONDS, OpenTabs
-from skyground.tools.pages.picture_reader import PictureReader, Pictures
-from skyground.tools.pages.server import PageServer, create_app
+from skyground.tools.pages.picture_reader import OpenPictures, PictureReader
+from skyground.tools.pages.server import PageServer
 from skyground.tools.pages.snapshot import encode_scene, encode_snapshot
 from skyground.tools.pages.timeline import Timeline
 from skyground.tools.signals import stop_on_signals
@@ -47,7 +46,7 @@ class _CameraState:
     newest: _Shown | None = None
     arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=256))  # monotonic seconds
     timeline: Timeline | None = None
-    pictures: Callable[[], Pictures] | str = ""  # or why there are none
+    pictures: OpenPictures | str = ""  # or why there are none
     snapshot: dict[str, Any] | None = None  # the last that was made of `newest`
 
     def summary(self) -> dict[str, Any]:
@@ -85,15 +84,12 @@ class LiveView(Sink):
         self._rest_until = 0.0
         self._tabs = OpenTabs()
 
-        app = create_app("view.html")
-        app.add_url_rule("/api/live", "live", self._answer_live)
-        app.add_url_rule("/api/snapshot", "snapshot", self._answer_snapshot)
-        app.add_url_rule("/api/tab", "tab", self._hear_tab, methods=["POST"])
-        self._server = PageServer(app, port, USUAL_PORT)
+        answers = {"GET live": self._answer_live, "GET snapshot": self._answer_snapshot, "POST tab": self._hear_tab}
+        self._server = PageServer("view.html", answers, port, USUAL_PORT)
         self.url = self._server.url
         log.info("Live view: %s", self.url)
 
-    def add_timeline(self, camera: str, timeline: Timeline, pictures: Callable[[], Pictures] | str) -> None:
+    def add_timeline(self, camera: str, timeline: Timeline, pictures: OpenPictures | str) -> None:
         """Lets tabs step and seek in a recorded source. `pictures` opens it again, or says why that cannot be done."""
         with self._lock:
             shown = self._cameras.setdefault(camera, _CameraState())

@@ -1,4 +1,4 @@
-"""What `propagate` makes of its labels: thresholds, pictures, and the advice on which frame to label next."""
+"""What `propagate` makes of its labels: the thresholds that keep them, cut-outs and tinted frames."""
 
 import math
 import re
@@ -13,8 +13,6 @@ from skyground.models.classes import UNKNOWN
 from skyground.models.kinds import kind_palette
 from skyground.models.labelsets.legend import CLASS_LEGEND
 from skyground.stream.sinks.drawing import TINT
-
-_KEY_REACH = 30  # frames over which a key's help fades, or an eighth of a short clip
 
 
 def frame_thresholds(texts: Sequence[str], indices: Sequence[int]) -> list[float]:
@@ -45,12 +43,3 @@ def tint(bgr: U8, ids: U8, titles: Mapping[int, str]) -> U8:
     """Each id in the colour of its kind; without `titles`, the first five in the classes'. Void is dimmed."""
     colours = kind_palette([(titles or CLASS_LEGEND.titles).get(number, "") for number in range(UNKNOWN)])[:, ::-1]
     return np.asarray(cv2.addWeighted(bgr, 1 - TINT, colours.take(ids, axis=0), TINT, 0), np.uint8)
-
-
-def next_to_label(doubts: Sequence[float], keys: Collection[int]) -> int | None:
-    """The position of the frame with the most doubt, discounted near `keys`, where a new key would add little."""
-    positions, ends = np.arange(len(doubts)), np.array([-np.inf, *sorted(keys), np.inf])
-    after = np.searchsorted(ends, positions)
-    distances = np.minimum(positions - ends[after - 1], ends[after] - positions)
-    worth = np.array(doubts) * -np.expm1(-distances / np.clip(len(doubts) / 8, 1, _KEY_REACH))
-    return int(worth.argmax()) if worth.any() else None

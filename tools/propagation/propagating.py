@@ -23,8 +23,9 @@ from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
 from skyground.tools.cells import counted
+from skyground.tools.doubt import next_to_label
 from skyground.tools.propagation.key_source import check_source
-from skyground.tools.propagation.outputs import cut_out, frame_thresholds, next_to_label, tint
+from skyground.tools.propagation.outputs import cut_out, frame_thresholds, tint
 from skyground.tools.propagation.plan import PropagationPlan
 
 log = logging.getLogger(__name__)

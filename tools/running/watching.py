@@ -9,6 +9,7 @@ from threading import Event
 from skyground.errors import InputError
 from skyground.stream.recording import Recording
 from skyground.stream.transport.status import DEFAULT_CAMERA
+from skyground.tools.pages.picture_reader import OpenPictures
 from skyground.tools.pages.timeline import BufferedTimeline, RecordedTimeline
 from skyground.tools.pages.view import LiveView
 from skyground.tools.provenance import SourceFrames, SourceReference, origin_of
@@ -32,14 +33,17 @@ def view_of_feeds(feeds: Sequence[Feed], port: int | None, stop: Event) -> LiveV
 
 
 def view_of_recording(recording: Recording, places: Sequence[Path], outputs: Outputs, stop: Event) -> LiveView:
-    view = LiveView(outputs.view_port, stop)
-    for camera in recording.cameras:
+    cameras: list[tuple[str, RecordedTimeline, OpenPictures | str]] = []
+    for camera in recording.cameras:  # first, so that a failure leaves no server behind
         name, timeline = camera or DEFAULT_CAMERA, RecordedTimeline(recording.path, camera)
         try:
             origin = origin_of(recording, camera)
             outputs.protect(origin.locate(places))
-            view.add_timeline(name, timeline, partial(SourceFrames, origin, places))
+            cameras.append((name, timeline, partial(SourceFrames, origin, places)))
         except InputError as error:
             log.warning("The view shows labels and no pictures: %s", error)
-            view.add_timeline(name, timeline, str(error))
+            cameras.append((name, timeline, str(error)))
+    view = LiveView(outputs.view_port, stop)
+    for each in cameras:
+        view.add_timeline(*each)
     return view

@@ -136,7 +136,7 @@ def test_a_stroke_while_the_process_is_gone_is_reported_and_work_goes_on_after_a
 def test_an_edit_must_come_from_this_run_s_own_page(serve, open_tab, tmp_path):
     with serve() as url:
         client = open_tab(url).page.request
-        edit = {"run": client.get(f"{url}api/clip").json()["run"], "action": "paint"}
+        edit = {"run": client.get(f"{url}api/frames/0").json()["clip"]["run"], "action": "paint"}
         assert client.get(f"{url}api/frames/0").ok
         assert client.post(f"{url}api/edit", data=edit, headers={"Origin": "http://site.example"}).status == 403
         assert client.post(f"{url}api/edit", form={"run": edit["run"], "action": "paint"}).status == 415
@@ -381,6 +381,16 @@ def test_damage_and_keys_outside_the_clip_are_named(serve, open_tab, tmp_path):
         warnings = open_tab(url)["#warnings"]
         expect(warnings).to_contain_text("<b>5</b>.png is cut short")
         expect(warnings).to_contain_text("outside the chosen frames are kept, but not shown: 000040")
+
+
+def test_a_tab_that_opens_on_a_spoilt_mask_can_go_to_another_frame(serve, open_tab, tmp_path):
+    with serve() as url:
+        for name, size in [("000000", (80, 60)), ("000005", (160, 120))]:
+            Image.new("L", size).save(tmp_path / f"{name}.png")
+        tab = open_tab(url)
+        expect(tab["#notice"]).to_contain_text("is 80x60")
+        tab.press("End")
+        at_frame(tab, 11)
 
 
 def test_typing_in_a_form_that_the_mouse_opened_runs_no_shortcut(serve, open_tab, tmp_path):

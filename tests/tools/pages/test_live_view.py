@@ -27,9 +27,13 @@ expect = pytest.importorskip("playwright.sync_api").expect
 NO_FIGURE = "\N{EN DASH}"
 
 
-@pytest.fixture
-def view(monkeypatch):
+@pytest.fixture(autouse=True)
+def never_stale(monkeypatch):
     monkeypatch.setattr(view_module, "SILENT_SECONDS", 600)
+
+
+@pytest.fixture
+def view():
     with LiveView(port=0) as view:
         yield view
 

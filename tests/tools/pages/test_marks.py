@@ -2,9 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from skyground.tools.pages.annotate import doubt_curve
+from skyground.tools.doubt import doubt_curve, next_to_label
 from skyground.tools.pages.marks import Polygon, Stroke
-from skyground.tools.propagation.outputs import next_to_label
 
 CENTRES = [(x + 0.5, y + 0.5) for y in range(120) for x in range(160)]
 

@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 import pytest
 
 from skyground.errors import StreamError
-from skyground.tools.pages.server import PageServer, create_app
+from skyground.tools.pages.server import PageServer
 
 
 @pytest.fixture(scope="module")
 def port():
-    with closing(PageServer(create_app("view.html"), 0, 0)) as server:
+    with closing(PageServer("view.html", {}, 0, 0)) as server:
         yield urlsplit(server.url).port
 
 
@@ -47,11 +47,11 @@ def test_only_the_page_s_own_files_are_served(port):
 
 def test_a_named_port_that_is_taken_is_an_error(port):
     with pytest.raises(StreamError, match=f"port {port}: Address already in use"):
-        PageServer(create_app("view.html"), port, 0)
+        PageServer("view.html", {}, port, 0)
 
 
 def test_the_usual_port_gives_way_when_it_is_taken(port):
-    with closing(PageServer(create_app("view.html"), None, port)) as server:
+    with closing(PageServer("view.html", {}, None, port)) as server:
         other = urlsplit(server.url).port
         assert other != port
         assert get(other)[0] == 200
@@ -59,7 +59,7 @@ def test_the_usual_port_gives_way_when_it_is_taken(port):
 
 def test_closing_frees_the_port_though_a_client_holds_on(free_port):
     port = free_port()
-    server = PageServer(create_app("view.html"), port, 0)
+    server = PageServer("view.html", {}, port, 0)
     with socket.create_connection(("127.0.0.1", port)):
         server.close()
-        PageServer(create_app("view.html"), port, 0).close()
+        PageServer("view.html", {}, port, 0).close()

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import threading
 from types import SimpleNamespace
 
@@ -21,7 +22,8 @@ from skyground.tools.pages.picture_reader import PictureReader
 from skyground.tools.pages.timeline import BufferedTimeline, RecordedTimeline
 from skyground.tools.pages.view import LiveView
 from skyground.tools.running.feeds import Feed
-from skyground.tools.running.watching import view_of_feeds
+from skyground.tools.running.outputs import Outputs
+from skyground.tools.running.watching import view_of_feeds, view_of_recording
 
 expect = pytest.importorskip("playwright.sync_api").expect
 SECONDS = (5, 5.1, 5.2, 9, 9.1, 300)
@@ -120,6 +122,13 @@ def test_a_live_camera_s_page_never_holds_the_process_and_a_pipe_is_not_read_twi
     with pytest.raises(InputError), view_of_feeds([piped], 0, threading.Event()):
         raise InputError("cut short")
     assert stays
+
+
+def test_a_recording_that_cannot_be_read_again_leaves_no_server(tmp_path, free_port):
+    gone, port = SimpleNamespace(cameras=("",), path=tmp_path / "gone.mcap"), free_port()
+    with pytest.raises(InputError, match=r"gone\.mcap"):
+        view_of_recording(gone, [], Outputs(view_port=port), threading.Event())
+    socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_pausing_while_the_run_goes_on_and_playing_on_to_catch_it_up(grid, open_tab):

@@ -9,8 +9,9 @@ import pytest
 from skyground import propagate
 from skyground.errors import InputError, SettingsError
 from skyground.models.labelsets.png import encode_png
+from skyground.tools.doubt import next_to_label
 from skyground.tools.pages.key_folder import open_key_folder
-from skyground.tools.propagation.outputs import frame_thresholds, next_to_label, tint
+from skyground.tools.propagation.outputs import frame_thresholds, tint
 
 
 def read(path):

@@ -19,10 +19,10 @@ addEventListener("pageshow", takeName);
 addEventListener("pagehide", () => localStorage.setItem("tab", tab));
 
 let clip = null; // the server's latest overview
-let wanted = Math.max(0, Number.parseInt(location.hash.slice(1)) || 0); // the position to show
+let wanted = Number(/^#(\d{1,9})/.exec(location.hash)?.[1] ?? 0); // the position to show
 let shown = null; // {position, run, revision} of the frame on show
 let kindAt = null; // gives the label of a pixel of that frame
-let outdated = true; // whether that frame must be fetched again
+let tag = ""; // by which the server tells whether that frame has changed
 let playing = false;
 let edits = Promise.resolve(); // they reach the server one at a time, in order
 let unsaved = 0;
@@ -112,7 +112,6 @@ function edit(change) {
     }
     unsaved--;
     reverting -= reverts;
-    outdated = true;
     wake();
   });
 }
@@ -181,9 +180,7 @@ function showClip(overview) {
   showList(byId("marks"), overview.keys.map((key) => [key, key / (overview.count - 1 || 1)]), ([key, at]) =>
     element("button", { title: `Key frame ${key + 1}`, tabIndex: -1, onclick: () => go(key), style: `--at: ${at}` }),
   );
-  outdated ||= String(overview.keys) !== String(clip?.keys); // labels follow from the keys
   clip = overview;
-  outdated ||= clip.run !== shown?.run || clip.revision !== shown.revision;
   wanted = Math.max(0, Math.min(wanted, clip.count - 1));
   const isKey = clip.keys.includes(shown?.position);
   Object.assign(byId("position"), { max: clip.count - 1, value: wanted });
@@ -207,33 +204,31 @@ async function fetchPicture(position, run) {
 }
 
 async function fetchFrame(position) {
-  outdated = false;
-  const staysBefore = stays;
-  const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}`);
+  const [staysBefore, savedBefore] = [stays, !unsaved && edits];
+  const has = clip ? tag : "all"; // the overview comes first, so that a frame that is refused can be left
+  const { clip: overview, frame } = await ask(`api/frames/${position}?tab=${tab}&has=${has}`);
   if (frame) {
     const parts = [Snapshot.decode(frame.snapshot), fetchPicture(position, overview.run), unpack(frame.labels, Uint8Array)];
     const [snapshot, picture, labels] = await Promise.all(parts);
-    if (stays !== staysBefore && position !== wanted) {
-      outdated = true;
-      return;
-    }
-    if ((!unsaved && !outdated) || position !== shown?.position) byId("sent").replaceChildren();
+    if (stays !== staysBefore && position !== wanted) return;
+    if (position !== shown?.position) byId("sent").replaceChildren();
     showFrame(Object.assign(snapshot, { picture }), labels, byLabel(overview.kinds));
-    shown = { position, run: overview.run, revision: overview.revision };
+    shown = { position, run: overview.run, revision: frame.revision };
+    tag = frame.tag;
     setText(byId("place"), `${frame.name} · ${position + 1} of ${overview.count}`);
     history.replaceState(null, "", `#${position}`);
   }
+  if (savedBefore === edits) byId("sent").replaceChildren(); // the labels hold every mark
   showClip(overview);
 }
 
 /** Brings the page up to date by one step, and says how long it may then rest. */
 async function refresh() {
   if (playing && shown?.position === wanted) wanted < clip.count - 1 ? wanted++ : play(false);
-  if (clip && (outdated || shown?.position !== wanted)) await fetchFrame(wanted);
-  else showClip(await ask(`api/clip?tab=${tab}`));
+  await fetchFrame(wanted);
   showProgress();
   if (playing) return PLAY_MS;
-  return clip.count && (outdated || shown?.position !== wanted) ? 0 : CHECK_MS;
+  return clip?.count && shown?.position !== wanted ? 0 : CHECK_MS;
 }
 
 stage.onaim = showPointed;
@@ -253,16 +248,9 @@ addEventListener("visibilitychange", () => wake());
 addEventListener("beforeunload", (event) => (unsaved || brush.draft?.points.length > 1) && event.preventDefault());
 bindKeys({
   ...picker.keys,
-  ...stage.keys,
   ...followKeys(brush),
-  b: () => brush.choose("brush"),
-  g: () => brush.choose("polygon"),
-  f: () => brush.choose("segments"),
-  v: () => brush.choose("move"),
   "[": () => brush.resize(-1),
   "]": () => brush.resize(1),
-  u: () => byId("doubt").click(),
-  c: clicks.next,
   ",": () => go(wanted - 1),
   ".": () => go(wanted + 1),
   backspace: () => brush.retract(),
@@ -272,7 +260,6 @@ bindKeys({
   end: () => go(Infinity),
   p: () => go(clip?.keys.findLast((key) => key < wanted)),
   n: () => go(clip?.keys.find((key) => key > wanted)),
-  " ": clicks.play,
   enter: heldKey(keep),
   delete: heldKey(remove),
   escape: () => {
@@ -291,7 +278,6 @@ for (;;) {
   try {
     rest = await refresh();
   } catch (error) {
-    outdated = true;
     if (!unsaved) byId("sent").replaceChildren();
     if (error instanceof Refusal) showProgress(error.message);
     else showProgress("Skyground is not answering, so changes cannot be saved. Earlier ones are safe.", "disconnected");

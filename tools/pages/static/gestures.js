@@ -90,15 +90,5 @@ export function followKeys(brush) {
   byId("zoom-in").onclick = zoom(ZOOM_STEP);
   byId("zoom-out").onclick = zoom(1 / ZOOM_STEP);
   byId("zoom-fit").onclick = zoom(0);
-  return {
-    "+": zoom(ZOOM_STEP),
-    "=": zoom(ZOOM_STEP),
-    "-": zoom(1 / ZOOM_STEP),
-    0: zoom(0),
-    w: pan(0, -1),
-    a: pan(-1, 0),
-    s: pan(0, 1),
-    d: pan(1, 0),
-    t: () => node.focus(),
-  };
+  return { w: pan(0, -1), a: pan(-1, 0), s: pan(0, 1), d: pan(1, 0), t: () => node.focus() };
 }

@@ -29,8 +29,8 @@ export class KindPicker {
       }
     };
     byId("kind-class").append(...classes.map(({ name }, value) => element("option", { value }, name)));
-    byId("add-kind").onclick = this.keys.k;
-    byId("edit-kind").onclick = this.keys.e;
+    byId("add-kind").onclick = () => this.#ask(null);
+    byId("edit-kind").onclick = () => this.#ask(this.chosen);
     byId("kind-cancel").onclick = () => dialog.close();
     byId("kind-remove").onclick = () => submit(classes[this.#edited.label].name, this.#edited.label);
     dialog.onsubmit = (event) => {
@@ -43,8 +43,6 @@ export class KindPicker {
   keys = {
     ...Object.fromEntries([...classes, MIX].map((_, label) => [label + 1, () => this.#cycle(label)])),
     m: () => this.#choose(MIX.name),
-    k: () => this.#ask(null),
-    e: () => this.chosen?.own && this.#ask(this.chosen),
   };
 
   show(kinds) {

@@ -61,8 +61,12 @@ export async function ask(path, options = { signal: AbortSignal.timeout(5000) })
   return answer;
 }
 
-/** `actions` is keyed by lower-case key names, with "ctrl+" for Control or Command. */
+/** `actions` is keyed by lower-case key names, with "ctrl+" for Control or Command. Other keys click their control. */
 export function bindKeys(actions) {
+  for (const control of document.querySelectorAll("[aria-keyshortcuts]")) {
+    const keys = control.ariaKeyShortcuts.toLowerCase().split(" ");
+    for (const key of keys) actions[{ space: " ", plus: "+" }[key] ?? key] = () => control.click();
+  }
   const inDialog = () => document.querySelector("dialog[open]");
   addEventListener("keydown", (event) => {
     const key = event.key.toLowerCase();

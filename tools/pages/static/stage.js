@@ -19,8 +19,6 @@ class Stage {
     this.#fade();
   }
 
-  keys = { h: () => byId("overlay").click(), o: () => byId("outlines").click() };
-
   show(snapshot) {
     this.snapshot = snapshot;
     this.frame.classList.toggle("empty", !snapshot);

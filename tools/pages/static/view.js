@@ -150,12 +150,9 @@ stage.node.onfocus = () => stage.aim(pointOrMiddle());
 stage.node.onpointermove = stage.node.onpointerdown = (event) => stage.aim(stage.locate(event));
 stage.node.onpointerleave = (event) => event.pointerType === "mouse" && stage.aim(null); // a finger hides what it points at
 bindKeys({
-  ...stage.keys,
   ...Object.fromEntries(Object.keys(ARROWS).map((key) => [key, (event) => arrow(key, event)])),
   "[": () => stage.chooseLevel(stage.level - 1),
   "]": () => stage.chooseLevel(stage.level + 1),
-  " ": () => byId("freeze").click(),
-  t: () => byId("boxes").click(),
   p: () => stage.node.focus(),
   escape: () => (document.activeElement === stage.node ? stage.node.blur() : enlarge(null)),
 });
