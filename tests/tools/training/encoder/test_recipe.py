@@ -200,7 +200,7 @@ def test_the_command_passes_over_files_that_are_no_clips(tmp_path, write_folder,
     monkeypatch.setattr(f"{Recipe.__module__}.train_encoder", lambda _, sources, *__: names.extend(sources))
     command([write_folder(tmp_path / "stills", range(2))], tmp_path / "out", clips=clips)
     assert names == ["drive", "stills"]
-    assert "notes.txt" in caplog.text
+    assert ".txt (1)" in caplog.text
 
 
 def test_the_command_goes_on_from_its_own_cache_and_no_other(
