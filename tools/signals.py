@@ -5,8 +5,19 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def handling(handler: Any, *numbers: int) -> Iterator[None]:
+    previous = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)
 
 
 @contextmanager
@@ -17,11 +28,8 @@ def exit_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         sys.exit(128 + signal.SIGTERM)
 
-    previous = signal.signal(signal.SIGTERM, handle)
-    try:
+    with handling(handle, signal.SIGTERM):
         yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 @contextmanager
@@ -35,9 +43,5 @@ def stop_on_signals(stop: threading.Event | None = None) -> Iterator[threading.E
         # The interrupted code may hold the event's lock, so setting it here could deadlock.
         threading.Thread(target=event.set).start()
 
-    previous = {number: signal.signal(number, handle) for number in _SIGNALS}
-    try:
+    with handling(handle, *_SIGNALS):
         yield event
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -16,6 +16,7 @@ from distributed.system import MEMORY_LIMIT
 from skyground.errors import SkygroundError, StreamError
 from skyground.tools.batch.drives import Drive
 from skyground.tools.batch.job import Job, Row
+from skyground.tools.signals import handling
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +77,7 @@ def label_each(
 
 def _start_locally(workers: int) -> LocalCluster:
     # Ctrl-C reaches every process of the terminal. Workers inherit this, and so wait to be closed in good order.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
+    with handling(signal.SIG_IGN, signal.SIGINT):
         return LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -87,8 +87,6 @@ def _start_locally(workers: int) -> LocalCluster:
             memory_limit=None,
             silence_logs=logging.CRITICAL,  # a heartbeat that meets the closing scheduler is logged as an error
         )
-    finally:
-        signal.signal(signal.SIGINT, handler)
 
 
 def _attempt(work: Callable[[Drive], Any], drive: Drive) -> Any:

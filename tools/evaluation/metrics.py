@@ -48,21 +48,21 @@ class Confusion:
         """For each class; NaN for one that is neither true nor predicted anywhere."""
         five = self.counts[:CLASS_COUNT]
         hits = np.diag(five)
-        return _percent(hits, five.sum(axis=1) + five.sum(axis=0)[:CLASS_COUNT] - hits)
+        return percent(hits, five.sum(axis=1) + five.sum(axis=0)[:CLASS_COUNT] - hits)
 
     def figures(self, true_classes_only: bool = False) -> dict[str, float]:
         """With `true_classes_only`, a class that is predicted but never true has no IoU, instead of 0."""
         iou = np.where(self.counts[:CLASS_COUNT].any(axis=1) | (not true_classes_only), self.iou, np.nan)
         figures = {}
         for name, matrix in (("main", self.main), ("sub_vertical", self.sub_vertical)):
-            figures[f"{name}_accuracy"] = float(_percent(np.trace(matrix), matrix.sum()))
-            figures[f"{name}_class_mean"] = mean_of_known(_percent(np.diag(matrix), matrix.sum(axis=1)))
+            figures[f"{name}_accuracy"] = float(percent(np.trace(matrix), matrix.sum()))
+            figures[f"{name}_class_mean"] = mean_of_known(percent(np.diag(matrix), matrix.sum(axis=1)))
         objects = self.counts[OBJECT]
         return figures | {
             "miou": mean_of_known(iou),
             "object_iou": float(iou[OBJECT]),
-            "object_accuracy": float(_percent(objects[OBJECT], objects.sum())),
-            "objects_called_sky_or_ground": float(_percent(objects[:SOLID].sum(), objects.sum())),
+            "object_accuracy": float(percent(objects[OBJECT], objects.sum())),
+            "objects_called_sky_or_ground": float(percent(objects[:SOLID].sum(), objects.sum())),
         }
 
 
@@ -91,7 +91,7 @@ class KindConfusion:
     def rows(self) -> list[tuple[str, float, float]]:
         """The name, IoU and share of the labelled pixels, of each kind that some label names first."""
         hits, true = np.diag(self._counts), self._counts.sum(axis=1)
-        iou, shares = _percent(hits, true + self._counts.sum(axis=0)[:-1] - hits), _percent(true, true.sum())
+        iou, shares = percent(hits, true + self._counts.sum(axis=0)[:-1] - hits), percent(true, true.sum())
         named = [place for place in range(len(self.names)) if place in self._first and true[place]]
         return [(self.names[place], float(iou[place]), float(shares[place])) for place in named]
 
@@ -109,7 +109,7 @@ def confidence_histogram(confidence: F32, predicted: U8, truth: U8) -> F64:
 
 
 def expected_calibration_error(histogram: F64) -> float:
-    return float(_percent(np.abs(histogram[1]).sum(), histogram[0].sum()))
+    return float(percent(np.abs(histogram[1]).sum(), histogram[0].sum()))
 
 
 def source_map(bgr: U8, last_bgr: U8) -> F32:
@@ -129,11 +129,7 @@ def flicker(labels: U8, last_labels: U8, source: F32) -> float:
     return 100 * np.count_nonzero(carried != labels) / labels.size
 
 
-def row_percentages(matrix: F64) -> F64:
-    return _percent(matrix, matrix.sum(axis=1, keepdims=True))
-
-
-def _percent(part: F64 | np.float64, whole: F64 | np.float64) -> F64:
+def percent(part: F64 | np.float64, whole: F64 | np.float64) -> F64:
     with np.errstate(invalid="ignore"):
         return np.asarray(100 * part / whole)
 

@@ -19,7 +19,7 @@ from skyground.models.labelsets.legend import KINDS_FOLDER
 from skyground.models.propagation.span import Marginals
 from skyground.stream.sinks.sink import claim_file, protect_source, real_path
 from skyground.stream.sources.recorded import open_recorded
-from skyground.tools.evaluation.metrics import mean_of_known
+from skyground.tools.evaluation.metrics import mean_of_known, percent
 from skyground.tools.evaluation.plots import plot_lines
 from skyground.tools.evaluation.tables import table
 from skyground.tools.propagation.plan import PropagationPlan, decide
@@ -91,13 +91,9 @@ class Tally:
         for edge in sorted({0, *(int(np.flatnonzero(density >= wanted)[-1]) for wanted in range(1, 100))}):
             accuracies = 100 * right[:, edge] / np.maximum(kept[:, edge], 1)
             overall = 100 * right[scored, edge].sum() / kept[scored, edge].sum()
-            means = (
-                mean_of_known(accuracies[scored]),
-                mean_of_known(accuracies[large]),
-                mean_of_known(accuracies[small]),
-            )
-            uncertain = float(100 * (1 - strays[edge] / strays[0])) if strays[0] else np.nan
-            points.append(Point(float(thresholds[edge]), float(density[edge]), float(overall), *means, uncertain))
+            of_all, of_large, of_small = (mean_of_known(accuracies[ids]) for ids in (scored, large, small))
+            uncertain = float(percent(strays[0] - strays[edge], strays[0]))
+            points.append(Point(thresholds[edge], density[edge], overall, of_all, of_large, of_small, uncertain))
         return points
 
 

@@ -11,7 +11,7 @@ from skyground.arrays import F64
 from skyground.configs.text_files import read_text
 from skyground.errors import InputError
 from skyground.models.classes import CLASS_NAMES, MAIN_NAMES, SOLID
-from skyground.tools.evaluation.metrics import Confusion, row_percentages
+from skyground.tools.evaluation.metrics import Confusion, percent
 
 
 def read_numbers(path: Path) -> F64:
@@ -29,14 +29,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], decimals: i
 
 def confusion_tables(confusion: Confusion) -> str:
     """The main and the sub-vertical matrix, each row in percent of its true class."""
-    parts = (
-        (MAIN_NAMES, "unknown", confusion.main),
-        (CLASS_NAMES[SOLID:], "other", confusion.sub_vertical),
-    )
-    return "\n\n".join(
-        table(
-            ("True class", *names, rest),
-            [(name, *row) for name, row in zip(names, row_percentages(matrix), strict=True)],
-        )
-        for names, rest, matrix in parts
-    )
+    main = _confusion_table(MAIN_NAMES, "unknown", confusion.main)
+    return f"{main}\n\n{_confusion_table(CLASS_NAMES[SOLID:], 'other', confusion.sub_vertical)}"
+
+
+def _confusion_table(names: Sequence[str], rest: str, matrix: F64) -> str:
+    rows = percent(matrix, matrix.sum(axis=1, keepdims=True))
+    return table(("True class", *names, rest), [(name, *row) for name, row in zip(names, rows, strict=True)])
