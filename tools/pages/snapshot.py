@@ -44,7 +44,7 @@ def describe_kinds(names: Sequence[str], classes: Sequence[int]) -> list[dict[st
 
 
 def encode_snapshot(result: Result, frame: Frame | None) -> dict[str, Any]:
-    levels = [("base", np.arange(len(result.segment_ids))), *sorted(result.regions.items())]
+    levels: list[tuple[object, Any]] = [("base", np.arange(len(result.segment_ids))), *sorted(result.regions.items())]
     return {
         "index": result.index,
         "width": result.width,

@@ -288,6 +288,18 @@ def test_the_wheel_zooms_about_the_pointer_and_a_right_drag_pans(serve, open_tab
         assert painted(tab, PAVEMENT)[-1] == 1
 
 
+def test_keys_pan_the_zoomed_picture_and_it_follows_the_pen(serve, open_tab):
+    with serve() as url:
+        tab = at_frame(open_tab(url), 0)
+        tab.press("=", "=", "=", "=", *"ddddddddww")
+        tab.wait_for_colour(0.5, 0.9, tinted(OBJECT))
+        tab.press("t", *["Shift+ArrowLeft"] * 130)
+        tab.wait_for_colour(0.5, 0.9, tinted(SOLID))
+        expect(tab["#under"]).to_contain_text("pole")
+        tab.press("0")
+        tab.wait_for_colour(0.1, 0.1, tinted(SKY))
+
+
 def test_a_polygon_is_filled_when_it_is_closed_and_holds_the_frame_until_then(serve, open_tab, painted):
     with serve() as url:
         tab = at_frame(open_tab(url), 0)

@@ -123,7 +123,8 @@ export class Brush {
   draw() {
     const { draft, point } = this;
     stage.aim(point && this.#snap(point, draft ?? this));
-    byId("pen").style.setProperty("--width", this.tool === "brush" ? (draft ?? this).width / stage.size[1] : 0);
+    const width = this.tool === "brush" ? (draft ?? this).width : 0;
+    ["--across", "--down"].forEach((name, axis) => byId("pen").style.setProperty(name, width / stage.size[axis]));
     byId("draft").replaceChildren(draft ? this.#drawn(draft, draft.tool === "polygon" && point) : "");
     byId("width-value").value = byId("width").ariaValueText = `${this.width} px`;
     byId("fill").disabled = !(draft?.points.length > 2);
