@@ -12,6 +12,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 # Each one's default, type and description.
 PARAMETERS = {
     "calibration": ("", str, "A calibration file. CameraInfo and TF give what it lacks."),
+    "odometry": ("", str, "A nav_msgs/Odometry topic."),
     "camera": ("camera", str, "The topics go under /skyground/CAMERA."),
     "preset": ("default", str, "default, fast, accurate or paper."),
     "config": ("", str, "A TOML file of settings, such as what blocks the scan."),
