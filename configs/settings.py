@@ -50,16 +50,16 @@ class FlowSettings(Section):
 
 
 class SegmenterSettings(Section):
-    merge_limit: float = Field(default=1800, gt=0)
+    merge_limit: float = Field(default=2400, gt=0)
     size_cost: float = Field(default=5, gt=0)
     least_area: int = Field(default=12, ge=1, le=1000)
     most_segments: int = Field(default=1200, ge=16, le=20_000)
     smoothness: float = Field(default=10, ge=0)
-    inertia: float = Field(default=16, ge=0)
-    drift: float = Field(default=200, gt=0)
-    encoder_weight: float = Field(default=0.5, ge=0, le=4)
+    inertia: float = Field(default=40, ge=0)
+    drift: float = Field(default=250, gt=0)
+    encoder_weight: float = Field(default=0.3, ge=0, le=4)
     kind_cost: float = Field(default=150, ge=0)
-    hysteresis: float = Field(default=2, ge=1)
+    hysteresis: float = Field(default=2.3, ge=1)
 
 
 class HierarchySettings(Section):
@@ -80,7 +80,7 @@ class EncoderSettings(Section):
 class KeyFrameSettings(Section):
     every_s: float = Field(default=0.4, gt=0, le=60)
     busy_every_s: float = Field(default=0.2, gt=0, le=60)
-    change: Share = 0.1
+    change: Share = 0.2
     latency_s: float = Field(default=0.09, ge=0, le=1)
     memory: float = Field(default=0.5, ge=0, lt=1)
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-from skyground.arrays import F32, U8
+from skyground.arrays import F32, U8, Bool
 from skyground.configs.loading import Section
 from skyground.errors import ModelError, SettingsError
 from skyground.models.boxes import Detections, decode, window
@@ -23,7 +23,7 @@ KIND_LOGITS = "kind_logits"  # the tensor that a `NetOutput` adds to a pass
 _NET_CELLS = 160 * 120  # of that tensor: later stages pay for each, and a coarser grid shows as steps
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _LEAST_SUPPORT = 0.08  # the share of a box that must be an object
-_MOST_LEFT_OUT = 0.6  # of a picture's rows
+_SKY_BLOCK = 4  # tokens a side, for which one can stand where all are sky
 _Side = Annotated[int, Field(ge=16, le=4096)]
 
 
@@ -66,7 +66,7 @@ class NetOutput(Section):
 
 
 class EncoderSpec(Section):
-    """The first graph's one input is the RGB picture. Later graphs take it and earlier outputs by name."""
+    """The first graph takes the RGB picture. Later graphs take it and earlier outputs by name."""
 
     steps: tuple[tuple[Path, ...], ...]  # the graphs run on each frame of a pass
     multiple: int = 32  # of the picture's sides, where the graph does not fix them
@@ -118,7 +118,6 @@ class Pass:
     tensors: dict[str, F32]
     steps: list[list[Any]]  # onnxruntime sessions still to run
     net_output: NetOutput | None = None
-    left_out: float = 0  # the height of the rows left out above the picture, over its own
 
     def step(self) -> None:
         for session in self.steps.pop(0):
@@ -132,14 +131,9 @@ class Pass:
             self.tensors[KIND_LOGITS] = self.net_output.kind_logits(self.tensors[self.net_output.name])
 
     def finish(self) -> dict[str, F32]:
-        """Every output, for the whole picture: rows that were left out repeat the top one, and hold no box."""
         while self.steps:
             self.step()
-        planes = {name: tensor for name, tensor in self.tensors.items() if self.left_out and np.ndim(tensor) == 4}
-        for name, tensor in planes.items():
-            above = tensor[:, :, :1].repeat(round(self.left_out * tensor.shape[2]), axis=2)
-            planes[name] = np.concatenate([above - np.inf if name == "boxes" else above, tensor], axis=2)
-        return self.tensors | planes
+        return self.tensors
 
 
 class Encoder:
@@ -152,7 +146,7 @@ class Encoder:
             raise SettingsError(f"runtime.provider: this onnxruntime has no {provider}; it has {', '.join(available)}")
         self.spec = spec
         self._steps = [[_open_session(path, threads, provider) for path in step] for step in spec.steps]
-        inputs = self._steps[0][0].get_inputs()
+        inputs = [each for each in self._steps[0][0].get_inputs() if each.name != "kept"]
         shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in _INPUT_TYPES else []
         fixed = [side if isinstance(side, int) else None for side in shape]
         self.channels_last = fixed[3:] == [3] and fixed[1] != 3
@@ -171,25 +165,30 @@ class Encoder:
             raise ModelError(f"the readout needs the output {min(absent)!r}, which the encoder does not have")
         self._readout = [(term, np.array(term.weights, np.float32)) for term in spec.readout]
 
-    def begin(self, bgr: U8, pixels: int, sky: float = 0) -> Pass:
-        """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet.
-
-        The top share `sky` is known to be that. An encoder with a box head leaves all but one row of those tokens out.
-        """
+    def begin(self, bgr: U8, pixels: int, sky: Bool | None = None) -> Pass:
+        """A pass over `bgr`, scaled to about `pixels`, of which no step has run yet. See `over` for `sky`."""
         free_size = fit_size(bgr.shape[1], bgr.shape[0], pixels, self.spec.multiple)
         width, height = (fixed or free for fixed, free in zip(self._size, free_size, strict=True))
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)[..., None, None]
-        step = self.spec.multiple
-        top = step * max(int(min(sky, _MOST_LEFT_OUT) * height / step) - 1, 0) if self.spec.boxes else 0
-        rgb = np.ascontiguousarray(resize(bgr, (width, height))[top:].transpose(2, 0, 1)[::-1], np.float32)
+        rgb = np.ascontiguousarray(resize(bgr, (width, height)).transpose(2, 0, 1)[::-1], np.float32)
         dtype = _INPUT_TYPES[self._input.type]
         picture = rgb if dtype is np.uint8 else (rgb / 255 - mean) / std  # a net that takes bytes scales them itself
         picture = np.ascontiguousarray(picture.transpose(1, 2, 0) if self.channels_last else picture, dtype)
-        return self.over(picture[None], top / (height - top))
+        return self.over(picture[None], sky)
 
-    def over(self, picture: F32, left_out: float = 0) -> Pass:
-        """The same for a picture in the form that the first graph takes."""
-        return Pass({self._input.name: picture}, list(self._steps), self.spec.net_output, left_out)
+    def over(self, picture: F32, sky: Bool | None = None) -> Pass:
+        """The same for a picture in the form that the first graph takes. `sky` marks what is known to be that.
+
+        Our own graphs work only on the `kept` tokens, and `places` says which of those stands for each of the grid's.
+        """
+        rows, columns = np.indices([max(side // self.spec.multiple, 1) for side in picture.shape[2:]])
+        numbers = rows * rows.shape[1] + columns
+        if sky is not None:
+            others = cv2.resize(np.float32(1) - sky, rows.shape[::-1], interpolation=cv2.INTER_AREA)
+            numbers = np.where(others, numbers, ~numbers[rows - rows % _SKY_BLOCK, columns - columns % _SKY_BLOCK])
+        _, kept, places = np.unique(numbers.ravel(), return_index=True, return_inverse=True)
+        given: dict[str, Any] = {self._input.name: picture, "kept": kept, "places": places}
+        return Pass(given, list(self._steps), self.spec.net_output)
 
     def run(self, bgr: U8, pixels: int) -> dict[str, F32]:
         """Every output of every graph, by name."""

@@ -66,7 +66,7 @@ def warp_grey(grey: U8, flow: F32) -> F32:
 
 
 @kernel
-def warp_words(words: U64, flow: F32) -> U64:
+def warp_packed(words: U64, flow: F32) -> U64:
     """Each of a word's eight bytes is a channel."""
     corners, rights, downs = _locate(flow)
     flat, warped = words.reshape(-1), np.empty(words.size, np.uint64)

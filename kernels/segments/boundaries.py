@@ -138,7 +138,7 @@ def _misfit(pixel: Lanes, mean: Lanes, scales: Lanes) -> np.float32:
 
 
 @kernel
-def settle_boundaries(
+def refine_boundaries(
     segments: I32,
     moments: F32,
     channels: U64,
@@ -158,7 +158,7 @@ def settle_boundaries(
     means, scales = np.empty((len(moments), CHANNELS), np.float32), load(weights, 0)
     for index in range(len(moments)):
         store(means, index, load(moments, index) * repeat(1 / max(moments[index, AREA], 1)))
-    y, pull, foreign, inertia = 0, np.float32(costs[0]), np.float32(costs[1]), np.float32(costs[2])
+    y, pull, kind_cost, inertia = 0, np.float32(costs[0]), np.float32(costs[1]), np.float32(costs[2])
     for position in _near_boundaries(segments):
         while position >= (y + 1) * width:
             y += 1
@@ -170,11 +170,11 @@ def settle_boundaries(
         around, pixel = (west, north, east, south, *corners), unpack(channels[row, x])
         own = best = segments[row, x]
         least = _misfit(pixel, load(means, own), scales) - pull * count_equal(around, own) - inertia
-        least += foreign * np.float32(owned[np.uint32(own)] != panoptic[row, x])
+        least += kind_cost * np.float32(owned[np.uint32(own)] != panoptic[row, x])
         # A rival may be `own` again: a fixed two cost less than the branches to skip them.
         for rival in west if west != own else east, north if north != own else south:
             cost = _misfit(pixel, load(means, rival), scales) - pull * count_equal(around, rival)
-            cost += foreign * np.float32(owned[np.uint32(rival)] != panoptic[row, x])
+            cost += kind_cost * np.float32(owned[np.uint32(rival)] != panoptic[row, x])
             best, least = rival if cost < least else best, min(cost, least)
         if best != own:
             segments[row, x], energy = best, total(scales * pixel * pixel)
@@ -183,7 +183,9 @@ def settle_boundaries(
 
 
 @kernel
-def shatter(ends: I32, segments: I32, broken: Bool, owned: I32, panoptic: I32, recut: bool) -> tuple[I32, I32]:
+def split_into_blocks(
+    ends: I32, segments: I32, broken: Bool, owned: I32, panoptic: I32, recut: bool
+) -> tuple[I32, I32]:
     """Runs of keys that cut each `broken` segment into blocks, and again by the `panoptic` map.
 
     With `recut`, what differs from a segment's `owned` id is cut from the others too. A key is its segment, plus the

@@ -14,7 +14,7 @@ def _posterior(word: np.uint64, label: int) -> np.uint32:
 
 
 @kernel
-def settle_classes(channels: U64, panoptic: I32, segments: I32, owned: I32, classes: I64, odds: F32) -> None:
+def apply_hysteresis(channels: U64, panoptic: I32, segments: I32, owned: I32, classes: I64, odds: F32) -> None:
     """Updates `channels` and `panoptic`, so that they agree on each pixel's class.
 
     A pixel keeps the class of its segment's `owned` id, unless another is `odds[old, new]` times as likely. To keep it,

@@ -1,7 +1,7 @@
 """The causal over-segmentation, with ids that last.
 
 Last frame's segments are carried along the flow and their boundaries settle on the new picture. A segment that has
-become too varied, or too large, is shattered into blocks; then pieces merge, cheapest first. A first frame is all
+become too varied, or too large, is split into blocks; then pieces merge, cheapest first. A first frame is all
 blocks. The encoder's posteriors count as five more colours, so segments part where only it sees a boundary.
 Each fresh pass also cuts them where it changes its mind about the kind, or about which box holds a pixel. Two
 passes seldom put a boundary in quite the same place, so a pixel changes class only when the odds are clear.
@@ -16,7 +16,7 @@ from skyground.arrays import F32, I32, I64, U64, Bool
 from skyground.configs.settings import SegmenterSettings
 from skyground.kernels.segments import boundaries, region_graph
 from skyground.kernels.segments.boundaries import AREA, CHANNELS, COLOURS
-from skyground.kernels.segments.hysteresis import settle_classes
+from skyground.kernels.segments.hysteresis import apply_hysteresis
 from skyground.kernels.segments.lineage import find_ancestors, sum_overlaps
 from skyground.kernels.segments.pooling import add_upward
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_sums
@@ -76,7 +76,7 @@ class _Partition:
     moments: F32
     edges: I32
     overlaps: Overlaps
-    rebuilt: Bool  # holds blocks of a shattered segment
+    rebuilt: Bool  # holds blocks of a segment that was split
     owned: I32  # each one's panoptic id
 
 
@@ -105,13 +105,13 @@ class Segmenter:
         last = self._last if flow else None
         if last is None or flow is None:
             none = np.zeros_like(panoptic), np.zeros(1, np.int32)
-            settle_classes(channels, panoptic, *none, self._classes, np.zeros_like(self._odds))
+            apply_hysteresis(channels, panoptic, *none, self._classes, np.zeros_like(self._odds))
             partition = self._start(channels, panoptic)
         else:
             carried = boundaries.carry_map(last.map, flow.vectors)
             if scene.view:
-                settle_classes(channels, panoptic, carried, self._owned, self._classes, self._odds)
-            moments = self._settle(carried, self._owned, channels, panoptic, self._settings.inertia)
+                apply_hysteresis(channels, panoptic, carried, self._owned, self._classes, self._odds)
+            moments = self._refine(carried, self._owned, channels, panoptic, self._settings.inertia)
             recut = bool(scene.view and scene.view.fresh)
             partition = self._rebuild(carried, self._owned, self._outgrown(moments), channels, panoptic, recut)
         self._last, self._owned = self._identify(partition, last), partition.owned
@@ -140,20 +140,20 @@ class Segmenter:
 
     def _start(self, channels: U64, panoptic: I32) -> _Partition:
         whole, owned = find_runs(np.zeros(channels.shape, np.int32)), np.zeros(1, np.int32)
-        ends, keys = boundaries.shatter(*whole, np.ones(1, np.bool_), owned, panoptic, False)
+        ends, keys = boundaries.split_into_blocks(*whole, np.ones(1, np.bool_), owned, panoptic, False)
         blocks, block_keys, _ = region_graph.connected_pieces(ends, keys, channels.shape[1])
         segments, owned = paint_runs(ends, blocks, channels.shape[1]), (block_keys - 1) // 4
         for _round in range(_FIRST_FRAME_ROUNDS):
-            self._settle(segments, owned, channels, panoptic, inertia=0.5)
-            self._settle(segments, owned, channels, panoptic, inertia=0.5)
+            self._refine(segments, owned, channels, panoptic, inertia=0.5)
+            self._refine(segments, owned, channels, panoptic, inertia=0.5)
             partition = self._rebuild(segments, owned, None, channels, panoptic, recut=False)
             segments, owned = partition.map, partition.owned
         return partition
 
-    def _settle(self, segments: I32, owned: I32, channels: U64, panoptic: I32, inertia: float) -> F32:
+    def _refine(self, segments: I32, owned: I32, channels: U64, panoptic: I32, inertia: float) -> F32:
         moments = boundaries.run_moments(*find_runs(segments), len(owned), channels, self._weights)
         costs = float(self._settings.smoothness), float(self._settings.kind_cost), float(inertia)
-        boundaries.settle_boundaries(segments, moments, channels, self._weights, owned, panoptic, costs)
+        boundaries.refine_boundaries(segments, moments, channels, self._weights, owned, panoptic, costs)
         return moments
 
     def _outgrown(self, moments: F32) -> Bool:
@@ -172,7 +172,7 @@ class Segmenter:
         """
         settings, first = self._settings, broken is None
         broken = np.zeros(len(owned), np.bool_) if broken is None else broken
-        ends, run_keys = boundaries.shatter(*find_runs(segments), broken, owned, panoptic, recut)
+        ends, run_keys = boundaries.split_into_blocks(*find_runs(segments), broken, owned, panoptic, recut)
         pieces, keys, edges = region_graph.connected_pieces(ends, run_keys, segments.shape[1])
         moments = boundaries.run_moments(ends, pieces, len(keys), channels, self._weights)
         origins, areas = keys % len(broken), moments[:, AREA].copy()

@@ -17,7 +17,7 @@ from skyground.models.trees.schema import LAGS
 from skyground.stream.pipeline.label.segmenter import Segments
 from skyground.stream.pipeline.observe.scene import Scene
 
-COLUMNS = (*PLACE_CUES, *(f"{name}_{lag}" for lag in LAGS for name in LAG_CUES))
+COLUMNS = (*PLACE_CUES, *(f"{name}_{lag}" for lag in LAGS for name in LAG_CUES), "in_a_thing")
 
 _FLOW_NOISE = 0.03  # points of the grid
 _SMEARED_SAY = 0.3  # of a segment beside an object, since a mover's flow spills over its outline
@@ -35,6 +35,7 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
     features = np.full((len(COLUMNS), len(objects)), np.nan, np.float32)
     if not len(objects):
         return objects, features
+    features[-1] = owners[objects] >= 0
 
     lags, grid = [lag for lag in LAGS if lag in flows], segments.sampled(4)
     vectors = np.array(

@@ -8,7 +8,7 @@ import numpy as np
 
 from skyground.arrays import F32, I32, I64, U8, U64, Bool
 from skyground.configs.settings import Settings
-from skyground.kernels.image.warping import blend_warped, warp_words
+from skyground.kernels.image.warping import blend_warped, warp_packed
 from skyground.kernels.segments.boundaries import CHANNELS, COLOURS, carry_map
 from skyground.kernels.segments.residual import compare_with_key, outside_range
 from skyground.models.boxes import Detections, window
@@ -20,10 +20,11 @@ from skyground.stream.pipeline.observe.picture import Picture
 
 # Colours are in Lab levels, and lengths in points of the flow grid.
 _MATCHING = 25  # where the picture has changed more, the old view has little say in the new one
-_OBJECT_WEIGHT = 8
+_OBJECT_WEIGHT = 16
 _NEW_COLOUR = 14  # beyond any that the key frame had near by
 _NEAR_BY = np.ones((9, 13), np.uint8)
 _SMALLEST_NEW = np.ones((3, 3), np.uint8)
+_SURE, _SKY_MARGIN = 200, np.ones((5, 5), np.uint8)  # a posterior, in 255ths
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +57,10 @@ class CarriedView:
         return np.asarray(_bytes(self.channels)[..., COLOURS:] / 255, np.float32)
 
     @property
-    def sky(self) -> float:
-        """The share of the rows, from the top, that held nothing but sky and still look as they did."""
-        clear = (_bytes(self.channels)[..., COLOURS + SKY] > 127) & (self.residual[0] < _NEW_COLOUR)
-        return float(np.logical_and.accumulate(clear.all(axis=1)).mean())
+    def sky(self) -> Bool:
+        """On the flow grid: well within what was surely sky, and still looks as it did."""
+        clear = (_bytes(self.channels)[..., COLOURS + SKY] > _SURE) & (self.residual[0] < _NEW_COLOUR)
+        return np.asarray(cv2.erode(clear.view(np.uint8), _SKY_MARGIN)).view(np.bool_)
 
     @property
     def changed(self) -> float:
@@ -110,7 +111,7 @@ def read_pass(
 def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) -> CarriedView:
     """`flow` leads from `picture` back to the key frame. With none, they are the same."""
     flow = flow or Flow(np.zeros((*key.channels.shape, 2), np.float32), 0.0)
-    channels = warp_words(key.channels, flow.vectors)
+    channels = warp_packed(key.channels, flow.vectors)
     residual, exposure = compare_with_key(picture.half_lab, channels, flow.vectors)
     ground = (_bytes(channels)[..., COLOURS + GROUND] > 127) & (residual[0] > _NEW_COLOUR)
     new = outside_range(picture.half_lab, key.colour_range, flow.vectors, ground, exposure, _NEW_COLOUR)

@@ -33,7 +33,7 @@ def test_grey(rng, flow):
 
 def test_words(rng, flow):
     values = rng.integers(0, 256, (*flow.shape[:2], 8), np.uint8)
-    warped = warping.warp_words(values.view(np.uint64)[..., 0], flow)
+    warped = warping.warp_packed(values.view(np.uint64)[..., 0], flow)
     np.testing.assert_allclose(warped[..., None].view(np.uint8), plain_warp(values, flow), atol=0.51)
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from skyground.kernels.segments.hysteresis import settle_classes
+from skyground.kernels.segments.hysteresis import apply_hysteresis
 
 CLASSES = np.array([0, 1, 1, 2, 3, 4])
 
@@ -14,7 +14,7 @@ def test_a_pixel_changes_class_only_at_the_odds_and_its_id_follows(rng):
     held = posteriors.max(axis=2) < odds[old, new] * np.take_along_axis(posteriors, old[..., None], 2)[..., 0]
     expected, settled, ids = np.where(held, old, new), planes.copy(), panoptic.copy()
 
-    settle_classes(settled.view(np.uint64)[..., 0], ids, segments, owned, CLASSES, odds)
+    apply_hysteresis(settled.view(np.uint64)[..., 0], ids, segments, owned, CLASSES, odds)
     assert np.array_equal(settled[..., 3:].argmax(axis=2), expected) and (expected != new).any()
     assert np.array_equal(np.sort(settled[..., 3:]), np.sort(posteriors))
     assert np.array_equal(settled[..., :3], planes[..., :3])

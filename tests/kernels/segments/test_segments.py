@@ -90,7 +90,7 @@ def test_shattering_cuts_broken_segments_by_block_and_kind_and_a_fresh_pass_cuts
     cut = broken[segments] | (recut & (panoptic != owned[segments]))
     part = 1 + 4 * panoptic + (y // 4 % 2 * 2 + x // 4 % 2) * broken[segments]
     expected = find_runs((segments + 5 * part * cut).astype(np.int32))
-    assert np.array_equal(boundaries.shatter(*find_runs(segments), broken, owned, panoptic, recut), expected)
+    assert np.array_equal(boundaries.split_into_blocks(*find_runs(segments), broken, owned, panoptic, recut), expected)
 
 
 def test_carrying_is_a_nearest_remap(rng):
@@ -106,7 +106,7 @@ def test_settling_moves_a_boundary_onto_the_edge_and_keeps_the_moments(rng):
     values[:, 10:, 0] += 100
     segments = np.tile((np.arange(20) >= 11).astype(np.int32), (12, 1))
     moments = plain_moments(segments, 2, values)
-    boundaries.settle_boundaries(
+    boundaries.refine_boundaries(
         segments, moments, *packed(values), np.zeros(2, np.int32), 0 * segments, (4.0, 9.0, 2.0)
     )
     assert (segments == (np.arange(20) >= 10)).all()
@@ -130,7 +130,7 @@ def test_settling_is_the_stated_rule(rng):
         misfits = np.sqrt((values[y, x] - means[rivals]) ** 2 @ WEIGHTS)
         company = np.array([(around == rival).sum() - (rival == own) for rival in rivals])
         expected[y, x] = rivals[np.argmin(misfits + 7 * (owned[rivals] != panoptic[y, x]) - 1.5 * company - (2, 0, 0))]
-    boundaries.settle_boundaries(segments, moments, *packed(values), owned, panoptic, (1.5, 7.0, 2.0))
+    boundaries.refine_boundaries(segments, moments, *packed(values), owned, panoptic, (1.5, 7.0, 2.0))
     assert np.array_equal(segments, expected)
 
 

@@ -7,7 +7,7 @@ from support.stages import Probe
 from skyground import Labeler
 from skyground.configs.settings import load_preset
 from skyground.models.classes import GROUND, SKY
-from skyground.models.encoder import SHIPPED_ENCODER, Encoder
+from skyground.models.encoder import SHIPPED_ENCODER, Encoder, Pass
 from skyground.stream.sources.rendered import RenderedDrive
 
 SETTINGS = load_preset("default").changed(
@@ -59,11 +59,9 @@ def test_what_appears_on_the_road_is_never_clear_ground(preset, appears_at):
         assert (result.scan.ranges[len(result.scan.ranges) // 2] > 15) == (frame.index < appears_at)
 
 
-def test_rows_of_sky_are_left_out_of_a_pass_until_something_shows_in_them(monkeypatch):
-    heights, over = [], Encoder.over
-    monkeypatch.setattr(
-        Encoder, "over", lambda self, rgb, *rest: heights.append(rgb.shape[2]) or over(self, rgb, *rest)
-    )
+def test_most_of_the_sky_is_left_out_of_a_pass_until_something_shows_in_it(monkeypatch):
+    counts, finish = [], Pass.finish
+    monkeypatch.setattr(Pass, "finish", lambda self: counts.append(len(self.tensors["kept"])) or finish(self))
     drive, labeler = RenderedDrive(speed=0, rate=10), Labeler()
     street = drive.frame(0).bgr
     bgr = np.vstack([np.broadcast_to(street[0, 160], (140, 320, 3)), street[:200]])
@@ -71,9 +69,8 @@ def test_rows_of_sky_are_left_out_of_a_pass_until_something_shows_in_them(monkey
         result = labeler.update(bgr, index * 10**8)
     assert (result.labels[:130] == SKY).all()
     assert (result.labels[-10:, 140:180] == GROUND).all()
-    short = heights[-1]
+    assert counts[-1] < 0.65 * 480
     bgr[:50, :90] = street[100:150, :90] // 2
     for index in range(9, 18):
         result = labeler.update(bgr, index * 10**8)
     assert (result.labels[:50, :90] != SKY).mean() > 0.8
-    assert short < 0.7 * heights[-1]

@@ -23,7 +23,7 @@ def follow(frames, labels, rate, preset="default"):
         segments = trace.hierarchy.segments
         truth = cv2.resize(truth, trace.scene.picture.size, interpolation=cv2.INTER_NEAREST)
         counts = count_bins(segments.map, len(segments), truth[..., None], np.arange(256, dtype=np.uint8)[None] % 5)
-        moving.append(motion.advance(trace.scene, segments, counts, np.full(len(segments), -1, np.int32)))
+        moving.append(motion.advance(trace.scene, segments, counts, np.int32(counts.argmax(axis=1) == OBJECT) - 1))
     return moving, SimpleNamespace(segments=segments, posteriors=counts)
 
 

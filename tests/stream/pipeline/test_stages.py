@@ -128,7 +128,7 @@ def test_motion_is_a_rate_and_missing_history_is_nan(preset, steps):
         assert np.median(backward) == pytest.approx(speed, rel=0.15)
 
 
-def test_a_segment_is_shattered_when_it_grows_varied_and_not_for_having_been_so(rng):
+def test_a_segment_is_split_when_it_grows_varied_and_not_for_having_been_so(rng):
     grainy = rng.integers(100, 156, (240, 320, 3), np.uint8)
     marked = grainy.copy()
     marked[100:130:2] = 255  # too fine for a boundary to settle on

@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from skyground.models.boxes import areas, window
-from skyground.models.kinds import SHIPPED_KINDS
 from skyground.models.training.augment import random_conditions
 from skyground.models.training.viewpoints import random_view
 from skyground.tools.training.encoder.box_loss import PADDING
 from skyground.tools.training.encoder.network import PATCH
 from skyground.tools.training.encoder.pasting import Cutout, paste, smudge
-from skyground.tools.training.encoder.targets import DOUBTFUL, Example, labels_of
+from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, labels_of
 
 ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 16 / 9, 2.4, 3.3)
+MOST_TOKENS = 4800  # in a batch
 PASTED_SHARE = 0.4  # of views
-RARE_SHARE = 0.4  # of a source's pictures; a kind in fewer is rare
+RARE_SHARE = 0.4  # of a source's pictures; a label in fewer is rare
 SMALLEST_BOX = 7  # pixels on its longer side; a smaller one is doubtful
 LEAST_CONTRAST = 4  # grey levels; the dark hides a thing with less, and to reward finding it would teach guessing
 
@@ -40,10 +40,10 @@ Pool = list[tuple[Example, float]]  # examples, each with how often it is drawn 
 
 
 def repeat_factor_pool(examples: Sequence[Example], weight: float) -> Pool:
-    """Of one source. A picture with a kind that is rare there is drawn more often: LVIS's repeat-factor sampling."""
-    kinds = 1 << np.arange(len(SHIPPED_KINDS))
-    present = np.array([(each.sets[::4, ::4, None] == kinds).mean((0, 1)) > 0.005 for each in examples])
-    repeats = np.sqrt(RARE_SHARE * present / present.mean(0).clip(min=0.02)).max(1).clip(min=1)
+    """Of one source. A picture with a label that is rare there is drawn more often, as in LVIS's sampling."""
+    shares = [np.bincount(each.sets.ravel(), minlength=ANY + 1)[:ANY] / each.sets.size for each in examples]
+    present = np.greater(shares, 0.005)
+    repeats = (RARE_SHARE * present / present.mean(0).clip(min=0.02)).max(1).clip(min=1) ** 0.65
     return list(zip(examples, weight * repeats / repeats.sum(), strict=True))
 
 
@@ -60,8 +60,9 @@ class Batches(NamedTuple):
     def make(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         """NxHxWx3 BGR, NxHxW sets of kinds, and NxMx5 boxes."""
         rng = np.random.default_rng([self.seed, number])
-        size = size_for(rng.choice(self.tokens), rng.choice(ASPECTS))
-        pictures, sets, boxes = zip(*(self._view(size, rng) for _ in range(self.pictures)), strict=True)
+        size = size_for(tokens := rng.choice(self.tokens), rng.choice(ASPECTS))
+        count = min(self.pictures, MOST_TOKENS // tokens)
+        pictures, sets, boxes = zip(*(self._view(size, rng) for _ in range(count)), strict=True)
         rows = [torch.from_numpy(np.vstack([each, np.full((1, 5), PADDING)], dtype=np.float32)) for each in boxes]
         padded = pad_sequence(rows, batch_first=True, padding_value=PADDING)
         return torch.from_numpy(np.stack(pictures)), torch.from_numpy(np.stack(sets).astype(np.int16)), padded

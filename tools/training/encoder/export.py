@@ -22,6 +22,8 @@ FUSED = "com.microsoft"
 # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which full-range weights can saturate.
 WEIGHT_LIMIT = 63
 
+_TYPES = dict.fromkeys(("kept", "places"), onnx.TensorProto.INT64)
+
 Shapes = Mapping[str, Sequence[int | str]]
 Peaks = Mapping[nn.Module, Tensor]
 
@@ -40,7 +42,10 @@ class Graph:
 
     def save(self, path: Path, inputs: Shapes, outputs: Shapes) -> None:
         ends = [
-            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()]
+            [
+                helper.make_tensor_value_info(name, _TYPES.get(name, onnx.TensorProto.FLOAT), shape)
+                for name, shape in shapes.items()
+            ]
             for shapes in (inputs, outputs)
         ]
         graph = helper.make_graph(self._nodes, path.stem, ends[0], ends[1], self._constants)
@@ -106,14 +111,15 @@ def _embed(graph: Graph, network: Network) -> str:
     patches = _conv(graph, _picture(graph, network), network.patches)
     positions = graph.add("Resize", network.positions, "", "", graph.add("Shape", patches), mode="linear")
     flat = graph.add("Reshape", graph.add("Add", patches, positions), [1, network.width, -1])
-    return graph.add("Concat", network.summary, graph.add("Transpose", flat, perm=[0, 2, 1]), axis=1)
+    kept = graph.add("Gather", graph.add("Transpose", flat, perm=[0, 2, 1]), "kept", axis=1)
+    return graph.add("Concat", network.summary, kept, axis=1)
 
 
 def _tap(graph: Graph, tokens: str, width: int, output: str) -> str:
     """Normalised tokens as planes, without the class token."""
     shape = graph.add("Div", graph.add("Shape", "rgb", start=2), [net.PATCH] * 2)
     normal = _normalise(graph, graph.add("Slice", tokens, [1], [2**31], [1]), torch.ones(width), torch.zeros(width))
-    flat = graph.add("Transpose", normal, perm=[0, 2, 1])
+    flat = graph.add("Transpose", graph.add("Gather", normal, "places", axis=1), perm=[0, 2, 1])
     return graph.add("Reshape", flat, graph.add("Concat", [1, width], shape, axis=0), output=output)
 
 
@@ -176,7 +182,7 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
     planes = 1, network.width, "rows", "columns"
     folder.mkdir(parents=True, exist_ok=True)
 
-    inputs = rgb
+    inputs: Shapes = {**rgb, "kept": ("kept_count",)}
     for number, (start, stop) in enumerate(pairwise(cuts), 1):
         graph = Graph()
         tokens = f"hidden_{number - 1}" if start else _embed(graph, network)
@@ -184,7 +190,11 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
             tokens = half(graph, tokens, block, peaks)
         hidden: Shapes = {graph.add("Identity", tokens, output=f"hidden_{number}"): (1, "count", network.width)}
         tapped: Shapes = {_tap(graph, tokens, network.width, taps[stop]): planes} if stop in taps else {}
-        graph.save(folder / STAGES[number - 1], inputs, {**hidden, **tapped})
+        graph.save(
+            folder / STAGES[number - 1],
+            {**inputs, "places": ("grid_count",)} if tapped else inputs,
+            {**hidden, **tapped},
+        )
         inputs = {**rgb, **hidden}
 
     graph = Graph()

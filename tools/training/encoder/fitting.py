@@ -21,7 +21,7 @@ from skyground.tools.training.encoder.batches import Batches, Pool, to_rgb
 from skyground.tools.training.encoder.box_loss import box_loss
 from skyground.tools.training.encoder.export import STAGES, export
 from skyground.tools.training.encoder.loss import set_loss
-from skyground.tools.training.encoder.network import LOGIT_SCALE, Network, from_dinov2
+from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2
 from skyground.tools.training.encoder.optimiser import Optimiser
 from skyground.tools.training.encoder.pasting import Cutout
 
@@ -38,7 +38,7 @@ class Plan:
     steps: int
     box_weight: float
     smudged_share: float = 0
-    tokens: tuple[int, ...] = (260, 330, 400, 400, 520)
+    tokens: tuple[int, ...] = (260, 290, 330, 400, 480, 480, 520, 800, 1200)  # as the presets' passes have
     rate: float = 4e-3
     pictures: int = 8  # a batch
     position_grid: int = 19
@@ -77,7 +77,8 @@ class Fitting:
         # The heads learn from the 8-bit backbone that they will run behind, which is also the faster one.
         with TemporaryDirectory() as scratch:
             self.export(Path(scratch))
-            self._frozen = Encoder(EncoderSpec(steps=(tuple(Path(scratch, stage) for stage in STAGES[:-1]),)))
+            backbone = tuple(Path(scratch, stage) for stage in STAGES[:-1])
+            self._frozen = Encoder(EncoderSpec(steps=(backbone,), multiple=PATCH))
 
     def run(self) -> None:
         self.encode(range(self._plan.batches))

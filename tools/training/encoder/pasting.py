@@ -14,7 +14,7 @@ from skyground.models.training.viewpoints import log_uniform
 from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, kind_set, labels_of
 
 MOST_ENLARGEMENT = 3.5
-DARK_SHARE = 0.2  # of cutouts: black clothes, tyres, and things in shade
+DARK_SHARE = 0.35  # of cutouts: black clothes, tyres, and things in shade
 LYING_SHARE, NEAR_SHARE = 0.22, 0.06  # of people, and of all things: so near that the picture's edge cuts them
 
 
@@ -33,7 +33,7 @@ class Group(NamedTuple):
 GROUPS = {
     "person": Group(0.3, (1.2, 2.0), boxed=True),
     "vehicle": Group(0.07, (2.0, 4.5), boxed=True),
-    "animal": Group(0.07, (0.4, 1.5), boxed=True),
+    "animal": Group(0.11, (0.4, 1.5), boxed=True),
     "pole": Group(0.11, (0.6, 3.0)),
     "fence": Group(0.03, (1.0, 2.5)),
     "hydrant": Group(0.01, (0.5, 1.0)),
@@ -119,7 +119,7 @@ def _draw(bgr: U8, bgra: U8, foot: tuple[int, int], cutout: Cutout, rng: np.rand
     (x, y), (height, width), size = foot, bgra.shape[:2], bgr.shape[1::-1]
     shift = np.array([[1, 0, x - width // 2], [0, 1, y - height + 1]], np.float32)
     light = np.clip(bgr[min(y, size[1] - 1), x].mean() / 100, 0.6, 1.1) * log_uniform(rng, 0.6, 1.25)
-    light *= rng.uniform(0.25, 0.6) if rng.random() < DARK_SHARE else 1
+    light *= log_uniform(rng, 0.15, 0.6) if rng.random() < DARK_SHARE else 1
     channels = rng.permutation(3) if cutout.group not in ("person", "animal") and rng.random() < 0.4 else [0, 1, 2]
     lit = cv2.transform(bgra, np.eye(4)[channels] * light)
     placed = cv2.warpAffine(lit, shift, size, borderMode=cv2.BORDER_REPLICATE)

@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
     student: Plan = Plan(
-        "facebook/dinov2-small", depth=10, batches=1800, steps=7200, box_weight=0.7, smudged_share=0.04
+        "facebook/dinov2-small", depth=10, batches=3000, steps=13500, box_weight=0.7, smudged_share=0.04
     )
 
 

@@ -19,7 +19,7 @@ WIDEST = 0.85  # of the picture, for a vehicle that the labels do not vouch for
 LEAST_AGREEMENT = 0.12  # the share of a box in which the labels must allow its kind
 
 _KIND_OF_GROUP = {"cycle": "vehicle", "animal": "other", "sign": "pole", "hydrant": "other"}
-_BOX_TARGETS = {"person": 0, "vehicle": 1, "cycle": 1, "animal": 2}  # places in BOXED_KINDS
+_BOXED_GROUPS = ("person", "vehicle", "cycle", "animal")
 _NEEDS_A_BOX, _OBJECTS = kind_set(ALWAYS_BOXED), kind_set(BOXED_KINDS)
 _BACKGROUND = kind_set(["road", "building", "vegetation", "pavement"])
 
@@ -38,7 +38,9 @@ def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> t
         named[mask] |= kind_set([kind])
     sets = narrowed(narrowed(sets, named), np.uint16(ANY & ~_NEEDS_A_BOX) | boxed)
 
-    places = [_BOX_TARGETS.get(group, DOUBTFUL) for group in groups]
+    places = [
+        BOXED_KINDS.index(_KIND_OF_GROUP.get(each, each)) if each in _BOXED_GROUPS else DOUBTFUL for each in groups
+    ]
     targets = np.column_stack([boxes, np.where(scores >= SURE, places, DOUBTFUL)]).astype(np.float32)
     likely = np.not_equal(places, DOUBTFUL) & (scores >= LIKELY)
     alone = intersections(boxes, boxes[likely]).sum(axis=1) < (likely + 0.1) * areas(boxes)

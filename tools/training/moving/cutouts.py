@@ -17,7 +17,7 @@ from skyground.tools.training.moving.shots import MOVING, STILL, UNLABELLED, Sho
 _LEAST_AREA = 2000  # pixels
 _LEAST_FILL = 1 / 3  # of its box
 _NEAREST_TRACKS = 14
-_LEAST_PACE = 0.2  # of its own size a second; a slower thing teaches nothing
+_LEAST_PACE = 0.08  # of its own size a second; a slower thing teaches nothing
 
 
 def cut_out(pictures: Sequence[LabelledPicture]) -> list[U8]:
@@ -77,7 +77,7 @@ def _walked(
     """The foot, the growth and the truth in each frame, of a thing that is pinned, passes by, or is followed."""
     manner = rng.choice(("pinned", "passing", "followed"), p=(0.4, 0.3, 0.3))
     heading = rng.uniform(0, 2 * np.pi)
-    pace = size * 0.3 * 12 ** rng.random() / shot.rate * (manner != "pinned")
+    pace = size * 0.1 * 30 ** rng.random() / shot.rate * (manner != "pinned")
     velocity, swell = pace * np.array([np.cos(heading), 0.25 * np.sin(heading)]), 0.15 * pace / size * np.sin(heading)
     growth, lost = 1.0, False
     yield foot, growth, UNLABELLED

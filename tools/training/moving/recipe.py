@@ -25,10 +25,11 @@ HEADINGS = ("Lags", "Window", "Source", "Found", "False")
 _ROWS_A_FRAME = 24
 _BOOSTING = {
     "objective": "binary",
-    "scale_pos_weight": 1.5,  # for a robot, a missed mover is the worse error
-    "num_iterations": 120,
+    "scale_pos_weight": 1.2,  # for a robot, a missed mover is the worse error
+    "num_iterations": 200,
     "learning_rate": 0.1,
-    "num_leaves": 20,
+    "num_leaves": 32,
+    "extra_trees": True,  # random thresholds, which did better on held-out shots
     "min_data_in_leaf": 200,
     "lambda_l2": 50,
     "feature_fraction": 0.25,

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -12,6 +11,7 @@ from safetensors.torch import save_file  # noqa: E402
 from skyground.errors import ModelError, OutputError  # noqa: E402
 from skyground.models.boxes import decode, ious  # noqa: E402
 from skyground.models.classes import OBJECT  # noqa: E402
+from skyground.models.encoder import Encoder, EncoderSpec  # noqa: E402
 from skyground.models.kinds import SHIPPED_KINDS  # noqa: E402
 from skyground.tools.commands.train_encoder import command  # noqa: E402
 from skyground.tools.training.encoder import fitting  # noqa: E402
@@ -75,12 +75,7 @@ def colour_teachers(monkeypatch):
 
 
 def run_stages(folder, rgb):
-    tensors = {"rgb": rgb}
-    for stage in STAGES:
-        session = onnxruntime.InferenceSession(folder / stage)
-        outputs = session.run(None, {wanted.name: tensors[wanted.name] for wanted in session.get_inputs()})
-        tensors.update(zip((made.name for made in session.get_outputs()), outputs, strict=True))
-    return tensors
+    return Encoder(EncoderSpec(steps=([folder / stage for stage in STAGES],), multiple=14)).over(rgb).finish()
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 10), (9, 5)])
