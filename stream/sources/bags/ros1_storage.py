@@ -54,7 +54,7 @@ class Ros1Storage(Storage):
     ) -> Iterator[tuple[Header, bytes]]:
         """The records of one kind. The data of a message is left unread unless its topic is one of `keys`."""
         size = file.seek(0, io.SEEK_END)
-        file.seek(offset)
+        file.seek(min(offset, size))
         try:
             while file.tell() < size:
                 header, start, length = _read_header(file), file.tell(), read_uint32(file)

@@ -89,12 +89,13 @@ def test_a_cut_bag_is_never_held_in_memory(tmp_path, storage):
         tracemalloc.stop()
 
 
-def test_a_ros1_bag_that_was_never_closed(tmp_path):
+@pytest.mark.parametrize("stated_offset", [0, 2**62, 2**64 - 1])
+def test_a_ros1_bag_that_was_never_closed(tmp_path, stated_offset):
     path = write_bag(tmp_path / "a.bag", drive(12))
     data = bytearray(path.read_bytes())
     field = data.index(b"index_pos=") + 10
     (index_offset,) = struct.unpack_from("<Q", data, field)
-    data[field : field + 8] = bytes(8)
+    struct.pack_into("<Q", data, field, stated_offset)
     (tmp_path / "a.bag.active").write_bytes(data[:index_offset])
     frames, partial = read(tmp_path / "a.bag.active")
     assert_is_drive(frames, 12)
