@@ -50,13 +50,13 @@ class FlowSettings(Section):
 
 
 class SegmenterSettings(Section):
-    merge_limit: float = Field(default=2400, gt=0)
+    merge_limit: float = Field(default=1800, gt=0)
     size_cost: float = Field(default=5, gt=0)
     least_area: int = Field(default=12, ge=1, le=1000)
     most_segments: int = Field(default=1200, ge=16, le=20_000)
     smoothness: float = Field(default=10, ge=0)
     inertia: float = Field(default=40, ge=0)
-    drift: float = Field(default=250, gt=0)
+    drift: float = Field(default=200, gt=0)
     encoder_weight: float = Field(default=0.3, ge=0, le=4)
     kind_cost: float = Field(default=150, ge=0)
     hysteresis: float = Field(default=2.3, ge=1)
@@ -69,7 +69,7 @@ class HierarchySettings(Section):
 class EncoderSettings(Section):
     pixels: int = Field(default=480 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=MOST_PIXELS)
     first_scale: float = Field(default=2.5, ge=1, le=4)
-    obstacle_odds: float = Field(default=1, ge=1, le=100)
+    obstacle_odds: float = Field(default=6, ge=1, le=100)  # the most that cost no object IoU on training clips
 
     @property
     def first_pixels(self) -> int:

@@ -32,8 +32,9 @@ def _edge(lab: U8, ray: U32, first: int, at: int, last: int) -> float:
 
 
 @kernel
-def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, F64]:
-    """What ended each ray, and 4xW nearnesses: of its first ground, its end, its first thing, and its last step.
+def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, I32, F64]:
+    """What ended each ray; the segment of its first thing, or -1; and 4xW nearnesses: of its first ground, its end,
+    that thing, and its last step.
 
     rays:  WxS indices into `segments` and `lab`, which are flattened
     spans:  Wx2, the first step that is in the picture and the one after the last
@@ -43,7 +44,7 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
     ends CLEAR.
     """
     ends, found = np.full(len(rays), BODY, np.uint8), np.full((4, len(rays)), np.nan)
-    pace = angles[0] - angles[1]
+    things, pace = np.full(len(rays), -1, np.int32), angles[0] - angles[1]
     close_by = int((angles[0] - _CLOSE_BY) / pace)
     for w in range(len(rays)):
         ray, first, last = rays[w], int(spans[w, 0]), int(spans[w, 1])
@@ -62,7 +63,7 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
         found[0, w], found[1, w] = angles[first], angles[min(at, last - 1)]
         for step in range(at, last, 2):
             if roles[segments[ray[step]]] == THING:
-                found[2, w] = angles[step]
+                things[w], found[2, w] = segments[ray[step]], angles[step]
                 break
         if first < at < last:
             found[1, w] = angles[0] - pace * _edge(lab, ray, first, at, last)
@@ -70,7 +71,7 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
         for w in range(len(rays)):
             angle = found[row, w] + tilts[w]
             found[row, w] = math.tan(_STEEPEST if angle > _STEEPEST else angle)
-    return ends, found
+    return ends, things, found
 
 
 @kernel

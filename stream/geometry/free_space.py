@@ -19,8 +19,8 @@ _LEAST_ANGLE = math.radians(1.5)  # any nearer the horizon, the pitch's error is
 _MARGIN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
 _SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the person on it
 _RISE, _RISE_RAYS = math.radians(3), 12  # so much ground so far above the horizon belies the calibration
-# Metres between two feet, and under the body that joins them: a car's wheels, and a person's legs.
-_GAPS = ((3.0, 0.45), (0.9, 0.9))
+# Metres between two feet, and under the body that joins them.
+_WHEELS, _LEGS = (3.0, 0.45), (0.9, 0.9)
 _OVERHANG, _OVERHANG_CLEARANCE = 0.6, 0.25  # metres that a body reaches beyond a foot, and under it
 
 
@@ -37,16 +37,27 @@ class Sight(NamedTuple):
 
 
 def look(
-    rays: Rays, height: float, pitch: float, segment_map: I32, roles: U8, lab: U8, things: Iterable[tuple[Thing, Fix]]
+    rays: Rays,
+    height: float,
+    pitch: float,
+    segment_map: I32,
+    roles: U8,
+    lab: U8,
+    things: Iterable[tuple[Thing, Fix]],
+    vehicles: Bool,
 ) -> Sight:
-    """From a camera `height` metres up, that looks `pitch` radians further down than its calibration says."""
+    """From a camera `height` metres up, that looks `pitch` radians further down than its calibration says.
+
+    `vehicles` marks the segments of that kind.
+    """
     segments, pace = segment_map.ravel().view(np.uint32), BEARING_STEP / RAYS_A_BEARING
-    ends, found = ranging.cast_rays(
+    ends, lowest, found = ranging.cast_rays(
         rays.pixels, rays.spans, rays.angles, pitch * rays.cosines, segments, roles, lab.reshape(-1, 3)
     )
     joined, footed, bodies = found[1], ends == THING, found[2]
-    for span, clearance in _GAPS:
-        joined = ranging.close_gaps(joined, footed, bodies, pace, span / height, clearance / height)
+    # Two cars side by side are no pair of legs, whatever shows between them.
+    for feet, (span, clearance) in (footed, _WHEELS), (footed & ~vehicles[lowest], _LEGS):
+        joined = ranging.close_gaps(joined, feet, bodies, pace, span / height, clearance / height)
     joined = ranging.carry_overhangs(joined, footed, bodies, pace, _OVERHANG / height, _OVERHANG_CLEARANCE / height)
     least = max(_MARGIN * height / _FARTHEST, math.tan(max(_LEAST_ANGLE, 4 * rays.pace)))
     ranges, near, far = ranging.to_ranges(ends, found, joined, least, _MARGIN * height, RAYS_A_BEARING)

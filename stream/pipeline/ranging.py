@@ -53,6 +53,7 @@ class Ranging:
         self._passable = np.zeros(classes.UNKNOWN + 1, np.bool_)
         self._passable[: len(kinds)] = [name in passable for name in kinds]
         self._is_ground = np.array([label == GROUND for label in kinds.values()])
+        self._vehicle = list(kinds).index("vehicle") if "vehicle" in kinds else len(kinds)
         self._fitted: tuple[Calibration, tuple[int, int]] | None = None
 
     def advance(
@@ -78,7 +79,8 @@ class Ranging:
         boxes, kinds = [thing.box for thing in result.things], [thing.kind for thing in result.things]
         fixes = place(self._camera, pitch, np.multiply(boxes, scale), kinds, segment_map, roles) if boxes else []
         placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
-        sight = look(self._rays, self._camera.mounting.height_m, pitch, segment_map, roles, picture.lab, placed)
+        height, vehicles = self._camera.mounting.height_m, result.segment_kinds == self._vehicle
+        sight = look(self._rays, height, pitch, segment_map, roles, picture.lab, placed, vehicles)
         grey, scenery = picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]]
         if pose is None:
             changed, self._frozen_for = self._change.advance(grey, scenery, seconds), 0.0

@@ -18,7 +18,7 @@ from skyground.stream.pipeline.objects.motion_features import describe_motion
 if TYPE_CHECKING:
     from skyground.stream.pipeline.labeler import Trace
 
-ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=10))
+ANY_CAMERA = Calibration(FieldOfView(fov_deg=60), Mounting(height_m=1, pitch_deg=30))  # no horizon, so no fault
 QUICK_SETTINGS = {
     "encoder": {"pixels": LEAST_ENCODER_PIXELS, "first_scale": 1},  # the encoder needs no compiling
     "key_frames": {"every_s": 0.2, "busy_every_s": 0.2, "latency_s": 0},  # a second pass is blended with the first

@@ -28,7 +28,8 @@ def signatures():
     kernels = [each for module in modules for each in vars(module).values() if numba.extending.is_jitted(each)]
     return {(each.__name__, signature) for each in kernels for signature in each.signatures}
 
-frames, labeler = list(RenderedDrive(320, 180, count=20)), Labeler(sys.argv[1])
+drive = RenderedDrive(320, 180, count=20)
+frames, labeler = list(drive), Labeler(sys.argv[1], calibration=drive.calibration)
 labeler.warm_up(regions=True)
 ready = signatures()
 for frame in frames:

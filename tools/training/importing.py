@@ -9,7 +9,8 @@ from skyground.stream.sinks.reservation import reserve_folder
 from skyground.tools.training.trees.boosting import untrained_trees
 
 # Most nets are trained on crops of about this size, and see less well in the smaller pictures of the presets.
-_USUAL_SIZE = {"encoder": {"pixels": 512 * 512, "first_scale": 1}}
+# The odds of the presets suit only our own encoder.
+_FOR_ANY_NET = {"encoder": {"pixels": 512 * 512, "first_scale": 1, "obstacle_odds": 1}}
 
 
 def import_model(
@@ -30,7 +31,7 @@ def import_model(
     (rgb / 255 - `mean`) / `std`, at the width and height of `size` if it is given. The bundle keeps the settings of
     `preset` under the TOML file `config`. Its class trees are empty, so the classes are the net's own.
     """
-    settings, out = load_preset(preset).changed(_USUAL_SIZE).configured(config), Path(out)
+    settings, out = load_preset(preset).changed(_FOR_ANY_NET).configured(config), Path(out)
     with reserve_folder(out):
         check_destination(out, overwrite)
         spec = describe_net(Path(net), kinds, mean, std, size, settings)

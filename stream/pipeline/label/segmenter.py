@@ -85,9 +85,9 @@ class Segmenter:
         """`classes` has the class of each kind."""
         self._next_id = 0
         self._settings, self._classes = settings, classes
-        # From the row's class to the column's. Ground is given up more readily, and anything at once to an object.
+        # From the row's class to the column's. Anything gives way at once to an object, which must so shed its halo readily.
         self._odds = np.full((CLASS_COUNT, CLASS_COUNT), settings.hysteresis, np.float32)
-        self._odds[GROUND], self._odds[:, OBJECT] = settings.hysteresis**0.5, 1
+        self._odds[[GROUND, OBJECT]], self._odds[:, OBJECT] = settings.hysteresis**0.5, 1
         scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - COLOURS)
         self._weights = np.square(scales, dtype=np.float32)
         self._last: Segments | None = None

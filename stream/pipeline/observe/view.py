@@ -58,8 +58,14 @@ class CarriedView:
 
     @property
     def sky(self) -> Bool:
-        """On the flow grid: well within what was surely sky, and still looks as it did."""
-        clear = (_bytes(self.channels)[..., COLOURS + SKY] > _SURE) & (self.residual[0] < _NEW_COLOUR)
+        """On the flow grid: well within what was surely sky and plain, and still looks as it did.
+
+        What fades in never differs much from the last key frame, but its outline shows.
+        """
+        planes = _bytes(self.channels)
+        outlines = cv2.morphologyEx(planes[..., :COLOURS].copy(), cv2.MORPH_GRADIENT, _SMALLEST_NEW)
+        plain = cv2.inRange(outlines, (0,) * COLOURS, (_NEW_COLOUR,) * COLOURS) > 0
+        clear = plain & (planes[..., COLOURS + SKY] > _SURE) & (self.residual[0] < _NEW_COLOUR)
         return np.asarray(cv2.erode(clear.view(np.uint8), _SKY_MARGIN)).view(np.bool_)
 
     @property

@@ -24,10 +24,19 @@ def fix_of(labels, box, kind):
     return place(LEVEL.camera(320, 240), 0.0, np.array([box], float).clip(0, (320, 240) * 2), [kind], labels, ROLES)[0]
 
 
-def sight_of(calibration, labels, bgr=GREY, person=None):
+def sight_of(calibration, labels, bgr=GREY, person=None, vehicles=False):
     camera = calibration.camera(320, 240)
     things = [(Thing(0, "person", 1.0, 0.0, person), fix_of(labels, person, "person"))] if person else []
-    return look(Rays(camera), camera.mounting.height_m, 0.0, labels.astype(np.int32), ROLES, bgr, things)
+    return look(
+        Rays(camera),
+        camera.mounting.height_m,
+        0.0,
+        labels.astype(np.int32),
+        ROLES,
+        bgr,
+        things,
+        np.full(len(ROLES), vehicles),
+    )
 
 
 def scan_of(*arguments, **options):
@@ -129,6 +138,15 @@ def test_a_pole_two_pixels_wide_is_never_stepped_around():
         labels = ground()
         labels[:160, column : column + 2] = SOLID
         assert np.isfinite(scan_of(LEVEL, labels).ranges).any(), column
+
+
+def test_the_gap_between_two_cars_is_not_taken_for_that_between_two_legs():
+    labels = ground()
+    stand(labels, OBJECT, 16, (-1, 1), (0, 1.5))
+    for sides in (-2, -0.35), (0.35, 2):
+        stand(labels, OBJECT, 8, sides, (0, 1.5))
+    middle = [sight_of(LEVEL, labels, vehicles=cars).scan for cars in (False, True)]
+    assert [scan.ranges[abs(scan.bearings).argmin()] for scan in middle] == pytest.approx([8, 16], rel=0.08)
 
 
 def test_ground_under_a_body_is_not_free_but_a_gap_between_things_is():

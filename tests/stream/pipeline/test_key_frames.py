@@ -59,7 +59,8 @@ def test_what_appears_on_the_road_is_never_clear_ground(preset, appears_at):
         assert (result.scan.ranges[len(result.scan.ranges) // 2] > 15) == (frame.index < appears_at)
 
 
-def test_most_of_the_sky_is_left_out_of_a_pass_until_something_shows_in_it(monkeypatch):
+@pytest.mark.parametrize("fading_frames", [1, 40])
+def test_most_of_the_sky_is_left_out_of_a_pass_until_something_shows_in_it(monkeypatch, fading_frames):
     counts, finish = [], Pass.finish
     monkeypatch.setattr(Pass, "finish", lambda self: counts.append(len(self.tensors["kept"])) or finish(self))
     drive, labeler = RenderedDrive(speed=0, rate=10), Labeler()
@@ -70,7 +71,9 @@ def test_most_of_the_sky_is_left_out_of_a_pass_until_something_shows_in_it(monke
     assert (result.labels[:130] == SKY).all()
     assert (result.labels[-10:, 140:180] == GROUND).all()
     assert counts[-1] < 0.65 * 480
-    bgr[:50, :90] = street[100:150, :90] // 2
-    for index in range(9, 18):
-        result = labeler.update(bgr, index * 10**8)
-    assert (result.labels[:50, :90] != SKY).mean() > 0.8
+    clear, patch = bgr.copy(), np.s_[20:70, 20:110]
+    for index in range(1, fading_frames + 9):
+        share = min(index / fading_frames, 1)
+        bgr[patch] = share * (street[100:150, :90] // 2) + (1 - share) * clear[patch]
+        result = labeler.update(bgr, (8 + index) * 10**8)
+    assert (result.labels[patch] != SKY).mean() > 0.8

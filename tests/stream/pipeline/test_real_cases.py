@@ -1,11 +1,14 @@
 """Faults that were seen on real footage, on that footage."""
 
+import subprocess
+import sys
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from skyground import Labeler
+from skyground import Labeler, find
 from skyground.stream.sources.recorded import open_recorded
 
 
@@ -65,3 +68,14 @@ def test_the_car_ahead_in_a_queue_has_one_box_of_its_own_size(label):
     for result in label("ranges/queue/images", 10, fps=10):
         [box] = [thing.box for thing in result.things if thing.box[0] < 640 < thing.box[2] and thing.box[3] > 280]
         assert np.ptp(box[::2]) < result.width / 4
+
+
+def test_a_person_whose_feet_the_bonnet_hides_is_found_near(shared_data, tmp_path):
+    options = "--calibration", "front.toml", "--body-mask", "body.png", "--record", tmp_path / "drive.mcap"
+    run = Path(sys.executable).with_name("skyground"), "run", "clip.mp4"
+    subprocess.run([*run, *options], cwd=shared_data / "cases/bonnet", check=True)
+    assert find(tmp_path / "drive.mcap", kind="person", within=5).finds
+
+
+def test_plain_asphalt_seen_from_above_is_known(label):
+    assert np.mean([(each.labels == 255).mean() > 0.25 for each in label("clips/train/looking-down.mp4", 240)]) < 0.03

@@ -22,7 +22,7 @@ def observe(frames, groups=("lab",), preset="default", **changes):
 
 @pytest.fixture(scope="module")
 def seen(frames):
-    return observe(frames)
+    return observe(frames, segmenter={"inertia": 16})  # with no encoder, colour alone must move the boundaries
 
 
 def test_segments_are_connected_and_cover_the_picture(seen):

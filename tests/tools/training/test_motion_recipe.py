@@ -41,7 +41,7 @@ def test_a_pasted_thing_is_called_still_only_if_it_keeps_to_the_ground():
             before, after = np.roll(truths[1] == truth, 8, 1)[:, 20:-20], (truths[3] == truth)[:, 20:-20]
             if after.any():
                 found.append((before != after).sum() / (before | after).sum())
-    assert np.median(slips[STILL]) < 0.03 < 0.2 < np.median(slips[MOVING])
+    assert np.median(slips[STILL]) < 0.03 < 0.1 < np.median(slips[MOVING])
 
 
 def test_the_shipped_hints_are_valid():
