@@ -85,7 +85,7 @@ class Segmenter:
         """`classes` has the class of each kind."""
         self._next_id = 0
         self._settings, self._classes = settings, classes
-        # From the row's class to the column's. Anything gives way at once to an object, which must so shed its halo readily.
+        # From the row's class to the column's. Objects grow at once, so they must shrink readily or keep a halo.
         self._odds = np.full((CLASS_COUNT, CLASS_COUNT), settings.hysteresis, np.float32)
         self._odds[[GROUND, OBJECT]], self._odds[:, OBJECT] = settings.hysteresis**0.5, 1
         scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - COLOURS)
