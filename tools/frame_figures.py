@@ -17,7 +17,7 @@ def kind_shares(result: Result, areas: F64) -> list[float]:
     return list(map(float, np.bincount(result.segment_kinds, areas, UNKNOWN)[: len(result.kind_names)]))
 
 
-def mean_confidence(result: Result) -> float:
+def mean_confidence(result: Result, areas: F64) -> float:
     """The kinds', over the pixels that are known; 1 if there are none, since nothing is in doubt."""
-    known = segment_areas(result) * (result.segment_labels != UNKNOWN)
+    known = areas * (result.segment_labels != UNKNOWN)
     return float(known @ result.segment_kind_confidence / known.sum()) if known.any() else 1.0

@@ -53,7 +53,7 @@ class DriveSummary(Sink):
         now, areas = self._seconds[-1], segment_areas(result)
         classes = np.bincount(np.minimum(result.segment_labels, CLASS_COUNT), areas, CLASS_COUNT + 1)
         moving = areas[result.segment_moving > _MOVES].sum()
-        now.sums += [*classes, mean_confidence(result), moving, *kind_shares(result, areas)]
+        now.sums += [*classes, mean_confidence(result, areas), moving, *kind_shares(result, areas)]
         now.frames += 1
         now.nearest_m = min(now.nearest_m, nearest_obstacle(result)[0])
         now.things.update(thing.id for thing in result.things)

@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
+from skyground.arrays import F64
 from skyground.models.classes import CLASS_NAMES, OBJECT
 from skyground.stream.geometry.thing import Thing
 from skyground.stream.result import Result
-from skyground.tools.frame_figures import kind_shares, segment_areas
+from skyground.tools.frame_figures import kind_shares
 
 _LEAST_SHARE = 0.002  # of the picture; less of a kind is a stray segment. An object's kind needs a thing instead
 
@@ -19,9 +20,8 @@ class Detection(NamedTuple):
     contact: float = math.inf  # seconds
 
 
-def detections(result: Result) -> dict[tuple[str, bool], Detection]:
-    """By the name of a kind or a class, and whether only its moving things count."""
-    areas = segment_areas(result)
+def detections(result: Result, areas: F64) -> dict[tuple[str, bool], Detection]:
+    """By the name of a kind or a class, and whether only its moving things count. `areas` are the segments'."""
     shares, sure = kind_shares(result, areas), kind_shares(result, areas * result.segment_kind_confidence)
     seen: dict[tuple[str, bool], list[Detection]] = {}
     for name, label, share, sure_share in zip(result.kind_names, result.kind_classes, shares, sure, strict=True):

@@ -19,7 +19,7 @@ from skyground.stream.timing import SECOND, Playhead
 from skyground.stream.transport.health import unknown_share
 from skyground.tools.finding.detections import Detection, detections
 from skyground.tools.finding.index import SCHEMA, VERSION, Index, IndexedCamera, homes, is_index, signature
-from skyground.tools.frame_figures import mean_confidence
+from skyground.tools.frame_figures import mean_confidence, segment_areas
 from skyground.tools.provenance import origin_of
 
 
@@ -89,9 +89,9 @@ class _CameraIndexer:
             self._end_second()
             self._second, self._stamps, self._pictures, self._kinds = second, [], [], {}
         self._stamps.append(result.stamp_ns)
-        metres, _ = nearest_obstacle(result)
-        self._pictures.append(Detection(result.index, unknown_share(result), mean_confidence(result), metres))
-        for key, detection in detections(result).items():
+        areas, (metres, _) = segment_areas(result), nearest_obstacle(result)
+        self._pictures.append(Detection(result.index, unknown_share(result), mean_confidence(result, areas), metres))
+        for key, detection in detections(result, areas).items():
             self._kinds.setdefault(key, []).append(detection)
         view = self._view
         view.has_motion |= result.segment_moving_weights is not None

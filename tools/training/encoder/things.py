@@ -39,7 +39,8 @@ def label_things(teachers: Teachers, given: Example, hint: Hint, stem: str) -> t
     sets = narrowed(narrowed(sets, named), np.uint16(ANY & ~_NEEDS_A_BOX) | boxed)
 
     places = [
-        BOXED_KINDS.index(_KIND_OF_GROUP.get(each, each)) if each in _BOXED_GROUPS else DOUBTFUL for each in groups
+        BOXED_KINDS.index(kind) if group in _BOXED_GROUPS else DOUBTFUL
+        for group, kind in zip(groups, kinds, strict=True)
     ]
     targets = np.column_stack([boxes, np.where(scores >= SURE, places, DOUBTFUL)]).astype(np.float32)
     likely = np.not_equal(places, DOUBTFUL) & (scores >= LIKELY)
