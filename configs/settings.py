@@ -43,7 +43,7 @@ class PictureSettings(Section):
 class FlowSettings(Section):
     method: Literal["dis-lk", "dis", "farneback"] = "dis-lk"
     finest_scale: int = Field(default=1, ge=0, le=1)
-    patch_stride: int = Field(default=5, ge=1, le=8)
+    patch_stride: int = Field(default=3, ge=1, le=8)
     descents: int = Field(default=8, ge=1, le=100)
     refinements: int = Field(default=0, ge=0, le=50)
     blur: int = Field(default=0, ge=0, le=8)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I64
+from skyground.arrays import F32, F64, I64, Bool
 
 _LEAST_LOGIT = -2.0
 _MOST_CELLS = 600
+EDGE = 0.015  # of the picture: a box so near its edge is taken to be cut
 _PART, _PART_IOU = 0.85, 0.3  # of the smaller of two boxes that lies in the other, and their least IoU
 _SAME_THING, _VOTING = 0.55, 0.65  # IoUs from which a weaker box is dropped, and from which it has a say in the other
 
@@ -59,6 +60,11 @@ def ious(first: F32, second: F32) -> F32:
     """NxM: intersection over union."""
     shared = intersections(first, second)
     return np.asarray(shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9))
+
+
+def cut_sides(boxes: F32 | F64, size: tuple[int, ...]) -> Bool:
+    """Nx4: the sides that lie at the edge of a picture of `size`."""
+    return np.asarray(abs(boxes - (0, 0, *size)) < EDGE * np.array(size * 2))
 
 
 def window(box: F32) -> tuple[slice, slice]:

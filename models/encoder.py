@@ -27,7 +27,7 @@ _SKY_BLOCK = 4  # tokens a side, for which one can stand where all are sky
 _Side = Annotated[int, Field(ge=16, le=4096)]
 
 
-class Term(Section):
+class ReadoutTerm(Section):
     """One part of the readout: a 1xCxHxW output, or its softmax, times a CxK matrix or else as it is."""
 
     output: str
@@ -74,7 +74,7 @@ class EncoderSpec(Section):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (1, 1, 1)
     size: tuple[_Side, _Side] | None = None  # the picture's width and height, whatever the settings ask for
     net_output: NetOutput | None = None
-    readout: tuple[Term, ...] = ()
+    readout: tuple[ReadoutTerm, ...] = ()
     bias: tuple[float, ...] = ()
     kinds: dict[str, int] = Field(default=dict(CLASSES_AS_KINDS), max_length=MOST_KINDS)  # each one's class
     boxes: BoxReadout | None = None
@@ -104,7 +104,7 @@ SHIPPED_ENCODER = EncoderSpec(
         (WEIGHTS / "encoder/head.onnx",),
     ),
     multiple=14,
-    readout=(Term(output="logits"),),
+    readout=(ReadoutTerm(output="logits"),),
     kinds=dict(SHIPPED_KINDS),
     boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.81, bias=0.65),  # by benchmarks/fit_box_scores.py
     anchors=WEIGHTS / "encoder/anchors.npz",

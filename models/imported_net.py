@@ -10,7 +10,7 @@ from skyground.configs.loading import validate
 from skyground.configs.settings import PRESETS, Settings
 from skyground.errors import InputError, ModelError
 from skyground.models.classes import CLASS_NAMES, SOLID
-from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, NetOutput, Term
+from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, NetOutput, ReadoutTerm
 from skyground.models.kinds import CLASSES_AS_KINDS, MOST_KINDS
 from skyground.models.labelsets.kinds_txt import read_legend
 
@@ -46,7 +46,9 @@ def describe_net(
         probabilities=bool(scores.min() >= 0 and scores.max() <= 1.01),  # a quantised softmax may pass 1
         channels=tuple(merged if kinds else [(channel,) for channel in range(count)]),
     )
-    return spec.model_copy(update={"net_output": described, "readout": (Term(output=KIND_LOGITS),) if kinds else ()})
+    return spec.model_copy(
+        update={"net_output": described, "readout": (ReadoutTerm(output=KIND_LOGITS),) if kinds else ()}
+    )
 
 
 def _read_channels(kinds: Path | str) -> tuple[list[tuple[str, ...]], dict[str, int]]:

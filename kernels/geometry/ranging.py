@@ -14,6 +14,8 @@ from skyground.kernels.jit import inline, kernel
 CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a ray; a THING blocks, and may stand on legs
 _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
+# Set on the night training clip: the Lab lightness of a dim picture and of dark ground; a share of nearer ground's.
+_DIM, _DARK, _FADED = 40, 16, 0.5
 _LATEST_START = 2.0  # a ray whose first ground is this many times farther than most rays' has missed too much
 
 
@@ -31,6 +33,18 @@ def _edge(lab: U8, ray: U32, first: int, at: int, last: int) -> float:
     return moment / total if total else at - 0.5
 
 
+@inline
+def _end_of_light(lab: U8, ray: U32, first: int, at: int) -> int:
+    """The step before `at` where the ground fades into the dark, as past the headlights; or else `at`."""
+    total = 0.0
+    for step in range(first, at - 4, 2):  # a thing's own shadow is left to the thing
+        lightness = float(max(lab[ray[step], 0], lab[ray[step + 2], 0]))
+        total += lightness
+        if lightness < min(_DARK, _FADED * total / ((step - first) // 2 + 1)):
+            return step
+    return at
+
+
 @kernel
 def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, I32, F64]:
     """What ended each ray; the segment of its first thing, or -1; and 4xW nearnesses: of its first ground, its end,
@@ -45,7 +59,7 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
     """
     ends, found = np.full(len(rays), BODY, np.uint8), np.full((4, len(rays)), np.nan)
     things, pace = np.full(len(rays), -1, np.int32), angles[0] - angles[1]
-    close_by = int((angles[0] - _CLOSE_BY) / pace)
+    close_by, dim = int((angles[0] - _CLOSE_BY) / pace), lab[::61, 0].mean() < _DIM
     for w in range(len(rays)):
         ray, first, last = rays[w], int(spans[w, 0]), int(spans[w, 1])
         found[3, w] = angles[max(last - 1, 0)]
@@ -59,7 +73,8 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
         at = max(at - 1, first)
         while at < last and roles[segments[ray[np.uint64(at)]]] == CLEAR:
             at += 1
-        ends[w] = roles[segments[ray[at]]] if at < last else CLEAR
+        lit = _end_of_light(lab, ray, max(first, close_by), at) if dim else at
+        ends[w], at = UNKNOWN if lit < at else roles[segments[ray[at]]] if at < last else CLEAR, lit
         found[0, w], found[1, w] = angles[first], angles[min(at, last - 1)]
         for step in range(at, last, 2):
             if roles[segments[ray[step]]] == THING:

@@ -28,6 +28,7 @@ _HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
 _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
 _MOST_CHANGE, _LEAST_TURN = 0.05, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
+_LEAST_CALM = 0.1  # seconds with no such change, before a camera whose motion was lost is believed to be at rest
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
 
 
@@ -58,7 +59,7 @@ class Odometer:
         self._top: F32 | None = None
         self._usual, self._frames = np.zeros((_ROWS, _COLUMNS), np.float32), 0
         self._speed = self._yaw_rate = self._heading = 0.0
-        self._variance = self._coasted = math.inf
+        self._variance = self._coasted = self._calm = math.inf
 
     def follow(self, pose: Pose, seconds: float) -> Ego | None:
         """None for a first pose, and after a jump that no vehicle could make."""
@@ -84,14 +85,15 @@ class Odometer:
         top, before, self._given = self._top_view(grey, segment_map, ground, seconds), self._top, None
         self._top, known = top, self._coasted <= _LONGEST_COAST
         self._variance += _ACCELERATION**2 * seconds * max(seconds, 0.1)
-        self._coasted += seconds
+        self._coasted, self._calm = self._coasted + seconds, 0 if changed > _MOST_CHANGE else self._calm + seconds
         if travel and before is not None:
             self._heading, rate = travel.heading, travel.turn[2] / seconds
             self._yaw_rate += (rate - self._yaw_rate) * (min(seconds / _TURN_SECONDS, 1) if known else 1)
             speed = self._match(*self._aligned(top, before, travel), travel, seconds, known)
             # Rain or dirt on the glass matches itself, as if the camera stood still.
-            unexplained = changed > _MOST_CHANGE and (travel.parallax or abs(self._yaw_rate) < _LEAST_TURN)
-            if speed is not None and not (unexplained and abs(speed) < self._height / 6):
+            unexplained = not self._calm and (travel.parallax or abs(self._yaw_rate) < _LEAST_TURN)
+            half_row = self._cell / 2 / seconds * (not known and self._calm < _LEAST_CALM)
+            if speed is not None and abs(speed) >= max(half_row, unexplained * self._height / 6):
                 noise = (0.2 * self._cell / seconds) ** 2 + (0.05 * speed) ** 2
                 gain = self._variance / (self._variance + noise) if known else 1.0
                 self._speed, self._variance, self._coasted = self._speed + gain * (speed - self._speed), gain * noise, 0

@@ -7,6 +7,7 @@ import numpy as np
 
 from skyground.arrays import F64, I32, U8
 from skyground.kernels.geometry.ranging import BODY, CLEAR
+from skyground.models.boxes import EDGE, cut_sides
 from skyground.stream.geometry.calibration import Camera
 
 
@@ -24,7 +25,6 @@ _SIZES = {"person": _Size(1.7, 2.3, 0.6, 0.9), "vehicle": _Size(1.6, 4.5, 2.2, 5
 _PITCH_ERROR = math.radians(0.4)
 _SIZE_ERROR, _AGREEMENT = 0.12, 0.3  # of a range by height; and the most by which the two may differ and both count
 _CUT_SHARE = 0.85  # of the most that the range of a thing with no foot in view can be
-_EDGE = 0.015  # of the picture: a box so near its edge is taken to be cut
 _UNDER = np.linspace(0.1, 0.9, 7)  # where along a box's foot to look for ground
 
 
@@ -48,11 +48,11 @@ def place(camera: Camera, pitch: float, boxes: F64, kinds: list[str], segment_ma
     )
     bearings = np.arctan2(rays[..., 1], rays[..., 0])
     angles = pitch * np.cos(bearings) - np.arcsin(rays[..., 2].clip(-1, 1))
-    below = np.minimum(bottom + 1 + _EDGE * rows, rows - 1).astype(int)
+    below = np.minimum(bottom + 1 + EDGE * rows, rows - 1).astype(int)
     along = np.minimum(left[:, None] + _UNDER * (right - left)[:, None], columns - 1).astype(int)
     under = roles[segment_map[below[:, None], along]]
-    cut = (bottom > (1 - _EDGE) * rows) | ((under == BODY).mean(axis=1) > 0.5)
-    whole = (left > _EDGE * columns) & (right < (1 - _EDGE) * columns)
+    edges = cut_sides(boxes, (columns, rows))
+    cut, whole = edges[:, 3] | ((under == BODY).mean(axis=1) > 0.5), ~(edges[:, 0] | edges[:, 2])
     stands = (under == CLEAR).sum(axis=1) >= 2
     columns_of_things = kinds, bearings.tolist(), np.tan(angles[:, :2].clip(-1.5, 1.5)).tolist(), cut, stands, whole
     return [_fix(camera.mounting.height_m, *thing) for thing in zip(*columns_of_things, strict=True)]

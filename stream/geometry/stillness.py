@@ -1,4 +1,4 @@
-"""How much of the scenery is changing, which tells a camera at rest from one whose flow has failed."""
+"""What tells a camera at rest from one whose flow has failed: a scenery that does not change, behind clean glass."""
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ from skyground.arrays import F32, U8, Bool
 _SECONDS = 0.2  # of the running mean that a picture is compared with
 _MOST_COVERED = 0.05  # a passer-by leaves a trail in the mean
 _CELLS, _LEAST_CHANGE = (8, 6), 1.5  # grey levels
+_MARK, _MOST_MARKED, _LEAST_SKY = 7, 0.85, 0.15  # grey levels; of the sky, near a mark; and of the picture
 
 
 class SceneChange:
@@ -26,3 +27,11 @@ class SceneChange:
         change = abs(change - np.median(change[::4, ::4])) * scenery  # the median is the camera's exposure
         sums, shares = (cv2.resize(each, _CELLS, interpolation=cv2.INTER_AREA) for each in (change, scenery * 1.0))
         return float(np.sum(shares * (sums > _LEAST_CHANGE * shares)) / max(shares.sum(), 1))
+
+
+def is_glass_marked(grey: U8, sky: Bool) -> bool:
+    """Rain on the glass shows as sharp detail all over the sky. Clouds and twigs leave some of it plain."""
+    inner = cv2.erode(sky.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    marks = inner & (cv2.absdiff(grey, cv2.blur(grey, (3, 3))) > _MARK)
+    near = inner & (cv2.dilate(marks.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
+    return bool(np.count_nonzero(near) > _MOST_MARKED * max(int(np.count_nonzero(inner)), _LEAST_SKY * grey.size))

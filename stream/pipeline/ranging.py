@@ -11,7 +11,7 @@ from skyground.kernels.geometry.cells import BLOCKED_GROUND, OBSTACLE, UNSEEN
 from skyground.kernels.geometry.ranging import BLOCKED, BODY, CLEAR, THING, UNKNOWN
 from skyground.models import classes
 from skyground.models.boxes import areas
-from skyground.models.classes import GROUND, OBJECT
+from skyground.models.classes import GROUND, OBJECT, SKY
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
@@ -22,7 +22,7 @@ from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.geometry.pitch import PitchFollower
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.rays import Rays
-from skyground.stream.geometry.stillness import SceneChange
+from skyground.stream.geometry.stillness import SceneChange, is_glass_marked
 from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
@@ -86,6 +86,7 @@ class Ranging:
             changed, self._frozen_for = self._change.advance(grey, scenery, seconds), 0.0
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
+            changed += is_glass_marked(picture.half_grey, (result.segment_labels == SKY)[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, ground, travel, changed, seconds)
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
             ego = self._odometer.follow(pose, seconds)

@@ -15,7 +15,7 @@ from skyground.arrays import U8, U64
 from skyground.errors import InputError, SettingsError
 from skyground.models.bundle import Bundle, check_destination, load_bundle, open_model, save_bundle
 from skyground.models.classes import UNKNOWN, VERTICAL
-from skyground.models.encoder import WEIGHTS, Encoder, EncoderSpec, Term
+from skyground.models.encoder import WEIGHTS, Encoder, EncoderSpec, ReadoutTerm
 from skyground.models.kinds import Kinds
 from skyground.models.labelsets.exports import is_zip, open_labelled, unzipped
 from skyground.models.labelsets.legend import with_new_kinds
@@ -105,7 +105,7 @@ class FineTuner:
         training = bundle.settings.adapting.model_dump(exclude={"penalty", "hold"})
         fixed = {"features": bundle.trees.groups, "augmented_copies": 0, "learn_from_mixed": True}
         self._settings = bundle.settings.changed({"training": training | fixed})
-        self._inputs: list[Term] = []
+        self._inputs: list[ReadoutTerm] = []
         self._anchors: list[Points] = []
         self._points: dict[Example, list[Points]] = {}
         if bundle.encoder:
@@ -154,7 +154,7 @@ class FineTuner:
         encoder = Encoder(spec, self._threads, self._settings.runtime.provider)
         # Patch features, where the encoder has them, can tell apart what its scores cannot.
         terms = dict.fromkeys([*((term.output, term.softmax) for term in spec.readout), ("tokens", False)])
-        self._inputs = [Term(output=name, softmax=soft) for name, soft in terms if name in encoder.outputs]
+        self._inputs = [ReadoutTerm(output=name, softmax=soft) for name, soft in terms if name in encoder.outputs]
         self._anchors = anchor_points(encoder, self._inputs, self._sets, self._settings.adapting.hold)
         sample = partial(sample_points, encoder, self._inputs, count=points_for(2 * len(examples)), rng=rng)
         for example in tqdm(examples, "Encoding", unit="picture", disable=None):

@@ -11,7 +11,7 @@ from skyground.arrays import F32, F64, I64, U8, U64
 from skyground.configs.settings import Settings
 from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT
-from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, Term, softmax
+from skyground.models.encoder import KIND_LOGITS, Encoder, EncoderSpec, ReadoutTerm, softmax
 from skyground.models.kinds import CLASSES_AS_KINDS
 from skyground.models.labelsets.folders import LabelledPicture
 from skyground.models.labelsets.kind_sets import KindSets
@@ -45,7 +45,13 @@ def points_for(pictures: int) -> int:
 
 
 def sample_points(
-    encoder: Encoder, inputs: Sequence[Term], bgr: U8, sets: U64, pixels: int, count: int, rng: np.random.Generator
+    encoder: Encoder,
+    inputs: Sequence[ReadoutTerm],
+    bgr: U8,
+    sets: U64,
+    pixels: int,
+    count: int,
+    rng: np.random.Generator,
 ) -> Points:
     """Each label gets points by the root of its area, at the labels' own size, so that a thin pole is not missed."""
     tensors = encoder.run(bgr, pixels)
@@ -62,7 +68,7 @@ def sample_points(
     )
 
 
-def anchor_points(encoder: Encoder, inputs: Sequence[Term], sets: KindSets, weight: float) -> list[Points]:
+def anchor_points(encoder: Encoder, inputs: Sequence[ReadoutTerm], sets: KindSets, weight: float) -> list[Points]:
     """Points of the encoder's own training pictures, if it keeps any, where the old readout's answer is to stand."""
     if encoder.spec.anchors is None:
         _log.warning("This model kept no sample of its training pictures, so it may forget scenes that it is not shown")
@@ -74,7 +80,7 @@ def anchor_points(encoder: Encoder, inputs: Sequence[Term], sets: KindSets, weig
 
 
 def fit_readout(
-    spec: EncoderSpec, inputs: Sequence[Term], pictures: Sequence[Points], sets: KindSets, penalty: float
+    spec: EncoderSpec, inputs: Sequence[ReadoutTerm], pictures: Sequence[Points], sets: KindSets, penalty: float
 ) -> EncoderSpec:
     """`spec` with the kinds of `sets`, which begin with its own, and corrected by logistic regression on `inputs`.
 
@@ -136,7 +142,7 @@ def fit_readout(
             if (earlier.output, earlier.softmax) == (term.output, term.softmax):
                 matrix = np.array(earlier.weights) if earlier.weights else np.eye(len(part))
                 part += matrix @ widening[: matrix.shape[1]]
-        terms.append(Term(output=term.output, softmax=term.softmax, weights=part.tolist()))
+        terms.append(ReadoutTerm(output=term.output, softmax=term.softmax, weights=part.tolist()))
     return spec.model_copy(update={"readout": tuple(terms), "bias": tuple(bias.tolist()), "kinds": dict(sets.kinds)})
 
 
@@ -156,7 +162,7 @@ def read_out_net(
     )
     spec = spec if spec.readout else spec.model_copy(update={"kinds": sets.kinds})
     net, rng = Encoder(spec, threads, settings.runtime.provider), np.random.default_rng(0)
-    inputs, count = [Term(output=KIND_LOGITS, softmax=soft) for soft in (False, True)], points_for(len(spread))
+    inputs, count = [ReadoutTerm(output=KIND_LOGITS, softmax=soft) for soft in (False, True)], points_for(len(spread))
     read = (picture.read_sets(sets) for picture in tqdm(spread, "Readout", unit="picture", disable=None))
     points = [sample_points(net, inputs, bgr, labels, settings.encoder.pixels, count, rng) for bgr, labels in read]
     return fit_readout(spec, inputs, points, sets, settings.adapting.penalty if spec.readout else _NET_PENALTY)

@@ -85,9 +85,10 @@ class Segmenter:
         """`classes` has the class of each kind."""
         self._next_id = 0
         self._settings, self._classes = settings, classes
-        # From the row's class to the column's. Objects grow at once, so they must shrink readily or keep a halo.
+        # From the row's class to the column's. Objects take ground at once, so they return it readily or keep a halo.
         self._odds = np.full((CLASS_COUNT, CLASS_COUNT), settings.hysteresis, np.float32)
-        self._odds[[GROUND, OBJECT]], self._odds[:, OBJECT] = settings.hysteresis**0.5, 1
+        self._odds[[GROUND, OBJECT]] = self._odds[:, OBJECT] = settings.hysteresis**0.5
+        self._odds[GROUND, OBJECT], self._odds[OBJECT, GROUND] = 1, settings.hysteresis**0.25
         scales = [1, _CHROMA_WEIGHT, _CHROMA_WEIGHT] + [settings.encoder_weight] * (CHANNELS - COLOURS)
         self._weights = np.square(scales, dtype=np.float32)
         self._last: Segments | None = None

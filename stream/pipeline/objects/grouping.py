@@ -9,7 +9,7 @@ import numpy as np
 from skyground.arrays import F32, I32, U8, Bool
 from skyground.kernels.geometry.box_flow import bounding_boxes
 from skyground.kernels.geometry.motion_cues import connect
-from skyground.models.boxes import Detections, areas, intersections
+from skyground.models.boxes import Detections, areas, cut_sides, intersections
 from skyground.models.classes import OBJECT
 from skyground.models.kinds import ALWAYS_BOXED, Kinds
 from skyground.stream.geometry.thing import Thing
@@ -19,7 +19,6 @@ from skyground.stream.pipeline.observe.scene import Scene
 
 _LEAST_INSIDE = 0.5  # of a segment's own box, for a thing's box to hold it
 _SMALLEST_GROUP = 30  # working pixels
-_EDGE = 0.02  # of the picture's height
 _NONE = Detections(np.empty((0, 4), np.float32), np.empty(0, np.int64), np.empty(0, np.float32))
 _STARTS, _STOPS = 0.55, 0.4  # the probabilities of moving at which a thing's `is_moving` changes
 
@@ -74,15 +73,13 @@ class Grouping:
         """`moving` is each segment's probability of that, and `size` the frame's width and height."""
         bins, scale = instances.owners + 1, np.tile(np.divide(size, segments.map.shape[::-1]), 2)
         chances = np.bincount(bins, segments.areas * moving)[1:] / np.bincount(bins, segments.areas)[1:]
-        things = []
-        for track, chance, box in zip(
-            instances.tracks, chances.tolist(), (instances.boxes * scale).tolist(), strict=True
-        ):
+        things, boxes = [], instances.boxes * scale
+        edges = map(any, cut_sides(boxes, size).tolist())
+        for track, chance, box, cut in zip(instances.tracks, chances.tolist(), boxes.tolist(), edges, strict=True):
             track.is_moving = chance > (_STOPS if track.is_moving else _STARTS)
             left, top = min(round(box[0]), size[0] - 1), min(round(box[1]), size[1] - 1)
             pixels = left, top, max(round(box[2]), left + 1), max(round(box[3]), top + 1)
-            cut = min(left, top, size[0] - pixels[2], size[1] - pixels[3]) < _EDGE * size[1]  # its growth may not show
-            contact = None if cut and track.time_to_contact == np.inf else track.time_to_contact
+            contact = None if cut and track.time_to_contact == np.inf else track.time_to_contact  # growth may not show
             decided: dict[str, Any] = {"is_moving": track.is_moving, "time_to_contact": contact}
             things.append(Thing(track.id, self._names[track.kind], track.confidence, chance, pixels, **decided))
         return tuple(things)

@@ -19,7 +19,7 @@ from skyground.stream.pipeline.observe.flow import Flow
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
 from skyground.stream.pipeline.observe.schedule import Schedule
-from skyground.stream.pipeline.observe.view import CarriedView, KeyView, carry, read_pass
+from skyground.stream.pipeline.observe.view import CarriedView, KeyFrameView, carry, read_pass
 
 _LEAST_NEW = 0.0012  # of the picture: so much that is new on the ground calls for a pass
 
@@ -37,7 +37,7 @@ class _Pending:
 class KeyFrames:
     def __init__(self, encoder: Encoder | None, settings: Settings) -> None:
         self._encoder, self._sizes, self._settings = encoder, settings.encoder, settings
-        self._key: KeyView | None = None
+        self._key: KeyFrameView | None = None
         self._flow: Flow | None = None  # back to the key frame
         self._age_frames = 0
         self._outdated = False  # by an abrupt change, for which no pass could be paid yet

@@ -28,7 +28,7 @@ _SURE, _SKY_MARGIN = 200, np.ones((5, 5), np.uint8)  # a posterior, in 255ths
 
 
 @dataclass(frozen=True, eq=False)
-class KeyView:
+class KeyFrameView:
     kinds: F32  # hxwxK posteriors, on the encoder's own grid
     panoptic: I32  # at the working size: the likeliest kind, plus K times the number, from 2, of the box that holds it
     channels: U64  # on the flow grid, of eight bytes each: Lab, and the five classes' posteriors
@@ -37,7 +37,7 @@ class KeyView:
 
 @dataclass(frozen=True, eq=False)
 class CarriedView:
-    key: KeyView
+    key: KeyFrameView
     vectors: F32  # the flow back to the key frame
     channels: U64
     residual: F32  # three planes: Lab distance from the key frame, change in lightness, and 1 if outside it
@@ -78,7 +78,7 @@ class CarriedView:
 
 def read_pass(
     encoder: Encoder, tensors: Mapping[str, F32], picture: Picture, earlier: CarriedView | None, settings: Settings
-) -> tuple[KeyView, Detections | None]:
+) -> tuple[KeyFrameView, Detections | None]:
     """The `earlier` view of the same `picture` keeps a share wherever it still matches."""
     planes, classes = encoder.kind_posteriors(tensors), np.array(list(encoder.spec.kinds.values()))
     detections = encoder.detect(tensors, planes, picture.size)
@@ -111,10 +111,10 @@ def read_pass(
     levels = cv2.convertScaleAbs(resize(np.asarray(cv2.transform(kinds, by_class), np.float32), picture.grid_size))
     lab = picture.half_lab
     colour_range = np.dstack([cv2.erode(lab, _NEAR_BY), cv2.dilate(lab, _NEAR_BY)]).astype(np.uint8)
-    return KeyView(kinds, panoptic, np.dstack([lab, levels]).view(np.uint64)[..., 0], colour_range), detections
+    return KeyFrameView(kinds, panoptic, np.dstack([lab, levels]).view(np.uint64)[..., 0], colour_range), detections
 
 
-def carry(key: KeyView, flow: Flow | None, age_frames: int, picture: Picture) -> CarriedView:
+def carry(key: KeyFrameView, flow: Flow | None, age_frames: int, picture: Picture) -> CarriedView:
     """`flow` leads from `picture` back to the key frame. With none, they are the same."""
     flow = flow or Flow(np.zeros((*key.channels.shape, 2), np.float32), 0.0)
     channels = warp_packed(key.channels, flow.vectors)
@@ -139,7 +139,7 @@ def _pooled(features: F32, owners: I32, count: int) -> F32:
 def _favour_obstacles(planes: F32, classes: I64, odds: float) -> None:
     """In place. A small thing amid open ground fills little of a token, and the encoder doubts it."""
     around = cv2.blur(planes[classes == GROUND].sum(axis=0), (planes.shape[2] // 8 | 1, planes.shape[1] // 9 | 1))
-    planes[classes == OBJECT] *= 1 + (odds - 1) * np.asarray(around) ** 10
+    planes[classes == OBJECT] *= 1 + (odds - 1) * np.asarray(cv2.pow(around, 10))
     planes /= planes.sum(axis=0)
 
 

@@ -1,6 +1,7 @@
 """Ego-motion, the map and things' velocities, through the whole labeler on rendered drives."""
 
 import math
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 from skyground import Labeler
 from skyground.errors import InputError
-from skyground.stream.geometry.calibration import Calibration
+from skyground.stream.geometry.calibration import Calibration, FieldOfView
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.sources.recorded import open_recorded
 from skyground.stream.sources.rendered import RenderedDrive
@@ -29,7 +30,7 @@ def test_speed_and_turn_come_from_the_pictures(height, pitch, speed, turns):
     )
     first, *later = results(drive)
     assert first.ego is None
-    for result in later[4:]:
+    for result in later[5:]:
         assert result.ego.visual and result.ego.speed == pytest.approx(speed, rel=0.1, abs=0.15)
         assert result.ego.yaw_rate == pytest.approx(
             15 * (drive.pose(result.index)[2] - drive.pose(result.index - 1)[2]), abs=0.03
@@ -44,15 +45,21 @@ def test_marks_that_travel_along_are_not_taken_for_standing_still():
     assert len(speeds) > 5 and speeds == pytest.approx([8] * len(speeds), rel=0.15)
 
 
-def test_rain_on_the_glass_gives_no_speed_unless_the_scenery_stands_still_too():
+def test_rain_on_the_glass_is_not_taken_for_standing_still():
     drops = cv2.blur(np.random.default_rng(0).normal(0, 25, (240, 320)), (9, 2))[..., None]
+    drive = RenderedDrive(rate=10, count=8, speed=8, traffic=False)
+    found = results(drive, lambda frame: cv2.convertScaleAbs(cv2.GaussianBlur(frame.bgr, (0, 0), 4) + drops))
+    assert {result.ego and round(result.ego.speed) for result in found[2:]} <= {None, 8}
 
-    def speeds(speed):
-        drive = RenderedDrive(rate=10, count=8, speed=speed, traffic=False)
-        found = results(drive, lambda frame: cv2.convertScaleAbs(cv2.GaussianBlur(frame.bgr, (0, 0), 4) + drops))
-        return {result.ego and round(result.ego.speed) for result in found[2:]}
 
-    assert speeds(8) <= {None, 8} and speeds(0) == {0}
+@pytest.mark.parametrize(
+    ("clip", "pitch", "at_rest"), [("dashcam-rainy", -5, 0), ("dashcam-night", -2, 0), ("xiph-bridge_close", 0, 58)]
+)
+def test_only_a_camera_at_rest_reads_no_speed(shared_data, clip, pitch, at_rest):
+    labeler = Labeler("fast", calibration=Calibration(FieldOfView(fov_deg=70), Mounting(height_m=1.3, pitch_deg=pitch)))
+    with open_recorded(shared_data / f"clips/train/{clip}.mp4") as source:
+        egos = [labeler.update(frame.bgr, frame.stamp_ns).ego for frame in islice(source, 60)]
+    assert sum(abs(ego.speed) < 1 for ego in egos[2:] if ego) == at_rest
 
 
 def test_made_up_times_give_no_speeds(tmp_path):

@@ -81,10 +81,10 @@ def test_a_key_keeps_its_void_and_its_vertical_and_few_frames_are_held(data, tmp
     np.testing.assert_array_equal(training_set.sets.labels(training_set.examples[0].read()[1]), labels)
 
 
-def paint_barrels(folder):
+def paint_barrels(folder, label="solid"):
     """Leaves a labelled folder with nothing but a new kind, on what was its object."""
     (folder / "labels").rename(folder / "kinds")
-    (folder / "kinds.txt").write_text("4 barrel solid\n5 never painted ground")
+    (folder / "kinds.txt").write_text(f"4 barrel {label}\n5 never painted ground")
     for path in (folder / "kinds").iterdir():
         cv2.imwrite(str(path), np.where(cv2.imread(str(path), 0) == OBJECT, 4, UNKNOWN).astype(np.uint8))
     return folder
@@ -105,6 +105,16 @@ def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, w
 
     evaluate.command(folder, model=mine)
     assert float(re.search(r"barrel +\| +([0-9.]+)", capsys.readouterr().out)[1]) > 70
+
+
+def test_a_new_kind_of_object_gives_things(data, tmp_path, write_folder):
+    folder = paint_barrels(write_folder(tmp_path / "camera", range(6)), "object")
+    labeler = Labeler(model=adapt(folder, tmp_path / "mine", preset="default", config=data / "small.toml").bundle)
+    frames = [picture.read() for picture in labelled_pictures(data / "video")]
+    results = [labeler.update(bgr, index * 10**8) for index, (bgr, _) in enumerate(frames)]
+    [barrel] = {thing.id for result in results for thing in result.things if thing.kind == "barrel"}
+    for result, (_, truth) in zip(results, frames, strict=True):
+        assert (result.instances == barrel)[truth == OBJECT].mean() > 0.7
 
 
 def test_only_new_ground_is_said_to_be_passable():

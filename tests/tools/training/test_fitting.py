@@ -6,7 +6,7 @@ import pytest
 
 from skyground.configs.settings import TrainingSettings
 from skyground.errors import InputError
-from skyground.models.encoder import Encoder, Term, softmax
+from skyground.models.encoder import Encoder, ReadoutTerm, softmax
 from skyground.models.labelsets.folders import labelled_pictures
 from skyground.models.labelsets.kind_sets import KindSets
 from skyground.models.trees import schema
@@ -143,7 +143,7 @@ def test_vague_labels_do_not_bias_the_readout(vague):
     tensors = encoder.run(bgr, 30_000)
     before = encoder.posteriors(tensors).argmax(axis=0).astype(np.uint8)
     labels = np.where(np.isin(before, (2, 3)), vague, before).astype(np.uint8)
-    inputs, sets = [Term(output="logits"), Term(output="tokens")], KindSets(encoder.spec.kinds)
+    inputs, sets = [ReadoutTerm(output="logits"), ReadoutTerm(output="tokens")], KindSets(encoder.spec.kinds)
     points = sample_points(encoder, inputs, bgr, sets.by_label[labels], 30_000, 1500, np.random.default_rng(0))
     spec = fit_readout(encoder.spec, inputs, [points], sets, 0.03)
     assert (Encoder(spec).posteriors(tensors).argmax(axis=0) == before).mean() > 0.96

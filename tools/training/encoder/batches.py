@@ -14,12 +14,12 @@ from skyground.models.training.augment import random_conditions
 from skyground.models.training.viewpoints import random_view
 from skyground.tools.training.encoder.box_loss import PADDING
 from skyground.tools.training.encoder.network import PATCH
-from skyground.tools.training.encoder.pasting import Cutout, paste, smudge
+from skyground.tools.training.encoder.pasting import Cutout, paste, smudge, verge
 from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, labels_of
 
 ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 16 / 9, 2.4, 3.3)
 MOST_TOKENS = 4800  # in a batch
-PASTED_SHARE = 0.4  # of views
+PASTED_SHARE, VERGE_SHARE = 0.45, 0.25  # of views
 RARE_SHARE = 0.4  # of a source's pictures; a label in fewer is rare
 SMALLEST_BOX = 7  # pixels on its longer side; a smaller one is doubtful
 LEAST_CONTRAST = 4  # grey levels; the dark hides a thing with less, and to reward finding it would teach guessing
@@ -76,6 +76,8 @@ class Batches(NamedTuple):
         plain = (areas(seen) > 0.2 * areas(whole)) & ((seen[:, 2:] - seen[:, :2]).max(axis=1) >= SMALLEST_BOX)
         boxes = np.column_stack([seen, np.where(plain, np.tile(boxes[:, 4], 9), DOUBTFUL)])[areas(seen) > 0]
         example = Example(view.of_picture(bgr), view.of_labels(sets), boxes.astype(np.float32))
+        if "grass" in self.cutouts and rng.random() < VERGE_SHARE:
+            verge(example, self.cutouts["grass"], rng)
         if rng.random() < PASTED_SHARE:
             example = paste(example, self.cutouts, rng)
         if self.smudged_share and rng.random() < self.smudged_share:

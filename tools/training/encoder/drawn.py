@@ -1,4 +1,4 @@
-"""Drawn cutouts, for what no training picture shows: boxes, planks, cones, barrels, balls, lumps and flat marks."""
+"""Drawn cutouts, for what no training picture shows: boxes, crates, planks, cones, barrels, lumps and flat marks."""
 
 import cv2
 import numpy as np
@@ -18,10 +18,17 @@ def obstacle(texture: U8, rng: np.random.Generator) -> Cutout:
     """Lit from above and from one side. Some take their surface from the picture `texture`."""
     colour = log_uniform(rng, 20, 230) * np.exp(rng.normal(0, rng.choice([0.05, 0.25, 0.7]), 3))
     y, x = np.indices((_SIDE, _SIDE)) / _SIDE
-    shape = rng.choice(["box", "box", "plank", "plank", "cone", "barrel", "ball", "lump", "lump", "lump"])
+    shape = rng.choice(
+        ["box", "box", "crate", "crate", "plank", "plank", "cone", "barrel", "ball", "lump", "lump", "lump"]
+    )
     aspect = log_uniform(rng, 0.9, 1.1) if shape == "ball" else log_uniform(rng, 0.6, 3.5)
     surface, light = _surface(texture, colour, rng), 1.25 - 0.6 * y + rng.uniform(-0.4, 0.4) * (x - 0.5)
-    if shape == "box":
+    opacity: float | F64 = 255
+    if shape == "crate":  # slats, with the ground or the dark inside showing between them
+        holes = (np.sin(x * rng.uniform(12, 50)) > -0.3) & (np.sin(y * rng.uniform(8, 30)) > rng.uniform(-1, 0))
+        surface[holes] *= rng.uniform(0.2, 0.6)
+        opacity = np.where(holes, rng.uniform(130, 255), 255)
+    if shape in ("box", "crate"):
         outline = _SQUARE + rng.normal(0, 0.06, (4, 2))
         sides = np.where(x < rng.random(), rng.uniform(0.5, 1), rng.uniform(0.5, 1))
         light = np.where(y < rng.uniform(0.1, 0.35), rng.uniform(1, 1.4), sides)
@@ -36,7 +43,7 @@ def obstacle(texture: U8, rng: np.random.Generator) -> Cutout:
         light = 1.1 - 1.3 * (x - rng.uniform(0.3, 0.7)) ** 2
     else:
         outline = _ring(12, 0, rng.uniform(1 if shape == "ball" else 0.55, 1, (12, 1)) * 1.1) + np.array([0, 0.08])
-    return Cutout(_shaped(surface * light[..., None], outline, 255, aspect), "drawn", "other")
+    return Cutout(_shaped(surface * light[..., None], outline, opacity, aspect), "drawn", "other")
 
 
 def mark(texture: U8, rng: np.random.Generator) -> Cutout:
@@ -58,8 +65,8 @@ def _surface(texture: U8, colour: F64, rng: np.random.Generator) -> F64:
     return np.asarray(surface + rng.choice([0, 0.6, 0.9]) * (colour - surface))
 
 
-def _shaped(surface: F64, outline: F64, opacity: float, aspect: float) -> U8:
+def _shaped(surface: F64, outline: F64, opacity: float | F64, aspect: float) -> U8:
     alpha = np.zeros((_SIDE, _SIDE), np.uint8)
-    cv2.fillPoly(alpha, [(outline * _SIDE).astype(np.int32)], (opacity,))
-    bgra = np.dstack([surface.clip(0, 255), alpha]).astype(np.uint8)
+    cv2.fillPoly(alpha, [(outline * _SIDE).astype(np.int32)], (1,))
+    bgra = np.dstack([surface.clip(0, 255), alpha * opacity]).astype(np.uint8)
     return np.asarray(cv2.resize(bgra, (_SIDE, round(_SIDE / aspect))))

@@ -9,9 +9,9 @@ from skyground.models.kinds import SHIPPED_KINDS
 from skyground.tools.training.encoder.targets import ANY, kind_set
 
 # A missed person costs a robot more than a false one, and rare kinds would otherwise be given up.
-# Set by hand. Those of vegetation, water and poles were raised because held-out pictures gained from it.
-_WEIGHTS = {"person": 2.5, "vehicle": 1.5, "other": 1.5, "pole": 1.8, "fence": 1.5}
-_WEIGHTS |= {"pavement": 2, "water": 3, "grass": 1.25, "vegetation": 1.4}
+# Set by hand, for the kinds that the heads most often missed.
+_WEIGHTS = {"person": 2.5, "vehicle": 1.5, "other": 2.5, "pole": 1.8, "fence": 1.5}
+_WEIGHTS |= {"pavement": 2.3, "water": 3, "grass": 1.5, "vegetation": 1.4}
 _SMALL_THING_WEIGHT = 3  # more, on and beside a small obstacle or a limb; on it alone would teach a halo
 _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of them would cost more than the net
 

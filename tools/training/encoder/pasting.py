@@ -14,7 +14,8 @@ from skyground.models.training.viewpoints import log_uniform
 from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, kind_set, labels_of
 
 MOST_ENLARGEMENT = 3.5
-DARK_SHARE = 0.35  # of cutouts: black clothes, tyres, and things in shade
+_PATCH = 64  # pixels a side, of grass
+DARK_SHARES = 0.15, 0.35  # of obstacles, and of boxed things: black clothes, tyres, and things in shade
 LYING_SHARE, NEAR_SHARE = 0.22, 0.06  # of people, and of all things: so near that the picture's edge cuts them
 
 
@@ -37,9 +38,10 @@ GROUPS = {
     "pole": Group(0.11, (0.6, 3.0)),
     "fence": Group(0.03, (1.0, 2.5)),
     "hydrant": Group(0.01, (0.5, 1.0)),
-    "other": Group(0.03, (0.25, 1.2)),
-    "drawn": Group(0.33, (0.18, 1.2)),
+    "other": Group(0.05, (0.25, 1.2)),
+    "drawn": Group(0.42, (0.18, 1.2)),
     "mark": Group(0.08, (0.4, 2.0)),
+    "grass": Group(0, (1, 1)),  # not stood on the ground, but laid by `verge`
 }
 
 
@@ -83,6 +85,34 @@ def paste(view: Example, cutouts: Mapping[str, Sequence[Cutout]], rng: np.random
     return view._replace(boxes=boxes)
 
 
+def grass_patches(example: Example, rng: np.random.Generator) -> list[Cutout]:
+    """One, if the picture has so much grass."""
+    grass = (example.sets == kind_set(["grass"])).view(np.uint8)
+    middles = np.argwhere(cv2.erode(grass, np.ones((_PATCH, _PATCH), np.uint8), borderValue=(0,)))
+    if not len(middles):
+        return []
+    top, left = rng.choice(middles) - _PATCH // 2
+    bgra = cv2.cvtColor(example.bgr[top : top + _PATCH, left : left + _PATCH], cv2.COLOR_BGR2BGRA)
+    return [Cutout(np.asarray(bgra), "grass", "grass")]
+
+
+def verge(view: Example, patches: Sequence[Cutout], rng: np.random.Generator) -> None:
+    """In place: grass on some of the pavement. The towns in the data have no verges, so all beside a road is paved."""
+    count, parts = cv2.connectedComponents((view.sets == kind_set(["pavement"])).view(np.uint8))
+    chosen = np.append(False, rng.random(count - 1) < 0.6)[parts]
+    if rng.random() < 0.5:  # a strip along the kerb, with the pavement behind it
+        away = cv2.distanceTransform((view.sets != kind_set(["road"])).view(np.uint8), cv2.DIST_L2, 3)
+        chosen &= away < rng.uniform(0.03, 0.15) * np.arange(len(away))[:, None]
+    if not chosen.any():
+        return
+    scale = log_uniform(rng, 0.35, 1.2) * np.diag([1, rng.uniform(0.4, 1), 0])[:2]
+    patch = patches[int(rng.integers(len(patches)))].bgra[..., :3]
+    grass = cv2.warpAffine(patch, scale, parts.shape[::-1], borderMode=cv2.BORDER_REFLECT)
+    light = cv2.blur(view.bgr[..., 1], (7, 5)) + np.float32(5)  # keeps the shadows
+    light *= rng.uniform(0.6, 1.2) * min(1, 1.2 * light[chosen].mean() / (patch.mean() + 5)) / light[chosen].mean()
+    view.bgr[chosen], view.sets[chosen] = (grass * light[..., None]).clip(0, 255)[chosen], kind_set(["grass"])
+
+
 def smudge(view: Example, rng: np.random.Generator) -> None:
     """In place: an opaque, unfocused spot on the lens. The ground that it hides must not be called clear."""
     ground = labels_of(view.sets) == GROUND
@@ -119,7 +149,7 @@ def _draw(bgr: U8, bgra: U8, foot: tuple[int, int], cutout: Cutout, rng: np.rand
     (x, y), (height, width), size = foot, bgra.shape[:2], bgr.shape[1::-1]
     shift = np.array([[1, 0, x - width // 2], [0, 1, y - height + 1]], np.float32)
     light = np.clip(bgr[min(y, size[1] - 1), x].mean() / 100, 0.6, 1.1) * log_uniform(rng, 0.6, 1.25)
-    light *= log_uniform(rng, 0.15, 0.6) if rng.random() < DARK_SHARE else 1
+    light *= log_uniform(rng, 0.15, 0.6) if rng.random() < DARK_SHARES[GROUPS[cutout.group].boxed] else 1
     channels = rng.permutation(3) if cutout.group not in ("person", "animal") and rng.random() < 0.4 else [0, 1, 2]
     lit = cv2.transform(bgra, np.eye(4)[channels] * light)
     placed = cv2.warpAffine(lit, shift, size, borderMode=cv2.BORDER_REPLICATE)

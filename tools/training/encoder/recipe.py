@@ -14,7 +14,7 @@ from skyground.tools.training.encoder import drawn
 from skyground.tools.training.encoder.batches import Pool, repeat_factor_pool
 from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16, save
 from skyground.tools.training.encoder.hints import HINTS, Hint
-from skyground.tools.training.encoder.pasting import Cutout, by_group
+from skyground.tools.training.encoder.pasting import Cutout, by_group, grass_patches
 from skyground.tools.training.encoder.pseudo_labels import label_kinds
 from skyground.tools.training.encoder.targets import ANY, Example
 from skyground.tools.training.encoder.teachers import Teachers
@@ -74,6 +74,7 @@ def with_things(given: Sources, teachers: Teachers) -> tuple[list[Source], dict[
     textures = [example.bgr for source in sources for example in source.examples]
     for draw in (drawn.obstacle, drawn.mark) * DRAWN_CUTOUTS:
         cutouts.append(draw(textures[rng.integers(len(textures))], rng))
+    cutouts += [patch for source in sources for example in source.examples for patch in grass_patches(example, rng)]
     return sources, by_group(cutouts)
 
 

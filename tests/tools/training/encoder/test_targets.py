@@ -7,7 +7,7 @@ from skyground.models.boxes import window
 from skyground.models.classes import GROUND, OBJECT, SKY, UNKNOWN, VERTICAL
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.tools.training.encoder import drawn
-from skyground.tools.training.encoder.pasting import Cutout, by_group, paste
+from skyground.tools.training.encoder.pasting import Cutout, by_group, grass_patches, paste, verge
 from skyground.tools.training.encoder.targets import ANY, SETS_BY_LABEL, Example, kind_set, labels_of
 
 
@@ -48,6 +48,26 @@ def test_pasted_things_are_labelled_and_boxed_and_flat_marks_are_not(street):
 def test_nothing_is_pasted_where_there_is_no_ground(street):
     view = Example(street[0].copy(), SETS_BY_LABEL[np.full_like(street[1], OBJECT)])
     np.testing.assert_array_equal(paste(view, {}, np.random.default_rng(0)).bgr, street[0])
+
+
+def test_a_verge_takes_only_pavement_and_is_cut_from_grass():
+    rng, green = np.random.default_rng(0), np.full((80, 80, 3), (20, 140, 60), np.uint8)
+    lawn = Example(green, np.full((80, 80), kind_set(["grass"]), np.uint16))
+    patches = grass_patches(lawn, rng)
+    lawn.sets[40] = kind_set(["road"])
+    assert len(patches) == 1
+    assert not grass_patches(lawn, rng)
+    street = np.tile(np.uint16([kind_set(["road"]), kind_set(["pavement"])]).repeat(60), (90, 1))
+    shares = []
+    for _ in range(20):
+        view = Example(np.full((90, 120, 3), 110, np.uint8), street.copy())
+        verge(view, patches, rng)
+        laid = view.sets == kind_set(["grass"])
+        np.testing.assert_array_equal(view.sets[~laid], street[~laid])
+        np.testing.assert_array_equal(view.bgr[..., 1] > view.bgr[..., 0], laid)
+        assert not laid[:, :60].any()
+        shares.append(laid[:, 60:].mean())
+    assert {0, 1} < set(shares)  # and strips along the kerb
 
 
 def loss(answer, allowed):
