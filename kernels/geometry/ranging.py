@@ -14,7 +14,7 @@ from skyground.kernels.jit import inline, kernel
 CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a ray; a THING blocks, and may stand on legs
 _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
-# Set on the night training clip: the Lab lightness of a dim picture and of dark ground; a share of nearer ground's.
+# Set on the night training clip: the Lab lightness of a dim picture and of dark ground; a share of the lit ground's.
 _DIM, _DARK, _FADED = 40, 16, 0.5
 _LATEST_START = 2.0  # a ray whose first ground is this many times farther than most rays' has missed too much
 
@@ -36,11 +36,12 @@ def _edge(lab: U8, ray: U32, first: int, at: int, last: int) -> float:
 @inline
 def _end_of_light(lab: U8, ray: U32, first: int, at: int) -> int:
     """The step before `at` where the ground fades into the dark, as past the headlights; or else `at`."""
-    total = 0.0
-    for step in range(first, at - 4, 2):  # a thing's own shadow is left to the thing
-        lightness = float(max(lab[ray[step], 0], lab[ray[step + 2], 0]))
-        total += lightness
-        if lightness < min(_DARK, _FADED * total / ((step - first) // 2 + 1)):
+    brightest, middle = 0.0, at
+    for step in range(first, at - 8, 2):  # of the pool of light; a lane marking or a glint is too short
+        level = float(min(lab[ray[step], 0], lab[ray[step + 4], 0], lab[ray[step + 8], 0]))
+        brightest, middle = max(level, brightest), step if level > brightest else middle
+    for step in range(middle, at - 4, 2):  # a thing's own shadow is left to the thing
+        if max(lab[ray[step], 0], lab[ray[step + 2], 0]) < min(_DARK, _FADED * brightest):
             return step
     return at
 
@@ -73,7 +74,7 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
         at = max(at - 1, first)
         while at < last and roles[segments[ray[np.uint64(at)]]] == CLEAR:
             at += 1
-        lit = _end_of_light(lab, ray, max(first, close_by), at) if dim else at
+        lit = _end_of_light(lab, ray, first, at) if dim else at
         ends[w], at = UNKNOWN if lit < at else roles[segments[ray[at]]] if at < last else CLEAR, lit
         found[0, w], found[1, w] = angles[first], angles[min(at, last - 1)]
         for step in range(at, last, 2):

@@ -148,6 +148,7 @@ class Labeler:
         with self._lock:
             self._stop_ahead()
             self._observer.reset()
+            self._ranging = Ranging(self.settings.scan, self.kinds)
 
     def warm_up(self, regions: bool = False) -> None:
         """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.

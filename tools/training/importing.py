@@ -9,8 +9,7 @@ from skyground.stream.sinks.reservation import reserve_folder
 from skyground.tools.training.trees.boosting import untrained_trees
 
 # Most nets are trained on crops of about this size, and see less well in the smaller pictures of the presets.
-# The odds of the presets suit only our own encoder.
-_FOR_ANY_NET = {"encoder": {"pixels": 512 * 512, "first_scale": 1, "obstacle_odds": 1}}
+_FOR_ANY_NET = {"encoder": {"pixels": 512 * 512, "first_scale": 1}}
 
 
 def import_model(

@@ -178,11 +178,13 @@ def test_what_is_unknown_is_never_clear(patches, expected):
     np.testing.assert_allclose(ahead(scan_of(LEVEL, labels)), expected, rtol=0.04)
 
 
-@pytest.mark.parametrize(("near", "far", "expected"), [(40, 8, 12), (160, 8, np.inf), (40, 30, np.inf)])
-def test_ground_past_the_headlights_is_not_clear_but_a_shadow_by_day_is(near, far, expected):
+@pytest.mark.parametrize(
+    ("near", "far", "metres", "seen"), [(40, 8, 12, 12), (40, 8, 4.5, 4.5), (160, 8, 12, np.inf), (40, 30, 12, np.inf)]
+)
+def test_ground_past_the_headlights_is_not_clear_but_a_shadow_by_day_is(near, far, metres, seen):
     lab = np.full_like(GREY, near)
-    lab[: round(LEVEL.camera(320, 240).pixels(np.array([12.0, 0]))[1])] = far
-    assert ahead(scan_of(LEVEL, ground(), lab)) == pytest.approx(expected, rel=0.08)
+    lab[: round(LEVEL.camera(320, 240).pixels(np.array([metres, 0.0]))[1])] = far
+    assert ahead(scan_of(LEVEL, ground(), lab)) == pytest.approx(seen, rel=0.08)
 
 
 def test_a_bearing_whose_near_ground_the_body_hides_is_not_seen():

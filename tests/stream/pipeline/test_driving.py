@@ -62,6 +62,26 @@ def test_only_a_camera_at_rest_reads_no_speed(shared_data, clip, pitch, at_rest)
     assert sum(abs(ego.speed) < 1 for ego in egos[2:] if ego) == at_rest
 
 
+def test_the_range_ahead_is_steady_by_night(shared_data):
+    labeler = Labeler(calibration=Calibration(FieldOfView(fov_deg=70), Mounting(height_m=1.3, pitch_deg=-2)))
+    with open_recorded(shared_data / "clips/train/dashcam-night.mp4") as source:
+        scans = [labeler.update(frame.bgr, frame.stamp_ns).scan for frame in islice(source, 60)]
+    ahead = [scan.ranges[abs(scan.bearings) < 0.03].min() for scan in scans]
+    assert np.min(ahead) > 10 and np.max(ahead) < 20
+
+
+def test_reset_forgets_a_knock_even_if_the_next_frame_has_no_calibration():
+    drive = RenderedDrive(rate=10, count=4, speed=0, height_m=2.5, pitch_deg=35, traffic=False)
+    knocked = RenderedDrive(rate=10, count=4, speed=0, height_m=2.5, pitch_deg=45, traffic=False).frame(0).bgr
+    labeler = Labeler("fast")
+    pictures = [drive.frame(0).bgr] * 3 + [knocked] * 3
+    traces = [labeler.trace(bgr, index * 10**8, drive.calibration) for index, bgr in enumerate(pictures)]
+    assert traces[-1].result.fault
+    labeler.reset()
+    labeler.update(knocked, 0)
+    assert not labeler.trace(knocked, 10**8, drive.calibration).result.fault
+
+
 def test_made_up_times_give_no_speeds(tmp_path):
     drive = RenderedDrive(rate=10, count=8, seed=101, traffic=False)
     labeler = Labeler("fast", calibration=drive.calibration)
