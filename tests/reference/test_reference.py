@@ -131,7 +131,7 @@ def test_accuracy_stays_above_its_floor(preset, results):
 # For each stage: what is patched, what stands in for it given the real one, and a figure that must then show it.
 FAULTS = {
     "flow": (FlowTracker, "_measure", lambda real, *args: 0 * real(*args), "motion"),
-    "key frames": (Schedule, "is_due", lambda *_, **__: False, "things"),
+    "key frames": (Schedule, "is_due", lambda *_, **__: False, "positions"),
     "segmenter": (Segmenter, "_outgrown", lambda real, *args: real(*args) | True, "outlines"),
     "features": (stages, "describe", lambda real, *args: np.roll(real(*args), 1, axis=1), "labels"),
     "trees": (Classifier, "class_margins", lambda real, *args: tuple(0.5 * part for part in real(*args)), "posteriors"),
