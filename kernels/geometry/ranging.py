@@ -14,8 +14,8 @@ from skyground.kernels.jit import inline, kernel
 CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a ray; a THING blocks, and may stand on legs
 _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
-# Set on the night training clip: the Lab lightness of a dim picture and of dark ground; a share of the lit ground's.
-_DIM, _DARK, _FADED = 40, 16, 0.5
+# Set on the night training clip: the Lab lightness of dark ground, and a share of the lit ground's.
+_DARK, _FADED = 16, 0.5
 _LATEST_START = 2.0  # a ray whose first ground is this many times farther than most rays' has missed too much
 
 
@@ -47,7 +47,9 @@ def _end_of_light(lab: U8, ray: U32, first: int, at: int) -> int:
 
 
 @kernel
-def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8) -> tuple[U8, I32, F64]:
+def cast_rays(
+    rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, roles: U8, lab: U8, dim: bool
+) -> tuple[U8, I32, F64]:
     """What ended each ray; the segment of its first thing, or -1; and 4xW nearnesses: of its first ground, its end,
     that thing, and its last step.
 
@@ -56,11 +58,11 @@ def cast_rays(rays: U32, spans: I32, angles: F64, tilts: F64, segments: U32, rol
     angles: S, evenly spaced and falling, to which each ray's `tilts` is added
 
     What a ray lacks is NaN. One that is ended at its first step has the same first two. One that leaves the picture
-    ends CLEAR.
+    ends CLEAR. In a `dim` picture, one ends UNKNOWN where the light does.
     """
     ends, found = np.full(len(rays), BODY, np.uint8), np.full((4, len(rays)), np.nan)
     things, pace = np.full(len(rays), -1, np.int32), angles[0] - angles[1]
-    close_by, dim = int((angles[0] - _CLOSE_BY) / pace), lab[::61, 0].mean() < _DIM
+    close_by = int((angles[0] - _CLOSE_BY) / pace)
     for w in range(len(rays)):
         ray, first, last = rays[w], int(spans[w, 0]), int(spans[w, 1])
         found[3, w] = angles[max(last - 1, 0)]

@@ -17,7 +17,8 @@ from skyground.stream.geometry.thing import Thing
 _FARTHEST = 50.0  # metres
 _LEAST_ANGLE = math.radians(1.5)  # any nearer the horizon, the pitch's error is much of the range
 _MARGIN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
-_SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the person on it
+_SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the thing on it
+_DIM = 40  # the mean Lab lightness of a picture by night is under this
 _RISE, _RISE_RAYS = math.radians(3), 12  # so much ground so far above the horizon belies the calibration
 # Metres between two feet, and under the body that joins them.
 _WHEELS, _LEGS = (3.0, 0.45), (0.9, 0.9)
@@ -51,8 +52,9 @@ def look(
     `vehicles` marks the segments of that kind.
     """
     segments, pace = segment_map.ravel().view(np.uint32), BEARING_STEP / RAYS_A_BEARING
+    dim = bool(lab[::8, ::8, 0].mean() < _DIM)
     ends, lowest, found = ranging.cast_rays(
-        rays.pixels, rays.spans, rays.angles, pitch * rays.cosines, segments, roles, lab.reshape(-1, 3)
+        rays.pixels, rays.spans, rays.angles, pitch * rays.cosines, segments, roles, lab.reshape(-1, 3), dim
     )
     joined, footed, bodies = found[1], ends == THING, found[2]
     # Two cars side by side are no pair of legs, whatever shows between them.
@@ -68,7 +70,8 @@ def look(
         first, last = ((side - float(rays.bearings[0])) / BEARING_STEP for side in fix.span)
         on, metres = np.s_[max(round(first), 0) : max(round(last) + 1, 0)], _MARGIN * fix.metres
         nearest[on] = np.minimum(nearest[on], metres)
-        if thing.kind == "person" and metres < far:  # legs are easily taken for the ground behind them
+        # Legs are easily taken for the ground behind them, and by night so is all of a car below its lamps.
+        if (thing.kind == "person" or dim) and metres < far:
             ranges[on][ranges[on] > _SAME_THING * metres] = metres
         if thing.is_moving:
             moving[on] |= np.isneginf(ranges[on]) | (ranges[on] > metres / 2)

@@ -1,9 +1,10 @@
-"""What tells a camera at rest from one whose flow has failed: a scenery that does not change, behind clean glass."""
+"""What tells a camera at rest from one whose flow has failed: a scenery that does not change."""
 
 import cv2
 import numpy as np
 
 from skyground.arrays import F32, U8, Bool
+from skyground.models.classes import SKY, UNKNOWN
 
 # Set by hand, and checked on the fixed and the moving training clips.
 _SECONDS = 0.2  # of the running mean that a picture is compared with
@@ -29,9 +30,14 @@ class SceneChange:
         return float(np.sum(shares * (sums > _LEAST_CHANGE * shares)) / max(shares.sum(), 1))
 
 
-def is_glass_marked(grey: U8, sky: Bool) -> bool:
-    """Rain on the glass shows as sharp detail all over the sky. Clouds and twigs leave some of it plain."""
-    inner = cv2.erode(sky.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
+def travels_along(grey: U8, labels: U8) -> bool:
+    """Whether the detail on the ground may be the camera's own: the pool of its headlights, or rain on its glass.
+
+    Rain shows as sharp detail all over the sky. Clouds and twigs leave some of that plain.
+    """
+    if np.count_nonzero(labels == UNKNOWN) > labels.size / 2:
+        return True
+    inner = cv2.erode((labels == SKY).view(np.uint8), np.ones((7, 7), np.uint8)) > 0
     marks = inner & (cv2.absdiff(grey, cv2.blur(grey, (3, 3))) > _MARK)
     near = inner & (cv2.dilate(marks.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
     return bool(np.count_nonzero(near) > _MOST_MARKED * max(int(np.count_nonzero(inner)), _LEAST_SKY * grey.size))

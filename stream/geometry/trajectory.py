@@ -66,7 +66,7 @@ def read_tum(path: Path) -> list[StampedPose]:
             try:
                 poses.append(StampedPose.of(*map(float, words)))
             except ValueError:
-                form = "`seconds x y z qx qy qz qw`, with a unit quaternion"
+                form = "`seconds x y z qx qy qz qw`, with a unit quaternion; start a heading with #"
                 raise InputError(f"{path}, line {number}: a TUM pose is {form}") from None
     return poses
 

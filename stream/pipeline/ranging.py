@@ -2,27 +2,28 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8, Bool
+from skyground.arrays import F32, I32, U8, Bool
 from skyground.configs.settings import ScanSettings
 from skyground.errors import SettingsError
 from skyground.kernels.geometry.cells import BLOCKED_GROUND, OBSTACLE, UNSEEN
 from skyground.kernels.geometry.ranging import BLOCKED, BODY, CLEAR, THING, UNKNOWN
 from skyground.models import classes
 from skyground.models.boxes import areas
-from skyground.models.classes import GROUND, OBJECT, SKY
+from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
 from skyground.stream.geometry.kinematics import Kinematics
-from skyground.stream.geometry.local_map import SHAPE, LocalMap
+from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.mapping import Mapper
 from skyground.stream.geometry.odometry import Odometer
-from skyground.stream.geometry.pitch import PitchFollower
+from skyground.stream.geometry.pitch import PitchFollower, Travel
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.rays import Rays
-from skyground.stream.geometry.stillness import SceneChange, is_glass_marked
+from skyground.stream.geometry.stillness import SceneChange, travels_along
 from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
@@ -32,7 +33,8 @@ _BLOCKING_SHARE = 0.3  # ground blocks once this much of it may be a kind that d
 _SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
 _FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
 _FROZEN_SECONDS, _FROZEN_RADIUS = 0.5, 4  # at a metre a second; and the metres that a radian of turn counts for
-_FROZEN = "the picture stands still though the odometry moves, so there are no ranges"
+_DEAD_STOP = 2.0  # metres a second, from which no vehicle stops between two frames
+_FROZEN = "the picture stands still though the vehicle moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
 
 
@@ -40,6 +42,7 @@ class Ranging:
     _mapper: Mapper
     _stamp_ns: int
     _frozen_for: float  # seconds
+    _speed = 0.0  # in the last frame
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
         def known(names: tuple[str, ...]) -> set[str]:
@@ -81,18 +84,7 @@ class Ranging:
         placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
         height, vehicles = self._camera.mounting.height_m, result.segment_kinds == self._vehicle
         sight = look(self._rays, height, pitch, segment_map, roles, picture.lab, placed, vehicles)
-        grey, scenery = picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]]
-        if pose is None:
-            changed, self._frozen_for = self._change.advance(grey, scenery, seconds), 0.0
-            movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
-            changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
-            changed += is_glass_marked(picture.half_grey, (result.segment_labels == SKY)[segment_map[1::2, 1::2]])
-            ego = self._odometer.measure(picture.grey, segment_map, ground, travel, changed, seconds)
-        else:  # a slow vehicle's picture changes slowly, so its time counts for less
-            ego = self._odometer.follow(pose, seconds)
-            span = seconds * min(abs(ego.speed) + _FROZEN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
-            frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
-            self._frozen_for = self._frozen_for + span if frozen else 0.0
+        ego = self._move(result, scene, segment_map, roles, travel, pose, seconds)
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
         knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
@@ -113,12 +105,42 @@ class Ranging:
             things=self._kinematics.advance(result.things, fixes, ego, seconds),
         )
 
+    def _move(
+        self,
+        result: Result,
+        scene: Scene,
+        segment_map: I32,
+        roles: U8,
+        travel: Travel | None,
+        pose: Pose | None,
+        seconds: float,
+    ) -> Ego | None:
+        """Also counts the time for which the picture has stood still on the move."""
+        picture, labels = scene.picture, result.segment_labels
+        grey, scenery = picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]]
+        if pose is None:
+            changed, span = self._change.advance(grey, scenery, seconds), seconds
+            repeated = scene.before and np.mean(cv2.absdiff(grey, scene.before.quarter_grey) > 1) < _FROZEN_SHARE
+            frozen = (
+                (repeated or changed < _FROZEN_SHARE) if self._frozen_for else repeated and self._speed > _DEAD_STOP
+            )
+            movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
+            changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
+            changed += travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
+            ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
+        else:  # a slow vehicle's picture changes slowly, so its time counts for less
+            ego = self._odometer.follow(pose, seconds)
+            span = seconds * min(abs(ego.speed) + _FROZEN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
+            frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
+        self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
+        return ego
+
     def _fit(self, picture: Picture, calibration: Calibration) -> None:
         whole = calibration.camera(*picture.frame_size)
         self._camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(self._camera), Odometer(self._camera, self._follower)
-        self._kinematics, self._change, self._frozen_for = Kinematics(), SceneChange(), 0.0
+        self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
         self._mapper = Mapper(self._rays, whole.mounting.height_m)
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns
 

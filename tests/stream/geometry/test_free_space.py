@@ -24,9 +24,9 @@ def fix_of(labels, box, kind):
     return place(LEVEL.camera(320, 240), 0.0, np.array([box], float).clip(0, (320, 240) * 2), [kind], labels, ROLES)[0]
 
 
-def sight_of(calibration, labels, bgr=GREY, person=None, vehicles=False):
+def sight_of(calibration, labels, bgr=GREY, person=None, vehicles=False, kind="person"):
     camera = calibration.camera(320, 240)
-    things = [(Thing(0, "person", 1.0, 0.0, person), fix_of(labels, person, "person"))] if person else []
+    things = [(Thing(0, kind, 1.0, 0.0, person), fix_of(labels, person, kind))] if person else []
     return look(
         Rays(camera),
         camera.mounting.height_m,
@@ -131,6 +131,14 @@ def test_a_person_blocks_the_scan_though_the_legs_are_labelled_ground():
     stand(labels, OBJECT, 8, (-0.3, 0.3), (1, 1.7))
     assert ahead(scan_of(LEVEL, labels)) > 20
     assert ahead(scan_of(LEVEL, labels, person=box)) == pytest.approx(8, rel=0.06)
+
+
+def test_by_night_a_car_blocks_the_scan_though_only_its_lamps_are_labelled():
+    labels = ground()
+    box = stand(labels.copy(), OBJECT, 12, (-0.9, 0.9), (0, 1.6))
+    stand(labels, OBJECT, 12, (-0.9, 0.9), (0.7, 1.6))
+    assert ahead(scan_of(LEVEL, labels, GREY // 4)) > 20
+    assert ahead(scan_of(LEVEL, labels, GREY // 4, person=box, kind="vehicle")) == pytest.approx(12, rel=0.1)
 
 
 def test_a_pole_two_pixels_wide_is_never_stepped_around():

@@ -67,7 +67,7 @@ def test_the_range_ahead_is_steady_by_night(shared_data):
     with open_recorded(shared_data / "clips/train/dashcam-night.mp4") as source:
         scans = [labeler.update(frame.bgr, frame.stamp_ns).scan for frame in islice(source, 60)]
     ahead = [scan.ranges[abs(scan.bearings) < 0.03].min() for scan in scans]
-    assert np.min(ahead) > 10 and np.max(ahead) < 20
+    assert np.isnan(ahead).sum() < 3 and np.nanmin(ahead) > 8 and np.nanmax(ahead) < 20
 
 
 def test_reset_forgets_a_knock_even_if_the_next_frame_has_no_calibration():
@@ -80,6 +80,13 @@ def test_reset_forgets_a_knock_even_if_the_next_frame_has_no_calibration():
     labeler.reset()
     labeler.update(knocked, 0)
     assert not labeler.trace(knocked, 10**8, drive.calibration).result.fault
+
+
+@pytest.mark.parametrize("speed", [8, 0])
+def test_a_picture_that_stops_dead_gives_no_ranges_until_it_moves_again(speed):
+    drive = RenderedDrive(rate=10, count=22, speed=speed, traffic=False)
+    found = results(drive, lambda frame: drive.frame(5).bgr if 5 < frame.index < 20 else frame.bgr)
+    assert [bool(result.fault) for result in found[:10] + found[12:]] == [False] * 10 + [speed > 0] * 8 + [False] * 2
 
 
 def test_made_up_times_give_no_speeds(tmp_path):
