@@ -29,7 +29,8 @@ def follow(frames, labels, rate, preset="default"):
 
 def share_moving(frames, labels, rate, preset="default"):
     moving, seen = follow(frames, labels, rate, preset)
-    return np.average(moving[-1] > 0.5, weights=seen.posteriors[:, OBJECT])
+    objects = seen.posteriors.argmax(axis=1) == OBJECT  # only these are judged
+    return np.average(moving[-1][objects] > 0.5, weights=seen.posteriors[objects, OBJECT])
 
 
 def lawn(pan, walk, around=GROUND):

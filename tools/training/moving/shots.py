@@ -14,7 +14,7 @@ SHOT_FRAMES = 16
 
 _ASPECTS = (4 / 3, 16 / 9, 16 / 9, 3.3)
 _PIXELS = 400 * 300
-_SWEPT_SHARE = 0.25
+_SWEPT_SHARE = 0.35
 _WIDEST_TURN = 0.7  # radians; the mirrored border that stands in for the rest of the scene bears no more
 
 
