@@ -76,7 +76,7 @@ def look(
         if thing.is_moving:
             moving[on] |= np.isneginf(ranges[on]) | (ranges[on] > metres / 2)
 
-    nearness = np.nan_to_num(found[0].reshape(-1, RAYS_A_BEARING).min(axis=1)).clip(min=1e-9)
+    nearness = np.fmax(found[0].reshape(-1, RAYS_A_BEARING).min(axis=1), 1e-9)
     dark = ((ends == UNKNOWN) | (ends == CLEAR)).reshape(-1, RAYS_A_BEARING).all(axis=1) & (ranges < 0.7 * nearest)
     scan = Scan(rays.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
     rises = np.sum((found[0] > 0) & (found[1] < -_RISE)) >= _RISE_RAYS

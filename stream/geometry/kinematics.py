@@ -88,7 +88,8 @@ class Kinematics:
         self._own, self._last = own, ego
         self._states = {key: state for key, state in self._states.items() if state.absent < _KEPT_SECONDS}
         cos, sin = math.cos(turn), math.sin(turn)
-        step = np.kron([[1, seconds], [0, 1]], [[cos, sin], [-sin, cos]])
+        along, across = seconds * cos, seconds * sin
+        step = np.array([[cos, sin, along, across], [-sin, cos, -across, along], [0, 0, cos, sin], [0, 0, -sin, cos]])
         shift = np.array([(learnt - own) * seconds, learnt]).view(np.float64)
         drift = _ACCELERATION**2 + (0 if ego else _EGO_ACCELERATION**2)
         noise = np.diag([0.01 + (0.05 * abs(own)) ** 2] * 2 + [drift] * 2) * seconds

@@ -41,7 +41,7 @@ class Mapper:
         memory = self._grid, self._expiries, self._now
         ranges, starts, scan = sight.scan.ranges / np.float64(CELL), sight.starts / CELL, sight.scan
         hits = np.where(np.isfinite(ranges) & ~sight.dark, np.where(sight.moving, MOVER, OBSTACLE), UNSEEN)
-        ends = np.nan_to_num(ranges, nan=0, posinf=scan.range_max / CELL, neginf=0)
+        ends = np.where(ranges == np.inf, scan.range_max / CELL, np.fmax(ranges, 0))
         doubts = np.where(np.isposinf(ranges), np.inf, np.maximum(ends, starts))
         if (cut := np.isneginf(ranges)).any():
             # What the picture's edge cuts was usually seen a moment ago. If not, it may be anywhere nearer.

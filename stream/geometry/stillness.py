@@ -25,7 +25,8 @@ class SceneChange:
         change, kept = now - (now if self._mean is None else self._mean), np.float32(np.exp(-seconds / _SECONDS))
         self._mean, self._covered = now - kept * change, np.maximum(kept * self._covered, ~scenery)
         scenery = cv2.erode((self._covered < _MOST_COVERED).view(np.uint8), np.ones((3, 3), np.uint8)).view(np.bool_)
-        change = abs(change - np.median(change[::4, ::4])) * scenery  # the median is the camera's exposure
+        sample = np.sort(change[::4, ::4], axis=None)
+        change = abs(change - sample[len(sample) // 2]) * scenery  # the median is the camera's exposure
         sums, shares = (cv2.resize(each, _CELLS, interpolation=cv2.INTER_AREA) for each in (change, scenery * 1.0))
         return float(np.sum(shares * (sums > _LEAST_CHANGE * shares)) / max(shares.sum(), 1))
 

@@ -126,7 +126,7 @@ class Ranging:
             )
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
-            changed += travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
+            changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
             ego = self._odometer.follow(pose, seconds)
