@@ -12,31 +12,59 @@ _LEAST_CORNER = 3  # grey levels, both across and down
 
 
 @kernel
-def matched_rays(flow: F32, grey: U8, segments: I32, static: Bool, points: I32, rays: F64) -> tuple[F64, F64, I32]:
-    """Of the points that lie on static segments and have texture: Nx3 rays now and in the last frame, and segments.
+def corners(flow: F32, grey: U8, segments: I32, static: Bool, points: I32) -> tuple[I32, F32]:
+    """Of the points that lie on static segments and have texture: their rows in `points`, and 2xNx2 places, now and
+    where the flow says that they were.
 
     flow, grey: on the flow grid; `segments` is twice as fine
     points:     Px2 columns and rows, at least 2 from the edge
-    rays:       Px3x3, each point's ray, and its change for a step in x and for one in y
     """
-    now, before, count = np.empty((len(points), 3)), np.empty((len(points), 3)), 0
-    under = np.empty(len(points), np.int32)
-    for i in range(len(points)):
-        x, y = points[i, 0], points[i, 1]
-        dx, dy = flow[y, x, 0], flow[y, x, 1]
-        if not (static[segments[2 * y, 2 * x]] and 0 < x + dx < grey.shape[1] - 1 and 0 < y + dy < grey.shape[0] - 1):
-            continue
+    chosen, places, count = np.empty(len(points), np.int32), np.empty((2, len(points), 2), np.float32), 0
+    for index, (x, y) in enumerate(points):
         across = down = 0.0
         for step in range(-2, 2):
             across = max(across, abs(float(grey[y, x + step + 1]) - float(grey[y, x + step])))
             down = max(down, abs(float(grey[y + step + 1, x]) - float(grey[y + step, x])))
-        if min(across, down) >= _LEAST_CORNER:
-            for axis in range(3):
-                now[count, axis] = rays[i, 0, axis]
-                before[count, axis] = rays[i, 0, axis] + dx * rays[i, 1, axis] + dy * rays[i, 2, axis]
-            under[count] = segments[2 * y, 2 * x]
+        if static[segments[2 * y, 2 * x]] and min(across, down) >= _LEAST_CORNER:
+            chosen[count], places[0, count], places[1, count] = index, (x, y), (x + flow[y, x, 0], y + flow[y, x, 1])
             count += 1
+    return chosen[:count], places[:, :count]
+
+
+@kernel
+def matched_rays(rays: F64, chosen: I32, points: I32, matches: F32, segments: I32) -> tuple[F64, F64, I32]:
+    """Of the `chosen` points whose `matches` are in the picture: Nx3 rays now and in the last frame, and segments.
+
+    rays: Px3x3, each point's ray, and its change for a step in x and for one in y
+    """
+    now, before, count = np.empty((len(chosen), 3)), np.empty((len(chosen), 3)), 0
+    under = np.empty(len(chosen), np.int32)
+    for index, (last_x, last_y) in enumerate(matches):
+        ray, (x, y) = rays[chosen[index]], points[chosen[index]]
+        if 0 < last_x < segments.shape[1] // 2 - 1 and 0 < last_y < len(segments) // 2 - 1:
+            for axis in range(3):
+                now[count, axis] = ray[0, axis]
+                before[count, axis] = ray[0, axis] + (last_x - x) * ray[1, axis] + (last_y - y) * ray[2, axis]
+            under[count], count = segments[2 * y, 2 * x], count + 1
     return now[:count], before[:count], under[:count]
+
+
+@kernel
+def least_travel(now: F64, before: F64, ground: Bool, line: F64, last_line: F64, noise: float) -> float:
+    """In camera heights, along a `line` that was `last_line`; negative in reverse. It is from rays to the `ground`.
+
+    Where that is smooth or fast the flow finds too little, so this is only a bound.
+    """
+    rows = np.flatnonzero(ground)
+    shifts, scales = np.empty(len(rows)), np.empty(len(rows))
+    for index, row in enumerate(rows):
+        (x, y, z), angle = before[row], math.acos(now[row, 0] * line[0] + now[row, 1] * line[1])
+        cosine = (x * last_line[0] + y * last_line[1] + z * last_line[2]) / math.sqrt(x * x + y * y + z * z)
+        shifts[index], scales[index] = angle - math.acos(min(max(cosine, -1), 1)), -now[row, 2] * math.sin(angle)
+    sign = np.sign(shifts.sum())
+    return (
+        sign * max(0.5 * np.sort((sign * shifts - 2 * noise) / scales)[3 * len(rows) // 4], 0) if len(rows) > 4 else 0.0
+    )
 
 
 @inline

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8, U32, Bool
+from skyground.arrays import F32, F64, I32, U8, U32, Bool, Records
 from skyground.kernels.jit import inline, kernel
 
 CLEAR, BLOCKED, THING, UNKNOWN, BODY = range(5)  # what a segment is to a ray; a THING blocks, and may stand on legs
@@ -16,6 +16,7 @@ _STEEPEST = 1.55
 _CLOSE_BY = 0.25  # at a greater angle a pixel is a few centimetres at most, and every other one is read
 # Set on the night training clip: the Lab lightness of dark ground, and a share of the lit ground's.
 _DARK, _FADED = 16, 0.5
+_SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the thing on it
 _LATEST_START = 2.0  # a ray whose first ground is this many times farther than most rays' has missed too much
 
 
@@ -169,3 +170,37 @@ def to_ranges(ends: U8, found: F64, joined: F64, least: float, height: float, gr
         if metres < math.inf or not unseen:
             ranges[bearing] = metres
     return ranges, height / in_view[in_view > latest].min(), height / least
+
+
+@kernel
+def add_things(
+    ranges: F32, first: float, spacing: float, fixes: Records, flags: Bool, margin: float, far: float
+) -> tuple[F64, Bool]:
+    """The range of the nearest thing on each bearing, or inf; and whether what ends the bearing moves.
+
+    flags: Nx2, whether a thing also cuts the `ranges` short, and whether it moves
+    Bearings start at `first`, and are `spacing` apart.
+    """
+    nearest, moving = np.full(len(ranges), np.inf), np.zeros(len(ranges), np.bool_)
+    for index, (blocks, moves) in enumerate(flags):
+        metres, right, left = margin * fixes[index]["metres"], fixes[index]["right"], fixes[index]["left"]
+        if metres < math.inf:
+            for at in range(
+                max(round((right - first) / spacing), 0), min(round((left - first) / spacing) + 1, len(ranges))
+            ):
+                nearest[at] = min(nearest[at], metres)
+                if blocks and metres < far and ranges[at] > _SAME_THING * metres:
+                    ranges[at] = metres
+                moving[at] |= moves and (ranges[at] == -math.inf or ranges[at] > metres / 2)
+    return nearest, moving
+
+
+@kernel
+def starts_and_darkness(ends: U8, first: F64, ranges: F32, things: F64, height: float) -> tuple[F64, Bool]:
+    """For each bearing: how far away its first ground is, and whether only something unknown gave it its range."""
+    starts, dark = np.zeros(len(ranges)), ranges < 0.7 * things
+    for ray in range(len(ends)):
+        bearing = ray * len(ranges) // len(ends)
+        starts[bearing] = max(starts[bearing], height / (first[ray] if first[ray] > 1e-9 else 1e-9))
+        dark[bearing] &= ends[ray] == UNKNOWN or ends[ray] == CLEAR
+    return starts, dark

@@ -1,5 +1,7 @@
 """Short names for array types. Shapes are given where the arrays are used."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,3 +14,4 @@ I32 = NDArray[np.int32]
 I64 = NDArray[np.int64]
 F32 = NDArray[np.float32]
 F64 = NDArray[np.float64]
+Records = NDArray[Any]  # of a structured type

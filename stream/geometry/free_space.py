@@ -1,15 +1,14 @@
 """From labelled segments to the range of the first obstacle on each bearing, over flat ground."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from skyground.arrays import F64, I32, U8, Bool
+from skyground.arrays import F64, I32, U8, Bool, Records
 from skyground.kernels.geometry import ranging
-from skyground.kernels.geometry.ranging import CLEAR, THING, UNKNOWN
-from skyground.stream.geometry.placing import Fix
+from skyground.kernels.geometry.ranging import THING
 from skyground.stream.geometry.rays import BEARING_STEP, RAYS_A_BEARING, Rays
 from skyground.stream.geometry.scan import Scan
 from skyground.stream.geometry.thing import Thing
@@ -17,7 +16,6 @@ from skyground.stream.geometry.thing import Thing
 _FARTHEST = 50.0  # metres
 _LEAST_ANGLE = math.radians(1.5)  # any nearer the horizon, the pitch's error is much of the range
 _MARGIN = 0.98  # of every range: too far is the dangerous error, and bumpers overhang what touches the ground
-_SAME_THING = 1.15  # the most by which a bearing's range may exceed that of the thing on it
 _DIM = 40  # the mean Lab lightness of a picture by night is under this
 _RISE, _RISE_RAYS = math.radians(3), 12  # so much ground so far above the horizon belies the calibration
 # Metres between two feet, and under the body that joins them.
@@ -39,19 +37,19 @@ class Sight(NamedTuple):
 
 def look(
     rays: Rays,
-    height: float,
     pitch: float,
     segment_map: I32,
     roles: U8,
     lab: U8,
-    things: Iterable[tuple[Thing, Fix]],
+    things: Sequence[Thing],
+    fixes: Records,
     vehicles: Bool,
 ) -> Sight:
-    """From a camera `height` metres up, that looks `pitch` radians further down than its calibration says.
+    """From a camera that looks `pitch` radians further down than its calibration says.
 
-    `vehicles` marks the segments of that kind.
+    `fixes` are the things', and `vehicles` marks the segments of that kind.
     """
-    segments, pace = segment_map.ravel().view(np.uint32), BEARING_STEP / RAYS_A_BEARING
+    segments, pace, height = segment_map.ravel().view(np.uint32), BEARING_STEP / RAYS_A_BEARING, rays.height_m
     dim = bool(lab[::8, ::8, 0].mean() < _DIM)
     ends, lowest, found = ranging.cast_rays(
         rays.pixels, rays.spans, rays.angles, pitch * rays.cosines, segments, roles, lab.reshape(-1, 3), dim
@@ -65,19 +63,10 @@ def look(
     ranges, near, far = ranging.to_ranges(ends, found, joined, least, _MARGIN * height, RAYS_A_BEARING)
     near = min(near / _MARGIN, far)  # for this one, too near is the dangerous error
 
-    nearest, moving = np.full(len(ranges), np.inf), np.zeros(len(ranges), np.bool_)
-    for thing, fix in things:
-        first, last = ((side - float(rays.bearings[0])) / BEARING_STEP for side in fix.span)
-        on, metres = np.s_[max(round(first), 0) : max(round(last) + 1, 0)], _MARGIN * fix.metres
-        nearest[on] = np.minimum(nearest[on], metres)
-        # Legs are easily taken for the ground behind them, and by night so is all of a car below its lamps.
-        if (thing.kind == "person" or dim) and metres < far:
-            ranges[on][ranges[on] > _SAME_THING * metres] = metres
-        if thing.is_moving:
-            moving[on] |= np.isneginf(ranges[on]) | (ranges[on] > metres / 2)
-
-    nearness = np.fmax(found[0].reshape(-1, RAYS_A_BEARING).min(axis=1), 1e-9)
-    dark = ((ends == UNKNOWN) | (ends == CLEAR)).reshape(-1, RAYS_A_BEARING).all(axis=1) & (ranges < 0.7 * nearest)
+    # Legs are easily taken for the ground behind them, and by night so is all of a car below its lamps.
+    flags = np.array([(thing.kind == "person" or dim, thing.is_moving) for thing in things], np.bool_).reshape(-1, 2)
+    nearest, moving = ranging.add_things(ranges, float(rays.bearings[0]), BEARING_STEP, fixes, flags, _MARGIN, far)
+    starts, dark = ranging.starts_and_darkness(ends, found[0], ranges, nearest, height)
     scan = Scan(rays.bearings, ranges, float(np.float32(near)), float(np.float32(far)))
-    rises = np.sum((found[0] > 0) & (found[1] < -_RISE)) >= _RISE_RAYS
-    return Sight(scan, height / nearness, dark, nearest, moving, pitch, rises)
+    rises = int(np.count_nonzero((found[0] > 0) & (found[1] < -_RISE))) >= _RISE_RAYS
+    return Sight(scan, starts, dark, nearest, moving, pitch, rises)

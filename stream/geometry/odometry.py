@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from skyground.arrays import F32, F64, I32, I64, U8, Bool
-from skyground.kernels.geometry.occupancy import correlate_rows
+from skyground.kernels.geometry.top_view import correlate_rows
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.local_map import Ego
 from skyground.stream.geometry.pitch import PitchFollower, Travel
@@ -44,6 +44,7 @@ class Odometer:
         self._height, wide = height, 2 * self._cell
         # From a cell's column, row and 1 to its ray.
         self._rays = np.array([[0, self._cell, near], [wide, 0, -wide * _COLUMNS / 2], [0, 0, -height]])
+        self._cells = np.linalg.inv(self._rays)
         cells = np.dstack([*np.indices((_ROWS, _COLUMNS))[::-1], np.ones((_ROWS, _COLUMNS))])
         pixels = np.nan_to_num(camera.pixels((cells @ self._rays.T)[..., :2]), nan=-1)
         self._pixels, self._places = pixels.astype(np.float32), np.rint(pixels).astype(np.int64) @ (1, lens.width)
@@ -87,7 +88,7 @@ class Odometer:
         self._variance += _ACCELERATION**2 * seconds * max(seconds, 0.1)
         self._coasted, self._calm = self._coasted + seconds, 0 if changed > _MOST_CHANGE else self._calm + seconds
         if travel and before is not None:
-            self._heading, rate = travel.heading, travel.turn[2] / seconds
+            self._heading, rate = travel.heading, travel.yaw / seconds
             self._yaw_rate += (rate - self._yaw_rate) * (min(seconds / _TURN_SECONDS, 1) if known else 1)
             speed = self._match(*self._aligned(top, before, travel), travel, seconds, known)
             # Rain or dirt on the glass matches itself, as if the camera stood still.
@@ -99,7 +100,7 @@ class Odometer:
                 self._speed, self._variance, self._coasted = self._speed + gain * (speed - self._speed), gain * noise, 0
         if self._coasted > _LONGEST_COAST:
             return None
-        turn = float(travel.turn[2]) if travel else self._yaw_rate * seconds
+        turn = travel.yaw if travel else self._yaw_rate * seconds
         self._yaw = math.remainder(self._yaw + turn, math.tau)
         self._place += cmath.rect(self._speed * seconds, self._yaw + self._heading)
         return Ego(float(self._speed), float(self._yaw_rate), (self._place.real, self._place.imag, self._yaw))
@@ -116,20 +117,20 @@ class Odometer:
 
     def _aligned(self, top: F32, before: F32, travel: Travel) -> tuple[list[F32], list[F32]]:
         """Both top views made level, and turned so that the travel only slides their rows."""
-        rays = cv2.Rodrigues(np.array([0, 0, travel.heading]))[0] @ self._rays
-        rays[:, 2] += (self._rays - rays) @ (_COLUMNS / 2, _ROWS / 2, 1)  # about the same middle
-        rays = cv2.Rodrigues(np.array([0, -travel.pitch, 0]))[0] @ rays
+        cos, sin = math.cos(travel.heading), math.sin(travel.heading)
+        ahead = (float(self._rays[0, 2]) + self._cell * _ROWS / 2) / self._height  # it turns about its middle
+        turn = np.array([[cos, -sin, (cos - 1) * ahead], [sin, cos, sin * ahead], [0, 0, 1]])
+        rays = cv2.Rodrigues(np.array([0, -travel.pitch, 0]))[0] @ turn @ self._rays
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         used = 2 if travel.parallax else 1  # at rest, the second plane holds only the shadows of passers-by
 
-        def warped(planes: F32, rays: F64) -> list[F32]:
-            homography = np.linalg.solve(self._rays, rays)
+        def warped(planes: F32, homography: F64) -> list[F32]:
             return [
                 np.asarray(cv2.warpPerspective(each, homography, (_COLUMNS, _ROWS), flags=flags))
                 for each in planes[:used]
             ]
 
-        return warped(top, rays), warped(before, cv2.Rodrigues(travel.turn)[0] @ rays)
+        return warped(top, self._cells @ rays), warped(before, self._cells @ travel.rotation @ rays)
 
     def _match(self, now: list[F32], then: list[F32], travel: Travel, seconds: float, known: bool) -> float | None:
         """The speed at which two top views agree, if one stands out."""
@@ -156,9 +157,7 @@ class Odometer:
         shifts, found = np.arange(shift - 4, shift + 5), []
         rows = (_ROWS - abs(shift)) // 2
         for first in max(-shift, 0), max(-shift, 0) + rows:
-            half = np.zeros_like(now)
-            half[first : first + rows] = now[first : first + rows]
-            sums, squares = correlate_rows(half, then, shift - 4, shift + 4)
+            sums, squares = correlate_rows(now[first : first + rows], then, first + shift - 4, first + shift + 4)
             best = sums.argmax()
             if sums[best] > _LEAST_PEAK * math.sqrt(squares[best]):
                 found.append(_vertex(shifts[best - 1 : best + 2], sums[best - 1 : best + 2]))

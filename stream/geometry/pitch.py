@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, F64, I32, U8, Bool
-from skyground.kernels.geometry.pitch_change import fit_motion, matched_rays
+from skyground.arrays import F32, F64, I32, U8
+from skyground.kernels.geometry.pitch_change import corners, fit_motion, least_travel, matched_rays
 from skyground.kernels.geometry.ranging import CLEAR, THING
 from skyground.stream.geometry.calibration import Camera
 
@@ -46,7 +46,8 @@ _log = logging.getLogger(__name__)
 class Travel(NamedTuple):
     """The camera's motion since the last frame, all but its length. Angles are radians."""
 
-    turn: F64  # about ahead, left and up
+    yaw: float
+    rotation: F64  # 3x3, from a ray now to the same in the last frame
     heading: float  # of the line of travel, left of ahead
     parallax: bool  # the scenery shows that it has a length
     least: float  # its length is at least this, in camera heights; negative in reverse
@@ -72,7 +73,7 @@ class PitchFollower:
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
         self._offset = 0.0  # what lasts of the pitch
-        self._anchor: tuple[F32, float] | None = None  # an earlier picture from the same place, and its offset
+        self._anchor: tuple[U8, U8, float] | None = None  # from the same place: a picture, its roles and its offset
 
     @property
     def knocked(self) -> bool:
@@ -84,9 +85,9 @@ class PitchFollower:
         return len(self._recent) >= 3
 
     def advance(
-        self, flow: "Flow | None", picture: "Picture", before: "Picture | None", segment_map: I32, roles: U8
+        self, flow: "Flow | None", picture: "Picture", before: "Picture | None", segment_map: I32, roles: U8, coarse: U8
     ) -> Travel | None:
-        """`roles` are the segments'. None where the flow tells nothing."""
+        """`roles` are the segments', and `coarse` is a quarter-size map of them. None where the flow tells nothing."""
         kept = math.exp(-flow.seconds / _SETTLING) if flow else 0.0
         rest = self._offset if abs(self._offset) > _MOST_MISFIT else 0.0  # less may be a dive that has ended
         self.pitch = rest + kept * (self.pitch - rest)
@@ -95,17 +96,17 @@ class PitchFollower:
             self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
         )
         offset, moving = self._offset, bool(travel and travel.parallax)
-        self._hold(picture.quarter_reflectance - np.float32(128), roles[segment_map[2::4, 2::4]] != THING, moving)
+        self._hold(picture.quarter_reflectance, coarse, moving)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return travel
 
-    def _hold(self, detail: F32, scenery: Bool, moving: bool) -> None:
+    def _hold(self, reflectance: U8, roles: U8, moving: bool) -> None:
         """Measures the offset against the anchor, which so shows even a slow sag."""
-        detail, response = detail * self._taper * cv2.erode(scenery.view(np.uint8), _AROUND), 0.0
+        response = 0.0
         if self._anchor and not moving:
-            then, offset = self._anchor
+            then, detail, offset = self._detail(*self._anchor[:2]), self._detail(reflectance, roles), self._anchor[2]
             (across, down), response = cv2.phaseCorrelate(then, detail)
             # A passing shadow gives a peak too, but most of the picture then matches better where it was.
             shifted = np.roll(then, (round(down), round(across)), axis=(0, 1))
@@ -114,13 +115,28 @@ class PitchFollower:
                 if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
                     self._recent.clear()  # what travel showed is out of date
         if not response > _LEAST_RESPONSE:
-            self._anchor = detail, self._offset
+            self._anchor = reflectance, roles, self._offset
+
+    def _detail(self, reflectance: U8, roles: U8) -> F32:
+        scenery = cv2.erode((roles != THING).view(np.uint8), _AROUND)
+        return np.asarray((reflectance - np.float32(128)) * self._taper * scenery, np.float32)
 
     def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
-        if len(self._points) < _LEAST_POINTS:
+        chosen, (points, guesses) = corners(flow.vectors, grey, segment_map, roles < THING, self._points)
+        if len(chosen) < _LEAST_POINTS:
             return None
-        vectors = self._refined(flow.vectors, grey, last_grey)
-        now, before, under = matched_rays(vectors, grey, segment_map, roles < THING, self._points, self._rays)
+        # The dense flow is smoothed over what is near and far, which tilts the travel; each point is matched anew.
+        matches, _, _ = cv2.calcOpticalFlowPyrLK(
+            grey,
+            last_grey,
+            points,
+            guesses,
+            winSize=_WINDOW,
+            maxLevel=0,
+            criteria=_STEPS,
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )
+        now, before, under = matched_rays(self._rays, chosen, self._points, np.asarray(matches), segment_map)
         if len(now) < _LEAST_POINTS:
             return None
         motion, agreement, parallax, error = fit_motion(now, before, self._heading, self.pitch, self._noise)
@@ -133,30 +149,10 @@ class PitchFollower:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:
                 self._note_climb(climb / math.cos(heading), error, flow.seconds)
-        before /= np.linalg.norm(before, axis=1, keepdims=True)
-        ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2)
-        least = self._least_travel(now[ground], before[ground], motion[:3]) if moving and ground.sum() > 4 else 0.0
-        return Travel(motion[:3], self._heading, moving, least, self.pitch)
-
-    def _least_travel(self, now: F64, before: F64, turn: F64) -> float:
-        """From rays to the ground. Where it is smooth or fast the flow finds too little, so this is only a bound."""
-        line = np.array([math.cos(self._heading), math.sin(self._heading), 0])
-        angles = np.arccos((now * line).sum(axis=1))  # from the line of travel
-        shifts = angles - np.arccos((before * (cv2.Rodrigues(turn)[0] @ line)).sum(axis=1).clip(-1, 1))
-        sign = np.sign(shifts.sum())
-        lengths = np.sort((sign * shifts - 2 * self._noise) / (-now[:, 2] * np.sin(angles)))
-        return float(sign * max(0.5 * lengths[3 * len(lengths) // 4], 0))
-
-    def _refined(self, vectors: F32, grey: U8, last_grey: U8) -> F32:
-        """The dense flow is smoothed over what is near and far, which tilts the travel; each point is matched anew."""
-        (x, y), points = self._points.T, self._points.astype(np.float32)
-        guesses, flags = points + vectors[y, x], cv2.OPTFLOW_USE_INITIAL_FLOW
-        matches, _, _ = cv2.calcOpticalFlowPyrLK(
-            grey, last_grey, points, guesses, winSize=_WINDOW, maxLevel=0, criteria=_STEPS, flags=flags
-        )
-        refined = vectors.copy()
-        refined[y, x] = matches - points
-        return refined
+        ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2) & moving
+        line, rotation = np.array([math.cos(self._heading), math.sin(self._heading), 0]), cv2.Rodrigues(motion[:3])[0]
+        least = least_travel(now, before, ground, line, rotation @ line, self._noise)
+        return Travel(float(motion[2]), np.asarray(rotation), self._heading, moving, least, self.pitch)
 
     def correct(self, measured: float, error: float) -> None:
         if abs(measured) < 1.5 * _MOST_PITCH:

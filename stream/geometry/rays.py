@@ -19,6 +19,8 @@ class Rays:
     def __init__(self, camera: Camera) -> None:
         lens, size = camera.lens, (camera.lens.width, camera.lens.height)
         rays = camera.rays(np.dstack(np.meshgrid(*map(np.arange, size))).astype(np.float64))
+        self.height_m = camera.mounting.height_m
+        self.corners = camera.rays(np.dstack(np.meshgrid(*(np.arange(side + 1) - 0.5 for side in size))))
         bearing, angle = np.arctan2(rays[..., 1], rays[..., 0]), -np.arcsin(rays[..., 2].clip(-1, 1))
 
         ground = bearing[angle > 0].clip(-_WIDEST, _WIDEST) / BEARING_STEP

@@ -148,7 +148,6 @@ class Labeler:
         with self._lock:
             self._stop_ahead()
             self._observer.reset()
-            self._ranging = Ranging(self.settings.scan, self.kinds)
 
     def warm_up(self, regions: bool = False) -> None:
         """Compiles or loads every kernel, so that the first real frames are on time. It leaves a new labeler.
@@ -215,6 +214,8 @@ class Labeler:
             regions=hierarchy,
         )
         result = self._body.hide(result) if self._body else result
+        if scene.first:  # a knock and old obstacles outlast a break in the flow, but not a reset
+            self._ranging = Ranging(self.settings.scan, self.kinds)
         if calibration := calibration if calibration and calibration.mounting else self.calibration:
             result = self._ranging.advance(result, scene, by_kind, visibility.unseen, calibration, pose)
         lap("scan")

@@ -5,13 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, I32, U8, Bool
+from skyground.arrays import F32, I32, Bool
 from skyground.configs.settings import ScanSettings
 from skyground.errors import SettingsError
-from skyground.kernels.geometry.cells import BLOCKED_GROUND, OBSTACLE, UNSEEN
-from skyground.kernels.geometry.ranging import BLOCKED, BODY, CLEAR, THING, UNKNOWN
+from skyground.kernels.geometry.cells import UNSEEN
+from skyground.kernels.geometry.ranging import THING
+from skyground.kernels.geometry.roles import assign_roles
 from skyground.models import classes
-from skyground.models.boxes import areas
 from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
@@ -27,9 +27,8 @@ from skyground.stream.geometry.stillness import SceneChange, travels_along
 from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
-from skyground.stream.result import BODY_ID, Result
+from skyground.stream.result import Result
 
-_BLOCKING_SHARE = 0.3  # ground blocks once this much of it may be a kind that does
 _SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
 _FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
 _FROZEN_SECONDS, _FROZEN_RADIUS = 0.5, 4  # at a metre a second; and the metres that a radian of turn counts for
@@ -42,7 +41,7 @@ class Ranging:
     _mapper: Mapper
     _stamp_ns: int
     _frozen_for: float  # seconds
-    _speed = 0.0  # in the last frame
+    _speed: float  # in the last frame
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
         def known(names: tuple[str, ...]) -> set[str]:
@@ -53,9 +52,10 @@ class Ranging:
 
         passable = {name for name, label in kinds.items() if label == GROUND and name != "water"}
         passable = (passable | known(settings.passable)) - known(settings.blocking)
-        self._passable = np.zeros(classes.UNKNOWN + 1, np.bool_)
-        self._passable[: len(kinds)] = [name in passable for name in kinds]
-        self._is_ground = np.array([label == GROUND for label in kinds.values()])
+        self._traits = np.zeros((3, classes.UNKNOWN + 1), np.bool_)  # passable, ground and object, by kind
+        self._traits[:, : len(kinds)].T[:] = [
+            (name in passable, of == GROUND, of == OBJECT) for name, of in kinds.items()
+        ]
         self._vehicle = list(kinds).index("vehicle") if "vehicle" in kinds else len(kinds)
         self._fitted: tuple[Calibration, tuple[int, int]] | None = None
 
@@ -64,7 +64,7 @@ class Ranging:
     ) -> Result:
         """`by_kind` is each segment's posteriors of the kinds. The encoder is yet to see the `unseen`."""
         picture = scene.picture
-        if scene.first or self._fitted != (calibration, picture.frame_size):
+        if self._fitted != (calibration, picture.frame_size):
             self._fit(picture, calibration)
         follows = scene.before and scene.before.stamp_ns == self._stamp_ns  # the calibration may have been taken away
         flow = scene.flow if follows else None
@@ -74,17 +74,15 @@ class Ranging:
             if pose is None or not 0 < seconds < 1:  # the user's odometry outlasts a break in the flow
                 self._odometer.reset()
                 seconds = 1.0
-        segment_map, roles = result.segment_map.astype(np.int32), self._roles(result, by_kind, unseen)
-        ground = result.segment_labels == GROUND
+        segment_map, kinds = result.segment_map.astype(np.int32), result.segment_kinds
+        roles, cells = assign_roles(result.segment_weights, kinds, by_kind, unseen, *self._traits)
+        coarse = roles.take(segment_map[2::4, 2::4])
 
-        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles)
-        pitch, scale = self._follower.pitch, np.tile(np.divide(picture.size, picture.frame_size), 2)
-        boxes, kinds = [thing.box for thing in result.things], [thing.kind for thing in result.things]
-        fixes = place(self._camera, pitch, np.multiply(boxes, scale), kinds, segment_map, roles) if boxes else []
-        placed = [(thing, fix) for thing, fix in zip(result.things, fixes, strict=True) if fix]
-        height, vehicles = self._camera.mounting.height_m, result.segment_kinds == self._vehicle
-        sight = look(self._rays, height, pitch, segment_map, roles, picture.lab, placed, vehicles)
-        ego = self._move(result, scene, segment_map, roles, travel, pose, seconds)
+        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles, coarse)
+        pitch, things = self._follower.pitch, result.things
+        fixes = place(self._rays, pitch, things, picture.frame_size, segment_map, roles)
+        sight = look(self._rays, pitch, segment_map, roles, picture.lab, things, fixes, kinds == self._vehicle)
+        ego = self._move(result, scene, segment_map, coarse < THING, travel, pose, seconds)
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
         knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
@@ -95,8 +93,6 @@ class Ranging:
             nothing = LocalMap(np.full(SHAPE, UNSEEN, np.uint8))
             return replace(result, scan=scan, map=nothing, fault=fault)
 
-        blocked = np.where(ground, BLOCKED_GROUND + result.segment_kinds, np.uint8(OBSTACLE))
-        cells = np.where(roles == CLEAR, result.segment_kinds, blocked)
         return replace(
             result,
             scan=sight.scan,
@@ -110,22 +106,24 @@ class Ranging:
         result: Result,
         scene: Scene,
         segment_map: I32,
-        roles: U8,
+        scenery: Bool,
         travel: Travel | None,
         pose: Pose | None,
         seconds: float,
     ) -> Ego | None:
         """Also counts the time for which the picture has stood still on the move."""
-        picture, labels = scene.picture, result.segment_labels
-        grey, scenery = picture.quarter_grey, (roles < THING)[segment_map[2::4, 2::4]]
+        picture, labels, grey = scene.picture, result.segment_labels, scene.picture.quarter_grey
         if pose is None:
             changed, span = self._change.advance(grey, scenery, seconds), seconds
-            repeated = scene.before and np.mean(cv2.absdiff(grey, scene.before.quarter_grey) > 1) < _FROZEN_SHARE
+            repeated = (
+                scene.before
+                and np.count_nonzero(cv2.absdiff(grey, scene.before.quarter_grey) > 1) < _FROZEN_SHARE * grey.size
+            )
             frozen = (
                 (repeated or changed < _FROZEN_SHARE) if self._frozen_for else repeated and self._speed > _DEAD_STOP
             )
-            movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
-            changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
+            movers = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (t.box for t in result.things if t.is_moving))
+            changed -= _SHADOWS * movers / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
@@ -137,22 +135,9 @@ class Ranging:
 
     def _fit(self, picture: Picture, calibration: Calibration) -> None:
         whole = calibration.camera(*picture.frame_size)
-        self._camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
+        camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
-        self._rays, self._odometer = Rays(self._camera), Odometer(self._camera, self._follower)
+        self._rays, self._odometer = Rays(camera), Odometer(camera, self._follower)
         self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
-        self._mapper = Mapper(self._rays, whole.mounting.height_m)
+        self._mapper = Mapper(self._rays)
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns
-
-    def _roles(self, result: Result, by_kind: F32, unseen: Bool) -> U8:
-        """What each segment is to a ray. The vehicle's body comes last, and has no row in `by_kind` or `unseen`."""
-        labels = result.segment_labels
-        clear = result.segment_posteriors.max(axis=1) * self._passable[result.segment_kinds] > 0.5
-        grounds, ground = by_kind * self._is_ground, labels[: len(unseen)] == GROUND
-        doubtful = grounds[:, ~self._passable[: grounds.shape[1]]].sum(axis=1) > _BLOCKING_SHARE * grounds.sum(axis=1)
-        clear[: len(unseen)] &= ~(doubtful & ground)
-        roles = np.where(clear, CLEAR, np.where(labels == OBJECT, THING, BLOCKED)).astype(np.uint8)
-        roles[labels == classes.UNKNOWN] = UNKNOWN
-        # In reverse, new ground comes in over the lower edge. Rays then start beyond it, as they do beyond the body.
-        roles[result.segment_ids == BODY_ID] = roles[: len(unseen)][unseen & ground] = BODY
-        return roles

@@ -9,7 +9,7 @@ import numpy as np
 from skyground.arrays import U8
 from skyground.configs.settings import LEAST_ENCODER_PIXELS
 from skyground.kernels.geometry.box_flow import follow_boxes
-from skyground.kernels.geometry.occupancy import correlate_rows, remembered
+from skyground.kernels.geometry.top_view import correlate_rows
 from skyground.models.classes import OBJECT
 from skyground.stream.geometry.calibration import Calibration, FieldOfView
 from skyground.stream.geometry.mounting import Mounting
@@ -38,8 +38,5 @@ def rehearse(trace: Callable[[U8, int], "Trace"], regions: bool) -> None:
     # Objects have kernels of their own, and the tiles may show none.
     segments = last.hierarchy.segments
     describe_motion(last.scene, segments, np.arange(len(segments)) % (OBJECT + 1), np.full(len(segments), -1, np.int32))
-    assert last.result.scan
-    grid, none = np.zeros((1, 1), np.uint8), np.zeros((1, 1), np.float32)
-    remembered(grid, none, 0.0, (0.0, 0.0, 1.0, 0.0), last.result.scan.bearings[:0], np.zeros(0))
-    correlate_rows(none, none, 0, 0)
+    correlate_rows(np.zeros((1, 16), np.float32), np.zeros((1, 16), np.float32), 0, 0)
     follow_boxes(np.zeros((1, 4), np.float32), np.zeros((2, 2, 2), np.float32))

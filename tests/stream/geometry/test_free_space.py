@@ -21,22 +21,19 @@ LEVEL = Calibration(Lens.from_fov(70, 320, 240), Mounting(height_m=1.5, pitch_de
 
 
 def fix_of(labels, box, kind):
-    return place(LEVEL.camera(320, 240), 0.0, np.array([box], float).clip(0, (320, 240) * 2), [kind], labels, ROLES)[0]
+    return place(Rays(LEVEL.camera(320, 240)), 0.0, [thing_in(box, kind)], (320, 240), labels, ROLES).view(np.recarray)[
+        0
+    ]
+
+
+def thing_in(box, kind):
+    return Thing(0, kind, 1.0, 0.0, tuple(np.clip(box, 0.0, (320, 240) * 2)))
 
 
 def sight_of(calibration, labels, bgr=GREY, person=None, vehicles=False, kind="person"):
-    camera = calibration.camera(320, 240)
-    things = [(Thing(0, kind, 1.0, 0.0, person), fix_of(labels, person, kind))] if person else []
-    return look(
-        Rays(camera),
-        camera.mounting.height_m,
-        0.0,
-        labels.astype(np.int32),
-        ROLES,
-        bgr,
-        things,
-        np.full(len(ROLES), vehicles),
-    )
+    rays, things = Rays(calibration.camera(320, 240)), [thing_in(person, kind)] if person else []
+    fixes = place(rays, 0.0, things, (320, 240), labels := labels.astype(np.int32), ROLES)
+    return look(rays, 0.0, labels, ROLES, bgr, things, fixes, np.full(len(ROLES), vehicles))
 
 
 def scan_of(*arguments, **options):
@@ -122,7 +119,7 @@ def test_a_thing_is_ranged_by_its_foot_or_else_by_its_size(kind, metres, heights
 
 def test_what_has_neither_a_foot_nor_a_usual_size_has_no_range():
     labels = ground()
-    assert fix_of(labels, stand(labels, OBJECT, 8, (-0.3, 0.3), (1.6, 3)), "other") is None
+    assert fix_of(labels, stand(labels, OBJECT, 8, (-0.3, 0.3), (1.6, 3)), "other").metres == np.inf
 
 
 def test_a_person_blocks_the_scan_though_the_legs_are_labelled_ground():
@@ -225,7 +222,7 @@ class Robot:
     """A level camera that shows a map made-up labels, ten times a second."""
 
     def __init__(self):
-        self.mapper, self.x, self.yaw = Mapper(Rays(LEVEL.camera(320, 240)), 1.5), 1e5, 0.0
+        self.mapper, self.x, self.yaw = Mapper(Rays(LEVEL.camera(320, 240))), 1e5, 0.0
 
     def sees(self, labels, frames=1, step=0.0, lost=False, person=None):
         sight, cells = sight_of(LEVEL, labels, person=person), np.uint8([128, 3, *[128] * 5])
@@ -265,6 +262,15 @@ def test_old_cells_fall_back_to_unknown_and_free_ones_first():
     found = robot.sees(ground(), frames=110)
     assert found.at(-1, 0) == -1 and blocked_near(found, -2.5, 1.15) and found.at(10, 0) == 0
     assert not blocked_near(robot.sees(ground(), frames=220), -2.5, 1.15)
+
+
+def test_the_map_outlasts_its_own_clock():
+    robot = Robot()
+    robot.sees(ground(), frames=264, lost=True)  # each ages the grid by half a minute
+    robot.sees(ground(), frames=180)
+    robot.passes_a_post()
+    found = robot.sees(ground(), frames=50)
+    assert robot.mapper._now < 30_000 and blocked_near(found, -2.5, 1.15) and found.at(-1, [0, 15]).tolist() == [0, -1]
 
 
 def test_without_ego_motion_the_map_holds_one_frame():
