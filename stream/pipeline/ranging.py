@@ -32,6 +32,7 @@ from skyground.stream.result import Result
 _SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
 _FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
 _FROZEN_SECONDS, _FROZEN_RADIUS = 0.5, 4  # at a metre a second; and the metres that a radian of turn counts for
+_STUCK_SECONDS = 0.3  # of travel under one and the same pose, after which the pictures take over from the odometry
 _DEAD_STOP = 2.0  # metres a second, from which no vehicle stops between two frames
 _FROZEN = "the picture stands still though the vehicle moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
@@ -41,6 +42,8 @@ class Ranging:
     _mapper: Mapper
     _stamp_ns: int
     _frozen_for: float  # seconds
+    _pose: Pose | None
+    _stuck_for: float  # seconds
     _speed: float  # in the last frame
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
@@ -52,10 +55,9 @@ class Ranging:
 
         passable = {name for name, label in kinds.items() if label == GROUND and name != "water"}
         passable = (passable | known(settings.passable)) - known(settings.blocking)
-        self._traits = np.zeros((3, classes.UNKNOWN + 1), np.bool_)  # passable, ground and object, by kind
-        self._traits[:, : len(kinds)].T[:] = [
-            (name in passable, of == GROUND, of == OBJECT) for name, of in kinds.items()
-        ]
+        self._traits = np.zeros((3, classes.UNKNOWN + 1), np.bool_)  # of each kind
+        for index, (name, label) in enumerate(kinds.items()):
+            self._traits[:, index] = name in passable, label == GROUND, label == OBJECT
         self._vehicle = list(kinds).index("vehicle") if "vehicle" in kinds else len(kinds)
         self._fitted: tuple[Calibration, tuple[int, int]] | None = None
 
@@ -113,7 +115,9 @@ class Ranging:
     ) -> Ego | None:
         """Also counts the time for which the picture has stood still on the move."""
         picture, labels, grey = scene.picture, result.segment_labels, scene.picture.quarter_grey
-        if pose is None:
+        self._stuck_for = self._stuck_for + seconds * bool(travel and travel.least) if pose == self._pose else 0.0
+        self._pose = pose
+        if pose is None or self._stuck_for > _STUCK_SECONDS:
             changed, span = self._change.advance(grey, scenery, seconds), seconds
             repeated = (
                 scene.before
@@ -139,5 +143,5 @@ class Ranging:
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(camera), Odometer(camera, self._follower)
         self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
-        self._mapper = Mapper(self._rays)
+        self._mapper, self._pose, self._stuck_for = Mapper(self._rays), None, 0.0
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns

@@ -123,6 +123,12 @@ def test_a_pose_that_is_corrected_at_a_stroke_gives_no_speed(jump):
     assert [result.ego and round(abs(result.ego.speed)) for result in found] == [None, 8, 8, None, 8, 8]
 
 
+def test_the_pictures_take_over_from_odometry_that_is_stuck():
+    found = results(RenderedDrive(rate=10, count=18), pose=lambda at: (0.8 * (2 if 2 < at < 15 else at), 0, 0))
+    assert all(result.ego.visual and result.ego.speed == pytest.approx(8, rel=0.1) for result in found[10:15])
+    assert found[15].ego is None and not found[-1].ego.visual
+
+
 def test_ground_with_no_texture_gives_no_speed():
     drive = RenderedDrive(rate=15, count=12)
 
