@@ -21,6 +21,7 @@ from skyground.kernels.segments.lineage import find_ancestors, sum_overlaps
 from skyground.kernels.segments.pooling import add_upward
 from skyground.kernels.segments.runs import find_runs, paint_runs, position_sums
 from skyground.models.classes import CLASS_COUNT, GROUND, OBJECT
+from skyground.stream.pipeline.observe.detail import HIDDEN
 from skyground.stream.pipeline.observe.scene import Scene
 
 _CHROMA_WEIGHT = 2.0  # a and b span far less of a byte than L does
@@ -113,7 +114,8 @@ class Segmenter:
             if scene.view:
                 apply_hysteresis(channels, panoptic, carried, self._owned, self._classes, self._odds)
             moments = self._refine(carried, self._owned, channels, panoptic, self._settings.inertia)
-            recut = bool(scene.view and scene.view.fresh)
+            # The edge of the dark stays where it is in the picture, while segments flow across it.
+            recut = bool(scene.view and scene.view.fresh) or bool((scene.visibility == HIDDEN).any())
             partition = self._rebuild(carried, self._owned, self._outgrown(moments), channels, panoptic, recut)
         self._last, self._owned = self._identify(partition, last), partition.owned
         return self._last

@@ -65,9 +65,9 @@ def test_only_a_camera_at_rest_reads_no_speed(shared_data, clip, pitch, at_rest)
 def test_the_range_ahead_is_steady_by_night(shared_data):
     labeler = Labeler(calibration=Calibration(FieldOfView(fov_deg=70), Mounting(height_m=1.3, pitch_deg=-2)))
     with open_recorded(shared_data / "clips/train/dashcam-night.mp4") as source:
-        scans = [labeler.update(frame.bgr, frame.stamp_ns).scan for frame in islice(source, 60)]
+        scans = [labeler.update(frame.bgr, frame.stamp_ns).scan for frame in islice(source, 120)]
     ahead = [scan.ranges[abs(scan.bearings) < 0.03].min() for scan in scans]
-    assert np.isnan(ahead).sum() < 3 and np.nanmin(ahead) > 8 and np.nanmax(ahead) < 20
+    assert np.min(ahead) > 8 and np.max(ahead) < 20
 
 
 def test_reset_forgets_a_knock_even_if_the_next_frame_has_no_calibration():
