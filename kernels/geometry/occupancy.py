@@ -3,7 +3,8 @@
 Lengths are in cells, and times in milliseconds. A `pose` is the camera's column and row on the grid, and the cosine and
 sine of its heading. A cell's low byte is a value, as `cells` describes. The rest is its expiry: the time at which it
 becomes unknown unless it is seen again.
-A MOVER is an obstacle that is soon forgotten. So is any obstacle until it has been seen twice.
+A MOVER is an obstacle that is soon forgotten. So is any obstacle until it has been seen twice. A still thing that is
+CUT by the picture's edge can only be placed roughly, and becomes a MOVER that lasts a little longer.
 """
 
 import math
@@ -14,10 +15,11 @@ from skyground.arrays import F32, F64, I32, U8, U32, Bool
 from skyground.kernels.geometry.cells import BLOCKED_GROUND, LOST, OBSTACLE, UNSEEN
 from skyground.kernels.jit import kernel
 
-MOVER, DOUBTED = OBSTACLE + 1, LOST - 1  # these never leave the grid
+MOVER, CUT, DOUBTED = OBSTACLE + 1, OBSTACLE + 2, LOST - 1  # these never leave the grid
 Pose = tuple[float, float, float, float]
 
-LONGEST_MS, _FREE_MS, _LEAST_MS = 30_000, 10_000, 500  # for which an obstacle is kept, free ground, and a glimpse
+# For which these are kept: an obstacle, free ground, a cut thing and a glimpse.
+LONGEST_MS, _FREE_MS, _CUT_MS, _LEAST_MS = 30_000, 10_000, 2000, 500
 # Seconds of memory for each second in view. So a glimpse fades soon, and all that is seen through clears in 0.2 s.
 _GAINED, _LOST_TO_FREE, _LOST_TO_DOUBT = 100, 150, 33
 _DEPTH = 4  # cells that are blocked, from an obstacle's near side
@@ -49,9 +51,10 @@ def stretches(
         end = far if metres == math.inf else metres if metres > 0 else 0.0
         doubt = math.inf if metres == math.inf else max(end, start)
         # What the picture's edge cuts was usually seen a moment ago. If not, it may be anywhere nearer.
-        if metres == -math.inf and (moving[index] or not _remembered(grid, now, pose, bearings[index], start + 0.5)):
-            hit, end = MOVER, min(thing, start)
-            doubt = _NEAREST_SHARE * end if thing < math.inf else 0.0
+        if metres == -math.inf and (moving[index] or not _remembered(grid, now, pose, bearings[index], start + _DEPTH)):
+            near = thing < 1.5 * start  # one further off is not what is cut
+            hit, end = CUT if near and not moving[index] else MOVER, min(thing, start)
+            doubt = _NEAREST_SHARE * end if near else 0.0
         found[index] = start, end, doubt, float(hit)
     return found
 
@@ -96,8 +99,9 @@ def _update(cells: I32, said: U8, now: int, elapsed: int) -> None:
         if value >= DOUBTED:
             lost = np.int32(_LOST_TO_DOUBT * elapsed) if (value == DOUBTED) & (not blocked) else np.int32(0)
             value, kept = np.int32(old), max(np.int32(kept - lost), np.int32(0))
-        elif (value == MOVER) | ((value == OBSTACLE) & (not blocked)):
-            value, kept = (np.int32(old), kept) if blocked & (kept > least) else (np.int32(MOVER), least)
+        elif (value >= MOVER) | ((value == OBSTACLE) & (not blocked)):
+            brief = max(least, np.int32(_CUT_MS)) if value == CUT else least
+            value, kept = (np.int32(old), kept) if blocked & (kept > brief) else (np.int32(MOVER), brief)
         elif value >= BLOCKED_GROUND:
             kept = min(max(np.int32(kept + _GAINED * elapsed), least), np.int32(LONGEST_MS)) if blocked else least
         elif blocked & (kept > np.int32(_LOST_TO_FREE * elapsed)):

@@ -44,7 +44,7 @@ class Kinematics:
 
     def _predict(self, ego: Ego | None, seconds: float) -> None:
         turn, own = 0.0, self._own
-        if ego and self._last:
+        if ego and self._last and ego.visual == self._last.visual:
             (x, y, yaw), (last_x, last_y, last_yaw) = ego.pose, self._last.pose
             turn, own = yaw - last_yaw, complex(x - last_x, y - last_y) * cmath.rect(1, -yaw) / seconds
         elif ego:

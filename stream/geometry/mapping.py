@@ -52,7 +52,7 @@ class Mapper:
 
     def _move(self, ego: Ego | None, elapsed: int) -> occupancy.Pose:
         last, self._last, self._now = self._last, ego, self._now + elapsed
-        if ego and last:
+        if ego and last and ego.visual == last.visual:
             (x, y, yaw), (last_x, last_y, last_yaw) = ego.pose, last.pose
             self._place += complex(x - last_x, y - last_y) * cmath.rect(1 / CELL, self._yaw - last_yaw)
             self._yaw += yaw - last_yaw

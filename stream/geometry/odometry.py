@@ -1,7 +1,7 @@
-"""The camera's motion over the ground: from the poses that it is given, or else from the ground's own texture.
+"""The camera's motion over the ground, from the ground's own texture.
 
 The flow gives the turn and the line of travel, but no length. So the near ground is warped to a top view, and slid
-along that line until it matches the last frame's.
+along that line until it matches an earlier one.
 """
 
 import cmath
@@ -15,7 +15,6 @@ from skyground.kernels.geometry.top_view import correlate_rows
 from skyground.stream.geometry.calibration import Camera
 from skyground.stream.geometry.local_map import Ego
 from skyground.stream.geometry.pitch import PitchFollower, Travel
-from skyground.stream.geometry.trajectory import FASTEST, Pose
 
 # Set by hand, and checked on rendered drives and the training clips.
 _ROWS, _COLUMNS = 128, 64  # of the top view, whose rows run ahead
@@ -26,10 +25,12 @@ _LEAST_PEAK, _LONE_PEAK = 4.0, 7.0  # standard errors: where a match is expected
 _LEAD = 1.5  # of the best match over the next
 _HALF_ERROR = 1.0  # rows, between the shifts of the near and the far half
 _LONGEST_COAST = 0.6  # seconds with no match
-_JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
+# A slide of less than a row reads short, so a slow camera looks back, by at most these rows, seconds or radians.
+_LEAST_SLIDE, _LONGEST_LAG, _MOST_TURN = 3.0, 0.3, 0.05
 _MOST_CHANGE, _LEAST_TURN = 0.05, 0.05  # of the scenery, for a camera at rest; and radians a second that explain more
 _LEAST_CALM = 0.1  # seconds with no such change, before a camera whose motion was lost is believed to be at rest
 _TURN_SECONDS, _USUAL_SECONDS = 0.15, 0.4
+_UNTURNED = np.eye(3)
 
 
 class Odometer:
@@ -55,47 +56,30 @@ class Odometer:
         self.reset()
 
     def reset(self) -> None:
-        self._given: Pose | None = None
-        self._rates: tuple[complex, float] | None = None  # of the given poses: velocity, and yaw rate
-        self._top: F32 | None = None
+        self._tops: list[tuple[F32, F64, float]] = []  # newest first, each with the rotation and the seconds since
         self._usual, self._frames = np.zeros((_ROWS, _COLUMNS), np.float32), 0
         self._speed = self._yaw_rate = self._heading = 0.0
         self._variance = self._coasted = self._calm = math.inf
-
-    def follow(self, pose: Pose, seconds: float) -> Ego | None:
-        """None for a first pose, and after a jump that no vehicle could make."""
-        last, rates = self._given, self._rates
-        self.reset()
-        self._given = pose
-        if last is None:
-            return None
-        turn = math.remainder(pose[2] - last[2], math.tau)
-        step = complex(pose[0] - last[0], pose[1] - last[1]) * cmath.rect(1, -last[2] - turn / 2)
-        velocity, yaw_rate = rates or (step / seconds, turn / seconds)
-        room = _HARDEST * seconds**2 / 2
-        jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
-        if jumped or abs(step) > FASTEST * seconds:
-            return None
-        self._rates = step / seconds, turn / seconds
-        return Ego(math.copysign(abs(step), step.real) / seconds, turn / seconds, pose, visual=False)
 
     def measure(
         self, grey: U8, segment_map: I32, ground: Bool, travel: Travel | None, changed: float, seconds: float
     ) -> Ego | None:
         """`ground` says which segments are, and `changed` is from `SceneChange`. None while motion cannot be told."""
-        top, before, self._given = self._top_view(grey, segment_map, ground, seconds), self._top, None
-        self._top, known = top, self._coasted <= _LONGEST_COAST
+        top, known = self._top_view(grey, segment_map, ground, seconds), self._coasted <= _LONGEST_COAST
+        earlier = self._look_back(travel.rotation, seconds, known) if travel else []
+        self._tops = [(top, _UNTURNED, 0.0), *earlier]
         self._variance += _ACCELERATION**2 * seconds * max(seconds, 0.1)
         self._coasted, self._calm = self._coasted + seconds, 0 if changed > _MOST_CHANGE else self._calm + seconds
-        if travel and before is not None:
+        if travel and earlier:
+            before, rotation, lag = earlier[-1]
             self._heading, rate = travel.heading, travel.yaw / seconds
             self._yaw_rate += (rate - self._yaw_rate) * (min(seconds / _TURN_SECONDS, 1) if known else 1)
-            speed = self._match(*self._aligned(top, before, travel), travel, seconds, known)
+            speed = self._match(*self._aligned(top, before, rotation, travel), travel, lag, known)
             # Rain or dirt on the glass matches itself, as if the camera stood still.
             unexplained = not self._calm and (travel.parallax or abs(self._yaw_rate) < _LEAST_TURN)
             half_row = self._cell / 2 / seconds * (not known and self._calm < _LEAST_CALM)
             if speed is not None and abs(speed) >= max(half_row, unexplained * self._height / 6):
-                noise = (0.2 * self._cell / seconds) ** 2 + (0.05 * speed) ** 2
+                noise = (0.2 * self._cell / lag) ** 2 + (0.05 * speed) ** 2
                 gain = self._variance / (self._variance + noise) if known else 1.0
                 self._speed, self._variance, self._coasted = self._speed + gain * (speed - self._speed), gain * noise, 0
         if self._coasted > _LONGEST_COAST:
@@ -104,6 +88,16 @@ class Odometer:
         self._yaw = math.remainder(self._yaw + turn, math.tau)
         self._place += cmath.rect(self._speed * seconds, self._yaw + self._heading)
         return Ego(float(self._speed), float(self._yaw_rate), (self._place.real, self._place.imag, self._yaw))
+
+    def _look_back(self, turn: F64, seconds: float, known: bool) -> list[tuple[F32, F64, float]]:
+        """The earlier top views, one frame on, and up to the one that is to be matched."""
+        kept = []
+        for top, rotation, lag in self._tops:
+            kept.append((top, rotation @ turn, lag := lag + seconds))
+            slide, turned = abs(self._speed) * lag / self._cell, abs(self._yaw_rate) * lag
+            if not known or slide > _LEAST_SLIDE or lag > _LONGEST_LAG - seconds or turned > _MOST_TURN:
+                break
+        return kept
 
     def _top_view(self, grey: U8, segment_map: I32, ground: Bool, seconds: float) -> F32:
         """Two planes: the ground's detail; and the same without what stays put in the picture while the camera moves,
@@ -115,7 +109,7 @@ class Odometer:
         planes = np.array([detail, detail - self._usual]).clip(-_MOST_CONTRAST, _MOST_CONTRAST)
         return np.asarray(planes * (self._weights * cv2.erode(seen, np.ones((_WINDOW, 3), np.uint8))), np.float32)
 
-    def _aligned(self, top: F32, before: F32, travel: Travel) -> tuple[list[F32], list[F32]]:
+    def _aligned(self, top: F32, before: F32, rotation: F64, travel: Travel) -> tuple[list[F32], list[F32]]:
         """Both top views made level, and turned so that the travel only slides their rows."""
         cos, sin = math.cos(travel.heading), math.sin(travel.heading)
         ahead = (float(self._rays[0, 2]) + self._cell * _ROWS / 2) / self._height  # it turns about its middle
@@ -130,7 +124,7 @@ class Odometer:
                 for each in planes[:used]
             ]
 
-        return warped(top, self._cells @ rays), warped(before, self._cells @ travel.rotation @ rays)
+        return warped(top, self._cells @ rays), warped(before, self._cells @ rotation @ rays)
 
     def _match(self, now: list[F32], then: list[F32], travel: Travel, seconds: float, known: bool) -> float | None:
         """The speed at which two top views agree, if one stands out."""

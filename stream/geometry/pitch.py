@@ -85,9 +85,19 @@ class PitchFollower:
         return len(self._recent) >= 3
 
     def advance(
-        self, flow: "Flow | None", picture: "Picture", before: "Picture | None", segment_map: I32, roles: U8, coarse: U8
+        self,
+        flow: "Flow | None",
+        picture: "Picture",
+        before: "Picture | None",
+        segment_map: I32,
+        roles: U8,
+        coarse: U8,
+        creeping: bool,
     ) -> Travel | None:
-        """`roles` are the segments', and `coarse` is a quarter-size map of them. None where the flow tells nothing."""
+        """`roles` are the segments', and `coarse` is a quarter-size map of them. None where the flow tells nothing.
+
+        A `creeping` camera is known to move, though one frame may show no parallax.
+        """
         kept = math.exp(-flow.seconds / _SETTLING) if flow else 0.0
         rest = self._offset if abs(self._offset) > _MOST_MISFIT else 0.0  # less may be a dive that has ended
         self.pitch = rest + kept * (self.pitch - rest)
@@ -95,7 +105,7 @@ class PitchFollower:
         travel = (
             self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
         )
-        offset, moving = self._offset, bool(travel and travel.parallax)
+        offset, moving = self._offset, bool(travel and (travel.parallax or creeping))
         self._hold(picture.quarter_reflectance, coarse, moving)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset

@@ -99,6 +99,6 @@ def pose_at(poses: Sequence[StampedPose], seconds: float, offset: Pose = NO_OFFS
         return None
     share = (seconds - first.seconds) / span
     yaw = first.yaw + share * math.remainder(second.yaw - first.yaw, math.tau)
-    place = complex(first.x, first.y) * (1 - share) + complex(second.x, second.y) * share
+    place = complex(first.x, first.y) + share * complex(second.x - first.x, second.y - first.y)  # exact at rest
     place += complex(*offset[:2]) * cmath.rect(1, yaw)
     return place.real, place.imag, math.remainder(yaw + offset[2], math.tau)

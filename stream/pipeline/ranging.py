@@ -16,6 +16,7 @@ from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
+from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses
 from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.mapping import Mapper
@@ -31,8 +32,9 @@ from skyground.stream.result import Result
 
 _SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
 _FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
-_FROZEN_SECONDS, _FROZEN_RADIUS = 0.5, 4  # at a metre a second; and the metres that a radian of turn counts for
-_STUCK_SECONDS = 0.3  # of travel under one and the same pose, after which the pictures take over from the odometry
+_FROZEN_SECONDS = 0.5  # at a metre a second
+_CREEP = 0.05  # metres a second, from which the ground's slide is not taken for a sagging camera
+_LONGEST_GAP = 5.0  # seconds between two frames, that the user's odometry can bridge
 _DEAD_STOP = 2.0  # metres a second, from which no vehicle stops between two frames
 _FROZEN = "the picture stands still though the vehicle moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
@@ -42,8 +44,7 @@ class Ranging:
     _mapper: Mapper
     _stamp_ns: int
     _frozen_for: float  # seconds
-    _pose: Pose | None
-    _stuck_for: float  # seconds
+    _poses: GivenPoses
     _speed: float  # in the last frame
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
@@ -73,14 +74,14 @@ class Ranging:
         seconds, self._stamp_ns = flow.seconds if flow else (picture.stamp_ns - self._stamp_ns) / 1e9, picture.stamp_ns
         if not flow:
             self._kinematics = Kinematics()
-            if pose is None or not 0 < seconds < 1:  # the user's odometry outlasts a break in the flow
-                self._odometer.reset()
-                seconds = 1.0
+            self._odometer.reset()
+        if pose is None or not 0 < seconds < _LONGEST_GAP:
+            self._poses, seconds = GivenPoses(), seconds if flow else 1.0
         segment_map, kinds = result.segment_map.astype(np.int32), result.segment_kinds
         roles, cells = assign_roles(result.segment_weights, kinds, by_kind, unseen, *self._traits)
         coarse = roles.take(segment_map[2::4, 2::4])
 
-        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles, coarse)
+        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles, coarse, self._speed > _CREEP)
         pitch, things = self._follower.pitch, result.things
         fixes = place(self._rays, pitch, things, picture.frame_size, segment_map, roles)
         sight = look(self._rays, pitch, segment_map, roles, picture.lab, things, fixes, kinds == self._vehicle)
@@ -115,14 +116,12 @@ class Ranging:
     ) -> Ego | None:
         """Also counts the time for which the picture has stood still on the move."""
         picture, labels, grey = scene.picture, result.segment_labels, scene.picture.quarter_grey
-        self._stuck_for = self._stuck_for + seconds * bool(travel and travel.least) if pose == self._pose else 0.0
-        self._pose = pose
-        if pose is None or self._stuck_for > _STUCK_SECONDS:
+        if pose is None or self._poses.repeats(pose):
             changed, span = self._change.advance(grey, scenery, seconds), seconds
-            repeated = (
-                scene.before
-                and np.count_nonzero(cv2.absdiff(grey, scene.before.quarter_grey) > 1) < _FROZEN_SHARE * grey.size
+            differences = (
+                np.count_nonzero(cv2.absdiff(grey, scene.before.quarter_grey) > 1) if scene.before else grey.size
             )
+            repeated = differences < _FROZEN_SHARE * grey.size
             frozen = (
                 (repeated or changed < _FROZEN_SHARE) if self._frozen_for else repeated and self._speed > _DEAD_STOP
             )
@@ -130,9 +129,12 @@ class Ranging:
             changed -= _SHADOWS * movers / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
+            if pose is not None:
+                ego, span = self._poses.follow(pose, seconds, ego), 0.0
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
-            ego = self._odometer.follow(pose, seconds)
-            span = seconds * min(abs(ego.speed) + _FROZEN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
+            self._odometer.reset()
+            ego = self._poses.follow(pose, seconds, None)
+            span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
             frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
         self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
         return ego
@@ -143,5 +145,5 @@ class Ranging:
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(camera), Odometer(camera, self._follower)
         self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
-        self._mapper, self._pose, self._stuck_for = Mapper(self._rays), None, 0.0
+        self._mapper, self._poses = Mapper(self._rays), GivenPoses()
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns

@@ -115,7 +115,7 @@ class Segmenter:
                 apply_hysteresis(channels, panoptic, carried, self._owned, self._classes, self._odds)
             moments = self._refine(carried, self._owned, channels, panoptic, self._settings.inertia)
             # The edge of the dark stays where it is in the picture, while segments flow across it.
-            recut = bool(scene.view and scene.view.fresh) or bool((scene.visibility == HIDDEN).any())
+            recut = bool(scene.view and scene.view.fresh) or bool((scene.grid_visibility == HIDDEN).any())
             partition = self._rebuild(carried, self._owned, self._outgrown(moments), channels, panoptic, recut)
         self._last, self._owned = self._identify(partition, last), partition.owned
         return self._last

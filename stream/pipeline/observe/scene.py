@@ -85,9 +85,10 @@ class SceneTracker:
         """The flow back to the last frame, and that frame's `quarter_grey` carried along it. A break has neither."""
         last = self._last
         same_size = last and last.original.shape == picture.original.shape
-        if last and same_size and 0 <= (gap_ns := picture.stamp_ns - last.stamp_ns) < _LONGEST_GAP_NS:
-            if gap_ns >= _SHORTEST_GAP_NS:
-                self._seconds, self._timed = gap_ns / 1e9, True
+        gap_ns = picture.stamp_ns - last.stamp_ns if last else -1
+        self._timed |= gap_ns >= _SHORTEST_GAP_NS
+        if last and same_size and 0 <= gap_ns < _LONGEST_GAP_NS:
+            self._seconds = gap_ns / 1e9 if gap_ns >= _SHORTEST_GAP_NS else self._seconds
             if flow := self._flow.advance(picture, self._seconds):
                 return flow, warp_grey(last.quarter_grey, flow.coarse.vectors)
         return None, None

@@ -312,6 +312,20 @@ def test_what_steps_in_under_the_picture_ends_the_remembered_lane(known):
     assert robot.sees(labels, frames=4, person=box if known else None).clear_ahead(1) < 1.8
 
 
+def test_a_still_thing_whose_foot_was_never_in_view_is_kept_for_a_while():
+    robot, labels, nothing = Robot(), ground(), np.full((240, 320), BODY, np.int32)
+    robot.sees(labels, frames=2, person=stand(labels, OBJECT, 2.5, (0.5, 1.0), (0, 1.7)))
+    assert [robot.sees(nothing, frames).at(2.45, 0.75) for frames in (15, 10)] == [100, -1]
+
+
+def test_a_far_thing_does_not_vouch_for_the_ground_before_a_near_post():
+    robot, labels = Robot(), ground()
+    robot.sees(labels, frames=10, step=0.5)
+    box = stand(labels, OBJECT, 15, (-1.5, 1.5), (0, 1.7))
+    stand(labels, SOLID, 1, (-0.08, 0.08), (0, 2))
+    assert robot.sees(labels, frames=4, person=box).at(1, 0) == -1
+
+
 def test_ground_that_goes_dark_is_unknown_and_not_blocked():
     robot, labels = Robot(), ground()
     robot.sees(labels, frames=10, step=0.5)

@@ -123,10 +123,44 @@ def test_a_pose_that_is_corrected_at_a_stroke_gives_no_speed(jump):
     assert [result.ego and round(abs(result.ego.speed)) for result in found] == [None, 8, 8, None, 8, 8]
 
 
-def test_the_pictures_take_over_from_odometry_that_is_stuck():
-    found = results(RenderedDrive(rate=10, count=18), pose=lambda at: (0.8 * (2 if 2 < at < 15 else at), 0, 0))
-    assert all(result.ego.visual and result.ego.speed == pytest.approx(8, rel=0.1) for result in found[10:15])
-    assert found[15].ego is None and not found[-1].ego.visual
+@pytest.mark.parametrize("speed", [8, 0.5])
+def test_the_pictures_take_over_from_odometry_that_is_stuck(speed):
+    drive = RenderedDrive(rate=15, count=22, speed=speed, traffic=False)
+    found = results(drive, pose=lambda at: drive.pose(2 if 2 < at < 19 else at))
+    assert all(result.ego.visual and result.ego.speed == pytest.approx(speed, 0.1, 0.05) for result in found[15:19])
+    assert found[19].ego is None and not found[-1].ego.visual
+
+
+def test_odometry_that_is_stuck_is_noticed_in_a_turn_on_the_spot():
+    drive = RenderedDrive(rate=15, count=14, speed=0, traffic=False)
+    lens = np.array([[272, 0, 159.5], [0, 272, 131.5], [0, 0, 1]])
+
+    def turned(frame):
+        rotation = cv2.Rodrigues(np.array([0, 0.4 * max(frame.index - 4, 0) / 15, 0]))[0]
+        return cv2.warpPerspective(
+            frame.bgr, lens @ rotation @ np.linalg.inv(lens), (320, 240), borderMode=cv2.BORDER_REFLECT
+        )
+
+    ego = results(drive, turned, lambda _: (0, 0, 0))[-1].ego
+    assert ego.visual and ego.yaw_rate == pytest.approx(0.4, rel=0.2)
+
+
+def test_odometry_that_rightly_stands_still_is_believed():
+    found = results(RenderedDrive(rate=15, count=30, speed=0, bumps_deg=0.3), pose=lambda _: (3, 4, 1))
+    assert {(result.ego.visual, result.ego.speed) for result in found[1:]} == {(False, 0)}
+
+
+def test_odometry_bridges_frames_that_are_a_second_apart_and_shows_that_they_are_frozen():
+    drive = RenderedDrive(rate=1, count=4, speed=2, traffic=False)
+    assert results(drive, pose=drive.pose)[-1].ego.speed == pytest.approx(2, rel=0.01)
+    assert "stands still" in results(drive, lambda _: drive.frame(0).bgr, drive.pose)[-1].fault
+
+
+@pytest.mark.parametrize(("speed", "height", "pitch"), [(0.3, 1.2, 0), (-0.3, 1, 10), (0.3, 1, 35)])
+def test_a_crawl_is_measured_in_full_and_is_not_taken_for_a_sagging_camera(speed, height, pitch):
+    found = results(RenderedDrive(rate=30, count=50, speed=speed, height_m=height, pitch_deg=pitch, traffic=False))
+    assert [result.ego.speed for result in found[20:]] == pytest.approx([speed] * 30, rel=0.1)
+    assert found[-1].scan.range_max == pytest.approx(found[0].scan.range_max, rel=0.05)
 
 
 def test_ground_with_no_texture_gives_no_speed():

@@ -1,0 +1,51 @@
+"""The camera's motion from the user's own odometry."""
+
+import cmath
+import math
+
+from skyground.stream.geometry.local_map import Ego
+from skyground.stream.geometry.trajectory import FASTEST, Pose
+
+TURN_RADIUS = 4  # metres of travel that a radian of turn counts for
+
+# Set by hand, and checked on rendered drives.
+_JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
+_STUCK_SECONDS, _STUCK_METRES = 0.3, 0.15  # under one and the same pose, of time and of the travel that pictures show
+_FADING_SECONDS = 3.0  # of that travel, so that noise does not add up
+
+
+class GivenPoses:
+    def __init__(self) -> None:
+        self._last: Pose | None = None
+        self._rates: tuple[complex, float] | None = None  # velocity, and yaw rate
+        self._repeated_for, self._strayed = 0.0, 0j
+
+    def repeats(self, pose: Pose) -> bool:
+        return pose == self._last
+
+    def follow(self, pose: Pose, seconds: float, seen: Ego | None) -> Ego | None:
+        """None for a first pose, and after a jump that no vehicle could make.
+
+        `seen` is from the pictures, and takes over from a pose that `repeats` though they show travel.
+        """
+        last, rates, self._last, self._rates = self._last, self._rates, pose, None
+        stuck = self._repeated_for > _STUCK_SECONDS and abs(self._strayed) > _STUCK_METRES
+        if pose != last:
+            self._repeated_for, self._strayed = 0.0, 0j
+        elif stuck:
+            return seen
+        else:
+            travel = complex(seen.speed, TURN_RADIUS * seen.yaw_rate) * seconds if seen else 0j
+            self._strayed = self._strayed * math.exp(-seconds / _FADING_SECONDS) + travel
+            self._repeated_for += seconds
+        if last is None or stuck:
+            return None
+        turn = math.remainder(pose[2] - last[2], math.tau)
+        step = complex(pose[0] - last[0], pose[1] - last[1]) * cmath.rect(1, -last[2] - turn / 2)
+        velocity, yaw_rate = rates or (step / seconds, turn / seconds)
+        room = _HARDEST * seconds**2 / 2
+        jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
+        if jumped or abs(step) > FASTEST * seconds:
+            return None
+        self._rates = step / seconds, turn / seconds
+        return Ego(math.copysign(abs(step), step.real) / seconds, turn / seconds, pose, visual=False)
