@@ -80,8 +80,10 @@ def test_shipped_models_were_trained_with_their_presets(preset):
     assert (bundle.settings, bundle.trees.groups) == (load_preset(preset), load_preset(preset).training.features)
 
 
-def test_shipped_weights_are_under_35_mb():
-    assert sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 35e6
+def test_shipped_weights_are_under_37_mb():
+    assert (
+        sum(path.stat().st_size for path in WEIGHTS.rglob("*") if path.is_file()) < 37e6
+    )  # leaves the code 3 MB of 40
 
 
 def edit_manifest(**changes):

@@ -26,7 +26,7 @@ def command(
     out: Annotated[Path, typer.Option(help="The treelite checkpoint to write.")],
     clips: options.Clips = None,
     hints: Annotated[Path, typer.Option(show_default=False, help="A TOML file of what moves in the clips.")] = HINTS,
-    takes: Annotated[int, typer.Option(min=1, help="Shots from each excerpt; a street gives four times as many.")] = 10,
+    takes: Annotated[int, typer.Option(min=1, help="Shots from each excerpt; a street gives four times as many.")] = 20,
     streets: Annotated[int, typer.Option(min=0, help="Rendered streets. Every fifth is held out.")] = 10,
     ablation: Annotated[bool, typer.Option("--ablation", help="Also compare one lag with three.")] = False,
     threads: options.Threads = 1,

@@ -7,17 +7,18 @@ ground at its foot. All are rates or ratios, so that cameras of any frame rate r
 
 import numpy as np
 
-from skyground.arrays import F32, I32, I64
+from skyground.arrays import F32, I32, I64, U8
 from skyground.kernels.geometry import motion_cues
 from skyground.kernels.geometry.ego_motion import find_heading
 from skyground.kernels.geometry.motion_cues import LAG_CUES, PLACE_CUES, VELOCITIES, WEIGHT, X, Y
 from skyground.kernels.image.warping import warp_grey
 from skyground.models.classes import GROUND, OBJECT, SKY
+from skyground.models.scaling import resize
 from skyground.models.trees.schema import LAGS
 from skyground.stream.pipeline.label.segmenter import Segments
 from skyground.stream.pipeline.observe.scene import Scene
 
-COLUMNS = (*PLACE_CUES, *(f"{name}_{lag}" for lag in LAGS for name in LAG_CUES), "in_a_thing")
+COLUMNS = (*PLACE_CUES, *(f"{name}_{lag}" for lag in LAGS for name in LAG_CUES), "relighting", "in_a_thing")
 
 _FLOW_NOISE = 0.03  # points of the grid
 _SMEARED_SAY = 0.3  # of a segment beside an object, since a mover's flow spills over its outline
@@ -42,6 +43,7 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
         [(flows[lag] if len(flows[lag].vectors) == len(grid) else flows[lag].coarse).vectors for lag in lags]
     )
     seconds = np.array([flows[lag].seconds for lag in lags], np.float32)
+    features[-2] = _relighting(scene.picture.quarter_grey, scene.before.quarter_grey, vectors[0]) / seconds[0]
     samples = motion_cues.sample_segments(
         grid, len(segments), grey, before, warp_grey(before, vectors[0]), vectors, seconds
     )
@@ -74,3 +76,10 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
             shifts, misfits = nearby * np.float32(-seconds[0] * grid.size**0.5), features[len(PLACE_CUES) - 2 :]
             motion_cues.misfit_at_rest(grid, grey, before, objects, wholes, shifts, samples, misfits)
     return objects, features
+
+
+def _relighting(grey: U8, before: U8, flow: F32) -> float:
+    """How unevenly the light has changed. Headlights and shadows make flow where nothing moves."""
+    now, then = (resize(each, (10, 10)) + 8 for each in (grey.astype(np.float32), warp_grey(before, flow)))
+    gains = np.sort(now / then, axis=None)
+    return float(gains[-12] - gains[11])  # a mover fills fewer cells than these leave out

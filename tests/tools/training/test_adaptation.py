@@ -109,7 +109,9 @@ def test_a_new_kind_takes_what_was_painted_and_leaves_the_rest(data, tmp_path, w
 
 def test_a_new_kind_of_object_gives_things(data, tmp_path, write_folder):
     folder = paint_barrels(write_folder(tmp_path / "camera", range(6)), "object")
-    labeler = Labeler(model=adapt(folder, tmp_path / "mine", preset="default", config=data / "small.toml").bundle)
+    config = tmp_path / "passes.toml"  # at 30 tokens, the whole of a made-up scene is one object
+    config.write_text((data / "small.toml").read_text().replace("encoder.pixels = 6000\n", ""))
+    labeler = Labeler(model=adapt(folder, tmp_path / "mine", preset="default", config=config).bundle)
     frames = [picture.read() for picture in labelled_pictures(data / "video")]
     results = [labeler.update(bgr, index * 10**8) for index, (bgr, _) in enumerate(frames)]
     [barrel] = {thing.id for result in results for thing in result.things if thing.kind == "barrel"}

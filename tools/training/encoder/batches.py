@@ -14,7 +14,7 @@ from skyground.models.training.augment import random_conditions
 from skyground.models.training.viewpoints import random_view
 from skyground.tools.training.encoder.box_loss import PADDING
 from skyground.tools.training.encoder.network import PATCH
-from skyground.tools.training.encoder.pasting import Cutout, paste, smudge, verge
+from skyground.tools.training.encoder.pasting import Cutout, paste, resurface, smudge, verge
 from skyground.tools.training.encoder.targets import ANY, DOUBTFUL, Example, labels_of
 
 ASPECTS = (0.6, 1.0, 4 / 3, 4 / 3, 4 / 3, 16 / 9, 16 / 9, 16 / 9, 2.4, 3.3)
@@ -56,6 +56,7 @@ class Batches(NamedTuple):
     tokens: Sequence[int]
     seed: int
     smudged_share: float = 0  # of views
+    resurfaced_share: float = 0
 
     def make(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         """NxHxWx3 BGR, NxHxW sets of kinds, and NxMx5 boxes."""
@@ -78,6 +79,8 @@ class Batches(NamedTuple):
         example = Example(view.of_picture(bgr), view.of_labels(sets), boxes.astype(np.float32))
         if "grass" in self.cutouts and rng.random() < VERGE_SHARE:
             verge(example, self.cutouts["grass"], rng)
+        if self.resurfaced_share and rng.random() < self.resurfaced_share:
+            resurface(example, rng)
         if rng.random() < PASTED_SHARE:
             example = paste(example, self.cutouts, rng)
         if self.smudged_share and rng.random() < self.smudged_share:

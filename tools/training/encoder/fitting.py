@@ -20,7 +20,7 @@ from skyground.models.encoder import Encoder, EncoderSpec
 from skyground.tools.training.encoder.batches import Batches, Pool, to_rgb
 from skyground.tools.training.encoder.box_loss import box_loss
 from skyground.tools.training.encoder.export import STAGES, export
-from skyground.tools.training.encoder.loss import set_loss
+from skyground.tools.training.encoder.loss import EVEN_ODDS, set_loss
 from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2
 from skyground.tools.training.encoder.optimiser import Optimiser
 from skyground.tools.training.encoder.pasting import Cutout
@@ -38,6 +38,7 @@ class Plan:
     steps: int
     box_weight: float
     smudged_share: float = 0
+    resurfaced_share: float = 0
     tokens: tuple[int, ...] = (260, 290, 330, 400, 480, 480, 520, 800, 1200)  # as the presets' passes have
     rate: float = 4e-3
     pictures: int = 8  # a batch
@@ -72,7 +73,9 @@ class Fitting:
         cache.mkdir(exist_ok=True)
         self._plan, self._cache, self._network = plan, cache, plan.untrained_network()
         self._network.decoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._batches = Batches(pools, cutouts, plan.pictures, plan.tokens, plan.seed, plan.smudged_share)
+        self._batches = Batches(
+            pools, cutouts, plan.pictures, plan.tokens, plan.seed, plan.smudged_share, plan.resurfaced_share
+        )
         self._typical = to_rgb(self._batches._replace(pictures=16, tokens=(min(plan.tokens),)).make(0)[0])
         # The heads learn from the 8-bit backbone that they will run behind, which is also the faster one.
         with TemporaryDirectory() as scratch:
@@ -80,10 +83,20 @@ class Fitting:
             backbone = tuple(Path(scratch, stage) for stage in STAGES[:-1])
             self._frozen = Encoder(EncoderSpec(steps=(backbone,), multiple=PATCH))
 
-    def run(self) -> None:
+    def run(self, after: "Fitting | None" = None) -> None:
+        """From the heads that were fitted by `after`, if it is given."""
+        if after:
+            self._network.decoder.load_state_dict(after._network.decoder.state_dict())
         self.encode(range(self._plan.batches))
         self._fit()
         self._settle_norms()
+
+    @torch.no_grad()
+    def even_the_odds(self) -> None:
+        """Once, after `run`."""
+        bias = self._network.decoder.classify.bias
+        assert bias is not None
+        bias += EVEN_ODDS
 
     def export(self, folder: Path) -> None:
         export(self._network, self._typical, folder)

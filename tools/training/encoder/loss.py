@@ -1,5 +1,7 @@
 """What the kinds head is trained to lower."""
 
+from math import log
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -17,6 +19,11 @@ _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of t
 
 _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
+# A weight also inflates a kind's odds. For the others that is the safe error, but pavement is no safer than road.
+# These logits undo that, and leave the two together about as likely as they were.
+EVEN_ODDS = torch.tensor([{"road": 0.5, "pavement": -0.5}.get(name, 0.0) for name in SHIPPED_KINDS]) * log(
+    _WEIGHTS["pavement"]
+)
 # Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
 BACKGROUND = kind_set(["road", "pavement", "trail", "grass", "building", "vegetation"])
 _LOG_ODDS = torch.tensor([0.4 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]).log()

@@ -113,6 +113,31 @@ def verge(view: Example, patches: Sequence[Cutout], rng: np.random.Generator) ->
     view.bgr[chosen], view.sets[chosen] = (grass * light[..., None]).clip(0, 255)[chosen], kind_set(["grass"])
 
 
+def resurface(view: Example, rng: np.random.Generator) -> None:
+    """In place, and no label changes: painted patches on the road, and pavement in the road's colour.
+
+    A kerb parts the two, and in each town their surfaces differ in another way.
+    """
+    road, pavement = (view.sets == kind_set([name]) for name in ("road", "pavement"))
+    if road.sum() < 100:
+        return
+    if pavement.any() and rng.random() < 0.5:
+        gain = (view.bgr[road].mean(0) + 1) / (view.bgr[pavement].mean(0) + 1) * log_uniform(rng, 0.8, 1.4)
+        view.bgr[pavement] = (view.bgr[pavement] * gain).clip(0, 255)
+    places = np.argwhere(road)[:, ::-1]
+    for centre in rng.choice(places, rng.integers(3)):
+        reach = (centre[1] - places[:, 1].min() + 5) * rng.uniform(0.5, 1.5) * np.array([rng.uniform(0.6, 2), 0.4])
+        corners = centre + reach * (np.array([[-0.7, -1], [0.7, -1], [1, 1], [-1, 1]]) + rng.normal(0, 0.2, (4, 2)))
+        patch, lines = np.zeros((2, *road.shape), np.uint8)
+        cv2.fillPoly(patch, [corners.astype(np.int32)], (1,))
+        strokes = corners if rng.random() < 0.5 else centre + reach * rng.uniform(-0.7, 0.7, (8, 2))
+        cv2.polylines(lines, [strokes.astype(np.int32)], True, (1,), 1 + int(reach[1] / 15))
+        tint = np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.08, 3) + rng.uniform(0, 0.2) * np.array([-1, -0.5, 1]))
+        worn = road & (lines > 0) & (rng.random(road.shape) < rng.uniform(-0.4, 1.4))
+        for part, gain in (road & (patch > 0), tint), (worn, rng.uniform(1.3, 2.2)):
+            view.bgr[part] = (view.bgr[part] * gain).clip(0, 255)
+
+
 def smudge(view: Example, rng: np.random.Generator) -> None:
     """In place: an opaque, unfocused spot on the lens. The ground that it hides must not be called clear."""
     ground = labels_of(view.sets) == GROUND

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +33,13 @@ class Recipe(NamedTuple):
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
     student: Plan = Plan(
-        "facebook/dinov2-small", depth=10, batches=3000, steps=13500, box_weight=0.7, smudged_share=0.04
+        "facebook/dinov2-small",
+        depth=10,
+        batches=3000,
+        steps=18000,
+        box_weight=0.7,
+        smudged_share=0.04,
+        resurfaced_share=0.4,
     )
 
 
@@ -56,8 +63,16 @@ def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> Non
     teacher = Fitting(recipe.teacher, labelled, cutouts, cache / "teacher")
     teacher.run()
     sources = [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)]
-    student = Fitting(recipe.student, [source.pool for source in sources], cutouts, cache / "student")
-    student.run()
+    pools, plan = [source.pool for source in sources], recipe.student
+    first = Fitting(plan, pools, cutouts, cache / "student")
+    first.run()
+    # Painted patches also teach that a flat thing is road, so the last steps see none.
+    plan = replace(
+        plan, batches=(plan.batches + 1) // 2, steps=plan.steps // 6 + 1, rate=plan.rate / 2, resurfaced_share=0
+    )
+    student = Fitting(plan, pools, cutouts, cache / "finishing")
+    student.run(after=first)
+    student.even_the_odds()
     student.export(draft := cache / "encoder")  # so that a stop leaves no half of one in `out`
     student.save_anchors(draft / "anchors.npz")
     shutil.copytree(draft, out, dirs_exist_ok=True)

@@ -7,7 +7,7 @@ from skyground.models.boxes import window
 from skyground.models.classes import GROUND, OBJECT, SKY, UNKNOWN, VERTICAL
 from skyground.models.kinds import SHIPPED_KINDS
 from skyground.tools.training.encoder import drawn
-from skyground.tools.training.encoder.pasting import Cutout, by_group, grass_patches, paste, verge
+from skyground.tools.training.encoder.pasting import Cutout, by_group, grass_patches, paste, resurface, verge
 from skyground.tools.training.encoder.targets import ANY, SETS_BY_LABEL, Example, kind_set, labels_of
 
 
@@ -48,6 +48,18 @@ def test_pasted_things_are_labelled_and_boxed_and_flat_marks_are_not(street):
 def test_nothing_is_pasted_where_there_is_no_ground(street):
     view = Example(street[0].copy(), SETS_BY_LABEL[np.full_like(street[1], OBJECT)])
     np.testing.assert_array_equal(paste(view, {}, np.random.default_rng(0)).bgr, street[0])
+
+
+def test_resurfacing_changes_only_the_colour_of_road_and_pavement():
+    rng, names = np.random.default_rng(0), ("building", "road", "pavement")
+    street = np.tile(np.uint16([kind_set([name]) for name in names]).repeat(40), (90, 1))
+    grey, changed = np.tile(np.uint8([200, 80, 150]).repeat(40)[:, None], (90, 1, 3)), []
+    for _ in range(20):
+        resurface(view := Example(grey.copy(), street.copy()), rng)
+        np.testing.assert_array_equal(view.sets, street)
+        changed.append((view.bgr != grey).any(axis=2).reshape(90, 3, 40).mean(axis=(0, 2)))
+    building, road, pavement = np.transpose(changed)
+    assert not building.any() and 0.05 < road.mean() < 0.7 and set(pavement) == {0, 1}
 
 
 def test_a_verge_takes_only_pavement_and_is_cut_from_grass():
