@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,15 +53,11 @@ class Camera:
     def pixels(self, ground: F64) -> F64:
         """...x2 pixels of ...x2 points on the ground, in metres ahead and left. NaN where the lens does not reach."""
         below = np.full((*ground.shape[:-1], 1), -self.mounting.height_m)
-        return self.lens.pixels(np.concatenate([ground, below], axis=-1) @ self._axes)
+        return self.lens.pixels(np.concatenate([ground, below], axis=-1) @ self.mounting.axes)
 
     def rays(self, pixels: F64) -> F64:
         """...x3 unit rays in the level frame."""
-        return self.lens.rays(pixels) @ self._axes.T
-
-    @cached_property
-    def _axes(self) -> F64:
-        return self.mounting.axes
+        return self.lens.rays(pixels) @ self.mounting.axes.T
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Mapper:
         found = occupancy.stretches(
             *memory, pose, rays.bearings, lengths, scan.range_max / CELL, sight.dark, sight.moving
         )
-        steps = np.minimum(np.maximum(self._steps + sight.pitch / rays.pace, 0), len(rays.angles) - 1).astype(np.uint32)
+        steps = (self._steps + sight.pitch / rays.pace).clip(0, len(rays.angles) - 1).astype(np.uint32)
         polar = occupancy.sweep(found, self._pixels, steps, segment_map.ravel().view(np.uint32), values, BEARING_STEP)
         occupancy.fuse(*memory, elapsed, pose, polar, self._places, behind, self._widest)
         return LocalMap(occupancy.around(*memory, pose, *SHAPE, behind))

@@ -12,6 +12,7 @@ from skyground.kernels.geometry.cells import UNSEEN
 from skyground.kernels.geometry.ranging import THING
 from skyground.kernels.geometry.roles import assign_roles
 from skyground.models import classes
+from skyground.models.boxes import areas
 from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
@@ -125,8 +126,8 @@ class Ranging:
             frozen = (
                 (repeated or changed < _FROZEN_SHARE) if self._frozen_for else repeated and self._speed > _DEAD_STOP
             )
-            movers = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (t.box for t in result.things if t.is_moving))
-            changed -= _SHADOWS * movers / (result.width * result.height)
+            movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
+            changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             if pose is not None:
