@@ -69,7 +69,7 @@ class HierarchySettings(Section):
 class EncoderSettings(Section):
     pixels: int = Field(default=480 * 14 * 14, ge=LEAST_ENCODER_PIXELS, le=MOST_PIXELS)
     first_scale: float = Field(default=2.5, ge=1, le=4)
-    obstacle_odds: float = Field(default=4, ge=1, le=100)
+    obstacle_odds: float = Field(default=1, ge=1, le=100)
 
     @property
     def first_pixels(self) -> int:

@@ -106,7 +106,7 @@ SHIPPED_ENCODER = EncoderSpec(
     multiple=14,
     readout=(ReadoutTerm(output="logits"),),
     kinds=dict(SHIPPED_KINDS),
-    boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.68, bias=0.83),  # by benchmarks/fit_box_scores.py
+    boxes=BoxReadout(kinds=BOXED_KINDS, gain=1.57, bias=0.65),  # by benchmarks/fit_box_scores.py
     anchors=WEIGHTS / "encoder/anchors.npz",
 )
 

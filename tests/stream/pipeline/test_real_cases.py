@@ -38,7 +38,9 @@ def test_a_dark_person_lying_on_the_road_blocks_the_lane(label):
 
 
 def test_a_person_with_bare_legs_is_not_ranged_as_a_giant(label):
-    assert range_ahead(label("cases/bare-legs/clip.mp4", 65)[-1]) < 10  # the truth is 7.4 m
+    results = label("cases/bare-legs/clip.mp4", 65)
+    assert all(thing_at(result, 241, 160).kind == "person" for result in results)
+    assert range_ahead(results[-1]) < 10  # the truth is 7.4 m
 
 
 def test_the_lane_behind_mud_on_the_lens_is_not_clear(label):

@@ -81,7 +81,7 @@ class Batches(NamedTuple):
             verge(example, self.cutouts["grass"], rng)
         if self.resurfaced_share and rng.random() < self.resurfaced_share:
             resurface(example, rng)
-        if rng.random() < PASTED_SHARE:
+        if self.cutouts and rng.random() < PASTED_SHARE:
             example = paste(example, self.cutouts, rng)
         if self.smudged_share and rng.random() < self.smudged_share:
             smudge(example, rng)

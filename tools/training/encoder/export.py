@@ -15,7 +15,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from skyground.tools.training.encoder import network as net
-from skyground.tools.training.encoder.network import Block, BoxHead, Decoder, Layer, Network
+from skyground.tools.training.encoder.network import Block, BoxHead, Decoder, Layer, Network, SurfaceHead
 
 STAGES = ("backbone-1.onnx", "backbone-2.onnx", "backbone-3.onnx", "backbone-4.onnx", "head.onnx")
 FUSED = "com.microsoft"
@@ -139,7 +139,24 @@ def _locate(graph: Graph, tokens: str, context: str, coarse: str, head: BoxHead)
     graph.add("Identity", _conv(graph, planes, head.locate), output="boxes")
 
 
-def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
+def _share_out(graph: Graph, tokens: str, logits: str, head: SurfaceHead) -> None:
+    def part(planes: str, start: int, stop: int) -> str:
+        return graph.add("Slice", planes, [start], [stop], [1])
+
+    road, block = part(logits, net.ROAD, net.ROAD + 1), [net.LOGIT_SCALE] * 2
+    given = graph.add("Sub", part(logits, net.ROAD + 1, net.ROAD + 2), road)
+    pooled = graph.add("AveragePool", given, kernel_shape=block, strides=block)
+    planes = _layer(graph, graph.add("Concat", tokens, pooled, axis=1), head.gather)
+    for layer in (head.near, head.far):
+        planes = graph.add("Add", planes, _layer(graph, planes, layer))
+    cells = graph.add("Resize", _unfolded(graph, planes, head.unfold), "", torch.tensor([1.0, 1, 4, 4]), mode="linear")
+    odds = graph.add("Sum", given, graph.add("Mul", given, part(cells, 0, 1)), part(cells, 1, 2))
+    road = graph.add("Sub", graph.add("Add", road, graph.add("Softplus", given)), graph.add("Softplus", odds))
+    parts = part(logits, 0, net.ROAD), road, graph.add("Add", road, odds), part(logits, net.ROAD + 2, 2**31)
+    graph.add("Concat", *parts, axis=1, output="logits")
+
+
+def _decode(graph: Graph, picture: str, decoder: Decoder, surface: SurfaceHead) -> None:
     sides = graph.add("Mul", graph.add("Shape", "tokens", start=2), [2 * net.LOGIT_SCALE] * 2)
     sized = graph.add("Resize", picture, "", "", graph.add("Concat", [1, 3], sides, axis=0), mode="linear")
     edges = _layer(graph, sized, decoder.stem)
@@ -154,7 +171,8 @@ def _decode(graph: Graph, picture: str, decoder: Decoder) -> None:
     planes = _layer(graph, graph.add("Add", _doubled(graph, _conv(graph, coarse, decoder.thin)), detail), decoder.fine)
     finest = graph.add("Add", _doubled(graph, _conv(graph, planes, decoder.thinnest)), edges)
     correction = _conv(graph, _layer(graph, finest, decoder.finest), decoder.classify)
-    graph.add("Add", correction, _doubled(graph, _conv(graph, planes, decoder.classify_coarsely)), output="logits")
+    logits = graph.add("Add", correction, _doubled(graph, _conv(graph, planes, decoder.classify_coarsely)))
+    _share_out(graph, tokens, logits, surface)
 
 
 def _input_peaks(network: Network, rgb: Tensor) -> Peaks:
@@ -198,6 +216,6 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
         inputs = {**rgb, **hidden}
 
     graph = Graph()
-    _decode(graph, _picture(graph, network), network.decoder)
+    _decode(graph, _picture(graph, network), network.decoder, network.surface)
     made: Shapes = {"logits": (1, "kinds", "logit_rows", "logit_columns"), "boxes": (1, "parts", "down", "across")}
     graph.save(folder / STAGES[-1], {**rgb, **dict.fromkeys(taps.values(), planes)}, made)

@@ -20,8 +20,8 @@ from skyground.models.encoder import Encoder, EncoderSpec
 from skyground.tools.training.encoder.batches import Batches, Pool, to_rgb
 from skyground.tools.training.encoder.box_loss import box_loss
 from skyground.tools.training.encoder.export import STAGES, export
-from skyground.tools.training.encoder.loss import EVEN_ODDS, set_loss
-from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2
+from skyground.tools.training.encoder.loss import set_loss, surface_loss
+from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2, pavement_odds
 from skyground.tools.training.encoder.optimiser import Optimiser
 from skyground.tools.training.encoder.pasting import Cutout
 
@@ -72,7 +72,8 @@ class Fitting:
         torch.manual_seed(plan.seed)
         cache.mkdir(exist_ok=True)
         self._plan, self._cache, self._network = plan, cache, plan.untrained_network()
-        self._network.decoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for heads in self._network.decoder, self._network.surface:
+            heads.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._batches = Batches(
             pools, cutouts, plan.pictures, plan.tokens, plan.seed, plan.smudged_share, plan.resurfaced_share
         )
@@ -83,20 +84,14 @@ class Fitting:
             backbone = tuple(Path(scratch, stage) for stage in STAGES[:-1])
             self._frozen = Encoder(EncoderSpec(steps=(backbone,), multiple=PATCH))
 
-    def run(self, after: "Fitting | None" = None) -> None:
-        """From the heads that were fitted by `after`, if it is given."""
-        if after:
-            self._network.decoder.load_state_dict(after._network.decoder.state_dict())
+    @property
+    def _trained(self) -> torch.nn.Module:
+        return self._network.decoder
+
+    def run(self) -> None:
         self.encode(range(self._plan.batches))
         self._fit()
         self._settle_norms()
-
-    @torch.no_grad()
-    def even_the_odds(self) -> None:
-        """Once, after `run`."""
-        bias = self._network.decoder.classify.bias
-        assert bias is not None
-        bias += EVEN_ODDS
 
     def export(self, folder: Path) -> None:
         export(self._network, self._typical, folder)
@@ -150,11 +145,11 @@ class Fitting:
         return set_loss(logits, sets) + (self._plan.box_weight and self._plan.box_weight * box_loss(cells, boxes))
 
     def _fit(self) -> None:
-        plan, decoder, checkpoint = self._plan, self._network.decoder.train(), self._cache / "checkpoint.pt"
-        optimiser, done = Optimiser(decoder), 0
+        plan, heads, checkpoint = self._plan, self._trained.train(), self._cache / "checkpoint.pt"
+        optimiser, done = Optimiser(heads), 0
         if checkpoint.exists():
             done, weights, moments = torch.load(checkpoint)
-            decoder.load_state_dict(weights)
+            heads.load_state_dict(weights)
             for each, state in zip(optimiser.both, moments, strict=True):
                 each.load_state_dict(state)
         rng = np.random.default_rng(plan.seed)
@@ -164,17 +159,37 @@ class Fitting:
             rate = plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
             optimiser.lower(self._loss(order[step], TOKEN_DROPOUT), rate)
             if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == plan.steps:
-                save((step + 1, decoder.state_dict(), [each.state_dict() for each in optimiser.both]), checkpoint)
+                save((step + 1, heads.state_dict(), [each.state_dict() for each in optimiser.both]), checkpoint)
 
     @torch.no_grad()
     def _settle_norms(self) -> None:
         """Batch norm's running figures follow the last few batches, and dropout widens them: measure them afresh."""
-        norms = [part for part in self._network.decoder.modules() if isinstance(part, torch.nn.BatchNorm2d)]
+        norms = [part for part in self._trained.modules() if isinstance(part, torch.nn.BatchNorm2d)]
         for number in range(min(self._plan.batches, 150)):
             for norm in norms:
                 norm.momentum = 1 / (number + 1)
             self._loss(number, 0)
         self._network.eval()
+
+
+class SurfaceFitting(Fitting):
+    """Fits the surface head, and leaves the others as they are."""
+
+    @property
+    def _trained(self) -> torch.nn.Module:
+        return self._network.surface
+
+    def run_after(self, first: Fitting) -> None:
+        self._network.decoder = first._network.decoder
+        self.run()
+
+    def _loss(self, number: int, dropout: float) -> Tensor:
+        bgr, whole, step, sets, _ = torch.load(self._cache / f"views-{number}.pt", mmap=True)
+        if not (path := self._cache / f"odds-{number}.pt").exists():
+            with torch.no_grad():
+                save(pavement_odds(self._decode(bgr, whole * step)[0].float()), path)
+        tokens = (whole * functional.dropout(step, dropout)).permute(0, 3, 1, 2)
+        return surface_loss(self._network.surface.odds(tokens, torch.load(path)), sets)
 
 
 def save(content: Any, path: Path) -> None:

@@ -1,6 +1,4 @@
-"""What the kinds head is trained to lower."""
-
-from math import log
+"""What the kinds head and the surface head are trained to lower."""
 
 import torch
 from torch import Tensor
@@ -19,11 +17,6 @@ _POINTS = 24_000  # of a batch; neighbouring pixels teach the same, and all of t
 
 _BITS = 1 << torch.arange(len(SHIPPED_KINDS), dtype=torch.int16)
 _KIND_WEIGHTS = torch.tensor([_WEIGHTS.get(name, 1.0) for name in SHIPPED_KINDS])
-# A weight also inflates a kind's odds. For the others that is the safe error, but pavement is no safer than road.
-# These logits undo that, and leave the two together about as likely as they were.
-EVEN_ODDS = torch.tensor([{"road": 0.5, "pavement": -0.5}.get(name, 0.0) for name in SHIPPED_KINDS]) * log(
-    _WEIGHTS["pavement"]
-)
 # Beside a background kind, these are allowed only at long odds. Else they would be the safe answer everywhere.
 BACKGROUND = kind_set(["road", "pavement", "trail", "grass", "building", "vegetation"])
 _LOG_ODDS = torch.tensor([0.4 if name in ("fence", "pole", "person", "other") else 1.0 for name in SHIPPED_KINDS]).log()
@@ -50,6 +43,14 @@ def set_loss(logits: Tensor, sets: Tensor) -> Tensor:
     settled = (chosen & _BITS == 0) | (chosen == _BITS)
     by_kind = _iou_loss(posteriors * settled, truth * settled)
     return entropy + 0.5 * by_kind + 0.5 * _iou_loss(posteriors @ CLASS_OF_KIND, truth @ CLASS_OF_KIND)
+
+
+def surface_loss(odds: Tensor, sets: Tensor) -> Tensor:
+    """Of the Nx1xHxW log odds of pavement against road, where the label is just one of the two."""
+    pavement = sets == kind_set(["pavement"])
+    known = pavement | (sets == kind_set(["road"]))
+    missed = functional.binary_cross_entropy_with_logits(odds[:, 0][known], pavement[known].float(), reduction="sum")
+    return missed / sets.numel()
 
 
 def _near_small_things(sets: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The encoder's net: the first blocks of a DINOv2 transformer, and light heads for kinds and for boxes."""
+"""The encoder's net: the first blocks of a DINOv2 transformer, and light heads for kinds, boxes and surfaces."""
 
 from collections.abc import Mapping
 
@@ -14,6 +14,7 @@ HEAD_WIDTH = 64  # channels an attention head
 NORM_EPSILON = 1e-6
 RGB_MEAN = (0.485, 0.456, 0.406)
 RGB_SPREAD = (0.229, 0.224, 0.225)
+ROAD = list(SHIPPED_KINDS).index("road")  # pavement comes next
 
 
 def resize(planes: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -109,6 +110,37 @@ class Decoder(nn.Module):
         return logits, self.boxes(tokens, context, coarse)
 
 
+def pavement_odds(logits: Tensor) -> Tensor:
+    """Nx1xHxW: their log, against road."""
+    return logits[:, ROAD + 1, None] - logits[:, ROAD, None]
+
+
+class SurfaceHead(nn.Module):
+    """Shares out anew what the kinds head gives to road and pavement. It cannot make anything ground."""
+
+    def __init__(self, token_width: int, width: int) -> None:
+        super().__init__()
+        self.gather = Layer(2 * token_width + 1, 2 * width, kernel=1)
+        self.near = Layer(2 * width, 2 * width)
+        self.far = Layer(2 * width, 2 * width, dilation=3)
+        self.unfold = nn.Conv2d(2 * width, 8, 1)  # a gain and a shift, at twice the token grid
+        for part in self.unfold.parameters():
+            nn.init.zeros_(part)
+
+    def odds(self, tokens: Tensor, given: Tensor) -> Tensor:
+        planes = self.gather(torch.cat([tokens, functional.avg_pool2d(given, LOGIT_SCALE)], 1))
+        planes = planes + self.near(planes)
+        cells = functional.pixel_shuffle(self.unfold(planes + self.far(planes)), 2)
+        gain, shift = resize(cells, given.shape[2:]).chunk(2, 1)
+        return given + given * gain + shift
+
+    def forward(self, tokens: Tensor, logits: Tensor) -> Tensor:
+        before, pair, after = logits.tensor_split([ROAD, ROAD + 2], 1)
+        odds = self.odds(tokens, pavement_odds(logits))
+        shared = pair.logsumexp(1, keepdim=True) - functional.softplus(torch.cat([odds, -odds], 1))
+        return torch.cat([before, shared, after], 1)
+
+
 class Network(nn.Module):
     def __init__(self, width: int, depth: int, position_grid: int, decoder_width: int) -> None:
         super().__init__()
@@ -119,6 +151,7 @@ class Network(nn.Module):
         self.summary = nn.Parameter(torch.zeros(1, 1, width))  # the class token
         self.blocks = nn.ModuleList(Block(width) for _ in range(depth))
         self.decoder = Decoder(width, decoder_width)
+        self.surface = SurfaceHead(width, decoder_width)
         self.mean = nn.Buffer(torch.tensor(RGB_MEAN).view(1, 3, 1, 1), persistent=False)
         self.spread = nn.Buffer(torch.tensor(RGB_SPREAD).view(1, 3, 1, 1), persistent=False)
 
@@ -135,8 +168,8 @@ class Network(nn.Module):
             if depth in (self.middle_depth, len(self.blocks)):
                 normalised = functional.layer_norm(tokens[:, 1:], (self.width,), eps=NORM_EPSILON)
                 taps.append(torch.unflatten(normalised, 1, grid).permute(0, 3, 1, 2))
-        logits, cells = self.decoder(picture, torch.cat([taps[0], taps[-1]], 1))
-        return logits, cells, taps[-1]
+        logits, cells = self.decoder(picture, both := torch.cat([taps[0], taps[-1]], 1))
+        return self.surface(both, logits), cells, taps[-1]
 
 
 def from_dinov2(weights: Mapping[str, Tensor], depth: int, position_grid: int, decoder_width: int) -> Network:

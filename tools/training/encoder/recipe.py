@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from skyground.tools.training.encoder import drawn
 from skyground.tools.training.encoder.batches import Pool, repeat_factor_pool
-from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16, save
+from skyground.tools.training.encoder.fitting import Fitting, Plan, SurfaceFitting, has_bfloat16, save
 from skyground.tools.training.encoder.hints import HINTS, Hint
 from skyground.tools.training.encoder.pasting import Cutout, by_group, grass_patches
 from skyground.tools.training.encoder.pseudo_labels import label_kinds
-from skyground.tools.training.encoder.targets import ANY, Example
+from skyground.tools.training.encoder.targets import ANY, Example, kind_set
 from skyground.tools.training.encoder.teachers import Teachers
 from skyground.tools.training.encoder.things import label_things
 
@@ -33,14 +33,13 @@ class Recipe(NamedTuple):
 
     teacher: Plan = Plan("facebook/dinov2-base", depth=12, batches=300, steps=1500, box_weight=0)
     student: Plan = Plan(
-        "facebook/dinov2-small",
-        depth=10,
-        batches=3000,
-        steps=18000,
-        box_weight=0.7,
-        smudged_share=0.04,
-        resurfaced_share=0.4,
+        "facebook/dinov2-small", depth=10, batches=3000, steps=13500, box_weight=0.7, smudged_share=0.04
     )
+
+    @property
+    def surface(self) -> Plan:
+        batches, steps = self.student.batches // 5 + 1, self.student.steps // 5 + 1
+        return replace(self.student, batches=batches, steps=steps, smudged_share=0, resurfaced_share=0.6)
 
 
 class Source(NamedTuple):
@@ -63,19 +62,22 @@ def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> Non
     teacher = Fitting(recipe.teacher, labelled, cutouts, cache / "teacher")
     teacher.run()
     sources = [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)]
-    pools, plan = [source.pool for source in sources], recipe.student
-    first = Fitting(plan, pools, cutouts, cache / "student")
-    first.run()
-    # Painted patches also teach that a flat thing is road, so the last steps see none.
-    plan = replace(
-        plan, batches=(plan.batches + 1) // 2, steps=plan.steps // 6 + 1, rate=plan.rate / 2, resurfaced_share=0
-    )
-    student = Fitting(plan, pools, cutouts, cache / "finishing")
-    student.run(after=first)
-    student.even_the_odds()
-    student.export(draft := cache / "encoder")  # so that a stop leaves no half of one in `out`
+    student = Fitting(recipe.student, [source.pool for source in sources], cutouts, cache / "student")
+    student.run()
+    surface = SurfaceFitting(recipe.surface, paved(given), {}, cache / "surface")
+    surface.run_after(student)
+    surface.export(draft := cache / "encoder")  # so that a stop leaves no half of one in `out`
     student.save_anchors(draft / "anchors.npz")
     shutil.copytree(draft, out, dirs_exist_ok=True)
+
+
+def paved(given: Sources) -> list[Pool]:
+    """The sources whose authors told pavement from road, or else all."""
+    sources = [Source(name, list(each.values()), HINTS.get(name, Hint()), True) for name, each in given.items()]
+    told = [
+        each for each in sources if any((example.sets == kind_set(["pavement"])).any() for example in each.examples)
+    ]
+    return [source.pool for source in told or sources]
 
 
 def with_things(given: Sources, teachers: Teachers) -> tuple[list[Source], dict[str, list[Cutout]]]:

@@ -17,8 +17,9 @@ from skyground.tools.commands.train_encoder import command  # noqa: E402
 from skyground.tools.training.encoder import fitting  # noqa: E402
 from skyground.tools.training.encoder.batches import repeat_factor_pool  # noqa: E402
 from skyground.tools.training.encoder.export import STAGES, export  # noqa: E402
-from skyground.tools.training.encoder.fitting import Fitting, Plan, has_bfloat16  # noqa: E402
+from skyground.tools.training.encoder.fitting import Fitting, Plan, SurfaceFitting, has_bfloat16  # noqa: E402
 from skyground.tools.training.encoder.hints import HINTS, Hint, Region  # noqa: E402
+from skyground.tools.training.encoder.network import pavement_odds  # noqa: E402
 from skyground.tools.training.encoder.optimiser import Optimiser  # noqa: E402
 from skyground.tools.training.encoder.pasting import Cutout  # noqa: E402
 from skyground.tools.training.encoder.recipe import Recipe, train_encoder  # noqa: E402
@@ -81,6 +82,7 @@ def run_stages(folder, rgb):
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 10), (9, 5)])
 def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, columns):
     network = tiny.untrained_network()
+    network.surface.unfold.reset_parameters()  # it starts by changing nothing
     for _ in range(30):  # moves the batch norms off their starting values
         network(torch.rand(2, 3, 42, 42))
     export(network, torch.rand(4, 3, 56, 56), tmp_path)
@@ -89,6 +91,31 @@ def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, col
     assert tensors["logits"].shape == (1, len(SHIPPED_KINDS), 8 * rows, 8 * columns)
     for name, exact in zip(("logits", "boxes", "tokens"), network(rgb), strict=True):
         assert (torch.from_numpy(tensors[name]) - exact).abs().mean() < 0.04 * exact.std()
+
+
+def test_the_surface_head_moves_odds_only_between_road_and_pavement(tiny):
+    head, tokens = tiny.untrained_network().surface, torch.randn(2, 2 * WIDTH, 3, 4)
+    head.unfold.reset_parameters()
+    logits = 4 * torch.randn(2, len(SHIPPED_KINDS), 24, 32)
+    gained = head(tokens, logits).softmax(1) - logits.softmax(1)
+    moved = gained.abs().amax((0, 2, 3)) > 1e-5
+    assert {kind for kind, has in zip(SHIPPED_KINDS, moved, strict=True) if has} == {"road", "pavement"}
+
+
+def test_the_surface_head_learns_where_the_pavement_is_and_leaves_the_other_heads(tiny, tmp_path):
+    bgr = np.full((120, 160, 3), 70, np.uint8)
+    sets = np.full(bgr.shape[:2], kind_set(["road"]), np.uint16)
+    bgr[:, 80:], sets[:, 80:] = (60, 120, 220), kind_set(["pavement"])
+    pools, plan = [repeat_factor_pool([Example(bgr, sets)], 1)], replace(tiny, batches=15, steps=80, tokens=(48,))
+    (first := Fitting(tiny, pools, {}, tmp_path / "first")).run()
+    (surface := SurfaceFitting(plan, pools, {}, tmp_path / "surface")).run_after(first)
+    rgb = cv2.dnn.blobFromImage(bgr, 1 / 255, (112, 84), swapRB=True)
+    first.export(tmp_path / "before")
+    surface.export(tmp_path / "after")
+    before, after = (run_stages(tmp_path / name, rgb) for name in ("before", "after"))
+    odds = pavement_odds(after["logits"])[0, 0]
+    assert (odds[:, :24] < 0).mean() > 0.9 and (odds[:, 40:] > 0).mean() > 0.9
+    np.testing.assert_allclose(after["boxes"], before["boxes"], atol=0.1)
 
 
 def test_the_recipe_learns_a_plain_scene_and_its_box(tiny, street, tmp_path, colour_teachers):
