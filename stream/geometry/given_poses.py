@@ -19,6 +19,7 @@ class GivenPoses:
         self._last: Pose | None = None
         self._rates: tuple[complex, float] | None = None  # velocity, and yaw rate
         self._repeated_for, self._strayed = 0.0, 0j
+        self._period = 0.0  # seconds between poses, once they have come more seldom than frames
 
     def repeats(self, pose: Pose) -> bool:
         return pose == self._last
@@ -28,16 +29,21 @@ class GivenPoses:
 
         `seen` is from the pictures, and takes over from a pose that `repeats` though they show travel.
         """
-        last, rates, self._last, self._rates = self._last, self._rates, pose, None
-        stuck = self._repeated_for > _STUCK_SECONDS and abs(self._strayed) > _STUCK_METRES
+        last, self._last, waited = self._last, pose, self._repeated_for
+        stuck = waited > _STUCK_SECONDS and abs(self._strayed) > _STUCK_METRES
         if pose != last:
             self._repeated_for, self._strayed = 0.0, 0j
+            if 0 < waited < _STUCK_SECONDS:
+                self._period = seconds = seconds + waited
         elif stuck:
             return seen
         else:
             travel = complex(seen.speed, TURN_RADIUS * seen.yaw_rate) * seconds if seen else 0j
             self._strayed = self._strayed * math.exp(-seconds / _FADING_SECONDS) + travel
             self._repeated_for += seconds
+            if self._repeated_for < min(1.5 * self._period, _STUCK_SECONDS):
+                return self._ego(pose)
+        rates, self._rates = self._rates, None
         if last is None or stuck:
             return None
         turn = math.remainder(pose[2] - last[2], math.tau)
@@ -45,7 +51,16 @@ class GivenPoses:
         velocity, yaw_rate = rates or (step / seconds, turn / seconds)
         room = _HARDEST * seconds**2 / 2
         jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
-        if jumped or abs(step) > FASTEST * seconds:
+        if not jumped and abs(step) <= FASTEST * seconds:
+            self._rates = step / seconds, turn / seconds
+        return self._ego(pose)
+
+    def _ego(self, pose: Pose) -> Ego | None:
+        """A pose that repeats is carried on at the last rates."""
+        if self._rates is None:
             return None
-        self._rates = step / seconds, turn / seconds
-        return Ego(math.copysign(abs(step), step.real) / seconds, turn / seconds, pose, visual=False)
+        velocity, yaw_rate = self._rates
+        turn = yaw_rate * self._repeated_for
+        place = complex(*pose[:2]) + velocity * cmath.rect(self._repeated_for, pose[2] + turn / 2)
+        speed = math.copysign(abs(velocity), velocity.real)
+        return Ego(speed, yaw_rate, (place.real, place.imag, pose[2] + turn), visual=False)

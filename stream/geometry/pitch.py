@@ -37,6 +37,7 @@ _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checke
 _MOST_MISFIT = math.radians(2)
 _KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
 _KNOCK_SECONDS = 0.6  # of travel, over which that is judged
+_JOLT_SECONDS = 0.5  # over which the flow's turns add up to a knock; a ramp tilts a slow vehicle more slowly
 _LEAST_RESPONSE = 0.25  # of a phase correlation
 _AROUND = np.ones((5, 5), np.uint8)  # a thing, in points of the anchor
 
@@ -72,7 +73,7 @@ class PitchFollower:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
-        self._offset = 0.0  # what lasts of the pitch
+        self._offset, self._jolt = 0.0, 0.0  # what lasts of the pitch, and its latest turns
         self._anchor: tuple[U8, U8, float] | None = None  # from the same place: a picture, its roles and its offset
 
     @property
@@ -155,6 +156,10 @@ class PitchFollower:
             self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # it may be looking sideways
             return None
         self.pitch += turn
+        self._jolt = self._jolt * math.exp(-flow.seconds / _JOLT_SECONDS) + turn
+        if abs(self._jolt) > _KNOCK:
+            self._offset, self._jolt = self._offset + self._jolt, 0.0
+            self._recent.clear()
         if moving := parallax > _LEAST_PARALLAX * self._noise:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:

@@ -45,6 +45,7 @@ class Ranging:
     _mapper: Mapper
     _stamp_ns: int
     _frozen_for: float  # seconds
+    _stopped_dead = False  # at the start of that time
     _poses: GivenPoses
     _speed: float  # in the last frame
 
@@ -123,18 +124,18 @@ class Ranging:
                 np.count_nonzero(cv2.absdiff(grey, scene.before.quarter_grey) > 1) if scene.before else grey.size
             )
             repeated = differences < _FROZEN_SHARE * grey.size
-            frozen = (
-                (repeated or changed < _FROZEN_SHARE) if self._frozen_for else repeated and self._speed > _DEAD_STOP
-            )
+            stops_dead = repeated and self._speed > _DEAD_STOP
+            frozen = (repeated or changed < _FROZEN_SHARE) if self._frozen_for else stops_dead
+            self._stopped_dead = stops_dead or (self._stopped_dead and self._frozen_for > 0)
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
-            if pose is not None:
-                ego, span = self._poses.follow(pose, seconds, ego), 0.0
+            if pose is not None:  # it may come from the same sensor, and freeze with the picture
+                ego, span = self._poses.follow(pose, seconds, ego), seconds * self._stopped_dead
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
             self._odometer.reset()
-            ego = self._poses.follow(pose, seconds, None)
+            ego, self._stopped_dead = self._poses.follow(pose, seconds, None), False
             span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
             frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
         self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0

@@ -82,10 +82,15 @@ def test_reset_forgets_a_knock_even_if_the_next_frame_has_no_calibration():
     assert not labeler.trace(knocked, 10**8, drive.calibration).result.fault
 
 
-@pytest.mark.parametrize("speed", [8, 0])
-def test_a_picture_that_stops_dead_gives_no_ranges_until_it_moves_again(speed):
+@pytest.mark.parametrize(("speed", "with_poses"), [(8, False), (8, True), (0, False), (0, True)])
+def test_a_picture_that_stops_dead_gives_no_ranges_until_it_moves_again(speed, with_poses):
     drive = RenderedDrive(rate=10, count=22, speed=speed, traffic=False)
-    found = results(drive, lambda frame: drive.frame(5).bgr if 5 < frame.index < 20 else frame.bgr)
+    shown = [5 if 5 < index < 20 else index for index in range(22)]  # the poses freeze too
+    found = results(
+        drive,
+        lambda frame: drive.frame(shown[frame.index]).bgr,
+        lambda at: drive.pose(shown[at]) if with_poses else None,
+    )
     assert [bool(result.fault) for result in found[:10] + found[12:]] == [False] * 10 + [speed > 0] * 8 + [False] * 2
 
 
@@ -129,6 +134,16 @@ def test_the_pictures_take_over_from_odometry_that_is_stuck(speed):
     found = results(drive, pose=lambda at: drive.pose(2 if 2 < at < 19 else at))
     assert all(result.ego.visual and result.ego.speed == pytest.approx(speed, 0.1, 0.05) for result in found[15:19])
     assert found[19].ego is None and not found[-1].ego.visual
+
+
+@pytest.mark.parametrize("speed", [8, 1.5])
+def test_poses_that_come_more_seldom_than_frames_are_carried_on(speed):
+    drive = RenderedDrive(rate=30, count=15, speed=speed, traffic=False, turns_deg=10)
+    found = results(drive, pose=lambda at: drive.pose(at // 3 * 3))[6:]
+    assert [result.ego.speed for result in found] == pytest.approx([speed] * 9, rel=0.02)
+    np.testing.assert_allclose(
+        [result.ego.pose for result in found], [drive.pose(at) for at in range(6, 15)], atol=0.01
+    )
 
 
 def test_odometry_that_is_stuck_is_noticed_in_a_turn_on_the_spot():
@@ -233,6 +248,19 @@ def test_a_standing_camera_with_no_horizon_in_view_is_not_knocked_or_sagging_unn
     assert not faults[0] and faults[-1]
     assert labeler.update(views[-1].frame(0).bgr, 10**10).fault  # a gap does not cure it
     assert not labeler.update(views[0].frame(0).bgr, 10**10 + 10**8).fault
+
+
+@pytest.mark.parametrize(("speed", "steps"), [(0.15, 6), (0.3, 2), (1, 4)])
+def test_a_knock_that_takes_several_frames_is_noticed_at_a_crawl_and_so_is_its_cure(speed, steps):
+    def drive(tilt=0):
+        return RenderedDrive(rate=30, count=36, speed=speed, traffic=False, height_m=1, pitch_deg=35 + tilt)
+
+    tilts = np.interp(range(36), (8, 8 + steps, 24, 24 + steps), (0, 6, 6, 0))
+    views = {tilt: drive(tilt) for tilt in set(tilts)}
+    found = results(drive(), lambda frame: views[tilts[frame.index]].frame(frame.index).bgr, drive().pose)
+    assert [bool(result.fault) for result in found[:9] + found[15:24] + found[31:]] == [False] * 9 + [True] * 9 + [
+        False
+    ] * 5
 
 
 def test_a_mast_that_reaches_above_the_horizon_is_no_knock(tmp_path):

@@ -180,7 +180,7 @@ class SurfaceFitting(Fitting):
         return self._network.surface
 
     def run_after(self, first: Fitting) -> None:
-        self._network.decoder = first._network.decoder
+        self._network.decoder, self._typical, self._frozen = first._network.decoder, first._typical, first._frozen
         self.run()
 
     def _loss(self, number: int, dropout: float) -> Tensor:

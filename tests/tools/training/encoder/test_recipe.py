@@ -115,7 +115,7 @@ def test_the_surface_head_learns_where_the_pavement_is_and_leaves_the_other_head
     before, after = (run_stages(tmp_path / name, rgb) for name in ("before", "after"))
     odds = pavement_odds(after["logits"])[0, 0]
     assert (odds[:, :24] < 0).mean() > 0.9 and (odds[:, 40:] > 0).mean() > 0.9
-    np.testing.assert_allclose(after["boxes"], before["boxes"], atol=0.1)
+    assert np.array_equal(after["boxes"], before["boxes"])
 
 
 def test_the_recipe_learns_a_plain_scene_and_its_box(tiny, street, tmp_path, colour_teachers):
