@@ -143,14 +143,13 @@ def _share_out(graph: Graph, tokens: str, logits: str, head: SurfaceHead) -> Non
     def part(planes: str, start: int, stop: int) -> str:
         return graph.add("Slice", planes, [start], [stop], [1])
 
-    road, block = part(logits, net.ROAD, net.ROAD + 1), [net.LOGIT_SCALE] * 2
+    road = part(logits, net.ROAD, net.ROAD + 1)
     given = graph.add("Sub", part(logits, net.ROAD + 1, net.ROAD + 2), road)
-    pooled = graph.add("AveragePool", given, kernel_shape=block, strides=block)
-    planes = _layer(graph, graph.add("Concat", tokens, pooled, axis=1), head.gather)
+    planes = _layer(graph, tokens, head.gather)
     for layer in (head.near, head.far):
         planes = graph.add("Add", planes, _layer(graph, planes, layer))
-    cells = graph.add("Resize", _unfolded(graph, planes, head.unfold), "", torch.tensor([1.0, 1, 4, 4]), mode="linear")
-    odds = graph.add("Sum", given, graph.add("Mul", given, part(cells, 0, 1)), part(cells, 1, 2))
+    own = graph.add("Resize", _unfolded(graph, planes, head.unfold), "", torch.tensor([1.0, 1, 4, 4]), mode="linear")
+    odds = graph.add("Add", given, graph.add("Mul", graph.add("Sub", own, given), torch.tensor(net.SURFACE_SHARE)))
     road = graph.add("Sub", graph.add("Add", road, graph.add("Softplus", given)), graph.add("Softplus", odds))
     parts = part(logits, 0, net.ROAD), road, graph.add("Add", road, odds), part(logits, net.ROAD + 2, 2**31)
     graph.add("Concat", *parts, axis=1, output="logits")

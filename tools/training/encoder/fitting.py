@@ -21,7 +21,7 @@ from skyground.tools.training.encoder.batches import Batches, Pool, to_rgb
 from skyground.tools.training.encoder.box_loss import box_loss
 from skyground.tools.training.encoder.export import STAGES, export
 from skyground.tools.training.encoder.loss import set_loss, surface_loss
-from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2, pavement_odds
+from skyground.tools.training.encoder.network import LOGIT_SCALE, PATCH, Network, from_dinov2
 from skyground.tools.training.encoder.optimiser import Optimiser
 from skyground.tools.training.encoder.pasting import Cutout
 
@@ -184,12 +184,9 @@ class SurfaceFitting(Fitting):
         self.run()
 
     def _loss(self, number: int, dropout: float) -> Tensor:
-        bgr, whole, step, sets, _ = torch.load(self._cache / f"views-{number}.pt", mmap=True)
-        if not (path := self._cache / f"odds-{number}.pt").exists():
-            with torch.no_grad():
-                save(pavement_odds(self._decode(bgr, whole * step)[0].float()), path)
+        _, whole, step, sets, _ = torch.load(self._cache / f"views-{number}.pt", mmap=True)
         tokens = (whole * functional.dropout(step, dropout)).permute(0, 3, 1, 2)
-        return surface_loss(self._network.surface.odds(tokens, torch.load(path)), sets)
+        return surface_loss(self._network.surface.odds(tokens), sets)
 
 
 def save(content: Any, path: Path) -> None:

@@ -49,7 +49,9 @@ def surface_loss(odds: Tensor, sets: Tensor) -> Tensor:
     """Of the Nx1xHxW log odds of pavement against road, where the label is just one of the two."""
     pavement = sets == kind_set(["pavement"])
     known = pavement | (sets == kind_set(["road"]))
-    missed = functional.binary_cross_entropy_with_logits(odds[:, 0][known], pavement[known].float(), reduction="sum")
+    missed = functional.binary_cross_entropy_with_logits(
+        odds[:, 0][known], pavement[known].float(), reduction="sum", pos_weight=torch.tensor(_WEIGHTS["pavement"])
+    )
     return missed / sets.numel()
 
 

@@ -15,6 +15,7 @@ NORM_EPSILON = 1e-6
 RGB_MEAN = (0.485, 0.456, 0.406)
 RGB_SPREAD = (0.229, 0.224, 0.225)
 ROAD = list(SHIPPED_KINDS).index("road")  # pavement comes next
+SURFACE_SHARE = 0.75  # of the say between those two, beside the kinds head's; the best on held-out pictures
 
 
 def resize(planes: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -110,33 +111,26 @@ class Decoder(nn.Module):
         return logits, self.boxes(tokens, context, coarse)
 
 
-def pavement_odds(logits: Tensor) -> Tensor:
-    """Nx1xHxW: their log, against road."""
-    return logits[:, ROAD + 1, None] - logits[:, ROAD, None]
-
-
 class SurfaceHead(nn.Module):
     """Shares out anew what the kinds head gives to road and pavement. It cannot make anything ground."""
 
     def __init__(self, token_width: int, width: int) -> None:
         super().__init__()
-        self.gather = Layer(2 * token_width + 1, 2 * width, kernel=1)
+        self.gather = Layer(2 * token_width, 2 * width, kernel=1)
         self.near = Layer(2 * width, 2 * width)
         self.far = Layer(2 * width, 2 * width, dilation=3)
-        self.unfold = nn.Conv2d(2 * width, 8, 1)  # a gain and a shift, at twice the token grid
-        for part in self.unfold.parameters():
-            nn.init.zeros_(part)
+        self.unfold = nn.Conv2d(2 * width, 4, 1)
 
-    def odds(self, tokens: Tensor, given: Tensor) -> Tensor:
-        planes = self.gather(torch.cat([tokens, functional.avg_pool2d(given, LOGIT_SCALE)], 1))
+    def odds(self, tokens: Tensor) -> Tensor:
+        """Nx1xHxW, as large as the logits: the log odds of pavement against road."""
+        planes = self.gather(tokens)
         planes = planes + self.near(planes)
         cells = functional.pixel_shuffle(self.unfold(planes + self.far(planes)), 2)
-        gain, shift = resize(cells, given.shape[2:]).chunk(2, 1)
-        return given + given * gain + shift
+        return resize(cells, tuple(LOGIT_SCALE * side for side in tokens.shape[2:]))
 
     def forward(self, tokens: Tensor, logits: Tensor) -> Tensor:
         before, pair, after = logits.tensor_split([ROAD, ROAD + 2], 1)
-        odds = self.odds(tokens, pavement_odds(logits))
+        odds = pair.diff(dim=1).lerp(self.odds(tokens), SURFACE_SHARE)
         shared = pair.logsumexp(1, keepdim=True) - functional.softplus(torch.cat([odds, -odds], 1))
         return torch.cat([before, shared, after], 1)
 

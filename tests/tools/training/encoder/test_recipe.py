@@ -19,7 +19,7 @@ from skyground.tools.training.encoder.batches import repeat_factor_pool  # noqa:
 from skyground.tools.training.encoder.export import STAGES, export  # noqa: E402
 from skyground.tools.training.encoder.fitting import Fitting, Plan, SurfaceFitting, has_bfloat16  # noqa: E402
 from skyground.tools.training.encoder.hints import HINTS, Hint, Region  # noqa: E402
-from skyground.tools.training.encoder.network import pavement_odds  # noqa: E402
+from skyground.tools.training.encoder.network import ROAD  # noqa: E402
 from skyground.tools.training.encoder.optimiser import Optimiser  # noqa: E402
 from skyground.tools.training.encoder.pasting import Cutout  # noqa: E402
 from skyground.tools.training.encoder.recipe import Recipe, train_encoder  # noqa: E402
@@ -82,7 +82,6 @@ def run_stages(folder, rgb):
 @pytest.mark.parametrize(("rows", "columns"), [(1, 1), (3, 10), (9, 5)])
 def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, columns):
     network = tiny.untrained_network()
-    network.surface.unfold.reset_parameters()  # it starts by changing nothing
     for _ in range(30):  # moves the batch norms off their starting values
         network(torch.rand(2, 3, 42, 42))
     export(network, torch.rand(4, 3, 56, 56), tmp_path)
@@ -95,7 +94,6 @@ def test_the_exported_stages_compute_what_the_net_does(tiny, tmp_path, rows, col
 
 def test_the_surface_head_moves_odds_only_between_road_and_pavement(tiny):
     head, tokens = tiny.untrained_network().surface, torch.randn(2, 2 * WIDTH, 3, 4)
-    head.unfold.reset_parameters()
     logits = 4 * torch.randn(2, len(SHIPPED_KINDS), 24, 32)
     gained = head(tokens, logits).softmax(1) - logits.softmax(1)
     moved = gained.abs().amax((0, 2, 3)) > 1e-5
@@ -113,7 +111,7 @@ def test_the_surface_head_learns_where_the_pavement_is_and_leaves_the_other_head
     first.export(tmp_path / "before")
     surface.export(tmp_path / "after")
     before, after = (run_stages(tmp_path / name, rgb) for name in ("before", "after"))
-    odds = pavement_odds(after["logits"])[0, 0]
+    odds = after["logits"][0, ROAD + 1] - after["logits"][0, ROAD]
     assert (odds[:, :24] < 0).mean() > 0.9 and (odds[:, 40:] > 0).mean() > 0.9
     assert np.array_equal(after["boxes"], before["boxes"])
 
