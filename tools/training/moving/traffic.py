@@ -86,6 +86,10 @@ class Traffic(RenderedDrive):
         if rng.random() < 0.4:
             lead = max(speed + rng.normal(0, 1), 2)
             yield x - 0.9 + rng.normal(0, 0.3), z + rng.uniform(6, 25), (0, 0, lead), rng.random() < 0.6
+        if rng.random() < 0.5:  # a street bends or ends, so what keeps its place far ahead need not be driving
+            ahead = z + rng.uniform(25, 60) + 1.6 * max(speed, 0)
+            for left in rng.normal(x - 1, 4, rng.integers(2, 7)):
+                yield left, ahead + rng.uniform(0, 20), (0, 0, 0), True
         for _ in range(rng.integers(3)):
             crossing = rng.choice((-1, 1)) * rng.uniform(1, 6) * (rng.random() < 0.6)
             yield x + rng.uniform(-5, 5), z + rng.uniform(4, 15) + 1.6 * max(speed, 0), (crossing, 0, 0), False
