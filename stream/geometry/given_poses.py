@@ -12,6 +12,7 @@ TURN_RADIUS = 4  # metres of travel that a radian of turn counts for
 _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
 _STUCK_SECONDS, _STUCK_METRES = 0.3, 0.15  # under one and the same pose, of time and of the travel that pictures show
 _FADING_SECONDS = 3.0  # of that travel, so that noise does not add up
+_SMOOTHING_SECONDS = 0.15  # of rates, where poses are rarer than frames and so of unknown age
 
 
 class GivenPoses:
@@ -24,6 +25,11 @@ class GivenPoses:
     def repeats(self, pose: Pose) -> bool:
         return pose == self._last
 
+    def stand_in(self, seconds: float) -> Pose | None:
+        """The last pose, for a frame soon after it that has none."""
+        self._period = _STUCK_SECONDS
+        return self._last if self._repeated_for + seconds < _STUCK_SECONDS else None
+
     def follow(self, pose: Pose, seconds: float, seen: Ego | None) -> Ego | None:
         """None for a first pose, and after a jump that no vehicle could make.
 
@@ -35,6 +41,8 @@ class GivenPoses:
             self._repeated_for, self._strayed = 0.0, 0j
             if 0 < waited < _STUCK_SECONDS:
                 self._period = seconds = seconds + waited
+            elif waited:
+                seconds = max(seconds, self._period)
         elif stuck:
             return seen
         else:
@@ -52,7 +60,8 @@ class GivenPoses:
         room = _HARDEST * seconds**2 / 2
         jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room
         if not jumped and abs(step) <= FASTEST * seconds:
-            self._rates = step / seconds, turn / seconds
+            old = math.exp(-seconds / _SMOOTHING_SECONDS) if self._period and velocity and step else 0.0
+            self._rates = old * velocity + (1 - old) * step / seconds, old * yaw_rate + (1 - old) * turn / seconds
         return self._ego(pose)
 
     def _ego(self, pose: Pose) -> Ego | None:

@@ -73,7 +73,9 @@ class PitchFollower:
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
-        self._offset, self._jolt = 0.0, 0.0  # what lasts of the pitch, and its latest turns
+        self._offset = 0.0  # what lasts of the pitch
+        self._jolt = self._tilt = 0.0  # the flow's turns, summed over a moment and over some seconds
+        self._jolted = False  # the offset follows those turns
         self._anchor: tuple[U8, U8, float] | None = None  # from the same place: a picture, its roles and its offset
 
     @property
@@ -156,10 +158,7 @@ class PitchFollower:
             self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # it may be looking sideways
             return None
         self.pitch += turn
-        self._jolt = self._jolt * math.exp(-flow.seconds / _JOLT_SECONDS) + turn
-        if abs(self._jolt) > _KNOCK:
-            self._offset, self._jolt = self._offset + self._jolt, 0.0
-            self._recent.clear()
+        self._note_turn(turn, flow.seconds)
         if moving := parallax > _LEAST_PARALLAX * self._noise:
             self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
             if abs(self._heading) < math.pi / 6:
@@ -168,6 +167,19 @@ class PitchFollower:
         line, rotation = np.array([math.cos(self._heading), math.sin(self._heading), 0]), cv2.Rodrigues(motion[:3])[0]
         least = least_travel(now, before, ground, line, rotation @ line, self._noise)
         return Travel(float(motion[2]), np.asarray(rotation), self._heading, moving, least, self.pitch)
+
+    def _note_turn(self, turn: float, seconds: float) -> None:
+        """A quick tilt may be a knock or a hump, so the offset follows it until it is undone or travel judges it."""
+        self._jolt = self._jolt * math.exp(-seconds / _JOLT_SECONDS) + turn
+        if self._jolted:
+            self._offset += turn
+            if abs(self._offset) < _MOST_MISFIT:
+                self._tilt, self._offset, self._jolted = self._offset, 0.0, False
+        else:
+            self._tilt = self._tilt * math.exp(-seconds / _REVIEW) + turn
+            if min(abs(self._jolt), abs(self._tilt)) > _KNOCK:
+                self._offset, self._jolted = self._offset + self._tilt, True
+                self._recent.clear()
 
     def correct(self, measured: float, error: float) -> None:
         if abs(measured) < 1.5 * _MOST_PITCH:
@@ -183,6 +195,7 @@ class PitchFollower:
                 self._recent.popleft()
             if self.confirmed:
                 self._offset = statistics.median(pitch for _, pitch in self._recent)
+                self._tilt, self._jolted = 0.0, False
         self._climbs.append(measured)
         self._reviewed += seconds
         if self._reviewed >= _REVIEW:

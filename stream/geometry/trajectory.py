@@ -54,7 +54,7 @@ class StampedPose(NamedTuple):
 def checked_pose(pose: Pose) -> Pose:
     try:
         x, y, yaw = np.asarray_chkfinite(pose, np.float64).reshape(3).tolist()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"pose must be three finite numbers, x, y and yaw, not {pose!r}") from None
     return x, y, yaw
 

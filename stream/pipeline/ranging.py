@@ -77,6 +77,8 @@ class Ranging:
         if not flow:
             self._kinematics = Kinematics()
             self._odometer.reset()
+        if pose is None and flow:
+            pose = self._poses.stand_in(seconds)
         if pose is None or not 0 < seconds < _LONGEST_GAP:
             self._poses, seconds = GivenPoses(), seconds if flow else 1.0
         segment_map, kinds = result.segment_map.astype(np.int32), result.segment_kinds
@@ -126,7 +128,7 @@ class Ranging:
             repeated = differences < _FROZEN_SHARE * grey.size
             stops_dead = repeated and self._speed > _DEAD_STOP
             frozen = (repeated or changed < _FROZEN_SHARE) if self._frozen_for else stops_dead
-            self._stopped_dead = stops_dead or (self._stopped_dead and self._frozen_for > 0)
+            self._stopped_dead |= stops_dead
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
@@ -135,9 +137,10 @@ class Ranging:
                 ego, span = self._poses.follow(pose, seconds, ego), seconds * self._stopped_dead
         else:  # a slow vehicle's picture changes slowly, so its time counts for less
             self._odometer.reset()
-            ego, self._stopped_dead = self._poses.follow(pose, seconds, None), False
+            ego = self._poses.follow(pose, seconds, None)
             span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
             frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
+        self._stopped_dead &= bool(frozen)
         self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
         return ego
 

@@ -136,10 +136,10 @@ def test_the_pictures_take_over_from_odometry_that_is_stuck(speed):
     assert found[19].ego is None and not found[-1].ego.visual
 
 
-@pytest.mark.parametrize("speed", [8, 1.5])
-def test_poses_that_come_more_seldom_than_frames_are_carried_on(speed):
+@pytest.mark.parametrize(("speed", "repeated"), [(8, True), (1.5, True), (8, False)])
+def test_poses_that_come_more_seldom_than_frames_are_carried_on(speed, repeated):
     drive = RenderedDrive(rate=30, count=15, speed=speed, traffic=False, turns_deg=10)
-    found = results(drive, pose=lambda at: drive.pose(at // 3 * 3))[6:]
+    found = results(drive, pose=lambda at: drive.pose(at // 3 * 3) if repeated or at % 3 == 0 else None)[6:]
     assert [result.ego.speed for result in found] == pytest.approx([speed] * 9, rel=0.02)
     np.testing.assert_allclose(
         [result.ego.pose for result in found], [drive.pose(at) for at in range(6, 15)], atol=0.01
@@ -261,6 +261,16 @@ def test_a_knock_that_takes_several_frames_is_noticed_at_a_crawl_and_so_is_its_c
     assert [bool(result.fault) for result in found[:9] + found[15:24] + found[31:]] == [False] * 9 + [True] * 9 + [
         False
     ] * 5
+
+
+def test_a_hump_at_a_crawl_leaves_no_fault():
+    def drive(tilt=0):
+        return RenderedDrive(rate=10, count=42, speed=0.5, traffic=False, height_m=1, pitch_deg=tilt)
+
+    tilts = np.interp(range(42), (3, 11, 15, 23, 27, 35), (0, -6.5, -6.5, 6.5, 6.5, 0))
+    views = {tilt: drive(tilt) for tilt in set(tilts)}
+    found = results(drive(), lambda frame: views[tilts[frame.index]].frame(frame.index).bgr, drive().pose)
+    assert found[25].fault and not any(result.fault for result in found[35:])
 
 
 def test_a_mast_that_reaches_above_the_horizon_is_no_knock(tmp_path):
