@@ -128,7 +128,7 @@ class Ranging:
             repeated = differences < _FROZEN_SHARE * grey.size
             stops_dead = repeated and self._speed > _DEAD_STOP
             frozen = (repeated or changed < _FROZEN_SHARE) if self._frozen_for else stops_dead
-            self._stopped_dead |= stops_dead
+            self._stopped_dead |= bool(stops_dead)
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
