@@ -110,7 +110,7 @@ class VideoFile(Reader):
         if stated and reached is not None and reached < stated - max(0.25, 3 / self._stated_rate):
             self.note_damage(f"it is cut short at {reached:.1f} of {stated:.1f} s")
 
-    def _follows_a_join(self, packet: Packet, later: Packet, distance: int) -> bool:
+    def _follows_a_join(self, packet: Packet, later: Packet, runs_on: bool) -> bool:
         """Whether `later` begins another MPEG-TS file: its clock goes back, or its counts of packets start again."""
         if not later.is_keyframe:
             return False
@@ -118,7 +118,6 @@ class VideoFile(Reader):
             start = file.seek(max((later.pos or 0) - _TABLE_SEARCH_BYTES, 0))
             before, header = file.read((later.pos or 0) - start), file.read(8).partition(b"G")[2]  # past the sync byte
         step = (later.dts or 0) - (packet.dts or 0)
-        runs_on = step <= (distance + 0.5) * (packet.duration or 0)
         # After a hole, one count in 16 is 0 by chance. So a gap in time also needs that of the last program table.
         first_table = before.rpartition(b"G\x40\0")[2].startswith(b"\x10")
         return step < 0 or (len(header) > 2 and header[2] % 16 == 0 and (runs_on or first_table))
@@ -183,15 +182,16 @@ def _unwrapped(packets: Iterable["Packet | None"]) -> Iterator["Packet | None"]:
 
 
 def _with_holes_flagged(
-    packets: Iterable["Packet | None"], follows_a_join: Callable[[Packet, Packet, int], bool]
+    packets: Iterable["Packet | None"], follows_a_join: Callable[[Packet, Packet, bool], bool]
 ) -> Iterator["Packet | None"]:
     """MPEG-TS flags a break in its count of packets, up to a frame early. Where files were joined, it is no hole."""
     suspect = False
     for (packet, _), (second, third) in pairwise(pairwise(chain(packets, [None, None]))):
         if packet is not None:
-            broken = packet.is_corrupt and not any(
-                later and follows_a_join(packet, later, distance) for distance, later in enumerate((second, third), 1)
-            )
+            ahead = [later for later in (second, third) if later]  # a hole in the second shows in the third's time
+            span = ((third or second or packet).dts or 0) - (packet.dts or 0)
+            runs_on = span <= (len(ahead) + 0.5) * (packet.duration or 0)
+            broken = packet.is_corrupt and not any(follows_a_join(packet, later, runs_on) for later in ahead)
             packet.is_corrupt, suspect = broken or suspect, broken
         yield packet
 

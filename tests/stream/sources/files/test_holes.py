@@ -46,6 +46,20 @@ def test_a_hole_in_a_video(tmp_path, codec, suffix):
         assert_only_whole_frames(frames, whole, 2e8 if suffix == "avi" else 0)  # AVI has no times of showing
 
 
+def test_a_hole_in_a_key_frame_whose_count_of_packets_is_0_is_no_join(tmp_path):
+    path = write_video(tmp_path / "a.ts", numbered(40), **CODECS["h265"])
+    with av.open(path) as container:
+        packets = list(container.demux())
+    key = [at for at, packet in enumerate(packets) if packet.is_keyframe][2]
+    data = np.fromfile(path, np.uint8).reshape(-1, 188)
+    first, second, third = (packet.pos // 188 for packet in packets[key : key + 3])
+    video = (data[:, 1] % 32 == data[first, 1] % 32) & (data[:, 2] == data[first, 2])
+    data[video, 3] = data[video, 3] & 0xF0 | (data[video, 3] - data[first, 3]) % 16
+    np.delete(data, np.s_[second : third + 4], axis=0).tofile(path)
+    frames, partial = read(path)
+    assert (partial, frames[-1].index) == (True, 39)
+
+
 def test_a_torn_first_frame_keeps_its_index_and_only_chosen_frames_are_drops(tmp_path):
     path = write_video(tmp_path / "a.mp4", numbered(12), **CODECS["h264"])
     with av.open(path) as container:
