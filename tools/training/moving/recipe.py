@@ -25,7 +25,6 @@ HEADINGS = ("Lags", "Window", "Source", "Found", "False")
 _ROWS_A_FRAME = 24
 _BOOSTING = {
     "objective": "binary",
-    "scale_pos_weight": 1.5,  # for a robot, a missed mover is the worse error
     "num_iterations": 400,
     "learning_rate": 0.1,
     "num_leaves": 32,
