@@ -41,12 +41,10 @@ def from_format_2(values: dict[str, Any], motion: Path, motion_sha256: str) -> d
     settings = {name: table for name, table in old.settings.items() if name not in ("looks", "key_frames", "encoder")}
     sizes = validate(_Sizes, old.settings.get("encoder", {}), "manifest.json")
     growth = max(min(sizes.first_scale, _GROWTH, MOST_PIXELS / sizes.pixels), 1)
-    settings["encoder"] = sizes.model_dump() | {
+    settings["encoder"] = {
         "pixels": int(sizes.pixels * growth),
         "first_scale": sizes.first_scale / growth,
-    }
-    settings["key_frames"] = {
-        name: value for name, value in old.settings.get("key_frames", {}).items() if name == "memory"
+        "obstacle_odds": sizes.obstacle_odds ** (1 / growth),  # they make up for how little of a token a thing fills
     }
     checksums = old.sha256 | {motion.as_posix(): motion_sha256}
     return (old.model_extra or {}) | {"settings": settings, "motion": motion, "sha256": checksums}

@@ -73,7 +73,7 @@ def test_a_bundle_of_format_2_labels_and_finds_things_and_can_be_saved_again(bun
     assert (result.labels == drive.labels(13)).mean() > 0.9
     assert "vehicle" in {thing.kind for thing in result.things}
     assert labeler.settings.encoder.first_pixels == pytest.approx(260 * 14**2 * 2.6, abs=2)
-    assert labeler.settings.encoder.obstacle_odds == 12
+    assert labeler.settings.encoder.obstacle_odds == pytest.approx(12 ** (1 / 1.8))
     save_bundle(load_bundle(bundle_2), tmp_path / "again")
     assert load_bundle(tmp_path / "again").settings == labeler.settings
 
