@@ -246,7 +246,7 @@ def _open_session(path: Path, threads: int, provider: str) -> Any:
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     options.enable_mem_pattern = False  # or the second pass of each size takes a further block, and keeps it
     options.log_severity_level = 4  # failures are raised; printing them as well would say each twice
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle threads sleep between passes
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # spinning starves a busy machine
     try:
         # From bytes, so that a graph whose weights lie in other files is refused: a bundle must be whole.
         session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=[provider])

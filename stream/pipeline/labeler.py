@@ -73,9 +73,9 @@ class Labeler:
         self.model_hash, self.kinds = bundle.digest, bundle.kinds
         self.calibration = calibration
         self._helper = ThreadPoolExecutor(1, "encoder") if threads > 1 else None
-        spare = max(threads - 1, 1)  # for a library, beside the caller's own thread
-        cv2.setNumThreads(spare)
-        self.encoder = Encoder(bundle.encoder, spare, self.settings.runtime.provider) if bundle.encoder else None
+        cv2.setNumThreads(max(threads - 1, 1))
+        # A pass gets every thread: the caller has little to do meanwhile, and then waits for it.
+        self.encoder = Encoder(bundle.encoder, threads, self.settings.runtime.provider) if bundle.encoder else None
         self._classifier = Classifier(bundle.trees, self.settings.runtime.scorer)
         self._motion_trees = bundle.motion_trees
         self._classes = np.array(list(self.kinds.values()))
