@@ -12,20 +12,18 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from skyground.errors import PartialError, SkygroundError
+from skyground.errors import PartialError, SettingsError, SkygroundError
 from skyground.tools import commands
 from skyground.tools.cells import printable
 
 PARTIAL_STATUS = 3  # 1 is a failure, and 2 a command line that cannot be parsed
 
-_REFUSE_EXTRA_ARGUMENTS_THEMSELVES = {"info", "run"}
 _SUMMARY = "Label outdoor video as it arrives: the kind of every pixel, the things in view, and free space in metres."
 _GROUPS = {
     "Using": "demo run subscribe ros info calibrate batch find keys bench",
     "Teaching": "annotate propagate adapt import-model evaluate",
     "Rebuilding": "train train-encoder train-motion experiments",
 }
-_NUMBER = re.compile(r"-?[\d.]+,?")
 _PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
 
 
@@ -38,11 +36,11 @@ class _Group(TyperGroup):
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """`--mean` and `--std` take one number or three, and the parser knows only fixed counts."""
-        for at in reversed(range(len(args) - 3)):
-            if args[at] in ("--mean", "--std") and all(map(_NUMBER.fullmatch, args[at + 1 : at + 4])):
-                args[at + 1 : at + 4] = [" ".join(args[at + 1 : at + 4])]
-        return super().parse_args(ctx, args)
+        """The parser's own refusal of extra arguments would echo them, and they may be the rest of a password."""
+        ctx.allow_extra_args = self.name in ("info", "run")
+        if super().parse_args(ctx, args):
+            raise SettingsError(f"{self.name} takes one source; quote one with spaces, or list several in a TOML file")
+        return []
 
     def get_help(self, ctx: Any) -> str:
         """Says `<path>` and `<int>` where Typer says `<list[Path]>` and `<int range>`, and keeps the columns."""
@@ -56,15 +54,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
     app.callback(cls=_Group, help=_SUMMARY)(lambda: None)
     for name in modules.keys() & arguments[:1] or modules:
         module = import_module(f"{commands.__name__}.{modules[name]}")
-        app.command(
-            name,
-            cls=_Command,
-            # The parser's own refusal would echo the extra arguments, which may be the rest of a password.
-            context_settings={
-                "allow_extra_args": name in _REFUSE_EXTRA_ARGUMENTS_THEMSELVES,
-                "ignore_unknown_options": name == "ros",  # what follows --ros-args is rclpy's
-            },
-        )(module.command)
+        settings = {"ignore_unknown_options": name == "ros"}  # what follows --ros-args is rclpy's
+        app.command(name, cls=_Command, context_settings=settings)(module.command)
     return app
 
 

@@ -118,9 +118,9 @@ def make_legend(path: Path, names: Mapping[int, Iterable[str]], known: Kinds, cl
     return Legend(listed, {name: every[name] for found in listed.values() for name in found if name in every}, path)
 
 
-def with_new_kinds(known: Kinds, texts: Iterable[str]) -> Kinds:
+def with_new_kinds(known: Kinds, texts: Iterable[str] | None) -> Kinds:
     """Adds kinds that are given as `kerb=ground`."""
-    for text in texts:
+    for text in texts or ():
         names, label = split_class(plain(text))
         if label is None or len(names) > 1:
             raise InputError(f"`new_kind` takes NAME=CLASS, where CLASS is {_CLASS_CHOICES}, not {text!r}")

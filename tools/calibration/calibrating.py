@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
+import typer
 
 from skyground.configs.loading import validate
 from skyground.errors import OutputError, SettingsError
@@ -26,6 +27,7 @@ from skyground.stream.geometry.lens_files import LENS_SUFFIXES, load_lens
 from skyground.stream.geometry.mounting import Mounting
 from skyground.stream.sinks.sink import claim_file, protect_source, writing
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools import options
 from skyground.tools.calibration.grid import draw_grid
 from skyground.tools.calibration.horizon import MountingEstimate, estimate_mounting
 from skyground.tools.calibration.steps import track_motion
@@ -44,15 +46,15 @@ class CalibrationReport:
 
 
 def calibrate(
-    source: Path | str,
-    out: Path | str,
+    source: Annotated[Path, typer.Argument(help="A recorded source, of driving straight on flat ground.")] | str,
+    out: Annotated[Path, typer.Option(help="The TOML file to write. The grid goes beside it, as NAME.grid.png.")] | str,
     *,
-    height: float,
-    fov: float | None = None,
-    fisheye: bool = False,
-    camera_info: Path | str | None = None,
-    calibration: Path | str | None = None,
-    overwrite: bool = False,
+    height: Annotated[float, typer.Option(help="Metres from the ground up to the lens.")],
+    fov: Annotated[float | None, typer.Option(help="Degrees from the upright frame's left edge to its right.")] = None,
+    fisheye: Annotated[bool, typer.Option("--fisheye", help="The lens that --fov describes is a fisheye.")] = False,
+    camera_info: Annotated[Path | None, typer.Option(help="A ROS, OpenCV, Kalibr or ORB-SLAM lens file.")] | str = None,
+    calibration: Annotated[Path | None, typer.Option(help="A calibration file to take the lens from.")] | str = None,
+    overwrite: options.Overwrite = False,
     **source_options: Any,
 ) -> CalibrationReport:
     """Finds the pitch and roll of a camera `height` metres up, from a recorded `source` of driving straight.

@@ -1,56 +1,36 @@
 """`skyground adapt`: a bundle that knows your camera."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-import skyground
 from skyground.models.classes import CLASS_NAMES, GROUND
 from skyground.models.kinds import Kinds
 from skyground.tools import options
 from skyground.tools.evaluation.tables import table
 from skyground.tools.signals import exit_on_sigterm
+from skyground.tools.training.adaptation import adapt
 
 _NOTABLE_LOSS = 2  # points of mIoU
 
 
 @exit_on_sigterm()
-@options.with_source_options()
-def command(
-    context: typer.Context,
-    source: Annotated[
-        Path, typer.Argument(help="A labelled folder, or a CVAT or COCO export; with --keys, a recorded source.")
-    ],
-    out: Annotated[Path, typer.Option(help="The bundle to write.")],
-    keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] = None,
-    new_kind: options.NewKind = None,
-    clips: options.Clips = None,
-    preset: options.Preset = "accurate",
-    model: options.Model = None,
-    config: options.Config = None,
-    threads: options.Threads = 1,
-    overwrite: options.Overwrite = False,
-    **source_options: Any,
-) -> None:
+@options.taken_from(adapt, options.source_options)
+def command(**given: Any) -> None:
     """Teach a model your camera and your own kinds from a few labelled frames, and write a bundle for --model."""
-    done = skyground.adapt(**{name: value for name, value in context.params.items() if value is not None})
+    done, keys = adapt(**given), given["keys"]
     truth, before, after = "propagated, model-labelled masks" if keys else "their labels", done.before, done.after
     print(f"A trial that held out {done.held_out} of {done.frames} frames, scored on those against {truth}:\n")
     print(table(("Percent", "Before", "After"), [(title, before[title], after[title]) for title in after], 2))
     if keys:
         print("\nWhat the keys leave unpainted is not scored.")
-    print(f"\nWrote {out}, which learnt from all {done.frames}.")
-    if not model and preset == "accurate":
+    print(f"\nWrote {given['out']}, which learnt from all {done.frames}.")
+    if not given["model"] and given["preset"] == "accurate":
         print("It has the settings of the preset accurate, for replay. For a live camera, adapt with --preset default.")
     if done.new_kinds:
         print(about_new_kinds(done.new_kinds))
         if before["mIoU"] - after["mIoU"] > _NOTABLE_LOSS:
             print("The trial's classes were worse than before. Label more frames, and check the new kinds' classes.")
     elif not any(after[title] > before[title] for title in {"mIoU", "Kind accuracy"} & after.keys()):
-        print(
-            "The trial was no better than the model you began with. Keep that one, or label frames where it is wrong."
-        )
+        print("The trial was no better than your old model. Keep that one, or label frames where it is wrong.")
 
 
 def about_new_kinds(new: Kinds) -> str:

@@ -8,17 +8,22 @@ from typing import Annotated, Any
 
 import typer
 
+from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.sinks.sink import protect_source
+from skyground.stream.sources.recorded import open_recorded
 from skyground.tools import options
+from skyground.tools.pages.annotate import AnnotationPage
+from skyground.tools.pages.clip import Clip
+from skyground.tools.pages.key_folder import open_key_folder
+from skyground.tools.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
 
 
-@options.with_source_options()
+@options.taken_from(options.source_options)
 def command(
     source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")],
-    keys: Annotated[
-        Path | None, typer.Option(help="The folder of key masks to make or go on with; NAME-keys by default.")
-    ] = None,
+    keys: Annotated[Path | None, typer.Option(help="The folder to keep key masks in; NAME-keys by default.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The page's port.")] = None,
     preset: options.Preset = "accurate",
     model: options.Model = None,
@@ -27,14 +32,6 @@ def command(
     **source_options: Any,
 ) -> None:
     """Correct the model's labels in a browser, add kinds of your own, and save key masks."""
-    from skyground.stream.pipeline.labeler import Labeler
-    from skyground.stream.sinks.sink import protect_source
-    from skyground.stream.sources.recorded import open_recorded
-    from skyground.tools.pages.annotate import AnnotationPage
-    from skyground.tools.pages.clip import Clip
-    from skyground.tools.pages.key_folder import open_key_folder
-    from skyground.tools.signals import stop_on_signals
-
     open_frames = partial(open_recorded, source, **source_options)
     with ExitStack() as stack:
         frames = stack.enter_context(open_frames())

@@ -12,7 +12,7 @@ from skyground.tools import options
 from skyground.tools.cells import counted
 
 
-@options.with_source_options()
+@options.taken_from(options.source_options)
 def command(
     sources: Annotated[list[Path], typer.Argument(help="Videos, picture folders, bags, and folders of them.")],
     out: Annotated[Path, typer.Option(help="The folder for the recordings and tables.")],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,16 +15,14 @@ from skyground.tools import options
 from skyground.tools.cells import counted
 
 
+@options.taken_from(options.model_options)
 def command(
     source: Annotated[Path | None, typer.Argument(help="A recorded source. Without one, a drive is rendered.")] = None,
     frames: Annotated[int, typer.Option(min=20, help="The most frames to label.")] = 200,
     size: Annotated[
         tuple[int, int] | None, typer.Option(min=16, max=8192, help="Scale frames to WIDTH HEIGHT first.")
     ] = None,
-    preset: options.Preset = "default",
-    model: options.Model = None,
-    config: options.Config = None,
-    threads: options.Threads = 1,
+    **labeler_options: Any,
 ) -> None:
     """Measure how fast this machine labels: the start, each stage, and a whole replay."""
     began = time.perf_counter()  # before the imports, which are much of a start
@@ -40,11 +38,12 @@ def command(
             for frame in islice(drive, frames):
                 yield replace(frame, bgr=resize(frame.bgr, size)) if size else frame
 
-    labeler = Labeler(preset, threads, model, config)
+    labeler = Labeler(**labeler_options)
     labeler.warm_up()
     timing = time_stages(labeler, read())
     rate = replay_rate(labeler, read())
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(timing.report())
-    print(f"Replay on {counted(threads, 'thread')}, from source to message: {rate:.1f} frames a second")
+    threads = counted(labeler_options["threads"], "thread")
+    print(f"Replay on {threads}, from source to message: {rate:.1f} frames a second")
     print(f"First result after {timing.first_result_at - began:.1f} s; at most {peak_bytes / 1e6:.0f} MB resident")

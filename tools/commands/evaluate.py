@@ -70,7 +70,7 @@ def command(
         print(table(("Figure", "Percent"), figures.items(), 2))
     else:
         labeler = Labeler(preset, threads, model, config)
-        with open_labelled(folder, with_new_kinds(labeler.kinds, new_kind or [])) as pictures:
+        with open_labelled(folder, with_new_kinds(labeler.kinds, new_kind)) as pictures:
             _report(pictures, labeler, fps)
 
 

@@ -1,13 +1,17 @@
 """`skyground ros`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from skyground.errors import SettingsError, needs_extra
 from skyground.tools import options
+from skyground.tools.ros.installation import check_ros
+
+_ONLY_FOR_REPLAY = ["start", "end", "stride"]
 
 
+@options.taken_from(options.source_options, options.camera_options, options.model_options, without=_ONLY_FOR_REPLAY)
 def command(
     context: typer.Context,
     words: Annotated[
@@ -15,28 +19,15 @@ def command(
         typer.Argument(metavar="[SOURCE] [--ros-args ...]", help="Any source that `run` takes, in place of a topic."),
     ] = None,
     topic: Annotated[str | None, typer.Option(help="The images' topic, live or in a bag; `image` by default.")] = None,
-    calibration: options.Calibration = None,
-    odometry: options.Odometry = None,
     camera: Annotated[str | None, typer.Option(help="The camera's name in the topics that are published.")] = None,
     frame_id: Annotated[str | None, typer.Option(help="The camera's optical frame in TF.")] = None,
-    rotate: options.CameraRotate = None,
-    body_mask: options.BodyMask = None,
-    track: options.Track = None,
-    fps: options.Fps = None,
-    transport: options.Transport = None,
-    password_file: options.PasswordFile = None,
-    trust: options.Trust = None,
-    preset: options.Preset = "default",
-    model: options.Model = None,
-    config: options.Config = None,
     threads: options.Threads = 2,
+    **shared: Any,
 ) -> None:
     """Run as a ROS 2 node: label a camera's topic, and publish scans, clouds, things and images.
 
     SOURCE and each option are also parameters, such as `source` and `body_mask`.
     """
-    from skyground.tools.ros.installation import check_ros
-
     words = [*(words or ()), "--ros-args"]
     sources, ros_arguments = words[: words.index("--ros-args")], words[words.index("--ros-args") :]
     if len(sources) > 1 or any(word.startswith("-") for word in sources):  # never echoed: one may hold a password

@@ -16,7 +16,7 @@ from skyground.models.labelsets.folders import labelled_pictures, split_held_out
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
-from skyground.tools.commands.import_model import parse_size
+from skyground.tools.training.importing import parse_size
 from skyground.tools.training.readout import read_out_net
 from skyground.tools.training.trees.boosting import load_lightgbm
 from skyground.tools.training.trees.clips import find_clips
@@ -32,7 +32,7 @@ Std = Annotated[Triple, typer.Option(metavar="R G B", min=1e-6, help="The std of
 
 def command(
     folders: Annotated[list[Path], typer.Argument(help="Labelled folders, each with images/, and labels/ or kinds/.")],
-    out: Annotated[Path, typer.Option(help="The bundle to write.")],
+    out: options.BundleOut,
     clips: options.Clips = None,
     held_out_only: Annotated[
         bool,
@@ -60,7 +60,7 @@ def command(
         fitting, calibrating = [picture for index, picture in enumerate(calibrating) if index % 4], calibrating[::4]
         if not fitting:
             raise SettingsError("--held-out-only leaves nothing: a folder holds pictures out only beyond its first 30")
-    unlabelled = find_clips(clips or [])
+    unlabelled = find_clips(clips)
     load_lightgbm()
     cv2.setNumThreads(threads)
 

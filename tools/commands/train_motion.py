@@ -40,7 +40,7 @@ def command(
     load_lightgbm()
     cv2.setNumThreads(threads)
     variants: dict[tuple[int, ...], list[recipe.Example]] = {LAGS[:1]: [], LAGS: []} if ablation else {LAGS: []}
-    shots = traced_shots(folders, find_clips(clips or []), hints, takes, streets)
+    shots = traced_shots(folders, find_clips(clips), hints, takes, streets)
     for source, shot, traces in tqdm(shots, unit="shot", disable=None):
         for lags, examples in variants.items():
             examples.append(recipe.described(source, shot, traces, lags))

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
+
+import typer
 
 from skyground.errors import SettingsError
 from skyground.tools.finding.collection import open_indices
 from skyground.tools.finding.listing import conclusion, rows_of
 from skyground.tools.finding.search import Answer, Question
 
+Names = str | Iterable[str]
 Paths = Path | str | Iterable[Path | str]
 Layout = Literal["folder", "cvat", "coco"]
 
@@ -31,21 +34,21 @@ class FindReport:
 
 
 def find(
-    recordings: Paths,
+    recordings: Annotated[list[Path], typer.Argument(help="Recordings, or folders of them.")] | Paths,
     *,
-    kind: str | Iterable[str] = (),
-    within: float | None = None,
-    contact: float | None = None,
-    moving: bool = False,
-    uncertain: bool = False,
-    blind: bool = False,
-    limit: int | None = None,
-    sheet: Path | str | None = None,
-    overwrite: bool = False,
-    export: Path | str | None = None,
-    export_format: Layout | None = None,
-    frames: int | None = None,
-    source: Paths = (),
+    kind: Annotated[list[str], typer.Option(help="A kind or a class. Repeat it for any of several.")] | Names = (),
+    within: Annotated[float | None, typer.Option(help="That thing, or any obstacle, is within so many metres.")] = None,
+    contact: Annotated[float | None, typer.Option(help="That thing, or any, is reached in so many seconds.")] = None,
+    moving: Annotated[bool, typer.Option("--moving", help="That thing, or else any thing, moves.")] = False,
+    uncertain: Annotated[bool, typer.Option("--uncertain", help="Only the least certain tenth.")] = False,
+    blind: Annotated[bool, typer.Option("--blind", help="Over a fifth of the picture is unknown.")] = False,
+    limit: Annotated[int | None, typer.Option(help="Take only the best finds. A table or sheet shows 30.")] = None,
+    sheet: Annotated[Path | None, typer.Option(help="Draw the finds on this sheet, a JPEG or PNG.")] | str = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a sheet that exists already.")] = False,
+    export: Annotated[Path | None, typer.Option(help="A folder for varied frames, model-labelled.")] | str = None,
+    export_format: Annotated[Layout | None, typer.Option(help="By default, a labelled folder.")] = None,
+    frames: Annotated[int | None, typer.Option(help="The most frames to export; 100 by default.")] = None,
+    source: Annotated[list[Path], typer.Option(help="Where a moved drive or folder is. May be repeated.")] | Paths = (),
 ) -> FindReport:
     """Finds moments in `recordings`, or folders of them. The keywords are the options of `skyground find`.
 

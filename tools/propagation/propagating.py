@@ -6,9 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import typer
 from tqdm import tqdm
 
 from skyground.configs.propagation.settings import load_settings
@@ -22,6 +23,7 @@ from skyground.stream.sinks.masks import MaskWriter
 from skyground.stream.sinks.overlay import OverlayWriter
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools import options
 from skyground.tools.cells import counted
 from skyground.tools.doubt import next_to_label
 from skyground.tools.propagation.key_source import check_source
@@ -29,6 +31,11 @@ from skyground.tools.propagation.outputs import cut_out, frame_thresholds, tint
 from skyground.tools.propagation.plan import PropagationPlan
 
 log = logging.getLogger(__name__)
+
+_CutoutClass = Annotated[list[int], typer.Option(help="An id that cut-outs keep; all but 0 by default. Repeatable.")]
+_Threshold = Annotated[
+    list[str], typer.Option(metavar="[FIRST-LAST:]P", help="Leave pixels less confident than P void. May be repeated.")
+]
 
 
 @dataclass(frozen=True)
@@ -40,22 +47,22 @@ class Propagation:
 
 
 def propagate(
-    source: str | Path,
-    keys: str | Path,
+    source: Annotated[Path, typer.Argument(help="A video file, a picture folder or a ROS bag.")] | str,
+    keys: Annotated[Path, typer.Option(help="The folder of key masks, each named after its frame.")] | str,
     *,
-    masks: str | Path | None = None,
-    kind_masks: str | Path | None = None,
-    confidence: str | Path | None = None,
-    overlay: str | Path | None = None,
-    cutouts: str | Path | None = None,
-    cutout_class: Sequence[int] = (),
-    threshold: float | Sequence[str] = 0,
-    binary: bool = False,
-    new_kind: Sequence[str] = (),
-    preset: str = "default",
-    config: str | Path | None = None,
-    threads: int = 1,
-    overwrite: bool = False,
+    masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] | str = None,
+    kind_masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of kind ids a frame.")] | str = None,
+    confidence: Annotated[Path | None, typer.Option(help="A folder for confidence maps; 255 is certain.")] | str = None,
+    overlay: Annotated[Path | None, typer.Option(help="Write a video tinted by the labels.")] | str = None,
+    cutouts: Annotated[Path | None, typer.Option(help="Write the frames here as PNGs with alpha.")] | str = None,
+    cutout_class: _CutoutClass | Sequence[int] = (),
+    threshold: _Threshold | Sequence[str] | float = (),
+    binary: Annotated[bool, typer.Option("--binary", help="The keys show one object on black or transparent.")] = False,
+    new_kind: options.NewKind | Sequence[str] = (),
+    preset: Annotated[str, typer.Option(help="default (or accurate), or paper for the published method.")] = "default",
+    config: options.Config | str = None,
+    threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
     **source_options: Any,
 ) -> Propagation:
     """Labels every frame of `source` from the masks in the folder `keys`, and writes the outputs that are named.

@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -21,6 +22,7 @@ from skyground.stream.sinks.recorder import Recorder
 from skyground.stream.sinks.sink import Sink, protect_source
 from skyground.stream.transport.publisher import Publisher
 from skyground.stream.transport.sockets import DEFAULT_ENDPOINT
+from skyground.tools import options
 from skyground.tools.running.report import StateLog
 
 log = logging.getLogger(__name__)
@@ -28,19 +30,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Outputs:
-    publish: str | None = None
-    wait_for: int = 0
-    keys: Path | None = None
-    insecure: bool = False
-    masks: Path | None = None
-    kind_masks: Path | None = None
-    overlay: Path | None = None
-    record: Path | None = None
-    record_ros: bool = False
-    overwrite: bool = False
-    view: bool = False
-    view_port: int | None = None
-    metrics_port: int | None = None
+    publish: Annotated[
+        str | None,
+        typer.Option(metavar="ENDPOINT", help=f"Where to publish; {DEFAULT_ENDPOINT} if no output is named."),
+    ] = None
+    wait_for: Annotated[
+        int, typer.Option(min=0, help="Start when this many subscribers have joined; a replay then loses none.")
+    ] = 0
+    keys: Annotated[Path | None, typer.Option(help="Encrypt with the keys in this folder (`skyground keys`).")] = None
+    insecure: Annotated[bool, typer.Option("--insecure", help="Publish beyond this machine without keys.")] = False
+    masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of class ids a frame.")] = None
+    kind_masks: Annotated[Path | None, typer.Option(help="A folder for one PNG of kind ids a frame.")] = None
+    overlay: Annotated[Path | None, typer.Option(help="Write a video with the kinds, things and map drawn in.")] = None
+    record: Annotated[Path | None, typer.Option(help="An MCAP file for the results.")] = None
+    record_ros: options.RecordRos = False
+    overwrite: options.Overwrite = False
+    view: Annotated[bool, typer.Option("--view", help="Show the results in a browser on this machine.")] = False
+    view_port: options.ViewPort = None
+    metrics_port: Annotated[int | None, typer.Option(min=1, max=65535, help="A port for Prometheus metrics.")] = None
     _inputs: list[Path] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

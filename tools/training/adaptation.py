@@ -5,14 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import typer
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from skyground.arrays import U8, U64
-from skyground.errors import InputError, SettingsError
+from skyground.errors import InputError
 from skyground.models.bundle import Bundle, check_destination, load_bundle, open_model, save_bundle
 from skyground.models.classes import UNKNOWN, VERTICAL
 from skyground.models.encoder import WEIGHTS, Encoder, EncoderSpec, ReadoutTerm
@@ -21,11 +22,12 @@ from skyground.models.labelsets.exports import is_zip, open_labelled, unzipped
 from skyground.models.labelsets.legend import with_new_kinds
 from skyground.models.propagation.thin_things import least_width, thin_parts, widened
 from skyground.stream.pipeline.labeler import Labeler
+from skyground.stream.selection import SourceOptions
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.stream.sources.recorded import open_recorded
+from skyground.tools import options
 from skyground.tools.evaluation.metrics import Confusion
-from skyground.tools.options import SOURCE_DEFAULTS
 from skyground.tools.propagation.key_source import check_source
 from skyground.tools.training.examples import Example, TrainingSet, clip_training_set, folder_training_set, label_still
 from skyground.tools.training.readout import Points, anchor_points, fit_readout, points_for, sample_points
@@ -52,17 +54,18 @@ class Adaptation:
 
 
 def adapt(
-    source: Path | str,
-    out: Path | str,
+    source: Annotated[Path, typer.Argument(help="A labelled folder or an export; with --keys, a recorded source.")]
+    | str,
+    out: options.BundleOut | str,
     *,
-    keys: Path | str | None = None,
-    new_kind: Sequence[str] = (),
-    clips: Sequence[Path | str] = (),
-    preset: str = "accurate",
-    model: Path | str | None = None,
-    config: Path | str | None = None,
-    threads: int = 1,
-    overwrite: bool = False,
+    keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] | str = None,
+    new_kind: options.NewKind | Sequence[str] = (),
+    clips: options.Clips | Sequence[Path | str] = (),
+    preset: options.Preset = "accurate",
+    model: options.Model | str = None,
+    config: options.Config | str = None,
+    threads: options.Threads = 1,
+    overwrite: options.Overwrite = False,
     **source_options: Any,
 ) -> Adaptation:
     """Teaches a model the labelled folder or export `source`, and writes a bundle to the folder `out`.
@@ -72,15 +75,15 @@ def adapt(
     """
     source, out, bundle = Path(source), Path(out), open_model(preset, model)
     bundle = replace(bundle, settings=bundle.settings.configured(config))
-    known, unlabelled = with_new_kinds(bundle.kinds, new_kind), find_clips(list(map(Path, clips)))
+    known, unlabelled = with_new_kinds(bundle.kinds, new_kind), find_clips(clips)
     if keys:
         check_source(Path(keys), source, **source_options)
     elif source.is_file() and not is_zip(source):
         raise InputError(f"{source} has no labels of its own; give its key masks with `keys`")
-    elif given := [name for name, value in source_options.items() if value != SOURCE_DEFAULTS.get(name)]:
-        raise SettingsError(f"`{given[0]}` applies only to a source with `keys`")
+    else:
+        SourceOptions(**source_options).refuse("a source without `keys`")
     load_lightgbm()
-    for read in filter(None, (source, keys, model or WEIGHTS / preset, *clips)):
+    for read in filter(None, (source, keys, model or WEIGHTS / preset, *(clips or ()))):
         protect_source(Path(read), out)
     with reserve_folder(out), ExitStack() as stack:
         check_destination(out, overwrite)

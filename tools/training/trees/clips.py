@@ -26,10 +26,10 @@ _SPANS = (1, 2)  # each clip is sampled twice, taking every such frame: the seco
 _SAMPLE_EVERY = 3  # frames
 
 
-def find_clips(paths: Sequence[Path]) -> list[Path]:
+def find_clips(paths: Sequence[Path | str] | None) -> list[Path]:
     """Each path is a recorded source, or a folder of videos."""
     clips = []
-    for path in paths:
+    for path in map(Path, paths or ()):
         if not path.exists():
             raise InputError(f"{path} does not exist")
         videos, others = drive_files(path) if path.is_dir() and not is_ros2_folder(path) else ([], [])
