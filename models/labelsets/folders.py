@@ -135,6 +135,12 @@ def split_held_out(pictures: Sequence[LabelledPicture]) -> tuple[list[LabelledPi
     return [picture for position, picture in enumerate(pictures) if position // 10 % 8 != 3], held_out
 
 
+def split_folders(folders: Iterable[Path]) -> tuple[list[LabelledPicture], list[LabelledPicture]]:
+    """The same for labelled folders, each of which is split by itself."""
+    splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
+    return [each for kept, _ in splits for each in kept], [each for _, held_out in splits for each in held_out]
+
+
 def _refuse_other_names(path: Path, known: Kinds) -> None:
     """A legend that can only be meant for `labels/` must not be ignored."""
     for number, names in read_legend(path, known, classless=True).names.items() if path.is_file() else ():

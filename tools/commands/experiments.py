@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import cv2
 import typer
 
 from skyground.errors import InputError, OutputError
@@ -34,7 +33,6 @@ def command(
     labelled = (folder / part for folder in (*folders, video) for part in ("", "images", "labels"))
     for read in (*labelled, *clips):
         protect_source(read, out)
-    cv2.setNumThreads(threads)
     paper, default = open_model("paper", None), open_model("default", None)
     settings = paper.settings.changed({"training": _SMALLER}).configured(config)
     with reserve_folder(out) as folder:

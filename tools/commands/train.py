@@ -12,7 +12,7 @@ from skyground.errors import SettingsError
 from skyground.models.bundle import Bundle, check_destination, save_bundle
 from skyground.models.encoder import SHIPPED_ENCODER
 from skyground.models.imported_net import describe_net
-from skyground.models.labelsets.folders import labelled_pictures, split_held_out
+from skyground.models.labelsets.folders import split_folders
 from skyground.stream.sinks.reservation import reserve_folder
 from skyground.stream.sinks.sink import protect_source
 from skyground.tools import options
@@ -54,8 +54,7 @@ def command(
 ) -> None:
     """Train the class trees afresh (most users want `adapt`), and write a bundle for --model."""
     settings = load_preset(preset).configured(config)
-    splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
-    fitting, calibrating = ([picture for split in splits for picture in split[part]] for part in (0, 1))
+    fitting, calibrating = split_folders(folders)
     if held_out_only:
         fitting, calibrating = [picture for index, picture in enumerate(calibrating) if index % 4], calibrating[::4]
         if not fitting:

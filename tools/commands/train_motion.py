@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-import cv2
 import typer
 from tqdm import tqdm
 
@@ -38,7 +37,6 @@ def command(
     if out.exists() and not overwrite:
         raise SettingsError(f"{out} exists already; --overwrite replaces it")
     load_lightgbm()
-    cv2.setNumThreads(threads)
     variants: dict[tuple[int, ...], list[recipe.Example]] = {LAGS[:1]: [], LAGS: []} if ablation else {LAGS: []}
     shots = traced_shots(folders, find_clips(clips), hints, takes, streets)
     for source, shot, traces in tqdm(shots, unit="shot", disable=None):

@@ -15,9 +15,9 @@ from skyground.stream.sources.rendered import RenderedDrive
 from skyground.tools.evaluation.metrics import Confusion, confidence_histogram, expected_calibration_error, flicker
 from skyground.tools.training.readout import fit_readout, sample_points
 from skyground.tools.training.trees.boosting import extend_trees, fit_trees
+from skyground.tools.training.trees.recipe import fit_temperature
 from skyground.tools.training.trees.rows import Rows, draw
 from skyground.tools.training.trees.self_training import confident_labels, self_train
-from skyground.tools.training.trees.temperature import fit_temperature
 
 QUICK = TrainingSettings(boosting_rounds=40, learning_rate=0.4, least_leaf_rows=5, leaf_penalty=0)
 

@@ -22,7 +22,7 @@ from skyground.tools.evaluation.experiments.sequence import HEADINGS, LabelledVi
 from skyground.tools.evaluation.metrics import Confusion
 from skyground.tools.evaluation.tables import table
 from skyground.tools.training.trees.boosting import fit_trees
-from skyground.tools.training.trees.clips import excerpts, gather_footage, teacher_counts
+from skyground.tools.training.trees.clips import Footage, excerpts, teacher_counts
 from skyground.tools.training.trees.recipe import sample_rows
 from skyground.tools.training.trees.rows import Rows, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
@@ -45,7 +45,7 @@ def sample_clips(clips: Sequence[Path], settings: Settings, teacher: Encoder) ->
                 likeliest = teacher_counts(trace, teacher, settings.encoder.pixels).argmax(axis=1)
                 seen = replace(seen, truth=np.eye(VERTICAL + 1, dtype=np.float32)[likeliest] * seen.areas[:, None])
             frames.append((position, seen))
-        if any(seen.truth is not None for _, seen in frames):
+        if any(seen.truth.size for _, seen in frames):
             sampled.append(frames)
     if len(sampled) < 2:
         raise InputError("cross-validation needs two clips with runs of 8 frames; training.clip_frames makes two runs")
@@ -58,7 +58,7 @@ def feature_groups(report: Report, sampled: Clips, settings: Settings, threads: 
     choices = {"Motion and appearance": every, "Appearance": appearance, "Motion": schema.MOTION_GROUPS}
     rng = np.random.default_rng(0)
     clips = [[seen for _, seen in frames] for frames in sampled]
-    rows = [sample_rows((seen for seen in clip if seen.truth is not None), settings, rng) for clip in clips]
+    rows = [sample_rows((seen for seen in clip if seen.truth.size), settings, rng) for clip in clips]
     first_only = ", a segment's first frame only"
     scores = {name + suffix: Confusion() for suffix in ("", first_only) for name in choices}
     for fold in tqdm(range(min(FOLDS, len(clips))), "Folds", disable=None):
@@ -67,7 +67,7 @@ def feature_groups(report: Report, sampled: Clips, settings: Settings, threads: 
             classifier = Classifier(fit_trees(others.only(groups), settings.training, threads))
             for clip in clips[fold::FOLDS]:
                 for seen, now, at_birth in _now_and_at_birth(clip, classifier, groups, settings):
-                    if seen.truth is not None:
+                    if seen.truth.size:
                         scores[name].add_segments(now.argmax(axis=1), seen.truth)
                         scores[name + first_only].add_segments(at_birth.argmax(axis=1), seen.truth)
     report.section(
@@ -101,7 +101,7 @@ def self_training_rounds(
     features = np.full((len(stills), len(schema.columns(groups))), np.nan, np.float32)
     features[:, schema.positions(stills.groups, groups)] = stills.features
     labelled = replace(stills, groups=groups, features=features)
-    footage = gather_footage((frame for frames in sampled for frame in frames), settings, np.random.default_rng(0))
+    footage = Footage((frame for frames in sampled for frame in frames), settings, np.random.default_rng(0))
     first = fit_trees(labelled, settings.training, threads)
     refit = partial(fit_trees, settings=settings.training, threads=threads, homogeneity=first.homogeneity)
     rounds = [first, *self_train(first, labelled, footage.candidates, footage.predict, refit, settings.training)]

@@ -37,7 +37,7 @@ def sample_stills(folders: Sequence[Path], settings: Settings) -> Stills:
 
 
 def class_shares(report: Report, stills: Stills) -> None:
-    counts = np.concatenate([seen.truth for seen, _ in stills if seen.truth is not None])[:, :VERTICAL]
+    counts = np.concatenate([seen.truth for seen, _ in stills])[:, :VERTICAL]
     counts = counts[counts.any(axis=1)].astype(np.float64)
     labels = np.where(counts.max(axis=1) >= PURE_SHARE * counts.sum(axis=1), counts.argmax(axis=1), VERTICAL)
     rows = [
@@ -69,7 +69,6 @@ def cross_validate(report: Report, stills: Stills, settings: Settings, threads: 
             for seen in (seen for seen, own in stills if own == fold):
                 for levels in level_sets if quarters == 4 else [labelling]:
                     part = seen.at(levels)
-                    assert part.truth is not None
                     predicted = classifier.posteriors(part.features, part.members).argmax(axis=1)
                     scores[quarters, levels].add_segments(predicted, part.truth)
 

@@ -48,19 +48,18 @@ def repeat_factor_pool(examples: Sequence[Example], weight: float) -> Pool:
 
 
 class Batches(NamedTuple):
-    """A batch depends on the seed and its number alone."""
+    """A batch depends on its number alone."""
 
     pools: Sequence[Pool]
     cutouts: Mapping[str, Sequence[Cutout]]
     pictures: int
     tokens: Sequence[int]
-    seed: int
     smudged_share: float = 0  # of views
     resurfaced_share: float = 0
 
     def make(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
         """NxHxWx3 BGR, NxHxW sets of kinds, and NxMx5 boxes."""
-        rng = np.random.default_rng([self.seed, number])
+        rng = np.random.default_rng([0, number])
         size = size_for(tokens := rng.choice(self.tokens), rng.choice(ASPECTS))
         count = min(self.pictures, MOST_TOKENS // tokens)
         pictures, sets, boxes = zip(*(self._view(size, rng) for _ in range(count)), strict=True)

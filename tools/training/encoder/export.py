@@ -22,6 +22,7 @@ FUSED = "com.microsoft"
 # Seven bits: without VNNI, x86 adds pairs of products in 16 bits, which full-range weights can saturate.
 WEIGHT_LIMIT = 63
 
+_FLOAT = onnx.TensorProto.FLOAT
 _TYPES = dict.fromkeys(("kept", "places"), onnx.TensorProto.INT64)
 
 Shapes = Mapping[str, Sequence[int | str]]
@@ -41,14 +42,10 @@ class Graph:
         return output
 
     def save(self, path: Path, inputs: Shapes, outputs: Shapes) -> None:
-        ends = [
-            [
-                helper.make_tensor_value_info(name, _TYPES.get(name, onnx.TensorProto.FLOAT), shape)
-                for name, shape in shapes.items()
-            ]
-            for shapes in (inputs, outputs)
-        ]
-        graph = helper.make_graph(self._nodes, path.stem, ends[0], ends[1], self._constants)
+        def described(shapes: Shapes) -> list[onnx.ValueInfoProto]:
+            return [helper.make_tensor_value_info(name, _TYPES.get(name, _FLOAT), shapes[name]) for name in shapes]
+
+        graph = helper.make_graph(self._nodes, path.stem, described(inputs), described(outputs), self._constants)
         operator_sets = [helper.make_opsetid("", 17), helper.make_opsetid(FUSED, 1)]
         onnx.save(helper.make_model(graph, opset_imports=operator_sets, ir_version=8), path)
 
@@ -207,11 +204,8 @@ def export(network: Network, typical_rgb: Tensor, folder: Path) -> None:
             tokens = half(graph, tokens, block, peaks)
         hidden: Shapes = {graph.add("Identity", tokens, output=f"hidden_{number}"): (1, "count", network.width)}
         tapped: Shapes = {_tap(graph, tokens, network.width, taps[stop]): planes} if stop in taps else {}
-        graph.save(
-            folder / STAGES[number - 1],
-            {**inputs, "places": ("grid_count",)} if tapped else inputs,
-            {**hidden, **tapped},
-        )
+        inputs = {**inputs, "places": ("grid_count",)} if tapped else inputs
+        graph.save(folder / STAGES[number - 1], inputs, {**hidden, **tapped})
         inputs = {**rgb, **hidden}
 
     graph = Graph()

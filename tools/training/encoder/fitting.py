@@ -1,6 +1,6 @@
 """Fits one net's heads. Its backbone stays as DINOv2 left it, so each view is encoded once and used many times."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +26,7 @@ from skyground.tools.training.encoder.optimiser import Optimiser
 from skyground.tools.training.encoder.pasting import Cutout
 
 TOKEN_DROPOUT = 0.1  # of channels; the heads then cannot lean on a few that suit only the training cameras
+LEARNING_RATE = 4e-3
 CHECKPOINT_STEPS = 250
 ANCHORS_A_KIND = 280
 
@@ -40,11 +41,9 @@ class Plan:
     smudged_share: float = 0
     resurfaced_share: float = 0
     tokens: tuple[int, ...] = (260, 290, 330, 400, 480, 480, 520, 800, 1200)  # as the presets' passes have
-    rate: float = 4e-3
     pictures: int = 8  # a batch
     position_grid: int = 19
     decoder_width: int = 32
-    seed: int = 0
 
     def untrained_network(self) -> Network:
         local = Path(self.backbone, "model.safetensors")
@@ -68,15 +67,15 @@ def has_bfloat16() -> bool:
 class Fitting:
     """`cache` takes the encoded views and a checkpoint, so that a run which is stopped goes on from there."""
 
+    _trained = "decoder"  # the part of the network that is fitted
+
     def __init__(self, plan: Plan, pools: Sequence[Pool], cutouts: Mapping[str, Sequence[Cutout]], cache: Path) -> None:
-        torch.manual_seed(plan.seed)
+        torch.manual_seed(0)
         cache.mkdir(exist_ok=True)
         self._plan, self._cache, self._network = plan, cache, plan.untrained_network()
         for heads in self._network.decoder, self._network.surface:
             heads.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._batches = Batches(
-            pools, cutouts, plan.pictures, plan.tokens, plan.seed, plan.smudged_share, plan.resurfaced_share
-        )
+        self._batches = Batches(pools, cutouts, plan.pictures, plan.tokens, plan.smudged_share, plan.resurfaced_share)
         self._typical = to_rgb(self._batches._replace(pictures=16, tokens=(min(plan.tokens),)).make(0)[0])
         # The heads learn from the 8-bit backbone that they will run behind, which is also the faster one.
         with TemporaryDirectory() as scratch:
@@ -84,14 +83,11 @@ class Fitting:
             backbone = tuple(Path(scratch, stage) for stage in STAGES[:-1])
             self._frozen = Encoder(EncoderSpec(steps=(backbone,), multiple=PATCH))
 
-    @property
-    def _trained(self) -> torch.nn.Module:
-        return self._network.decoder
-
     def run(self) -> None:
-        self.encode(range(self._plan.batches))
-        self._fit()
-        self._settle_norms()
+        heads = self._network.get_submodule(self._trained).train()
+        self._encode_views()
+        self._fit(heads)
+        self._settle_norms(heads)
 
     def export(self, folder: Path) -> None:
         export(self._network, self._typical, folder)
@@ -99,7 +95,7 @@ class Fitting:
     @torch.no_grad()
     def save_anchors(self, path: Path) -> None:
         """The last tokens and the logits at some points of each kind, by which `adapt` holds on to what was learnt."""
-        torch.manual_seed(self._plan.seed)
+        torch.manual_seed(0)
         points: list[tuple[Tensor, Tensor]] = []
         for number in range(min(self._plan.batches, ANCHORS_A_KIND)):
             bgr, whole, step, _, _ = torch.load(self._cache / f"views-{number}.pt")
@@ -117,8 +113,8 @@ class Fitting:
         """From NxHxWx3 bytes."""
         return self._decode(bgr, self._backbone(bgr))[0]
 
-    def encode(self, numbers: Iterable[int]) -> None:
-        for number in tqdm(numbers, desc="encoding views", disable=None):
+    def _encode_views(self) -> None:
+        for number in tqdm(range(self._plan.batches), desc="encoding views", disable=None):
             if not (path := self._cache / f"views-{number}.pt").exists():
                 bgr, sets, boxes = self._batches.make(number)
                 tokens = self._backbone(bgr)
@@ -144,27 +140,27 @@ class Fitting:
         logits, cells = self._decode(bgr, whole * step)
         return set_loss(logits, sets) + (self._plan.box_weight and self._plan.box_weight * box_loss(cells, boxes))
 
-    def _fit(self) -> None:
-        plan, heads, checkpoint = self._plan, self._trained.train(), self._cache / "checkpoint.pt"
+    def _fit(self, heads: torch.nn.Module) -> None:
+        plan, checkpoint = self._plan, self._cache / "checkpoint.pt"
         optimiser, done = Optimiser(heads), 0
         if checkpoint.exists():
             done, weights, moments = torch.load(checkpoint)
             heads.load_state_dict(weights)
             for each, state in zip(optimiser.both, moments, strict=True):
                 each.load_state_dict(state)
-        rng = np.random.default_rng(plan.seed)
+        rng = np.random.default_rng(0)
         order = np.concatenate([rng.permutation(plan.batches) for _ in range(plan.steps // plan.batches + 1)])
         for step in tqdm(range(done, plan.steps), desc="fitting the heads", disable=None):
-            torch.manual_seed(plan.seed + step)
-            rate = plan.rate * min((step + 1) / 50, 1 - step / plan.steps)
+            torch.manual_seed(step)
+            rate = LEARNING_RATE * min((step + 1) / 50, 1 - step / plan.steps)
             optimiser.lower(self._loss(order[step], TOKEN_DROPOUT), rate)
             if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == plan.steps:
                 save((step + 1, heads.state_dict(), [each.state_dict() for each in optimiser.both]), checkpoint)
 
     @torch.no_grad()
-    def _settle_norms(self) -> None:
+    def _settle_norms(self, heads: torch.nn.Module) -> None:
         """Batch norm's running figures follow the last few batches, and dropout widens them: measure them afresh."""
-        norms = [part for part in self._trained.modules() if isinstance(part, torch.nn.BatchNorm2d)]
+        norms = [part for part in heads.modules() if isinstance(part, torch.nn.BatchNorm2d)]
         for number in range(min(self._plan.batches, 150)):
             for norm in norms:
                 norm.momentum = 1 / (number + 1)
@@ -175,9 +171,7 @@ class Fitting:
 class SurfaceFitting(Fitting):
     """Fits the surface head, and leaves the others as they are."""
 
-    @property
-    def _trained(self) -> torch.nn.Module:
-        return self._network.surface
+    _trained = "surface"
 
     def run_after(self, first: Fitting) -> None:
         self._network.decoder, self._typical, self._frozen = first._network.decoder, first._typical, first._frozen

@@ -74,9 +74,8 @@ def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> Non
 def paved(given: Sources) -> list[Pool]:
     """The sources whose authors told pavement from road, or else all."""
     sources = [Source(name, list(each.values()), HINTS.get(name, Hint()), True) for name, each in given.items()]
-    told = [
-        each for each in sources if any((example.sets == kind_set(["pavement"])).any() for example in each.examples)
-    ]
+    pavement = kind_set(["pavement"])
+    told = [each for each in sources if any(pavement in example.sets for example in each.examples)]
     return [source.pool for source in told or sources]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import cast
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -83,13 +83,11 @@ def _walked(
     yield foot, growth, UNLABELLED
     for before, after in tracks:
         near = np.argsort(np.square(before - foot).sum(axis=1), kind="stable")[:_NEAREST_TRACKS]
-        step = (
-            cv2.estimateAffinePartial2D(before[near], after[near], ransacReprojThreshold=0.7)[0]
-            if len(near) > 5
-            else None
-        )
-        lost |= step is None
-        step = np.eye(2, 3) if step is None else step
+        step: Any = None
+        if len(near) > 5:
+            step = cv2.estimateAffinePartial2D(before[near], after[near], ransacReprojThreshold=0.7)[0]
+        if step is None:
+            step, lost = np.eye(2, 3), True
         pinned = step @ (*foot, 1)
         foot = foot + 0.15 * velocity if manner == "followed" else pinned + velocity
         growth *= np.exp(swell) * (1 if manner == "followed" else np.hypot(*step[0, :2]))

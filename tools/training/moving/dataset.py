@@ -8,8 +8,8 @@ import numpy as np
 from skyground.configs.settings import load_preset
 from skyground.errors import InputError
 from skyground.models.encoder import SHIPPED_ENCODER
-from skyground.models.labelsets.folders import labelled_pictures, split_held_out
-from skyground.stream.pipeline.labeler import Labeler, Trace
+from skyground.models.labelsets.folders import split_folders
+from skyground.stream.pipeline.labeler import Trace
 from skyground.tools.training.moving.cutouts import cut_out, pasted
 from skyground.tools.training.moving.footage import excerpts, sampled, with_structure
 from skyground.tools.training.moving.shots import Shot, augmented
@@ -28,40 +28,24 @@ def traced_shots(
     A bundle holds the motion trees, so the class trees come later, and the labelers here have the encoder's labels.
     """
     rng = np.random.default_rng(0)
-    presets = (
-        load_preset(name).changed({"encoder": {"first_scale": 1}, "training": {"levels": [0]}}) for name in _PRESETS
-    )
-    labelers = [FeatureExtractor(settings, SHIPPED_ENCODER).labeler for settings in presets]
-    for source, shot in _shots(folders, clips, hints, takes, streets, labelers[0], rng):
+    changes = {"encoder": {"first_scale": 1}, "training": {"levels": [0]}}
+    labelers = [FeatureExtractor(load_preset(name).changed(changes), SHIPPED_ENCODER).labeler for name in _PRESETS]
+
+    def traced(source: str, shot: Shot) -> tuple[str, Shot, list[Trace]]:
         labeler = labelers[rng.choice(len(labelers), p=list(_PRESETS.values()))]
         labeler.reset()
-        yield (
-            source,
-            shot,
-            [labeler.trace(bgr, round(index * 1e9 / shot.rate)) for index, bgr in enumerate(shot.frames)],
-        )
+        return source, shot, [labeler.trace(bgr, round(at * 1e9 / shot.rate)) for at, bgr in enumerate(shot.frames)]
 
-
-def _shots(
-    folders: Sequence[Path],
-    clips: Sequence[Path],
-    hints: Path,
-    takes: int,
-    streets: int,
-    labeler: Labeler,
-    rng: np.random.Generator,
-) -> Iterator[tuple[str, Shot]]:
-    splits = [split_held_out(labelled_pictures(folder)) for folder in folders]
-    kept, held_out = (cut_out([picture for split in splits for picture in split[part]]) for part in (0, 1))
+    kept, held_out = map(cut_out, split_folders(folders))
     if not kept:
         raise InputError("the labelled folders hold no object that is large and whole enough to cut out")
     cutouts = {False: kept, True: held_out or kept}
-    for excerpt in excerpts(clips, hints, labeler):
+    for excerpt in excerpts(clips, hints, labelers[0]):
         for take in range(takes):
             shot = augmented(with_structure(sampled(excerpt, rng), rng), rng)
-            yield ("pasted", pasted(shot, cutouts[shot.held_out], rng)) if take % 2 else ("clips", shot)
+            yield traced("pasted", pasted(shot, cutouts[shot.held_out], rng)) if take % 2 else traced("clips", shot)
     for seed in range(streets):
         is_held_out = seed % 5 == 4
         street = Traffic(seed, cutouts[is_held_out], is_held_out)
         for _ in range(_SHOTS_A_STREET * takes):
-            yield "rendered", augmented(street.shot(), rng)
+            yield traced("rendered", augmented(street.shot(), rng))

@@ -18,7 +18,7 @@ from skyground.stream.pipeline.labeler import Trace
 from skyground.stream.pipeline.objects.motion import MotionWindow
 from skyground.stream.pipeline.objects.motion_features import describe_motion
 from skyground.tools.training.moving.shots import MOVING, STILL, Shot
-from skyground.tools.training.trees.boosting import load_lightgbm
+from skyground.tools.training.trees.boosting import boost
 
 HEADINGS = ("Lags", "Window", "Source", "Found", "False")
 
@@ -32,11 +32,6 @@ _BOOSTING = {
     "min_data_in_leaf": 200,
     "lambda_l2": 50,
     "feature_fraction": 0.25,
-    "max_bin": 63,
-    "deterministic": True,
-    "force_col_wise": True,
-    "seed": 0,
-    "verbosity": -1,
 }
 
 
@@ -95,9 +90,7 @@ def fit(examples: Iterable[Example], threads: int) -> treelite.Model:
                 weights.append(draws[draws > 0] * total**0.5)
     if len({label[0] for label in labels}) < 2:
         raise InputError("the shots must show both things that move and things that are still")
-    lightgbm, weight = load_lightgbm(), np.concatenate(weights)
-    data = lightgbm.Dataset(np.concatenate(rows), np.concatenate(labels), weight=weight / weight.mean())
-    return treelite.frontend.from_lightgbm(lightgbm.train(_BOOSTING | {"num_threads": threads}, data))
+    return boost(np.concatenate(rows), np.concatenate(labels), np.concatenate(weights), _BOOSTING, threads)
 
 
 def evaluate(trees: treelite.Model, examples: Iterable[Example], with_window: bool = True) -> tuple[float, float]:
@@ -108,9 +101,8 @@ def evaluate(trees: treelite.Model, examples: Iterable[Example], with_window: bo
         window, predicted, seen = MotionWindow(), np.zeros(2), np.zeros(2)
         for position, frame in enumerate(example.frames, 1):
             margins = scorer.margins(frame.features)[0]
-            moving = window.add(
-                frame.overlaps if with_window else None, frame.count, frame.objects, margins, frame.seconds
-            )
+            overlaps = frame.overlaps if with_window else None
+            moving = window.add(overlaps, frame.count, frame.objects, margins, frame.seconds)
             if position >= max(LAGS):
                 predicted += (moving[frame.objects] > 0.5) @ frame.truth
                 seen += frame.truth.sum(axis=0)

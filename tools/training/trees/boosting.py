@@ -7,7 +7,7 @@ import numpy as np
 import treelite
 from treelite.model_builder import Metadata, ModelBuilder, PostProcessorFunc, TreeAnnotation
 
-from skyground.arrays import F32
+from skyground.arrays import F32, I64, Bool
 from skyground.configs.settings import FeatureGroup, TrainingSettings
 from skyground.errors import InputError, needs_extra
 from skyground.models.classes import OBJECT, SOLID, VERTICAL
@@ -16,6 +16,7 @@ from skyground.models.trees.classifier import Classifier, Trees, starting_margin
 from skyground.tools.training.trees.rows import Rows
 
 _LEAST_SHARE = 0.004  # of a region; a class with less is not worth a row of its own
+_REPEATABLE = {"max_bin": 63, "deterministic": True, "force_col_wise": True, "seed": 0, "verbosity": -1}
 
 
 def load_lightgbm() -> Any:
@@ -57,20 +58,17 @@ def fit_trees(rows: Rows, settings: TrainingSettings, threads: int, homogeneity:
         raise InputError("too little is labelled: the trees need regions of solid, porous or object")
     if homogeneity is None:
         purity = {"objective": "binary", "num_iterations": max(settings.boosting_rounds // 2, 1), "learning_rate": 0.25}
-        homogeneity = boost(rows.features, rows.pure.astype(np.float32), rows.weights, None, purity, settings, threads)
+        homogeneity = boost(rows.features, rows.pure, rows.weights, _parameters(settings) | purity, threads)
     return Trees(rows.groups, main, sub_vertical, homogeneity)
 
 
 def extend_trees(trees: Trees, rows: Rows, settings: TrainingSettings, threads: int) -> Trees:
     """Boosts on from `trees`, so that they keep what they learnt from data that is not at hand."""
     main, sub_vertical = _fit_classes(rows, *Classifier(trees).class_margins(rows.features.T), settings, threads)
-    return replace(
-        trees,
-        main=treelite.Model.concatenate([trees.main, main]) if main else trees.main,
-        sub_vertical=treelite.Model.concatenate([trees.sub_vertical, sub_vertical])
-        if sub_vertical
-        else trees.sub_vertical,
-    )
+    main = treelite.Model.concatenate([trees.main, main]) if main else trees.main
+    if sub_vertical is None:
+        return replace(trees, main=main)
+    return replace(trees, main=main, sub_vertical=treelite.Model.concatenate([trees.sub_vertical, sub_vertical]))
 
 
 def _fit_classes(
@@ -96,20 +94,11 @@ def _fit_three_way(
         return None
     objective = {"objective": "multiclass", "num_class": 3, "boost_from_average": False}
     weights = rows.weights[row] * shares[row, label]
-    return boost(rows.features[row], label.astype(np.float32), weights, start.T[row], objective, settings, threads)
+    return boost(rows.features[row], label, weights, _parameters(settings) | objective, threads, start.T[row])
 
 
-def boost(
-    features: F32,
-    labels: F32,
-    weights: F32,
-    start: F32 | None,
-    objective: dict[str, Any],
-    settings: TrainingSettings,
-    threads: int,
-) -> treelite.Model:
-    lightgbm = load_lightgbm()
-    parameters = {
+def _parameters(settings: TrainingSettings) -> dict[str, Any]:
+    return {
         "num_iterations": settings.boosting_rounds,
         "learning_rate": settings.learning_rate,
         "num_leaves": settings.leaves,
@@ -117,14 +106,14 @@ def boost(
         "lambda_l2": settings.leaf_penalty,
         "max_delta_step": 3.0,
         "feature_fraction": 0.3,
-        "max_bin": 63,
         "bin_construct_sample_cnt": 50_000,
         "enable_bundle": False,
-        "deterministic": True,
-        "force_col_wise": True,
-        "seed": 0,
-        "num_threads": threads,
-        "verbosity": -1,
-    } | objective
-    data = lightgbm.Dataset(features, labels, weight=weights / weights.mean(), init_score=start)
-    return treelite.frontend.from_lightgbm(lightgbm.train(parameters, data))
+    }
+
+
+def boost(
+    features: F32, labels: I64 | Bool, weights: F32, parameters: dict[str, Any], threads: int, start: F32 | None = None
+) -> treelite.Model:
+    lightgbm = load_lightgbm()
+    data = lightgbm.Dataset(features, labels.astype(np.float32), weight=weights / weights.mean(), init_score=start)
+    return treelite.frontend.from_lightgbm(lightgbm.train(parameters | _REPEATABLE | {"num_threads": threads}, data))

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from skyground.arrays import U8
+from skyground.arrays import F32, U8
 from skyground.configs.settings import Settings
 from skyground.models.classes import CLASS_COUNT
+from skyground.models.encoder import softmax
 from skyground.models.labelsets.folders import LabelledPicture
 from skyground.models.training.augment import augment
 from skyground.models.trees.classifier import Classifier, Trees
@@ -20,11 +21,11 @@ from skyground.tools.training.trees.clips import pseudo_labelled_samples, sample
 from skyground.tools.training.trees.rows import Rows, join
 from skyground.tools.training.trees.samples import FeatureExtractor, FrameSample
 from skyground.tools.training.trees.self_training import self_train
-from skyground.tools.training.trees.temperature import fit_temperature
 
 _log = logging.getLogger(__name__)
 
 _BLANKED_SHARE = 0.15  # of pseudo-labelled rows lose their motion columns
+_TEMPERATURES = np.geomspace(0.5, 3, 37)
 
 
 def train_trees(
@@ -45,11 +46,16 @@ def train_trees(
     rows = join(rows_of(fitting))
     if clips and extractor.labeler.encoder:
         frames = pseudo_labelled_samples(clips, extractor, extractor.labeler.encoder)
-        rows = with_pseudo_labelled(rows, sample_rows(frames, settings, rng), settings, rng)
+        if parts := sample_rows(frames, settings, rng):
+            taught = join(parts).without_motion(_BLANKED_SHARE, rng)
+            rows = join([rows, taught.scaled(training.clip_weight * rows.weights.sum() / taught.weights.sum())])
     _log.info("Fitting trees on %d regions", len(rows))
     trees = fit_trees(rows, training, threads)
     if calibrating:
-        temperature = calibrate(trees, [extractor.still(*picture.read()) for picture in calibrating], settings)
+        classifier = Classifier(trees)
+        samples = [extractor.still(*picture.read()).at(settings.hierarchy.levels) for picture in calibrating]
+        posteriors = np.concatenate([classifier.posteriors(seen.features, seen.members) for seen in samples])
+        temperature = fit_temperature(posteriors, np.concatenate([seen.truth[:, :CLASS_COUNT] for seen in samples]))
         _log.info("Temperature %.3f, from %d held-out pictures; fitting again with them", temperature, len(calibrating))
         rows = join([rows, *rows_of(calibrating)])
         trees = replace(fit_trees(rows, training, threads), temperature=temperature)
@@ -75,19 +81,8 @@ def sample_rows(samples: Iterable[FrameSample], settings: Settings, rng: np.rand
     return [sample.at(training.levels).rows(training.rows_per_picture, rng) for sample in samples]
 
 
-def with_pseudo_labelled(
-    labelled: Rows, pseudo_labelled: Sequence[Rows], settings: Settings, rng: np.random.Generator
-) -> Rows:
-    """Both sets, with the pseudo-labelled rows together weighing `clip_weight` times as much as the labelled."""
-    if not pseudo_labelled:
-        return labelled
-    rows = join(pseudo_labelled).without_motion(_BLANKED_SHARE, rng)
-    return join([labelled, rows.scaled(settings.training.clip_weight * labelled.weights.sum() / rows.weights.sum())])
-
-
-def calibrate(trees: Trees, samples: Sequence[FrameSample], settings: Settings) -> float:
-    classifier = Classifier(replace(trees, temperature=1.0))
-    labelling = [sample.at(settings.hierarchy.levels) for sample in samples]
-    posteriors = np.concatenate([classifier.posteriors(seen.features, seen.members) for seen in labelling])
-    counts = np.concatenate([seen.truth[:, :CLASS_COUNT] for seen in labelling if seen.truth is not None])
-    return fit_temperature(posteriors, counts)
+def fit_temperature(posteriors: F32, counts: F32) -> float:
+    """The temperature of least log loss, for segments' uncalibrated posteriors and true pixel counts (both Nx5)."""
+    logs = np.log(posteriors.T + 1e-6)
+    losses = [-(counts.T * np.log(softmax(logs / temperature))).sum(dtype=np.float64) for temperature in _TEMPERATURES]
+    return round(float(_TEMPERATURES[np.argmin(losses)]), 3)

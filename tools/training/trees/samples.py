@@ -1,26 +1,25 @@
 """A frame's features, kept so that any trees and window can be tried on it without looking again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from skyground.arrays import F32, I32, U8
-from skyground.configs.settings import FeatureGroup, Settings, WindowSettings
+from skyground.configs.settings import FeatureGroup, Settings
 from skyground.kernels.segments.pooling import add_upward, count_bins
 from skyground.models.bundle import Bundle
 from skyground.models.classes import VERTICAL
 from skyground.models.encoder import EncoderSpec
 from skyground.models.trees import schema
-from skyground.models.trees.classifier import Classifier
 from skyground.stream.pipeline.label.segmenter import Overlaps
-from skyground.stream.pipeline.label.window import Window
 from skyground.stream.pipeline.labeler import Labeler, Trace
 from skyground.tools.training.trees.boosting import untrained_trees
 from skyground.tools.training.trees.rows import Rows, draw
 
 _LABEL_BINS = np.minimum(np.arange(256), VERTICAL + 1).astype(np.uint8)[None]  # the last holds unlabelled pixels
+_UNLABELLED = np.empty((0, VERTICAL + 1), np.float32)
 _LEAST_INTEREST = 0.1  # of a region that the encoder has right
 
 
@@ -32,7 +31,7 @@ class FrameSample:
     members: I32  # levels x segments
     areas: F32  # of the segments
     overlaps: Overlaps | None
-    truth: F32 | None = None  # segments x 6: pixels by true label
+    truth: F32  # segments x 6: pixels by true label; no rows if the frame is not labelled
 
     def total(self, sums: F32) -> F32:
         """Sums on segments (NxD) added upward to the regions (RxD)."""
@@ -50,7 +49,6 @@ class FrameSample:
 
     def rows(self, wanted: int, rng: np.random.Generator) -> Rows:
         """A sample of the regions that have true labels, favouring those that the encoder has wrong."""
-        assert self.truth is not None
         counts = self.total(self.truth)
         labelled = counts.sum(axis=1)
         shares = counts / np.maximum(labelled, 1e-9)[:, None]
@@ -72,26 +70,16 @@ class FeatureExtractor:
         bundle = Bundle(every_level, untrained_trees(settings.training.features), encoder)
         self.labeler = Labeler(model=bundle, threads=threads)
 
-    def sample(self, trace: Trace) -> FrameSample:
+    def sample(self, trace: Trace, truth: F32 = _UNLABELLED) -> FrameSample:
         """Of one of this labeler's traces."""
         groups, segments = self.settings.training.features, trace.hierarchy.segments
         members = trace.hierarchy.regions.members
-        return FrameSample(groups, self._levels, trace.features, members, segments.areas, segments.overlaps)
+        return FrameSample(groups, self._levels, trace.features, members, segments.areas, segments.overlaps, truth)
 
     def still(self, bgr: U8, labels: U8) -> FrameSample:
         """Its true labels are counted at their own size."""
         self.labeler.reset()
         trace = self.labeler.trace(bgr, 0)
-        sample = self.sample(trace)
-        segments: I32 = np.asarray(
-            cv2.resize(trace.hierarchy.segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        )
-        counts = count_bins(segments, len(sample.areas), labels[..., None], _LABEL_BINS)
-        return replace(sample, truth=counts[:, : VERTICAL + 1])
-
-
-def replay(samples: Iterable[FrameSample], classifier: Classifier, settings: WindowSettings) -> Iterator[F32]:
-    """The Nx5 posteriors that a labeler with these trees and this window would give."""
-    window = Window(settings)
-    for sample in samples:
-        yield window.advance(sample.overlaps, classifier.posteriors(sample.features, sample.members))
+        segments = trace.hierarchy.segments
+        enlarged: I32 = np.asarray(cv2.resize(segments.map, labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+        return self.sample(trace, count_bins(enlarged, len(segments), labels[..., None], _LABEL_BINS)[:, :-1])
