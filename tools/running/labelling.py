@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import skyground
 from skyground.configs.cameras import check_names
 from skyground.errors import SettingsError, SkygroundError
 from skyground.stream.loop import Run
 from skyground.stream.recording import Recording, is_recording
-from skyground.stream.selection import SourceOptions
 from skyground.stream.sinks.sink import Sink
 from skyground.stream.transport.status import DEFAULT_CAMERA
 from skyground.tools.cells import counted
@@ -26,9 +25,6 @@ from skyground.tools.running.report import conclude
 from skyground.tools.running.watchdog import watchdog
 from skyground.tools.running.watching import view_of_feeds, view_of_recording
 from skyground.tools.signals import stop_on_signals
-
-if TYPE_CHECKING:
-    from skyground.stream.pipeline.labeler import Labeler
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +37,17 @@ def run_source(
     source: str, options: Mapping[str, Any], outputs: Outputs, open_feed: Callable[..., Feed] = open_feed
 ) -> None:
     """`options` are the command's. It prints a summary, and raises PartialError only once the outputs are whole."""
-    (selected, given), stop = split_options(options), threading.Event()
-    model, places = {name: options[name] for name in _DEFAULT_MODEL}, options.get("places") or ()
-    if places and not (is_recording(source) and outputs.shows):
+    if options.get("places") and not (is_recording(source) and outputs.shows):
         raise SettingsError("--source tells --view where a recording's pictures are; it goes only with those two")
     if is_recording(source):
-        if given or options["camera"] or model != _DEFAULT_MODEL:
-            raise SettingsError("a recording is not labelled again; leave out the camera and model options")
-        selected.refuse("a recording", "start", "end", "stride")
-        outputs.protect(Path(source))
-        with Recording(source) as recording:
-            _republish(recording, selected, places, outputs, options["realtime"], stop)
-        return
+        _republish(Path(source), options, outputs)
+    else:
+        _label(source, options, outputs, open_feed)
+
+
+def _label(source: str, options: Mapping[str, Any], outputs: Outputs, open_feed: Callable[..., Feed]) -> None:
+    (selected, given), stop = split_options(options), threading.Event()
+    model = {name: options[name] for name in _DEFAULT_MODEL}
     cameras, folder = name_cameras(source, options["camera"], given)
     rig = Path(source) if source.lower().endswith(".toml") else None
     outputs.protect(rig, selected.timestamps, model["model"], model["config"])
@@ -63,49 +58,39 @@ def run_source(
             feeds[-1].tell_of_calibration()
             outputs.protect(feeds[-1].path, *files_named(camera, folder))
         labelers = [skyground.Labeler(**model, threads=options["threads"], **feed.labeler_options) for feed in feeds]
-        _label(feeds, labelers, outputs, options["realtime"] or any(feed.source.live for feed in feeds), stop)
+        live, rates = [feed.source.live for feed in feeds], {feed.name: feed.source.rate for feed in feeds}
+        realtime = options["realtime"] or any(live)
+        count = None if realtime else sum(feed.source.count or 0 for feed in feeds)
+        notes = {feed.name: feed.note for feed in feeds if feed.note}
+        header = {"settings": labelers[0].settings.model_dump(mode="json"), "model": labelers[0].model_hash}
+        view = view_of_feeds(feeds, outputs.view_port, stop) if outputs.shows else None
+        with _running(outputs, view, stop, rates, count, labelers, all(live), sources=notes, **header) as (run, sinks):
+            jobs = {
+                feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], realtime)
+                for feed, labeler in zip(feeds, labelers, strict=True)
+            }
+            _work(run, jobs)
 
 
-def _label(
-    feeds: Sequence[Feed], labelers: Sequence["Labeler"], outputs: Outputs, realtime: bool, stop: threading.Event
-) -> None:
-    rates = {feed.name: feed.source.rate for feed in feeds}
-    count = None if realtime else sum(feed.source.count or 0 for feed in feeds)
-    header = {
-        "settings": labelers[0].settings.model_dump(mode="json"),
-        "model": labelers[0].model_hash,
-        "sources": {feed.name: feed.note for feed in feeds if feed.note},
-    }
-    view = view_of_feeds(feeds, outputs.view_port, stop) if outputs.shows else None
-    endless = all(feed.source.live for feed in feeds)
-    with _running(outputs, view, stop, rates, count, header, labelers, endless) as (run, sinks):
-        jobs = {
-            feed.name: partial(run.label, feed.name, feed.source, labeler, sinks[feed.name], realtime)
-            for feed, labeler in zip(feeds, labelers, strict=True)
-        }
-        _work(run, jobs)
-
-
-def _republish(
-    recording: Recording,
-    selected: SourceOptions,
-    places: Sequence[Path],
-    outputs: Outputs,
-    realtime: bool,
-    stop: threading.Event,
-) -> None:
+def _republish(path: Path, options: Mapping[str, Any], outputs: Outputs) -> None:
     """At the recording's own pace for those who watch; every result, as fast as it is taken, for the rest."""
-    realtime = realtime or ((outputs.publishes or outputs.shows) and not outputs.wait_for)
-    rates = {name or DEFAULT_CAMERA: recording.rate / selected.stride for name in recording.cameras}
-    check_names(list(rates))
-    count = None if realtime else len(rates) * selected.count(recording.count // len(rates), recording.rate)
-    notes = cut_notes(recording.sources, selected.start)
-    header = {"settings": recording.settings, "model": recording.model, "sources": notes}
-    view = view_of_recording(recording, places, outputs, stop) if outputs.shows else None
-    with _running(outputs, view, stop, rates, count, header) as (run, sinks):
-        run.republish(recording.select(selected.start, selected.end, selected.stride), sinks, realtime=realtime)
-        for health in run.health.values() if recording.partial else ():
-            health.mark_partial("the recording lacks frames")
+    (selected, given), stop = split_options(options), threading.Event()
+    if given or options["camera"] or any(options[name] != usual for name, usual in _DEFAULT_MODEL.items()):
+        raise SettingsError("a recording is not labelled again; leave out the camera and model options")
+    selected.refuse("a recording", "start", "end", "stride")
+    outputs.protect(path)
+    realtime = options["realtime"] or ((outputs.publishes or outputs.shows) and not outputs.wait_for)
+    with Recording(path) as recording:
+        rates = {name or DEFAULT_CAMERA: recording.rate / selected.stride for name in recording.cameras}
+        check_names(list(rates))
+        count = None if realtime else len(rates) * selected.count(recording.count // len(rates), recording.rate)
+        notes = cut_notes(recording.sources, selected.start)
+        header: dict[str, Any] = {"settings": recording.settings, "model": recording.model, "sources": notes}
+        view = view_of_recording(recording, options.get("places") or (), outputs, stop) if outputs.shows else None
+        with _running(outputs, view, stop, rates, count, **header) as (run, sinks):
+            run.republish(recording.select(selected.start, selected.end, selected.stride), sinks, realtime=realtime)
+            for health in run.health.values() if recording.partial else ():
+                health.mark_partial("the recording lacks frames")
 
 
 @contextmanager
@@ -115,9 +100,9 @@ def _running(
     stop: threading.Event,
     rates: Mapping[str, float],
     count: int | None,
-    header: Mapping[str, Any],
-    labelers: Sequence["Labeler"] = (),
+    labelers: Sequence["skyground.Labeler"] = (),
     endless: bool = False,
+    **header: Any,
 ) -> Iterator[tuple[Run, Sinks]]:
     """`count` is None if frames may be dropped. `header` holds what a recording says of itself."""
     # The files close before subscribers hear of the end, signals are caught until they have heard, and the page stays.
