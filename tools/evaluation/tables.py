@@ -29,10 +29,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], decimals: i
 
 def confusion_tables(confusion: Confusion) -> str:
     """The main and the sub-vertical matrix, each row in percent of its true class."""
-    main = _confusion_table(MAIN_NAMES, "unknown", confusion.main)
-    return f"{main}\n\n{_confusion_table(CLASS_NAMES[SOLID:], 'other', confusion.sub_vertical)}"
-
-
-def _confusion_table(names: Sequence[str], rest: str, matrix: F64) -> str:
-    rows = percent(matrix, matrix.sum(axis=1, keepdims=True))
-    return table(("True class", *names, rest), [(name, *row) for name, row in zip(names, rows, strict=True)])
+    parts = (MAIN_NAMES, "unknown", confusion.main), (CLASS_NAMES[SOLID:], "other", confusion.sub_vertical)
+    return "\n\n".join(
+        table(("True class", *names, rest), zip(names, *percent(matrix.T, matrix.sum(axis=1)), strict=True))
+        for names, rest, matrix in parts
+    )

@@ -69,9 +69,8 @@ def score_things(results: Iterable[Result], truth: TrueBoxes) -> dict[str, float
     for frames, result in zip(range(1, truth.frames.max() + 2), results, strict=False):
         places, rows, overlaps = compare(result, truth, frames - 1)
         hits, found, true = hits + len(best_pairs(overlaps, _LEAST_IOU)), found + len(places), true + len(rows)
-        together.update(
-            (result.things[places[i]].id, truth.ids[rows[j]]) for i, j in np.argwhere(overlaps >= _LEAST_IOU)
-        )
+        for one, other in np.argwhere(overlaps >= _LEAST_IOU):
+            together[result.things[places[one]].id, truth.ids[rows[other]]] += 1
     if frames <= truth.frames.max():
         raise InputError(f"the true boxes go on to frame {truth.frames.max() + 1}, but the video has {frames}")
     if not true:
