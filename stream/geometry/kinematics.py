@@ -14,7 +14,7 @@ from skyground.stream.geometry.thing import Thing
 # Set by hand, and checked on rendered drives.
 _ACCELERATION, _EGO_ACCELERATION = 1.5, 2.0  # the spread that a second adds to a velocity; and more, with no ego-motion
 _WALKING_SPEED, _ANY_SPEED = 2.0, 10.0  # metres a second over the ground, that a new thing may have
-_STILL_SPEED, _STILL_CHANCE = 1.0, 0.35  # a thing less likely than that to move is measured as at rest, to within this
+_STILL_SPEED, _STILL_CHANCE = 1.0, 0.25  # a thing less likely than that to move is measured as at rest, to within this
 
 
 class Kinematics:
