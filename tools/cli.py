@@ -24,6 +24,7 @@ _GROUPS = {
     "Teaching": "annotate propagate adapt import-model evaluate",
     "Rebuilding": "train train-encoder train-motion experiments",
 }
+_NUMBER = re.compile(r"-?[\d.]+,?")
 _PYTHON_TYPE = re.compile(r"<(?:list\[(\w+)\]|(\w+) range)>")
 
 
@@ -36,7 +37,11 @@ class _Group(TyperGroup):
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """The parser's own refusal of extra arguments would echo them, and they may be the rest of a password."""
+        # --mean and --std take one number or three, and the parser knows only fixed counts.
+        for at in reversed(range(len(args) - 3)):
+            if args[at] in ("--mean", "--std") and all(map(_NUMBER.fullmatch, args[at + 1 : at + 4])):
+                args[at + 1 : at + 4] = [" ".join(args[at + 1 : at + 4])]
+        # The parser's own refusal of extra arguments would echo them, and they may be the rest of a password.
         ctx.allow_extra_args = self.name in ("info", "run")
         if super().parse_args(ctx, args):
             raise SettingsError(f"{self.name} takes one source; quote one with spaces, or list several in a TOML file")

@@ -10,9 +10,7 @@ import typer
 Preset = Annotated[str, typer.Option(help="The settings and model to start from: default, fast, accurate or paper.")]
 Model = Annotated[Path | None, typer.Option(help="A model bundle to use instead of the preset's.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings that override the preset's.")]
-Threads = Annotated[
-    int, typer.Option(min=1, help="The most threads that labelling may use. Results do not depend on it.")
-]
+Threads = Annotated[int, typer.Option(min=1, help="Threads for the neural network. Results do not depend on it.")]
 BodyMask = Annotated[Path | None, typer.Option(help="A picture that is white on the vehicle's own body.")]
 Calibration = Annotated[
     Path | None, typer.Option(help="The camera's lens and mounting, for metres; `skyground calibrate` writes one.")

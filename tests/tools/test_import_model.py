@@ -114,7 +114,7 @@ def test_things_motion_and_the_scan_work(imported):
 def test_the_command_takes_one_number_or_three_and_ships_only_the_motion_trees(cli, tmp_path):
     (tmp_path / "kinds.txt").write_text(KINDS)
     common = "import-model", write_net(tmp_path / "net.onnx"), "--kinds", "kinds.txt", "--out", "mine"
-    done = cli(*common, "--mean", ",".join(map(str, MEAN)), "--std", "0.226", "--size", "192x128", cwd=tmp_path)
+    done = cli(*common, "--mean", *MEAN, "--std", "0.226", "--size", "192x128", cwd=tmp_path)
     assert "tractor" in done.stdout, done.stderr
     (tmp_path / "net.onnx").rename(tmp_path / "moved.onnx")
     assert agreement(tmp_path / "mine") > 0.97
