@@ -22,7 +22,7 @@ class Frame:
     frame_id: str = ""
     received_ns: int = 0
     drops: int = 0
-    elapsed_ns: int = 0  # since a recorded source's first frame, as --start counts it
+    elapsed_ns: int = 0  # since a recorded source's first frame, as `start` counts it
     log_time_ns: int | None = None  # when a bag recorded it, or a live frame arrived
     pixel_aspect: Fraction = Fraction(1)  # an upright pixel's width over its height
     calibration: "Calibration | None" = None  # upright, as a run gave it to the labeler; or only the source's lens

@@ -25,7 +25,7 @@ def missing_stamps(before_ns: int, after_ns: int, rate: float) -> range:
 
 
 class Playhead:
-    """Time since the first frame, as --start and --end count it. It runs on where the source's clock starts again."""
+    """Time since the first frame, as `start` and `end` count it. It runs on where the source's clock starts again."""
 
     def __init__(self, rate: float) -> None:
         self._period_ns = round(SECOND / rate)

@@ -85,7 +85,7 @@ def _direction(azimuth: float, elevation: float) -> Vector:
 
 
 @kernel
-def _judge(moments: F64, heading: Vector, forms: F64) -> tuple[float, Vector]:
+def _epipolar_error(moments: F64, heading: Vector, forms: F64) -> tuple[float, Vector]:
     """The mean squared velocity across the heading's epipolar lines after the best turn, and that turn.
 
     Both are linear in u, v, xv - yu, 1, x, y, xx, xy and yy, so their `moments` serve for any number of points.
@@ -124,7 +124,7 @@ def find_heading(xs: F32, ys: F32, us: F32, vs: F32, priors: F32, floor: float) 
                 weighted = weights[point] * terms[i]
                 for j in range(9):
                     moments[i, j] += weighted * terms[j]
-        least, turn = _judge(moments, _direction(azimuth, elevation), forms)
+        least, turn = _epipolar_error(moments, _direction(azimuth, elevation), forms)
         starts = _AZIMUTHS * len(_ELEVATIONS)
         for trial in range(starts + 16):
             if trial < starts:
@@ -132,7 +132,7 @@ def find_heading(xs: F32, ys: F32, us: F32, vs: F32, priors: F32, floor: float) 
             else:  # a compass search, in steps that halve
                 step = 0.2 * 0.5 ** ((trial - starts) // 4) * (1 - trial % 2 * 2) / (1 + attempt)
                 tried = (azimuth + step, elevation) if trial % 4 < 2 else (azimuth, elevation + step)
-            cost, its_turn = _judge(moments, _direction(tried[0], tried[1]), forms)
+            cost, its_turn = _epipolar_error(moments, _direction(tried[0], tried[1]), forms)
             if cost < least:
                 least, turn, (azimuth, elevation) = cost, its_turn, tried
         heading = _direction(azimuth, elevation)

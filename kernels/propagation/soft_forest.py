@@ -10,8 +10,8 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, I64, U8
 from skyground.kernels.jit import inline, kernel
 
-_NEVER = 1 << 20  # no response is greater, so a node that was not split sends everything left
-_JURY = 400  # the most samples that choose a node's test; all of them fill the leaves
+_NO_SPLIT = 1 << 20  # no response is greater, so a node that was not split sends everything left
+_MOST_SPLIT_SAMPLES = 400  # the most samples that choose a node's test; all of them fill the leaves
 
 
 @inline
@@ -92,7 +92,7 @@ def grow_tree(
     """
     inner = 2**depth - 1
     tests = np.zeros((inner, 5), np.int32)
-    tests[:, 4] = _NEVER
+    tests[:, 4] = _NO_SPLIT
     order = np.arange(len(places))
     bounds = np.zeros((2 * inner + 1, 2), np.int64)  # each node's stretch of `order`
     bounds[0, 1] = len(places)
@@ -102,8 +102,8 @@ def grow_tree(
         members, middle = order[start:stop], stop
         if not settled[node] and len(members) >= 8:
             offset = int(rng.random() * (len(pool) - tries + 1))
-            tried, judges = pool[offset : offset + tries], members[:_JURY]
-            row, threshold = best_test(pixels, places[judges], labels[judges], tried, cuts, gain, rng)
+            tried, sampled = pool[offset : offset + tries], members[:_MOST_SPLIT_SAMPLES]
+            row, threshold = best_test(pixels, places[sampled], labels[sampled], tried, cuts, gain, rng)
             if row >= 0:
                 first, second, sign, absolute = tried[row, 0], tried[row, 1], tried[row, 2], tried[row, 3]
                 greater = np.empty(len(members), np.bool_)

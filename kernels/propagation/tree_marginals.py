@@ -11,7 +11,7 @@ from skyground.arrays import F32, F64, I32
 from skyground.kernels.jit import inline, kernel
 
 # A product of this many messages, each at least 1e-6, is still a normal float64. Larger families are summed as logs.
-_CROWD = 40
+_MOST_FACTORS = 40
 _LEAST_LOG = -600.0
 _LEAST_BELIEF = 1e-20  # keeps float32 arithmetic clear of slow subnormal numbers
 
@@ -41,14 +41,14 @@ def collect(beliefs: F32, parents: I32, trust: F32, table: F32, inbox: F64) -> N
     children = np.zeros(height * width, np.int32)
     for node in parents.ravel():
         children[node] += 1
-    crowded = np.flatnonzero(children > _CROWD)
+    crowded = np.flatnonzero(children > _MOST_FACTORS)
     inbox[:] = 1
     messages, ones = np.empty((classes, width), np.float32), np.ones(width, np.float32)
     for y in range(height):
         _cross_links(table, beliefs, y * width, ones, trust[y], messages)
         for x in range(width):
             parent = np.uint32(parents[y, x])
-            if children[parent] > _CROWD:
+            if children[parent] > _MOST_FACTORS:
                 for label in range(classes):
                     inbox[label, parent] += np.log(messages[label, x])
             else:

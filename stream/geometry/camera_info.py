@@ -18,7 +18,7 @@ def _flat(matrix: Any) -> Any:
     return np.ravel(np.array(matrix.get("data") if isinstance(matrix, dict) else matrix, object)).tolist()
 
 
-def _spelt(*names: str, **options: Any) -> Any:
+def _aliased(*names: str, **options: Any) -> Any:
     return Field(validation_alias=AliasChoices(*names), **options)
 
 
@@ -35,11 +35,11 @@ class _Roi(Section, extra="ignore", from_attributes=True):
 class CameraInfo(Section, extra="ignore", from_attributes=True, allow_inf_nan=True):
     """The message's fields, also as ROS 1, `camera_calibration` and OpenCV's samples spell them."""
 
-    k: _Matrix = _spelt("camera_matrix", "k", "K", "cameraMatrix")
-    d: _Matrix = _spelt("distortion_coefficients", "d", "D", "distCoeffs", "dist_coeffs")
-    p: _Matrix = _spelt("projection_matrix", "p", "P", default=())
-    width: int = _spelt("image_width", "width")
-    height: int = _spelt("image_height", "height")
+    k: _Matrix = _aliased("camera_matrix", "k", "K", "cameraMatrix")
+    d: _Matrix = _aliased("distortion_coefficients", "d", "D", "distCoeffs", "dist_coeffs")
+    p: _Matrix = _aliased("projection_matrix", "p", "P", default=())
+    width: int = _aliased("image_width", "width")
+    height: int = _aliased("image_height", "height")
     distortion_model: str | None = None
     binning_x: NonNegativeInt = 0
     binning_y: NonNegativeInt = 0

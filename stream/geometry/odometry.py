@@ -140,7 +140,7 @@ class Odometer:
         rival = peaks[abs(shifts - shifts[best]) > _WINDOW // 2].max(initial=0)
         if peaks[best] < (max(_LEAST_PEAK, rival / _LEAD) if known else max(_LONE_PEAK, _LEAD * rival)):
             return None
-        if (shift := _vertex(shifts[best - 1 : best + 2], sums[best - 1 : best + 2])) is None:
+        if (shift := _subpixel_peak(shifts[best - 1 : best + 2], sums[best - 1 : best + 2])) is None:
             return None
         if abs(shift) > _WINDOW / 2:
             self._check_pitch(now[0], then[0], int(shifts[best]))
@@ -154,13 +154,13 @@ class Odometer:
             sums, squares = correlate_rows(now[first : first + rows], then, first + shift - 4, first + shift + 4)
             best = sums.argmax()
             if sums[best] > _LEAST_PEAK * math.sqrt(squares[best]):
-                found.append(_vertex(shifts[best - 1 : best + 2], sums[best - 1 : best + 2]))
+                found.append(_subpixel_peak(shifts[best - 1 : best + 2], sums[best - 1 : best + 2]))
         if len(found) == 2 and found[0] and found[1]:
             radians = self._height / (2 * rows * self._cell * shift)  # for each row of difference
             self._follower.correct(self._follower.pitch + (found[1] - found[0]) * radians, _HALF_ERROR * abs(radians))
 
 
-def _vertex(shifts: I64, sums: F64) -> float | None:
+def _subpixel_peak(shifts: I64, sums: F64) -> float | None:
     """Of the parabola through a peak and its two neighbours, if it has both."""
     if len(sums) < 3:
         return None

@@ -109,13 +109,13 @@ class PitchFollower:
             self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
         )
         offset, moving = self._offset, bool(travel and (travel.parallax or creeping))
-        self._hold(picture.quarter_reflectance, coarse, moving)
+        self._measure_offset(picture.quarter_reflectance, coarse, moving)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return travel
 
-    def _hold(self, reflectance: U8, roles: U8, moving: bool) -> None:
+    def _measure_offset(self, reflectance: U8, roles: U8, moving: bool) -> None:
         """Measures the offset against the anchor, which so shows even a slow sag."""
         response = 0.0
         if self._anchor and not moving:

@@ -26,7 +26,7 @@ class SceneChange:
         return changed_share(now, scenery, *self._means, np.float32(math.exp(-seconds / _SECONDS)))
 
 
-def travels_along(grey: U8, labels: U8) -> bool:
+def detail_moves_with_camera(grey: U8, labels: U8) -> bool:
     """Whether the detail on the ground may be the camera's own: the pool of its headlights, or rain on its glass.
 
     Rain shows as sharp detail all over the sky. Clouds and twigs leave some of that plain.

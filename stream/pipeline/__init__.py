@@ -1,1 +1,1 @@
-"""The labeler and its stages. `Labeler.update` runs them in order, and `stages.py` builds each."""
+"""The labeler and its stages. `Labeler.update` runs them in order."""

@@ -25,7 +25,7 @@ from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.geometry.pitch import PitchFollower, Travel
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.rays import Rays
-from skyground.stream.geometry.stillness import SceneChange, travels_along
+from skyground.stream.geometry.stillness import SceneChange, detail_moves_with_camera
 from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
@@ -131,7 +131,8 @@ class Ranging:
             self._stopped_dead |= bool(stops_dead)
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
-            changed += self._speed < _DEAD_STOP and travels_along(picture.half_grey, labels[segment_map[1::2, 1::2]])
+            if self._speed < _DEAD_STOP:
+                changed += detail_moves_with_camera(picture.half_grey, labels[segment_map[1::2, 1::2]])
             ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             if pose is not None:  # it may come from the same sensor, and freeze with the picture
                 ego, span = self._poses.follow(pose, seconds, ego), seconds * self._stopped_dead

@@ -31,29 +31,29 @@ _LONGEST = 120  # characters
 
 def text_size(text: str, size: int) -> tuple[int, int]:
     """The width and height of one line in a font of `size` pixels."""
-    height, width = _ink(text, size).shape
+    height, width = _text_mask(text, size).shape
     return width, height
 
 
 def draw_text(bgr: U8, text: str, x: float, y: float, size: int, colour: Colour = WHITE) -> None:
     """One line, whose top left corner is at `x`, `y`. What lies outside the picture is cut off."""
-    ink, left, top = _ink(text, size), round(x), round(y)
-    ink = ink[max(-top, 0) :, max(-left, 0) :]
-    under = bgr[max(top, 0) :, max(left, 0) :][: ink.shape[0], : ink.shape[1]]
+    mask, left, top = _text_mask(text, size), round(x), round(y)
+    mask = mask[max(-top, 0) :, max(-left, 0) :]
+    under = bgr[max(top, 0) :, max(left, 0) :][: mask.shape[0], : mask.shape[1]]
     if under.size:
-        share = ink[: under.shape[0], : under.shape[1]] / np.float32(255)
+        share = mask[: under.shape[0], : under.shape[1]] / np.float32(255)
         under[:] = cv2.blendLinear(np.full_like(under, colour), under, share, 1 - share)
 
 
 @lru_cache(maxsize=1024)
-def _ink(text: str, size: int) -> U8:
+def _text_mask(text: str, size: int) -> U8:
     text = unicodedata.normalize("NFC", " ".join(text[:_LONGEST].split()))
-    font = next((font for font in _fonts(size) if all(_holds(font, letter) for letter in text)), None)
+    font = next((font for font in _fonts(size) if all(_has_glyph(font, letter) for letter in text)), None)
     if font is None:  # escapes keep names apart, which empty boxes would not
         font, text = _font(None, size), text.encode("ascii", "backslashreplace").decode()
-    ink = Image.new("L", (int(font.getlength(text)) + 1, round(1.35 * size)))
-    ImageDraw.Draw(ink).text((0, round(1.02 * size)), text, 255, font, anchor="ls")
-    return np.asarray(ink)
+    mask = Image.new("L", (int(font.getlength(text)) + 1, round(1.35 * size)))
+    ImageDraw.Draw(mask).text((0, round(1.02 * size)), text, 255, font, anchor="ls")
+    return np.asarray(mask)
 
 
 def _fonts(size: int) -> Iterator[Any]:
@@ -68,6 +68,6 @@ def _font(name: str | None, size: int) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _holds(font: Any, letter: str) -> bool:
+def _has_glyph(font: Any, letter: str) -> bool:
     """A font draws every letter that it lacks as it draws U+FFFF, which is none."""
     return letter.isascii() or bytes(font.getmask(letter)) != bytes(font.getmask("\uffff"))

@@ -37,7 +37,7 @@ class OverlayWriter(Sink):
             raise OutputError(f"{path}: an overlay's name must end in {', '.join(OVERLAY_FORMATS)}")
         self._reservation = ExitStack()
         self._file = self._reservation.enter_context(reserve_file(path, overwrite))
-        self._outlet = _Outlet(self._file.fileno(), "w", closefd=False)
+        self._output = _DeferredErrorFile(self._file.fileno(), "w", closefd=False)
         self._path = path
         self._rate = rate
         self._stream: av.VideoStream | None = None  # opened by the first frame, which gives its size
@@ -73,14 +73,14 @@ class OverlayWriter(Sink):
             if stream is not None:
                 with stream.container:
                     self._encode(stream, None)
-                self._outlet.check()
+                self._output.check()
 
     def _open(self, width: int, height: int) -> av.VideoStream:
         kind = OVERLAY_FORMATS[self._path.suffix.lower()]
         with writing(self._path):
             empty(self._file)
         options = _MATROSKA_OPTIONS if kind == "matroska" else _MP4_OPTIONS
-        container = av.open(self._outlet, "w", kind, container_options=options)
+        container = av.open(self._output, "w", kind, container_options=options)
         rate = Fraction(self._rate).limit_denominator(1001)
         stream = container.add_stream("libx264", rate, {"preset": "ultrafast", "crf": "26"})
         assert isinstance(stream, av.VideoStream)
@@ -99,10 +99,10 @@ class OverlayWriter(Sink):
             for packet in stream.encode(image):
                 packet.duration = round(_TICKS / self._rate)  # the last frame is hidden without one
                 stream.container.mux(packet)
-            self._outlet.check()
+            self._output.check()
 
 
-class _Outlet(io.FileIO):
+class _DeferredErrorFile(io.FileIO):
     """The file as FFmpeg writes it. A failure is kept for `check`, since PyAV loses the cause of one raised here."""
 
     _failure: OSError | None = None

@@ -53,7 +53,7 @@ def claim_file(path: Path, overwrite: bool) -> None:
 
 
 def protect_source(source: Path, *outputs: Path | None) -> None:
-    """Even --overwrite never lets an output replace what is being read: a file, or a folder and the files in it."""
+    """Even `overwrite` never lets an output replace what is being read: a file, or a folder and the files in it."""
     existing = {identity: output for output in outputs if output and (identity := _identity(output))}
     for place in _places(real_path(source)) if existing else ():
         if output := existing.get(_identity(place)):

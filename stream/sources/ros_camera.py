@@ -21,7 +21,7 @@ from skyground.stream.sources.bags.images import decode_image
 from skyground.stream.sources.bags.messages import deserialize, parse
 from skyground.stream.sources.bags.storage import Stored
 from skyground.stream.sources.decoding.pixels import TURNS, orient, upright
-from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.freezing import FreezeDetector
 from skyground.stream.sources.live.newest import Newest
 from skyground.stream.sources.ros_robot import StaticTf
 from skyground.stream.sources.ros_subscription import Subscription
@@ -52,7 +52,7 @@ class RosCamera(Source):
         self._infos: dict[str, Stored] = {}  # the newest of each topic
         self._tf = tf
         # A simulator's camera has no noise, so at rest it does repeat its picture.
-        self._repeats = None if node.get_parameter("use_sim_time").value else Repeats()
+        self._repeats = None if node.get_parameter("use_sim_time").value else FreezeDetector()
 
         self._images = Subscription(node, topic, (Image, CompressedImage), self._take_image)
         names = info_topics(self._images.name, raw=not self._images.name.endswith(("/compressed", "/zstd")))

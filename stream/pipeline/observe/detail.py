@@ -85,7 +85,7 @@ def cell_visibility(picture: Picture, last: U8 | None = None, before: F32 | None
     for _ in range(2):  # into the corners that no window reaches
         blind |= np.asarray(cv2.dilate(blind, _AROUND), np.uint8) & (detail == 0)
 
-    seen = _solid((blind | covers) == 0, _SLIVER, _SLIVER)
+    seen = _opening((blind | covers) == 0, _SLIVER, _SLIVER)
     over_seen = np.logical_or.accumulate(seen[::-1])[::-1]  # only there can a plain part be the sky
     blinded = np.where((texture <= 1) & ~edges, blind * PLAIN, blind * DOUBTFUL)
     return np.where(over_seen, np.maximum(blinded, covers * DOUBTFUL), HIDDEN).astype(np.uint8)
@@ -158,16 +158,16 @@ def _halves(costs: F32) -> U8:
 
 def _captions(edges: Bool, upright: Bool) -> Bool:
     """The cells in and beside a low row of upright strokes. A burnt-in clock is sharp whatever the lens sees."""
-    text = _solid(edges & upright, 1, _CAPTION_COLUMNS) & ~_solid(edges, _CAPTION_ROWS + 1, 1)
+    text = _opening(edges & upright, 1, _CAPTION_COLUMNS) & ~_opening(edges, _CAPTION_ROWS + 1, 1)
     return np.asarray(cv2.dilate(text.view(np.uint8), _AROUND)).view(np.bool_)
 
 
 def black_patches(grey: U8) -> Bool | None:
     """Large patches of pure black, as beyond the headlights."""
     black = grey <= _DARK_LEVEL
-    return _solid(black, _DARK_PATCH, _DARK_PATCH) if np.count_nonzero(black) >= _DARK_PATCH**2 else None
+    return _opening(black, _DARK_PATCH, _DARK_PATCH) if np.count_nonzero(black) >= _DARK_PATCH**2 else None
 
 
-def _solid(mask: Bool, rows: int, columns: int) -> Bool:
+def _opening(mask: Bool, rows: int, columns: int) -> Bool:
     """The part of `mask` that whole rectangles of this size cover."""
     return covered_by_windows((~mask).astype(np.float32)[None], rows, columns).view(np.bool_)

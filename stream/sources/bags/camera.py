@@ -31,13 +31,13 @@ class BagCamera(Reader):
         self._bag = Bag(path, resources, self.note_damage)
         self._topic = self._choose(topic)
         self.count = self._bag.count({self._topic})
-        first = [(each.stamp_ns, each.log_ns) for each in islice(self._whole(self._topic), _FIRST_MESSAGES)]
+        first = [(each.stamp_ns, each.log_ns) for each in islice(self._undamaged(self._topic), _FIRST_MESSAGES)]
         self._first_offset_ns = next((stamp_ns - log_ns for stamp_ns, log_ns in first if stamp_ns), 0)
         self.rate = typical_rate(stamp_ns or log_ns + self._first_offset_ns for stamp_ns, log_ns in first)
-        self._first, met = next(self._whole(self._topic)), (self.damage, self._hole)
+        self._first, met = next(self._undamaged(self._topic)), (self.damage, self._hole)
         self.calibration, self.findings, self.tf = find_calibration(self._bag, self._topic, self._first)
         self.damage, self._hole = met  # the search may have read further than the run will
-        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._whole(self._topic)), self.count)
+        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._undamaged(self._topic)), self.count)
 
     def __iter__(self) -> Iterator[Entry]:
         if decoder := video_decoder(self._first):
@@ -78,7 +78,7 @@ class BagCamera(Reader):
             yield picture
             self._hole = False
 
-    def _whole(self, name: str) -> Iterator[ImageMessage]:
+    def _undamaged(self, name: str) -> Iterator[ImageMessage]:
         for stored in self._bag.messages({name}):
             with suppress(DamagedFrameError):
                 yield parse(stored)
@@ -86,25 +86,25 @@ class BagCamera(Reader):
     def _choose(self, wanted: str | None) -> str:
         names = sorted({topic.name for topic in self._bag.topics if holds_pictures(topic)})
         named = next((name for name in names if wanted and name.lstrip("/") == wanted.lstrip("/")), None)
-        if named and not self._objection(named):
+        if named and not self._problem_with(named):
             return named
-        objections = {name: self._objection(name) for name in names}
-        usable = [name for name in names if not objections[name]]
+        problems = {name: self._problem_with(name) for name in names}
+        usable = [name for name in names if not problems[name]]
         if len(usable) == 1 and not wanted:
             return usable[0]
         choices = f"choose one with `topic`: {', '.join(usable)}" if usable else "the bag has no usable camera topic"
         if wanted:
-            problem = f"{named} {objections[named]}" if named else f"no images on {wanted}"
+            problem = f"{named} {problems[named]}" if named else f"no images on {wanted}"
         elif usable:
             problem = f"it has {len(usable)} camera topics"
         else:
-            problem = "; ".join(f"{name} {objections[name]}" for name in names) or self.damage or "it holds no images"
+            problem = "; ".join(f"{name} {problems[name]}" for name in names) or self.damage or "it holds no images"
         raise InputError(f"{problem}; {choices}")
 
-    def _objection(self, name: str) -> str:
+    def _problem_with(self, name: str) -> str:
         """Why a topic cannot be labelled, judged by its first message."""
         try:
-            first = next(self._whole(name), None)
+            first = next(self._undamaged(name), None)
         except InputError as error:
             return str(error)
         if first is None:

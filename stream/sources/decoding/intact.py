@@ -9,7 +9,7 @@ import re
 
 import av
 
-from skyground.stream.sources.decoding.intra_refresh import PICTURE_CUT, REFERENCE_LOST, Refresh
+from skyground.stream.sources.decoding.intra_refresh import PICTURE_CUT, REFERENCE_LOST, RefreshDecoder
 from skyground.stream.sources.decoding.pixels import DECODER_OPTIONS
 
 Log = list[tuple[int, str, str]]
@@ -41,7 +41,7 @@ class IntactDecoder:
         self._log = log
         prepare_decoder(self._codec)
         self._suspects = 0
-        self._refresh: Refresh | None = None
+        self._refresh: RefreshDecoder | None = None
         self.waiting = True  # for a key frame
 
     def skip(self) -> None:
@@ -64,7 +64,7 @@ class IntactDecoder:
                 self._log.clear()
                 return pictures
         elif not suspect and self._codec.name == "hevc":
-            self._refresh = self._refresh or Refresh(self._codec.extradata)
+            self._refresh = self._refresh or RefreshDecoder(self._codec.extradata)
             self._log.clear()
             return self._refresh.decode(packet)
         self.skip()

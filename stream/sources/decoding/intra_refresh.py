@@ -13,7 +13,7 @@ PICTURE_CUT = re.compile(r"^overread \d|^error y=|undecodable NALU: [12]?\d$")
 _WHOLE_WITHIN = 10  # grey levels
 
 
-class Refresh:
+class RefreshDecoder:
     """Nothing in the stream says when the picture is whole, and some encoders let old errors into the new strips.
 
     So two decoders start from different made-up pasts. Once they agree, the picture no longer depends on the past.

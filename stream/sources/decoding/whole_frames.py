@@ -15,7 +15,7 @@ import av
 
 from skyground.models.picture_files import SIZE_LIMIT, check_size
 from skyground.stream.sources.decoding.intact import listen_to_ffmpeg, prepare_decoder
-from skyground.stream.sources.decoding.intra_refresh import REFERENCE_LOST, Refresh
+from skyground.stream.sources.decoding.intra_refresh import REFERENCE_LOST, RefreshDecoder
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -55,7 +55,7 @@ class WholeFrames:
         self._lost: list[FrameSlot] = []  # from the damage to the next whole frame
         self._started = False  # a recording may begin between two key frames, which is no damage
         self._waiting = True  # for a key frame
-        self._refresh: Refresh | None = None  # which serves while it waits
+        self._refresh: RefreshDecoder | None = None  # which serves while it waits
         self._damaged = False
         self._reordered = False  # whether the packets' stamps give an order of showing that is not their own
 
@@ -112,7 +112,7 @@ class WholeFrames:
         if corrupt or self._decoder.name != "hevc" or self._reordered or self._decoder.has_b_frames:
             self._refresh = None
         else:
-            self._refresh = self._refresh or Refresh(self._decoder.extradata)
+            self._refresh = self._refresh or RefreshDecoder(self._decoder.extradata)
             frames = self._refresh.decode(packet)
         return next((frame for frame in frames or () if frame.pts == packet.pts), None)
 

@@ -19,7 +19,7 @@ from skyground.stream.sources.decoding.intact import IntactDecoder, Log, listen_
 from skyground.stream.sources.decoding.pixels import ANY_METADATA, DECODER_OPTIONS, TURNS, FrameConverter, orient
 from skyground.stream.sources.decoding.whole_frames import Packet
 from skyground.stream.sources.live.address import Address
-from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.freezing import FreezeDetector
 from skyground.stream.sources.live.freshness import Arrival, Congestion, ReconnectBackoff, by_queue, by_stamp
 from skyground.stream.sources.live.relay import REDIRECTED, Relay, needs_relay
 from skyground.stream.sources.source import Source
@@ -140,7 +140,7 @@ class LiveCamera(Source):
     live = True
     trouble = "connecting"
     _index: int = 0
-    _repeats: Repeats = field(default_factory=Repeats)
+    _repeats: FreezeDetector = field(default_factory=FreezeDetector)
     _backoff: ReconnectBackoff = field(default_factory=ReconnectBackoff)
     _queued: bool = False  # whether the last connection was ended for that
 

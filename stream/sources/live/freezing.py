@@ -28,7 +28,7 @@ _TRAVEL_METRES, _TRAVEL_RADIANS = 0.2, math.radians(2)  # so much must show in t
 _NOISY_SHARE = 0.25  # of pixels; a drawn clock changes fewer
 
 
-class Repeats:
+class FreezeDetector:
     """Keep it across connections.
 
     A sensor's noise makes every picture differ, unless it is clipped. An encoder hides that noise between key frames,
@@ -39,10 +39,10 @@ class Repeats:
         self._scene: NDArray[np.int16] | None = None  # as of the last motion
         self._first_seen: dict[int, float] = {}  # by checksum, of the key pictures since then
         self._doubt = 0  # new key pictures that must come before a frozen camera is believed again
-        self._standstill = _Standstill()
+        self._standstill = _MotionCheck()
 
     def is_repeat(self, frame: Frame, now: float, *, is_key: bool, all_are_keys: bool) -> bool:
-        scene = coarse(frame.bgr)
+        scene = cell_means(frame.bgr)
         if self._scene is None or scene.shape != self._scene.shape or np.abs(scene - self._scene).max() > _CODING_NOISE:
             self._scene, self._first_seen, self._doubt = scene, {}, 0
         if is_key or all_are_keys:
@@ -59,7 +59,7 @@ class Repeats:
         return self._standstill.is_frozen(frame, all_are_keys) or self._doubt > 0
 
 
-class _Standstill:
+class _MotionCheck:
     """A picture that stands still while the vehicle moves. Odometry tells that; or else, no vehicle stops in a frame.
 
     It follows points, since coding noise and a drawn clock change grey levels as much as a highway does.
@@ -115,7 +115,7 @@ def _shifts(before: U8, after: U8) -> tuple[float, float]:
     return tuple(np.quantile(lengths, (0.6, 0.85)).tolist()) if len(lengths) else (math.nan, math.nan)
 
 
-def coarse(bgr: U8) -> NDArray[np.int16]:
+def cell_means(bgr: U8) -> NDArray[np.int16]:
     """The mean green of each cell."""
     cells = (max(bgr.shape[1] // _CELL, 1), max(bgr.shape[0] // _CELL, 1))
     return cv2.resize(bgr[::4, ::4, 1], cells, interpolation=cv2.INTER_AREA).astype(np.int16)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from skyground.arrays import U8
 from skyground.stream.sources.decoding.whole_frames import Packet
-from skyground.stream.sources.live.freezing import coarse
+from skyground.stream.sources.live.freezing import cell_means
 from skyground.stream.sources.live.newest import ReadAhead
 
 Arrival = tuple[Packet, bool, int | None]  # whether it is late; and the Unix time at which it joined our queue, if any
@@ -109,7 +109,7 @@ class ReconnectBackoff:
         self._recent: deque[tuple[float, NDArray[np.int16]]] = deque()  # the last second's scenes
 
     def see(self, bgr: U8, now: float, *, reconnected: bool) -> None:
-        scene = coarse(bgr)
+        scene = cell_means(bgr)
         if reconnected and self._recent:
             earlier, last = self._recent[0][1], self._recent[-1][1]
             went_on = earlier.shape == last.shape == scene.shape and (

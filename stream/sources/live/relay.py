@@ -134,9 +134,9 @@ class Relay:
         if ours in text and (login := re.search(r"\nAuthorization: Digest (.*)\r", text)):
             pairs = (item.partition("=") for item in parse_http_list(login[1]))
             fields, method = {name: value.strip('"') for name, _, value in pairs}, text.partition(" ")[0]
-            for url in self._address.urls:  # only a proof made with the password is made anew
+            for url in self._address.urls:  # only a response made with the password is made anew
                 password, uri = unquote(urlsplit(url).password or "", "latin-1"), fields.get("uri", "")
-                old, new = (_proof(fields, password, method, one) for one in (uri, uri.replace(ours, theirs)))
+                old, new = (_digest_response(fields, password, method, one) for one in (uri, uri.replace(ours, theirs)))
                 text = text.replace(old, new)
         return text.replace(ours, theirs).encode("latin-1")
 
@@ -153,7 +153,7 @@ def _with_md5_only(answer: bytes) -> bytes:
     return _CHALLENGES.sub("", text).replace("\r\n", f"\r\nWWW-Authenticate: {md5[0]}\r\n", 1).encode("latin-1")
 
 
-def _proof(fields: dict[str, str], password: str, method: str, uri: str) -> str:
+def _digest_response(fields: dict[str, str], password: str, method: str, uri: str) -> str:
     """The `response` of Digest authentication (RFC 2617), which covers the address."""
 
     def md5(*parts: str) -> str:

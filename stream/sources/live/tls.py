@@ -31,9 +31,9 @@ class Trust:
         self.verify = verify or trusted is not None
         self.file: Path | None = None
         self._pins: set[str] = set()
-        self._checking, self._looking = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._looking.check_hostname, self._looking.verify_mode = False, ssl.CERT_NONE
-        for context in (self._checking, self._looking):
+        self._strict, self._lenient = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._lenient.check_hostname, self._lenient.verify_mode = False, ssl.CERT_NONE
+        for context in (self._strict, self._lenient):
             context.set_ciphers("DEFAULT")  # Python's own list has none that older cameras offer
         authorities = options.pop("ca_file", options.pop("cafile", None))
         if (trusted := authorities if trusted is None else trusted) is not None:
@@ -47,14 +47,14 @@ class Trust:
             self._identify(folder / certificate, folder / key if key else None)
 
     def connect(self, dial: Callable[[], socket.socket], host: str) -> ssl.SSLSocket:
-        if not self._pins and not self._checking.get_ca_certs():  # slow, so not before they are needed
-            self._checking.load_default_certs()
+        if not self._pins and not self._strict.get_ca_certs():  # slow, so not before they are needed
+            self._strict.load_default_certs()
         try:
-            return (self._checking if self.verify else self._looking).wrap_socket(dial(), server_hostname=host)
+            return (self._strict if self.verify else self._lenient).wrap_socket(dial(), server_hostname=host)
         except ssl.SSLCertVerificationError as error:
             reason = error.verify_message.rstrip(".")
         # A camera's own certificate seldom names its address and has often expired, but it can be known by sight.
-        link = self._looking.wrap_socket(dial(), server_hostname=host)
+        link = self._lenient.wrap_socket(dial(), server_hostname=host)
         shown = fingerprint(link.getpeercert(binary_form=True) or b"")
         if shown in self._pins:
             return link
@@ -68,7 +68,7 @@ class Trust:
 
     def _identify(self, certificate: Path, key: Path | None) -> None:
         try:
-            for context in (self._checking, self._looking):
+            for context in (self._strict, self._lenient):
                 context.load_cert_chain(certificate, key, password="")
         except OSError:
             raise InputError(f"cannot read a certificate and its unencrypted key from {certificate}") from None
@@ -81,7 +81,7 @@ class Trust:
                 raise OSError(0, f"it is over the limit of {_MOST_BYTES >> 20} MB")
             text = decode_text(data, "replace")  # DER is no text
             for der in [ssl.PEM_cert_to_DER_cert(pem) for pem in _PEM.findall(text)] or [data]:
-                self._checking.load_verify_locations(cadata=der)
+                self._strict.load_verify_locations(cadata=der)
                 self._pins.add(fingerprint(der))
         except (ssl.SSLError, ValueError):
             raise InputError(f"{path} holds no certificate; export the camera's as PEM or DER") from None

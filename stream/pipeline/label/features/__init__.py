@@ -1,1 +1,1 @@
-"""What the trees read. Each group of `models.schema` has a function here that gives its columns, in that order."""
+"""What the trees read. Each group of `models.trees.schema` has a function here that gives its columns, in order."""

@@ -16,7 +16,7 @@ from support.watching import wait_for_more, watching
 from skyground.stream.frame import Frame
 from skyground.stream.sources.decoding.intact import IntactDecoder, listen_to_ffmpeg
 from skyground.stream.sources.decoding.pixels import FrameConverter
-from skyground.stream.sources.live.freezing import Repeats
+from skyground.stream.sources.live.freezing import FreezeDetector
 from skyground.stream.sources.live.freshness import Congestion, ReconnectBackoff, by_queue
 from skyground.stream.sources.rendered import RenderedDrive
 
@@ -43,7 +43,7 @@ def decoded(scene, codec, **options):
 
 def verdicts(scene, codec, options, pose=lambda number: None):
     """Thirty frames are stamped a second, and three seconds pass meanwhile, which keeps clips short."""
-    repeats, found = Repeats(), []
+    repeats, found = FreezeDetector(), []
     for number, (bgr, is_key) in enumerate(decoded(scene, codec, **options)):
         frame = Frame(bgr=bgr, index=number, stamp_ns=number * 10**9 // 30, clock="media", name="", pose=pose(number))
         found.append(repeats.is_repeat(frame, number / 10, is_key=is_key, all_are_keys=codec == "mjpeg"))
