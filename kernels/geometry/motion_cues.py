@@ -83,9 +83,8 @@ def sample_segments(rows: I32, count: int, grey: U8, before: U8, warped: F32, fl
             for column in range(TEXTURE, VELOCITIES):
                 samples[column, row] = sums[row, column] / sums[row, POINTS]
             for column in range(VELOCITIES, len(samples)):  # a flow points back in time
-                samples[column, row] = (
-                    -unit * sums[row, column] / sums[row, WEIGHT] / seconds[(column - VELOCITIES) // 2]
-                )
+                lag = (column - VELOCITIES) // 2
+                samples[column, row] = -unit * sums[row, column] / sums[row, WEIGHT] / seconds[lag]
     return samples
 
 
@@ -219,17 +218,10 @@ def _depart(
 
     nearby = np.zeros((4, count - first), np.float32)
     for point in range(first):
-        off_u, off_v, along, reach = (
-            table[_OFF_U, point],
-            table[_OFF_V, point],
-            table[_ALONG, point],
-            table[_REACH, point],
-        )
-        for row in range(count - first):
-            nearby[0, row] += says[point, row] * off_u
-            nearby[1, row] += says[point, row] * off_v
-            nearby[2, row] += says[point, row] * along
-            nearby[3, row] += says[point, row] * reach
+        for term, column in enumerate((_OFF_U, _OFF_V, _ALONG, _REACH)):
+            value = table[column, point]
+            for row in range(count - first):
+                nearby[term, row] += says[point, row] * value
     sign = math.copysign(1.0, parallax)  # the scene lies before the camera
     for row in range(first, count):
         off_u, off_v, reach, at = table[_OFF_U, row], table[_OFF_V, row], table[_REACH, row], row - first
@@ -239,14 +231,8 @@ def _depart(
         table[_NEARBY, row] = sign * reach * nearby[2, at] / (nearby[3, at] + 1e-6)
         table[_OFF_SQUARED, row], table[_MASS, row] = off_u**2 + off_v**2, 1
     unevenness = math.sqrt(u_noise**2 + v_noise**2)
-    return table[:, first:].copy(), (
-        speed / mass,
-        unevenness,
-        epipolar_noise,
-        abs(parallax) / mass,
-        ground_noise,
-        sign * gy,
-    )
+    scene = speed / mass, unevenness, epipolar_noise, abs(parallax) / mass, ground_noise, sign * gy
+    return table[:, first:].copy(), scene
 
 
 @kernel
@@ -257,19 +243,10 @@ def _own_cues(
         u, v, near_u, near_v = table[_U, row], table[_V, row], table[_NEAR_U, row], table[_NEAR_V, row]
         speed, off_nearby = math.sqrt(u * u + v * v), math.sqrt(near_u * near_u + near_v * near_v)
         off_scene = math.sqrt(table[_OFF_U, row] ** 2 + table[_OFF_V, row] ** 2)
-        across, along, ground, nearby = (
-            abs(table[_ACROSS, row]),
-            table[_ALONG, row],
-            table[_GROUND, row],
-            table[_NEARBY, row],
-        )
-        cues[0, row], cues[1, row], cues[2, row], cues[3, row], cues[4, row] = (
-            speed,
-            off_scene,
-            off_nearby,
-            across,
-            along,
-        )
+        across, along = abs(table[_ACROSS, row]), table[_ALONG, row]
+        ground, nearby = table[_GROUND, row], table[_NEARBY, row]
+        cues[0, row], cues[1, row], cues[2, row] = speed, off_scene, off_nearby
+        cues[3, row], cues[4, row] = across, along
         cues[5, row], cues[6, row] = along - ground, (along - ground) / (abs(along) + abs(ground) + floor)
         cues[7, row] = (along - nearby) / (abs(along) + abs(nearby) + floor)
         cues[8, row], cues[9, row] = off_scene / (unevenness + floor), off_nearby / (unevenness + floor)
@@ -298,12 +275,8 @@ def lag_cues(
     sizes, drops, whole_drops = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     horizon = _epipole(heading)[1]
     for row in range(count):
-        sizes[row], drops[row], whole_drops[row] = (
-            _size(outlines, row),
-            outlines[FOOT, row] - horizon,
-            outlines[BOTTOM, row] - horizon,
-        )
-        scale = 1 / sums[_MASS, wholes[row]]
+        drops[row], whole_drops[row] = outlines[FOOT, row] - horizon, outlines[BOTTOM, row] - horizon
+        sizes[row], scale = _size(outlines, row), 1 / sums[_MASS, wholes[row]]
         for column in range(len(own)):
             pooled[column, row] = scale * sums[column, wholes[row]]
             if not weights[row]:  # too small for the grid

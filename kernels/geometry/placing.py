@@ -41,16 +41,11 @@ def place(rays: F64, camera_m: float, pitch: float, things: F64, segments: I32, 
     A box within `edge` of the picture's border, as a share, is cut by it.
     """
     (rows, columns), fixes = segments.shape, np.empty(len(things), FIX)
-    for index in range(len(things)):
-        fix, (left, top, right, bottom, usual_height, tallest, usual_width, widest, overhang) = (
-            fixes[index],
-            things[index],
-        )
+    for index, (left, top, right, bottom, usual_height, tallest, usual_width, widest, overhang) in enumerate(things):
+        fix = fixes[index]
         fix["bearing"], foot = _sight_line(rays, (left + right) / 2, bottom, pitch)
-        fix["right"], fix["left"] = (
-            _sight_line(rays, right, bottom, pitch)[0],
-            _sight_line(rays, left, bottom, pitch)[0],
-        )
+        fix["right"] = _sight_line(rays, right, bottom, pitch)[0]
+        fix["left"] = _sight_line(rays, left, bottom, pitch)[0]
         fix["height"] = height = max(foot - _sight_line(rays, (left + right) / 2, top, pitch)[1], 1e-3)
         fix["width"] = width = max(fix["left"] - fix["right"], 1e-3)
         fix["whole"] = min(left, columns - right) >= edge * columns
