@@ -1,6 +1,7 @@
 """The camera's motion from the user's own odometry."""
 
 import cmath
+import logging
 import math
 
 from skyground.stream.geometry.local_map import Ego
@@ -13,6 +14,31 @@ _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the 
 _STUCK_SECONDS, _STUCK_METRES = 0.3, 0.15  # under one and the same pose, of time and of the travel that pictures show
 _FADING_SECONDS = 3.0  # of that travel, so that noise does not add up
 _SMOOTHING_SECONDS = 0.15  # of rates, where poses are rarer than frames and so of unknown age
+_MOST_MISMATCH = 0.6  # of the larger velocity: 2.5 times the speed, or 35 degrees
+_PROVED_SECONDS, _BELIED_SECONDS = 3.0, 1.0  # more of agreement with the pictures than of mismatch, and the reverse
+
+_log = logging.getLogger(__name__)
+
+
+class PoseCheck:
+    """Finds poses in other units or axes than the camera's. That fault lasts, so the check ends once they agree."""
+
+    def __init__(self) -> None:
+        self.proved = self.belied = False
+        self._balance = 0.0  # seconds
+
+    def compare(self, given: complex, seen: complex, seconds: float) -> None:
+        """The velocities are metres a second, ahead and left."""
+        agrees = abs(given - seen) <= _MOST_MISMATCH * max(abs(given), abs(seen))
+        self._balance = max(self._balance + (seconds if agrees else -seconds), -_PROVED_SECONDS)
+        if self._balance < -_BELIED_SECONDS and not self.belied:
+            _log.warning(
+                "The odometry says %.1f m/s ahead and %.1f left, but the pictures show %.1f and %.1f, so it is not "
+                "used. Give the camera's own pose, in metres, with x where it looks; or check the camera's height.",
+                *(given.real, given.imag, seen.real, seen.imag),
+            )
+        self.proved = self._balance > _PROVED_SECONDS
+        self.belied = self._balance < (0 if self.belied else -_BELIED_SECONDS)
 
 
 class GivenPoses:
@@ -21,6 +47,10 @@ class GivenPoses:
         self._rates: tuple[complex, float] | None = None  # velocity, and yaw rate
         self._repeated_for, self._strayed = 0.0, 0j
         self._period = 0.0  # seconds between poses, once they have come more seldom than frames
+
+    @property
+    def velocity(self) -> complex | None:
+        return self._rates[0] if self._rates else None
 
     def repeats(self, pose: Pose) -> bool:
         return pose == self._last

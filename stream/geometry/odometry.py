@@ -133,14 +133,16 @@ class Odometer:
         found = np.array([correlate_rows(*pair, -(most // 2), most) for pair in zip(now, then, strict=True)])
         speeds, sums, scores = shifts * self._cell / seconds, found[-1, 0], found[:, 0] / np.sqrt(found[:, 1] + 1)
         peaks = np.minimum(scores.mean(axis=0), _LEAD * scores.min(axis=0))  # the true one shows in both planes
-        least = int(travel.least * self._height / self._cell)
-        peaks[shifts * least < least**2] = 0
+        # The shadows of traffic match too, at a speed that is too low or in the wrong direction.
+        least = travel.least * (len(self._tops) - 1) * self._height / self._cell  # rows, over the frames looked back
+        peaks[shifts * np.sign(least) < int(abs(least))] = 0
         spread = math.sqrt(self._variance + (self._cell / seconds) ** 2 + (0.08 * self._speed) ** 2)
         best = int((peaks * (abs(speeds - self._speed) < 3 * spread if known else 1)).argmax())
         rival = peaks[abs(shifts - shifts[best]) > _WINDOW // 2].max(initial=0)
         if peaks[best] < (max(_LEAST_PEAK, rival / _LEAD) if known else max(_LONE_PEAK, _LEAD * rival)):
             return None
-        if (shift := _subpixel_peak(shifts[best - 1 : best + 2], sums[best - 1 : best + 2])) is None:
+        shift = _subpixel_peak(shifts[best - 1 : best + 2], sums[best - 1 : best + 2])
+        if shift is None or shift * least < least**2:
             return None
         if abs(shift) > _WINDOW / 2:
             self._check_pitch(now[0], then[0], int(shifts[best]))
@@ -161,8 +163,9 @@ class Odometer:
 
 
 def _subpixel_peak(shifts: I64, sums: F64) -> float | None:
-    """Of the parabola through a peak and its two neighbours, if it has both."""
+    """Of the parabola through a peak and its two neighbours, if it has both and its top lies between them."""
     if len(sums) < 3:
         return None
     low, middle, high = sums.tolist()
-    return int(shifts[1]) + min(max((high - low) / max(4 * middle - 2 * low - 2 * high, 1e-9), -1), 1)
+    offset = (high - low) / max(4 * middle - 2 * low - 2 * high, 1e-9)
+    return int(shifts[1]) + offset if abs(offset) <= 1 else None

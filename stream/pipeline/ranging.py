@@ -1,5 +1,6 @@
 """The stage that adds metres to a result: the scan, ego-motion, the map, and its things' positions and velocities."""
 
+import cmath
 from dataclasses import replace
 
 import cv2
@@ -17,7 +18,7 @@ from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
-from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses
+from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses, PoseCheck
 from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.mapping import Mapper
@@ -133,14 +134,21 @@ class Ranging:
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             if self._speed < _DEAD_STOP:
                 changed += detail_moves_with_camera(picture.half_grey, labels[segment_map[1::2, 1::2]])
-            ego = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
+            ego = seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             if pose is not None:  # it may come from the same sensor, and freeze with the picture
-                ego, span = self._poses.follow(pose, seconds, ego), seconds * self._stopped_dead
-        else:  # a slow vehicle's picture changes slowly, so its time counts for less
-            self._odometer.reset()
-            ego = self._poses.follow(pose, seconds, None)
+                ego, span = self._poses.follow(pose, seconds, seen), seconds * self._stopped_dead
+        else:
+            ego, seen = self._poses.follow(pose, seconds, None), None
+            if self._check.proved:
+                self._odometer.reset()
+            else:  # as if all the scenery had changed, so that rain on the glass cannot pass for a standstill
+                seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, 1.0, seconds)
+            if seen and travel and travel.parallax and (given := self._poses.velocity) is not None:
+                self._check.compare(given, cmath.rect(seen.speed, travel.heading), seconds)
+            # A slow vehicle's picture changes slowly, so its time counts for less.
             span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
             frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
+        ego = seen if self._check.belied else ego
         self._stopped_dead &= bool(frozen)
         self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
         return ego
@@ -151,5 +159,5 @@ class Ranging:
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(camera), Odometer(camera, self._follower)
         self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
-        self._mapper, self._poses = Mapper(self._rays), GivenPoses()
+        self._mapper, self._poses, self._check = Mapper(self._rays), GivenPoses(), PoseCheck()
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns

@@ -62,6 +62,14 @@ def test_only_a_camera_at_rest_reads_no_speed(shared_data, clip, pitch, at_rest)
     assert sum(abs(ego.speed) < 1 for ego in egos[2:] if ego) == at_rest
 
 
+def test_the_shadows_of_a_queue_do_not_pass_for_reversing(shared_data):
+    labeler = Labeler("fast", calibration=shared_data / "ranges/queue/calibration.toml")
+    with open_recorded(shared_data / "ranges/queue/images", fps=10) as source:
+        egos = [labeler.update(frame.bgr, frame.stamp_ns).ego for frame in source]
+    speeds = [ego.speed for ego in egos if ego]
+    assert len(speeds) > len(egos) / 2 and 1 < min(speeds) < max(speeds) < 3
+
+
 def test_the_range_ahead_is_steady_by_night(shared_data):
     labeler = Labeler(calibration=Calibration(FieldOfView(fov_deg=70), Mounting(height_m=1.3, pitch_deg=-2)))
     with open_recorded(shared_data / "clips/train/dashcam-night.mp4") as source:
@@ -158,6 +166,17 @@ def test_odometry_that_is_stuck_is_noticed_in_a_turn_on_the_spot():
 
     ego = results(drive, turned, lambda _: (0, 0, 0))[-1].ego
     assert ego.visual and ego.yaw_rate == pytest.approx(0.4, rel=0.2)
+
+
+@pytest.mark.parametrize(("factor", "believed"), [(1, True), (1.3, True), (3.28, False), (-1, False), (1j, False)])
+def test_the_pictures_take_over_from_odometry_in_other_units_or_axes(caplog, factor, believed):
+    found = results(
+        RenderedDrive(rate=10, count=18, speed=4),
+        pose=lambda index: ((0.4 * index * factor).real, (0.4 * index * factor).imag, 0),
+    )
+    assert found[-1].ego.visual != believed
+    assert found[-1].ego.speed == pytest.approx(4 * factor if believed else 4, rel=0.1)
+    assert caplog.text.count("so it is not used") == (not believed)
 
 
 def test_odometry_that_rightly_stands_still_is_believed():
