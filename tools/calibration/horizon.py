@@ -61,15 +61,16 @@ def estimate_mounting(drive: Iterable[MotionStep], lens: Lens, height_m: float) 
         votes = np.array([sum(vote(step, travel, downs, lens) for step in part) for part in parts])
         total = votes.sum(axis=0)
         error = max(_error(_BANKS[votes.argmax(axis=1)].tolist()), _BANKS[1] - _BANKS[0])
-        stands_out = total.max() > 2 * np.median(total) + _LEAST_VOTE * sum(map(len, parts))
-        if error < least_error and stands_out and 0 < total.argmax() < len(total) - 1:
+        # Verges and barriers draw the votes toward the steepest banks, so a true peak must stand out from those too.
+        stands_out = total.max() > 2 * max(np.median(total), *total[[0, -1]]) + _LEAST_VOTE * sum(map(len, parts))
+        if error < least_error and stands_out:
             down, roll_error, roll_from = downs[total.argmax()], math.degrees(error), name
             least_error = error / 2  # edges stand by gravity, not by the ground, and so come second
     mounting = Mounting.from_down(down @ LEVEL, height_m, "the footage")
     if fault := _misorientation([step for part in parts for step in part], travel, down, lens):
         raise InputError(
-            f"the picture seems to be {fault}; check `rotate`. If it is upright, write the calibration yourself, "
-            f"with pitch_deg = {mounting.pitch_deg:.2f}"
+            f"the picture seems to be {fault}; check `rotate`. If it is upright, give footage by daylight, or write "
+            f"the calibration yourself, with pitch_deg = {mounting.pitch_deg:.2f}"
         )
     return MountingEstimate(
         mounting, sum(step.seconds for step in steps), math.degrees(pitch_error), roll_error, roll_from

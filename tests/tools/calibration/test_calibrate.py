@@ -42,6 +42,11 @@ def test_the_command_finds_the_mounting_of_a_camera_on_its_side(tmp_path):
     assert load_calibration(out) == found
 
 
+def test_a_verge_is_not_taken_for_a_rolled_road(shared_data, tmp_path):
+    found = calibrate(shared_data / "clips/test/highway.mp4", tmp_path / "front.toml", height=1.2, fov=90)
+    assert abs(found.calibration.mounting.roll_deg) < 2
+
+
 @pytest.mark.parametrize(("pan", "count", "cause"), [(0, 40, "stands still"), (0.03, 16, "turning"), (0, 3, "short")])
 def test_it_says_when_the_footage_cannot_tell(pan, count, cause):
     drive = RenderedDrive()
