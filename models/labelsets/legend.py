@@ -120,7 +120,7 @@ def make_legend(path: Path, names: Mapping[int, Iterable[str]], known: Kinds, cl
 
 def with_new_kinds(known: Kinds, texts: Iterable[str] | None) -> Kinds:
     """Adds kinds that are given as `kerb=ground`."""
-    for text in texts or ():
+    for text in [texts] if isinstance(texts, str) else texts or ():
         names, label = split_class(plain(text))
         if label is None or len(names) > 1:
             raise InputError(f"`new_kind` takes NAME=CLASS, where CLASS is {_CLASS_CHOICES}, not {text!r}")

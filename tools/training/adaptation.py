@@ -60,7 +60,7 @@ def adapt(
     *,
     keys: Annotated[Path | None, typer.Option(help="Key masks for some of the source's frames.")] | str = None,
     new_kind: options.NewKind | Sequence[str] = (),
-    clips: options.Clips | Sequence[Path | str] = (),
+    clips: options.Clips | Sequence[Path | str] | Path = (),
     preset: options.Preset = "accurate",
     model: options.Model | str = None,
     config: options.Config | str = None,
@@ -75,6 +75,7 @@ def adapt(
     """
     source, out, bundle = Path(source), Path(out), open_model(preset, model)
     bundle = replace(bundle, settings=bundle.settings.configured(config))
+    clips = [clips] if isinstance(clips, Path | str) else clips
     known, unlabelled = with_new_kinds(bundle.kinds, new_kind), find_clips(clips)
     if keys:
         check_source(Path(keys), source, **source_options)

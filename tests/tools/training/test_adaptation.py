@@ -190,3 +190,8 @@ def test_people_repainted_in_one_scene_stay_people_in_another(shared_data, tmp_p
     )
     assert here < 0.3
     assert elsewhere > 0.9
+
+
+def test_one_clip_or_one_new_kind_needs_no_list(tmp_path):
+    with pytest.raises(InputError, match=r"^missing\.mp4 does not exist"):
+        adapt(tmp_path, tmp_path / "mine", new_kind="kerb=ground", clips="missing.mp4")
