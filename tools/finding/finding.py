@@ -36,9 +36,9 @@ class FindReport:
 def find(
     recordings: Annotated[list[Path], typer.Argument(help="Recordings, or folders of them.")] | Paths,
     *,
-    kind: Annotated[list[str], typer.Option(help="A kind or a class. Repeat it for any of several.")] | Names = (),
-    within: Annotated[float | None, typer.Option(help="That thing, or any obstacle, is within so many metres.")] = None,
-    contact: Annotated[float | None, typer.Option(help="That thing, or any, is reached in so many seconds.")] = None,
+    kind: Annotated[list[str], typer.Option(metavar="NAME", help="A kind or a class. May be repeated.")] | Names = (),
+    within: Annotated[float | None, typer.Option(metavar="METRES", help="It, or any obstacle, is this near.")] = None,
+    contact: Annotated[float | None, typer.Option(metavar="SECONDS", help="The longest time to contact.")] = None,
     moving: Annotated[bool, typer.Option("--moving", help="That thing, or else any thing, moves.")] = False,
     uncertain: Annotated[bool, typer.Option("--uncertain", help="Only the least certain tenth.")] = False,
     blind: Annotated[bool, typer.Option("--blind", help="Over a fifth of the picture is unknown.")] = False,
@@ -63,7 +63,7 @@ def find(
     if limit is not None and limit < 1:
         raise SettingsError(f"`limit` must be at least 1, not {limit}")
     # No kind's name has a comma.
-    kinds = [name for names in ([kind] if isinstance(kind, str) else kind) for name in names.split(",")]
+    kinds = [name for names in ([kind] if isinstance(kind, str) else kind or ()) for name in names.split(",")]
     question, places = Question(kinds, within, contact, moving, uncertain, blind), _paths(source)
     if missing := next((place for place in places if not place.exists()), None):
         raise SettingsError(f"`source` {missing}: no such file or folder")
@@ -90,4 +90,4 @@ def find(
 
 
 def _paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, Path | str) else list(map(Path, paths))
+    return [Path(paths)] if isinstance(paths, Path | str) else list(map(Path, paths or ()))

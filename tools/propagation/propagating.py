@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _CutoutClass = Annotated[list[int], typer.Option(help="An id that cut-outs keep; all but 0 by default. Repeatable.")]
 _Threshold = Annotated[
-    list[str], typer.Option(metavar="[FIRST-LAST:]P", help="Leave pixels less confident than P void. May be repeated.")
+    list[str], typer.Option(metavar="[FIRST-LAST:]P", help="Void pixels less sure than P, in those frames. Repeatable.")
 ]
 
 
