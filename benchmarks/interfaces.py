@@ -4,7 +4,7 @@ import resource
 import subprocess
 import sys
 import time
-from itertools import islice, product
+from itertools import cycle, islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -18,13 +18,14 @@ from skyground.tools.evaluation.tables import table
 CLIP = "clips/test/handheld-2.mp4"
 PRESETS = ("fast", "default", "accurate")
 SIZES, RATES = ((320, 240), (1280, 720), (3840, 2160)), (10, 30)
-SHORT, LONG = 1, 5  # seconds; the difference between two runs leaves out start-up
+SHORT, LONG = 1, 15  # seconds; the difference between two runs leaves out start-up
 
 
 def write_clip(clip: Path, path: Path, size: tuple[int, int], rate: int, seconds: int) -> Path:
     with open_recorded(clip, stride=30 // rate) as source, av.open(path, "w") as video:
         stream = video.add_stream("h264", rate, {"preset": "ultrafast"}, width=size[0], height=size[1])
-        for frame in islice(source, rate * seconds):
+        frames = list(islice(source, 5 * rate))
+        for frame in islice(cycle(frames + frames[-2:0:-1]), rate * seconds):  # to and fro, so that there is no cut
             video.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(frame.bgr, size), "bgr24")))
         video.mux(stream.encode())
     return path
