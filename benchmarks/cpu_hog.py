@@ -5,12 +5,13 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 import typer
+from interfaces import to_and_fro
 
 from skyground import Labeler
 from skyground.stream.loop import label_stream
@@ -37,7 +38,7 @@ def main(clip: Path, preset: str = "default", threads: int = 2, hogs: int = 40) 
     """CLIP is played forward and back, at 720p and 30 frames a second. With --hogs 0 it is an idle machine's figure."""
     with open_recorded(clip) as source:
         forth = [replace(frame, bgr=cv2.resize(frame.bgr, SIZE)) for frame in islice(source, 150)]
-    played = enumerate(islice(cycle([*forth, *forth[-2:0:-1]]), RATE * SECONDS))
+    played = enumerate(islice(to_and_fro(forth), RATE * SECONDS))
     frames = (replace(frame, index=index, stamp_ns=index * 10**9 // RATE) for index, frame in played)
     labeler, log = Labeler(preset, threads), Log()
     labeler.warm_up()

@@ -21,11 +21,15 @@ SIZES, RATES = ((320, 240), (1280, 720), (3840, 2160)), (10, 30)
 SHORT, LONG = 1, 15  # seconds; the difference between two runs leaves out start-up
 
 
+def to_and_fro(frames: list) -> cycle:
+    """Endless, and with no cut."""
+    return cycle(frames + frames[-2:0:-1])
+
+
 def write_clip(clip: Path, path: Path, size: tuple[int, int], rate: int, seconds: int) -> Path:
     with open_recorded(clip, stride=30 // rate) as source, av.open(path, "w") as video:
         stream = video.add_stream("h264", rate, {"preset": "ultrafast"}, width=size[0], height=size[1])
-        frames = list(islice(source, 5 * rate))
-        for frame in islice(cycle(frames + frames[-2:0:-1]), rate * seconds):  # to and fro, so that there is no cut
+        for frame in islice(to_and_fro(list(islice(source, 5 * rate))), rate * seconds):
             video.mux(stream.encode(av.VideoFrame.from_ndarray(cv2.resize(frame.bgr, size), "bgr24")))
         video.mux(stream.encode())
     return path

@@ -7,14 +7,14 @@ import signal
 import subprocess
 import sys
 import time
-from itertools import cycle, islice, product
+from itertools import islice, product
 from pathlib import Path
 
 import cv2
 import numpy as np
 import psutil
 import typer
-from interfaces import PRESETS, RATES, SIZES
+from interfaces import PRESETS, RATES, SIZES, to_and_fro
 from sensor_msgs.msg import Image, LaserScan, PointCloud2
 from support.ros import image_message, ros_peer, stamp_of
 
@@ -30,7 +30,7 @@ def measure(clip, preset, size, rate, seconds, threads, semantic):
     """The percentage of images that get a scan, that of a core, and the median and p99 latency in ms."""
     with open_recorded(clip, stride=30 // rate) as source:
         images = [image_message(cv2.resize(frame.bgr, size), 0) for frame in islice(source, 3 * rate)]
-    images = cycle(images + images[-2:0:-1])  # to and fro, so that there is no cut
+    images = to_and_fro(images)
     command = [Path(sys.executable).with_name("skyground"), "ros", "--preset", preset, "--threads", str(threads)]
     with ros_peer() as peer, subprocess.Popen(command) as node:
         peer.watched, latencies = node, []

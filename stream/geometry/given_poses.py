@@ -24,8 +24,12 @@ class PoseCheck:
     """Finds poses in other units or axes than the camera's. That fault lasts, so the check ends once they agree."""
 
     def __init__(self) -> None:
-        self.proved = self.belied = False
+        self.belied = False
         self._balance = 0.0  # seconds
+
+    @property
+    def proved(self) -> bool:
+        return self._balance > _PROVED_SECONDS
 
     def compare(self, given: complex, seen: complex, seconds: float) -> None:
         """The velocities are metres a second, ahead and left."""
@@ -37,7 +41,6 @@ class PoseCheck:
                 "used. Give the camera's own pose, in metres, with x where it looks; or check the camera's height.",
                 *(given.real, given.imag, seen.real, seen.imag),
             )
-        self.proved = self._balance > _PROVED_SECONDS
         self.belied = self._balance < (0 if self.belied else -_BELIED_SECONDS)
 
 
