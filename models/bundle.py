@@ -85,7 +85,8 @@ def load_bundle(folder: Path) -> Bundle:
         if found not in range(1, FORMAT + 1):
             raise ModelError(f"{folder} is a format {found} bundle; this Skyground reads formats 1 to {FORMAT}")
         if found < FORMAT:
-            _log.warning("%s has an old encoder, which misses obstacles and boxes no things; adapt again", folder)
+            if values.get("encoder"):
+                _log.warning("%s has an old encoder, which misses obstacles and boxes no things; adapt again", folder)
             values = from_format_2(
                 from_format_1(values) if found == 1 else values, SHIPPED_MOTION, _sha256(SHIPPED_MOTION)
             )

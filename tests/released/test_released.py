@@ -78,6 +78,13 @@ def test_a_bundle_of_format_2_labels_and_finds_things_and_can_be_saved_again(bun
     assert load_bundle(tmp_path / "again").settings == labeler.settings
 
 
+def test_only_a_bundle_with_an_old_encoder_is_warned_of(bundle_2, caplog):
+    load_bundle(HERE / "bundle-1")
+    assert not caplog.records
+    load_bundle(bundle_2)
+    assert "has an old encoder" in caplog.text
+
+
 def test_a_recording_of_format_2_keeps_its_things_and_its_index():
     with Recording(HERE / "recording-2.mcap") as recording:
         *_, last = recording
