@@ -1,7 +1,6 @@
 """The camera's motion from the user's own odometry."""
 
 import cmath
-import logging
 import math
 
 from skyground.stream.geometry.local_map import Ego
@@ -14,34 +13,12 @@ _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the 
 _STUCK_SECONDS, _STUCK_METRES = 0.3, 0.15  # under one and the same pose, of time and of the travel that pictures show
 _FADING_SECONDS = 3.0  # of that travel, so that noise does not add up
 _SMOOTHING_SECONDS = 0.15  # of rates, where poses are rarer than frames and so of unknown age
-_MOST_MISMATCH = 0.6  # of the larger velocity: 2.5 times the speed, or 35 degrees
-_PROVED_SECONDS, _BELIED_SECONDS = 3.0, 1.0  # more of agreement with the pictures than of mismatch, and the reverse
-
-_log = logging.getLogger(__name__)
 
 
-class PoseCheck:
-    """Finds poses in other units or axes than the camera's. That fault lasts, so the check ends once they agree."""
-
-    def __init__(self) -> None:
-        self.belied = False
-        self._balance = 0.0  # seconds
-
-    @property
-    def proved(self) -> bool:
-        return self._balance > _PROVED_SECONDS
-
-    def compare(self, given: complex, seen: complex, seconds: float) -> None:
-        """The velocities are metres a second, ahead and left."""
-        agrees = abs(given - seen) <= _MOST_MISMATCH * max(abs(given), abs(seen))
-        self._balance = max(self._balance + (seconds if agrees else -seconds), -_PROVED_SECONDS)
-        if self._balance < -_BELIED_SECONDS and not self.belied:
-            _log.warning(
-                "The odometry says %.1f m/s ahead and %.1f left, but the pictures show %.1f and %.1f, so it is not "
-                "used. Give the camera's own pose, in metres, with x where it looks; or check the camera's height.",
-                *(given.real, given.imag, seen.real, seen.imag),
-            )
-        self.belied = self._balance < (0 if self.belied else -_BELIED_SECONDS)
+def motion_between(first: Pose, last: Pose) -> tuple[complex, float]:
+    """Metres ahead and left, as faced half way; and radians of turn."""
+    turn = math.remainder(last[2] - first[2], math.tau)
+    return complex(last[0] - first[0], last[1] - first[1]) * cmath.rect(1, -first[2] - turn / 2), turn
 
 
 class GivenPoses:
@@ -50,10 +27,6 @@ class GivenPoses:
         self._rates: tuple[complex, float] | None = None  # velocity, and yaw rate
         self._repeated_for, self._strayed = 0.0, 0j
         self._period = 0.0  # seconds between poses, once they have come more seldom than frames
-
-    @property
-    def velocity(self) -> complex | None:
-        return self._rates[0] if self._rates else None
 
     def repeats(self, pose: Pose) -> bool:
         return pose == self._last
@@ -87,8 +60,7 @@ class GivenPoses:
         rates, self._rates = self._rates, None
         if last is None or stuck:
             return None
-        turn = math.remainder(pose[2] - last[2], math.tau)
-        step = complex(pose[0] - last[0], pose[1] - last[1]) * cmath.rect(1, -last[2] - turn / 2)
+        step, turn = motion_between(last, pose)
         velocity, yaw_rate = rates or (step / seconds, turn / seconds)
         room = _HARDEST * seconds**2 / 2
         jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room

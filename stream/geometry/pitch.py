@@ -27,7 +27,8 @@ _POINTS = 500
 _LEAST_POINTS = 40
 _FLOW_NOISE = 0.15  # pixels of the flow grid
 _WINDOW, _STEPS = (8, 8), (cv2.TERM_CRITERIA_COUNT, 2, 0)  # of the Lucas-Kanade refinement
-_LEAST_AGREEMENT = 0.5
+_LEAST_AGREEMENT, _GOOD_AGREEMENT = 0.5, 0.75  # shares of the points; from rendered drives
+_MOST_HEADING = math.radians(100)  # past a right angle, or a side camera's speed would keep changing its sign
 _LEAST_PARALLAX = 3.0  # times the noise
 _MOST_PITCH = math.radians(4)
 _SETTLING = 4.0  # seconds in which a pitch that nothing confirms fades; fitted on rendered drives and fixed cameras
@@ -152,15 +153,19 @@ class PitchFollower:
         now, before, under = matched_rays(self._rays, chosen, self._points, np.asarray(matches), segment_map)
         if len(now) < _LEAST_POINTS:
             return None
-        motion, agreement, parallax, error = fit_motion(now, before, self._heading, self.pitch, self._noise)
+        fit = fit_motion(now, before, self._heading, self.pitch, self._noise)
+        if not fit[1] > _GOOD_AGREEMENT:  # it may be looking across the line that the fit started from
+            across = fit_motion(now, before, self._heading + math.pi / 2, self.pitch, self._noise)
+            fit = across if across[1] > _GOOD_AGREEMENT else fit
+        motion, agreement, parallax, error = fit
         _, turn, _, heading, climb = motion.tolist()
         if not agreement > _LEAST_AGREEMENT:
-            self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # it may be looking sideways
+            self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # or start from between them
             return None
         self.pitch += turn
         self._note_turn(turn, flow.seconds)
         if moving := parallax > _LEAST_PARALLAX * self._noise:
-            self._heading = (heading + math.pi / 2) % math.pi - math.pi / 2
+            self._heading = heading if abs(heading) < _MOST_HEADING else math.remainder(heading, math.pi)
             if abs(self._heading) < math.pi / 6:
                 self._note_climb(climb / math.cos(heading), error, flow.seconds)
         ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2) & moving

@@ -1,6 +1,5 @@
 """The stage that adds metres to a result: the scan, ego-motion, the map, and its things' positions and velocities."""
 
-import cmath
 from dataclasses import replace
 
 import cv2
@@ -18,13 +17,14 @@ from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
-from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses, PoseCheck
+from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses
 from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.mapping import Mapper
 from skyground.stream.geometry.odometry import Odometer
 from skyground.stream.geometry.pitch import PitchFollower, Travel
 from skyground.stream.geometry.placing import place
+from skyground.stream.geometry.pose_check import PoseCheck
 from skyground.stream.geometry.rays import Rays
 from skyground.stream.geometry.stillness import SceneChange, detail_moves_with_camera
 from skyground.stream.geometry.trajectory import Pose
@@ -78,7 +78,10 @@ class Ranging:
         if not flow:
             self._kinematics = Kinematics()
             self._odometer.reset()
-        if pose is None and flow:
+        given = pose
+        if self._check.belied:
+            pose = None
+        elif pose is None and flow:
             pose = self._poses.stand_in(seconds)
         if pose is None or not 0 < seconds < _LONGEST_GAP:
             self._poses, seconds = GivenPoses(), seconds if flow else 1.0
@@ -90,7 +93,8 @@ class Ranging:
         pitch, things = self._follower.pitch, result.things
         fixes = place(self._rays, pitch, things, picture.frame_size, segment_map, roles)
         sight = look(self._rays, pitch, segment_map, roles, picture.lab, things, fixes, kinds == self._vehicle)
-        ego = self._move(result, scene, segment_map, coarse < THING, travel, pose, seconds)
+        ego, seen = self._move(result, scene, segment_map, coarse < THING, travel, pose, seconds)
+        self._check.advance(given, seen, travel, seconds)
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
         knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
@@ -118,8 +122,8 @@ class Ranging:
         travel: Travel | None,
         pose: Pose | None,
         seconds: float,
-    ) -> Ego | None:
-        """Also counts the time for which the picture has stood still on the move."""
+    ) -> tuple[Ego | None, Ego | None]:
+        """The motion, and that which the pictures show. Also counts the time that the picture has been frozen."""
         picture, labels, grey = scene.picture, result.segment_labels, scene.picture.quarter_grey
         if pose is None or self._poses.repeats(pose):
             changed, span = self._change.advance(grey, scenery, seconds), seconds
@@ -139,19 +143,17 @@ class Ranging:
                 ego, span = self._poses.follow(pose, seconds, seen), seconds * self._stopped_dead
         else:
             ego, seen = self._poses.follow(pose, seconds, None), None
-            if self._check.proved:
+            if self._check.velocity.proved:
                 self._odometer.reset()
-            else:  # as if all the scenery had changed, so that rain on the glass cannot pass for a standstill
-                seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, 1.0, seconds)
-            if seen and travel and travel.parallax and (given := self._poses.velocity) is not None:
-                self._check.compare(given, cmath.rect(seen.speed, travel.heading), seconds)
+            else:
+                changed = detail_moves_with_camera(picture.half_grey, labels[segment_map[1::2, 1::2]])
+                seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             # A slow vehicle's picture changes slowly, so its time counts for less.
             span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
             frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
-        ego = seen if self._check.belied else ego
         self._stopped_dead &= bool(frozen)
         self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
-        return ego
+        return ego, seen
 
     def _fit(self, picture: Picture, calibration: Calibration) -> None:
         whole = calibration.camera(*picture.frame_size)

@@ -179,6 +179,46 @@ def test_the_pictures_take_over_from_odometry_in_other_units_or_axes(caplog, fac
     assert caplog.text.count("so it is not used") == (not believed)
 
 
+@pytest.mark.parametrize("factors", [(1, -1, -1), (1, 1, -1), (1, 1, 0), (1, 1, 57.3), (100, 100, 1)], ids=str)
+def test_the_pictures_take_over_from_odometry_with_a_wrong_turn_or_in_centimetres(factors):
+    drive = RenderedDrive(rate=10, count=22, speed=3, turns_deg=25, height_m=1.2, traffic=False)
+    ego = results(drive, pose=lambda index: tuple(np.multiply(drive.pose(index), factors)))[-1].ego
+    assert ego.visual and ego.speed == pytest.approx(3, rel=0.15)
+
+
+@pytest.mark.parametrize(("speed", "every"), [(0.5, 1), (3, 6)])
+def test_odometry_is_checked_at_a_crawl_and_when_poses_are_rare(speed, every):
+    drive = RenderedDrive(rate=30, count=56, speed=speed, height_m=0.8, pitch_deg=10, traffic=False)
+    ego = results(drive, pose=lambda index: (-speed * (index - index % every) / 30, 0, 0))[-1].ego
+    assert ego.visual and ego.speed == pytest.approx(speed, rel=0.15)
+
+
+def test_a_picture_that_stops_dead_is_noticed_though_the_odometry_was_given_up():
+    drive = RenderedDrive(rate=10, count=20, speed=4)
+    labeler, frames = Labeler("fast", calibration=drive.calibration), [frame.bgr for frame in drive]
+    for index, bgr in enumerate(frames + frames[-1:] * 8):
+        result = labeler.update(bgr, index * 10**8, pose=(index * 1e-6, 0, 0))
+    assert "stands still" in result.fault
+
+
+class SideCamera(RenderedDrive):
+    def pose(self, index):
+        x, y, yaw = super().pose(index)
+        return x, y, yaw - math.pi / 2
+
+
+@pytest.mark.parametrize(("speed", "rate"), [(0.3, 30), (0.6, 10), (3, 15)])
+def test_a_side_cameras_odometry_is_believed(speed, rate):
+    drive = SideCamera(rate=rate, count=2 * rate + 10, speed=speed, height_m=0.8, pitch_deg=10, turns_deg=10, seed=3)
+    assert not any(result.ego.visual for result in results(drive, pose=drive.pose)[1:])
+
+
+def test_a_side_camera_keeps_its_speed_and_is_not_taken_for_a_knocked_one():
+    found = results(SideCamera(rate=15, count=20, speed=3, height_m=1.2, pitch_deg=10, turns_deg=5, traffic=False))
+    assert not any(result.fault for result in found)
+    assert [abs(result.ego.speed) for result in found[5:]] == pytest.approx([3] * 15, rel=0.15)
+
+
 def test_odometry_that_rightly_stands_still_is_believed():
     found = results(RenderedDrive(rate=15, count=30, speed=0, bumps_deg=0.3), pose=lambda _: (3, 4, 1))
     assert {(result.ego.visual, result.ego.speed) for result in found[1:]} == {(False, 0)}
