@@ -55,7 +55,7 @@ def command(
     with reserve_folder(out) as folder:
         if not overwrite and any((folder / stage).exists() for stage in STAGES):
             raise OutputError(f"{out} holds an encoder already; choose another folder, or add --overwrite")
-        read = list(_read_sources(stills, pictures or [], clips))
+        read = list(read_sources(stills, pictures or [], clips))
         if twice := [name for name, times in Counter(name for name, _ in read).items() if times > 1]:
             raise InputError(f"two of the folders or clips are called {twice[0]}; rename one")
         sources = dict(sorted(read))
@@ -66,7 +66,7 @@ def command(
     typer.echo(f"Wrote {', '.join(STAGES)} and anchors.npz to {out}")
 
 
-def _read_sources(
+def read_sources(
     stills: Sequence[Path], pictures: Sequence[Path], clips: Path | None
 ) -> Iterator[tuple[str, dict[str, Example]]]:
     """By the folder's or clip's name, which the recipe's hints go by. What the trees will be fitted on is left out."""

@@ -57,11 +57,7 @@ class Source(NamedTuple):
 def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> None:
     """A run that was stopped goes on from what it left in `cache`."""
     cv2.setNumThreads(0)
-    sources, cutouts = with_things(given, Teachers(cache / "teachers", has_bfloat16()))
-    labelled = [source.pool for source in sources if source.labelled or source.hint.weight]
-    teacher = Fitting(recipe.teacher, labelled, cutouts, cache / "teacher")
-    teacher.run()
-    sources = [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)]
+    sources, cutouts = model_label(recipe.teacher, given, cache)
     student = Fitting(recipe.student, [source.pool for source in sources], cutouts, cache / "student")
     student.run()
     surface = SurfaceFitting(recipe.surface, paved(given), {}, cache / "surface")
@@ -69,6 +65,15 @@ def train_encoder(recipe: Recipe, given: Sources, cache: Path, out: Path) -> Non
     surface.export(draft := cache / "encoder")  # so that a stop leaves no half of one in `out`
     student.save_anchors(draft / "anchors.npz")
     shutil.copytree(draft, out, dirs_exist_ok=True)
+
+
+def model_label(plan: Plan, given: Sources, cache: Path) -> tuple[list[Source], dict[str, list[Cutout]]]:
+    """With the things that the teachers find, and the kinds of a teacher that is fitted by `plan`."""
+    sources, cutouts = with_things(given, Teachers(cache / "teachers", has_bfloat16()))
+    labelled = [source.pool for source in sources if source.labelled or source.hint.weight]
+    teacher = Fitting(plan, labelled, cutouts, cache / "teacher")
+    teacher.run()
+    return [with_kinds(source, teacher, cache) for source in tqdm(sources, "labelling kinds", disable=None)], cutouts
 
 
 def paved(given: Sources) -> list[Pool]:
