@@ -46,7 +46,7 @@ class KeyFrames:
 
     def advance(self, scene: Scene, helper: Executor | None = None) -> Scene:
         """A `helper` of one thread runs the encoder between frames. It changes nothing but the time taken."""
-        picture, step = scene.picture, scene.flow
+        picture, step, latency = scene.picture, scene.flow, self._settings.key_frames.latency_s
         if self._encoder is None:
             return scene
         self._outdated |= scene.abrupt
@@ -59,22 +59,23 @@ class KeyFrames:
             return replace(scene, view=self._adopt(_Pending(work, picture), picture))
 
         self._flow, self._age_frames = step.then(self._flow), self._age_frames + 1
-        view, pending = carry(self._key, self._flow, self._age_frames, picture), self._pending
-        if pending:
+        frames_left = 0.0
+        if pending := self._pending:
             pending.flow, pending.age_frames = step.then(pending.flow), pending.age_frames + 1
+            frames_left = (latency - pending.flow.seconds) // step.seconds
+        if pending and frames_left < 1:  # first, so that the next pass can start on this frame
+            view, pending = self._adopt(pending, picture), None
+        else:
+            view = carry(self._key, self._flow, self._age_frames, picture)
         new_on_ground = int(np.count_nonzero(view.new_on_ground)) > _LEAST_NEW * view.new_on_ground.size
         if self._schedule.is_due(step.seconds, view.changed, new_on_ground, busy=pending is not None):
             work = self._encoder.begin(picture.original, self._sizes.pixels, view.sky)
             pending = self._pending = _Pending(work, picture, view, helper.submit(work.finish) if helper else None)
-        if pending:
-            frames_left = (
-                self._settings.key_frames.latency_s - (pending.flow.seconds if pending.flow else 0)
-            ) // step.seconds
-            if frames_left < (1 if pending.flow else 2):
-                view = self._adopt(pending, picture)
-            elif not pending.handed_over:
-                for _ in range(math.ceil(len(pending.work.steps) / (frames_left + 1))):
-                    pending.work.step()
+            if (frames_left := latency // step.seconds) < 2:
+                return replace(scene, view=self._adopt(pending, picture))
+        if pending and not pending.handed_over:
+            for _ in range(math.ceil(len(pending.work.steps) / (frames_left + 1))):
+                pending.work.step()
         return replace(scene, view=view)
 
     def _adopt(self, pending: _Pending, now: Picture) -> CarriedView:

@@ -30,6 +30,14 @@ def test_a_pass_is(frames, gaps_ms, ages):
     assert [view.age_frames for view in views] == ages
 
 
+def test_a_pass_can_start_on_the_frame_that_ends_the_last(frames):
+    probe = Probe(
+        SETTINGS.changed({"key_frames": {"every_s": 0.01, "busy_every_s": 0.01}}), ["encoder"], SHIPPED_ENCODER
+    )
+    views = [probe.update(frames[0].bgr, index * 40 * 10**6).scene.view for index in range(8)]
+    assert [view.age_frames for view in views] == [0, 1, 2, 2, 3, 2, 3, 2]
+
+
 @pytest.mark.parametrize("pass_seconds", [0.25, 0.9, 1.5])
 def test_a_machine_that_fell_behind_pays_no_more_a_frame_and_catches_up(monkeypatch, pass_seconds):
     """A clock that only passes advance: they take `pass_seconds` under a CPU hog, and 0.05 s once it has gone."""
