@@ -51,7 +51,7 @@ def plain(examples):
 
 
 def score(heads, views):
-    """The kinds' mIoU where a label names one kind, and the percentage of object pixels that are called ground."""
+    """The kinds' mIoU, where any kind that a label allows is right; and the percentage of objects called ground."""
     counts, objects = np.zeros((KINDS, KINDS)), np.zeros(2)
     for pictures, labels in views:
         for logits, sets in zip(heads.logits(pictures).float(), np.asarray(labels, np.uint16), strict=True):
