@@ -30,6 +30,7 @@ _WINDOW, _STEPS = (8, 8), (cv2.TERM_CRITERIA_COUNT, 2, 0)  # of the Lucas-Kanade
 _LEAST_AGREEMENT, _GOOD_AGREEMENT = 0.5, 0.75  # shares of the points; from rendered drives
 _MOST_HEADING = math.radians(100)  # past a right angle, or a side camera's speed would keep changing its sign
 _LEAST_PARALLAX = 3.0  # times the noise
+_CRAWL_SECONDS = 0.3  # over which the flow is summed to find the heading, when one frame shows no parallax
 _MOST_PITCH = math.radians(4)
 _SETTLING = 4.0  # seconds in which a pitch that nothing confirms fades; fitted on rendered drives and fixed cameras
 _SWAY = math.radians(0.6)  # the usual size of the pitch
@@ -77,6 +78,7 @@ class PitchFollower:
         self._offset = 0.0  # what lasts of the pitch
         self._jolt = self._tilt = 0.0  # the flow's turns, summed over a moment and over some seconds
         self._jolted = False  # the offset follows those turns
+        self._crawl: tuple[U8, F32, float] | None = None  # an earlier picture, and the flow and seconds since
         self._anchor: tuple[U8, U8, float] | None = None  # from the same place: a picture, its roles and its offset
 
     @property
@@ -110,7 +112,9 @@ class PitchFollower:
             self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
         )
         offset, moving = self._offset, bool(travel and (travel.parallax or creeping))
-        self._measure_offset(picture.quarter_reflectance, coarse, moving)
+        self._crawl = self._crawl if travel else None
+        if moving or not self._crawl:  # at rest, once in each span is enough while the flow holds
+            self._measure_offset(picture.quarter_reflectance, coarse, moving)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
@@ -136,7 +140,29 @@ class PitchFollower:
         return np.asarray((reflectance - np.float32(128)) * self._taper * scenery, np.float32)
 
     def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
-        chosen, (points, guesses) = corners(flow.vectors, grey, segment_map, roles < THING, self._points)
+        if (fit := self._fit(flow.vectors, grey, last_grey, segment_map, roles)) is None:
+            return None
+        motion, moving, error, (now, before, under) = fit
+        _, turn, _, heading, climb = motion.tolist()
+        self.pitch += turn
+        self._note_turn(turn, flow.seconds)
+        if moving and abs(self._heading) < math.pi / 6:
+            self._note_climb(climb / math.cos(heading), error, flow.seconds)
+        first, vectors, seconds = self._crawl or (last_grey, 0, 0.0)
+        self._crawl = None if moving else (first, vectors + flow.vectors, seconds + flow.seconds)
+        if self._crawl and self._crawl[2] > _CRAWL_SECONDS:
+            self._fit(self._crawl[1], grey, first, segment_map, roles)
+            self._crawl = None
+        ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2) & moving
+        line, rotation = np.array([math.cos(self._heading), math.sin(self._heading), 0]), cv2.Rodrigues(motion[:3])[0]
+        least = least_travel(now, before, ground, line, rotation @ line, self._noise)
+        return Travel(float(motion[2]), np.asarray(rotation), self._heading, moving, least, self.pitch)
+
+    def _fit(
+        self, vectors: F32, grey: U8, last_grey: U8, segment_map: I32, roles: U8
+    ) -> tuple[F64, bool, float, tuple[F64, F64, I32]] | None:
+        """The motion, whether it shows parallax, the climb's error, and the matched rays. Parallax sets the heading."""
+        chosen, (points, guesses) = corners(vectors, grey, segment_map, roles < THING, self._points)
         if len(chosen) < _LEAST_POINTS:
             return None
         # The dense flow is smoothed over what is near and far, which tilts the travel; each point is matched anew.
@@ -150,7 +176,7 @@ class PitchFollower:
             criteria=_STEPS,
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )
-        now, before, under = matched_rays(self._rays, chosen, self._points, np.asarray(matches), segment_map)
+        now, before, _ = rays = matched_rays(self._rays, chosen, self._points, np.asarray(matches), segment_map)
         if len(now) < _LEAST_POINTS:
             return None
         fit = fit_motion(now, before, self._heading, self.pitch, self._noise)
@@ -158,20 +184,12 @@ class PitchFollower:
             across = fit_motion(now, before, self._heading + math.pi / 2, self.pitch, self._noise)
             fit = across if across[1] > _GOOD_AGREEMENT else fit
         motion, agreement, parallax, error = fit
-        _, turn, _, heading, climb = motion.tolist()
         if not agreement > _LEAST_AGREEMENT:
-            self._heading = (self._heading + math.pi / 4 * 3) % math.pi - math.pi / 2  # or start from between them
             return None
-        self.pitch += turn
-        self._note_turn(turn, flow.seconds)
         if moving := parallax > _LEAST_PARALLAX * self._noise:
+            heading = float(motion[3])
             self._heading = heading if abs(heading) < _MOST_HEADING else math.remainder(heading, math.pi)
-            if abs(self._heading) < math.pi / 6:
-                self._note_climb(climb / math.cos(heading), error, flow.seconds)
-        ground = (roles[under] == CLEAR) & (now[:, 2] < -_MOST_PITCH / 2) & moving
-        line, rotation = np.array([math.cos(self._heading), math.sin(self._heading), 0]), cv2.Rodrigues(motion[:3])[0]
-        least = least_travel(now, before, ground, line, rotation @ line, self._noise)
-        return Travel(float(motion[2]), np.asarray(rotation), self._heading, moving, least, self.pitch)
+        return motion, moving, error, rays
 
     def _note_turn(self, turn: float, seconds: float) -> None:
         """A quick tilt may be a knock or a hump, so the offset follows it until it is undone or travel judges it."""

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from skyground.arrays import F32, U8, Bool
+from skyground.arrays import F32, I32, U8, Bool
 from skyground.kernels.image.change import changed_share
 from skyground.models.classes import SKY, UNKNOWN
 
@@ -26,14 +26,17 @@ class SceneChange:
         return changed_share(now, scenery, *self._means, np.float32(math.exp(-seconds / _SECONDS)))
 
 
-def detail_moves_with_camera(grey: U8, labels: U8) -> bool:
+def detail_moves_with_camera(grey: U8, segment_labels: U8, segment_map: I32) -> bool:
     """Whether the detail on the ground may be the camera's own: the pool of its headlights, or rain on its glass.
 
     Rain shows as sharp detail all over the sky. Clouds and twigs leave some of that plain.
     """
+    labels = segment_labels.take(segment_map[1::2, 1::2])  # `grey` is half the size of the map
     if np.count_nonzero(labels == UNKNOWN) > labels.size / 2:
         return True
     inner = cv2.erode((labels == SKY).view(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    if np.count_nonzero(inner) <= _MOST_MARKED * _LEAST_SKY * grey.size:
+        return False
     marks = inner & (cv2.absdiff(grey, cv2.blur(grey, (3, 3))) > _MARK)
     near = inner & (cv2.dilate(marks.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
     return bool(np.count_nonzero(near) > _MOST_MARKED * max(int(np.count_nonzero(inner)), _LEAST_SKY * grey.size))

@@ -137,7 +137,7 @@ class Ranging:
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
             if self._speed < _DEAD_STOP:
-                changed += detail_moves_with_camera(picture.half_grey, labels[segment_map[1::2, 1::2]])
+                changed += detail_moves_with_camera(picture.half_grey, labels, segment_map)
             ego = seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             if pose is not None:  # it may come from the same sensor, and freeze with the picture
                 ego, span = self._poses.follow(pose, seconds, seen), seconds * self._stopped_dead
@@ -146,7 +146,7 @@ class Ranging:
             if self._check.velocity.proved:
                 self._odometer.reset()
             else:
-                changed = detail_moves_with_camera(picture.half_grey, labels[segment_map[1::2, 1::2]])
+                changed = detail_moves_with_camera(picture.half_grey, labels, segment_map)
                 seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
             # A slow vehicle's picture changes slowly, so its time counts for less.
             span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)

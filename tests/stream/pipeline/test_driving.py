@@ -219,6 +219,14 @@ def test_a_side_camera_keeps_its_speed_and_is_not_taken_for_a_knocked_one():
     assert [abs(result.ego.speed) for result in found[5:]] == pytest.approx([3] * 15, rel=0.15)
 
 
+def test_a_side_cameras_crawl_is_not_taken_for_turning_on_the_spot():
+    drive = SideCamera(rate=30, count=36, speed=0.3, height_m=0.8, pitch_deg=10, turns_deg=10, seed=3)
+    for result in results(drive)[24:]:
+        turn = 30 * (drive.pose(result.index)[2] - drive.pose(result.index - 1)[2])
+        assert abs(result.ego.speed) == pytest.approx(0.3, abs=0.06)
+        assert result.ego.yaw_rate == pytest.approx(turn, abs=0.04)
+
+
 def test_odometry_that_rightly_stands_still_is_believed():
     found = results(RenderedDrive(rate=15, count=30, speed=0, bumps_deg=0.3), pose=lambda _: (3, 4, 1))
     assert {(result.ego.visual, result.ego.speed) for result in found[1:]} == {(False, 0)}
