@@ -168,11 +168,10 @@ def test_no_output_is_a_source_or_joins_one(tmp_path):
             Batch(job, [drive, Drive(path)])
 
 
-def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start_cli, free_port, pictures):
+def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start_cli, pictures):
     (drives := tmp_path / "drives").mkdir()
     shutil.copy(write_video(drives / "a.mkv", pictures * 2), drives / "b.mkv")
-    out, port = tmp_path / "out", free_port()
-    address = f"tcp://127.0.0.1:{port}"
+    out, note = tmp_path / "out", tmp_path / "scheduler.json"
     with ExitStack() as stack:
 
         def dask(*arguments):
@@ -183,9 +182,11 @@ def test_killing_a_worker_mid_drive_loses_and_duplicates_nothing(tmp_path, start
             stack.callback(process.kill)
             return process
 
-        dask("scheduler", "--port", port)
-        workers = [psutil.Process(dask("worker", address, "--nthreads", 1, "--no-nanny").pid) for _ in range(2)]
-        with distributed.Client(address, timeout=120) as client:
+        # The scheduler takes its own port, since one that is chosen for it may be taken while it starts.
+        dask("scheduler", "--port", 0, "--scheduler-file", note)
+        with distributed.Client(scheduler_file=str(note), timeout=120) as client:
+            address = client.scheduler.address
+            workers = [psutil.Process(dask("worker", address, "--nthreads", 1, "--no-nanny").pid) for _ in range(2)]
             client.wait_for_workers(2, timeout=120)
 
         def is_mid_drive(worker):
