@@ -38,6 +38,13 @@ def clip(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def street():
+    """For a camera that must be `ok`. Most of `pictures` are too blurred to be labelled, and leave it `degraded`."""
+    frames = [frame.bgr for frame in RenderedDrive(160, 128, count=30)]
+    return lambda number: frames[number % 30]
+
+
 @pytest.fixture
 def endpoint():
     return f"tcp://127.0.0.1:{unused_port()}"
@@ -103,14 +110,13 @@ def test_it_publishes_on_loopback_unless_only_files_are_named(tmp_path):
     assert not outputs.Outputs(masks=tmp_path).publishes
 
 
-def test_several_cameras_go_on_when_one_fails_and_no_password_shows(endpoint, start_cli, tmp_path):
+def test_several_cameras_go_on_when_one_fails_and_no_password_shows(street, endpoint, start_cli, tmp_path):
     body = np.zeros((160, 128), np.uint8)
     body[120:] = 255
     cv2.imwrite(tmp_path / "body.png", body)
     (tmp_path / "password").write_text(PASSWORD + "\n")
     view_port, metrics_port, absent = unused_port(), unused_port(), MjpegServer(None)
-    street = [frame.bgr for frame in RenderedDrive(160, 128, count=30)]  # `pictures` are too blurred to be labelled
-    with MjpegServer(lambda number: street[number % 30], PASSWORD) as server:
+    with MjpegServer(street, PASSWORD) as server:
         login = server.url.replace("://", "://admin@")
         (tmp_path / "rig.toml").write_text(f"""
             [cameras]
@@ -150,8 +156,10 @@ def test_several_cameras_go_on_when_one_fails_and_no_password_shows(endpoint, st
         assert secret not in log + page + metrics + repr(statuses) + stored
 
 
-def test_a_change_of_size_gives_masks_of_the_new_size_and_a_covered_lens_is_degraded(endpoint, start_cli, tmp_path):
-    with MjpegServer(lambda number: pictures()[number % 30]) as server, Subscriber(endpoint, timeout=PATIENCE) as live:
+def test_a_change_of_size_gives_masks_of_that_size_and_a_covered_lens_is_degraded(
+    street, endpoint, start_cli, tmp_path
+):
+    with MjpegServer(street) as server, Subscriber(endpoint, timeout=PATIENCE) as live:
         run = start_cli("run", server.url, "--publish", endpoint, "--masks", tmp_path)
         first = next(live)
         server.picture = lambda number: np.zeros((96, 64, 3), np.uint8)
@@ -215,13 +223,13 @@ def test_a_partial_source_has_its_own_exit_status_and_subscribers_hear_why(endpo
     assert "the source is partial" in printer.communicate(timeout=60)[1] and printer.returncode == 3
 
 
-def test_a_full_disk_leaves_a_service_publishing_and_fails_it_at_the_end(endpoint, start_cli, tmp_path):
+def test_a_full_disk_leaves_a_service_publishing_and_fails_it_at_the_end(street, endpoint, start_cli, tmp_path):
     def little_room():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
     Labeler().warm_up()  # so that the child has no kernels to cache
     with (
-        MjpegServer(lambda number: pictures()[number % 30]) as server,
+        MjpegServer(street) as server,
         Subscriber(endpoint, timeout=PATIENCE) as live,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
     ):
