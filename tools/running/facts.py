@@ -33,7 +33,7 @@ _EXTRAS |= {"encoder": "torch", "tl2cgen": "tl2cgen"}
 _FEATURES = ("sse4.2", "avx2", "fma", "avx512f", "avx512vnni", "avxvnni", "amx-int8", "neon", "dotprod", "i8mm", "sve")
 
 
-def installation_facts(preset: str, model: Path | None, config: Path | None) -> Facts:
+def installation_facts() -> Facts:
     yield "skyground", f"{version('skyground')}, wire version {wire.VERSION}"
     yield "python", f"{platform.python_version()} on {platform.platform()}"
     yield "libraries", ", ".join(f"{name} {_version(name) or 'missing'}" for name in _LIBRARIES)
@@ -42,8 +42,11 @@ def installation_facts(preset: str, model: Path | None, config: Path | None) -> 
     features = llvm.get_host_cpu_features()
     yield "cpu", f"{llvm.get_host_cpu_name()}, {counted(os.cpu_count() or 1, 'core')}"
     yield "cpu features", " ".join(name for name in _FEATURES if features.get(name))
-    yield "preset", preset
+
+
+def model_facts(preset: str = "default", model: Path | None = None, config: Path | None = None) -> Facts:
     labeler = skyground.Labeler(preset=preset, model=model, config=config)
+    yield "preset", preset
     yield "model", labeler.model_hash
     yield "kinds", ", ".join(labeler.kinds)
 

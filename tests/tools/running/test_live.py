@@ -100,6 +100,7 @@ def test_a_recording_is_republished_under_a_new_run(clip, endpoint, here, tmp_pa
             assert (result.index, result.stamp_ns) == (index, original.stamp_ns)
             assert result.run_id != original.run_id
     assert "results       3" in here("info", recording)
+    assert "names its own model" in here("info", recording, "--preset", "fast")
     assert "--fps does not apply to a recording" in here("run", recording, "--fps", 10)
 
 
@@ -315,3 +316,12 @@ def test_info_describes_the_installation_a_file_and_a_camera(clip, here, monkeyp
     with MjpegServer(lambda number: pictures()[0], PASSWORD) as server:
         facts = here("info", server.url.replace("://", "://admin@"))
     assert facts.split()[:6] == ["source", server.url, "codec", "mjpeg", "size", "160x128"]
+
+
+def test_info_shows_the_model_that_is_asked_for_beside_a_source(clip, here, tmp_path):
+    alone, fast = here("info", clip), here("info", clip, "--preset", "fast")
+    assert "preset" not in alone and fast.startswith(alone)
+    assert fast.removeprefix(alone).split()[:4] == ["preset", "fast", "model", Labeler("fast").model_hash]
+    assert "preset        default" in here("info", clip, "--preset", "default")
+    assert "quick" in here("info", clip, "--preset", "quick")
+    assert "not a model bundle" in here("info", clip, "--model", tmp_path)
