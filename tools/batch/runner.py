@@ -36,7 +36,6 @@ class Batch:
         self.rows: dict[Drive, Row] = {drive: row for drive in drives if (row := job.finished_row(drive))}
         self.waiting = [drive for drive in drives if drive not in self.rows]
         self._counts: dict[Drive, int] = {}
-        self._started: list[Drive] = []
 
     def estimate(self, client: Any) -> str:
         """Opens every drive, which weeds out most bad ones, and labels a few frames on each worker."""
@@ -73,7 +72,7 @@ class Batch:
                 done[name] = max(before, frames)  # a drive starts again when its worker dies
                 bar.update(done[name] - before)
 
-            drives = self._started = list(self.waiting)
+            drives = list(self.waiting)
             for number, (drive, row) in enumerate(cluster.label_each(client, self._job, drives, progress), 1):
                 if isinstance(row, SkygroundError):
                     self._fail(drive, row)
@@ -86,9 +85,8 @@ class Batch:
 
     def remove_drafts(self) -> None:
         """Those of drives that were interrupted, or whose workers all died."""
-        for drive in self._started:
-            if drive not in self.rows or self.rows[drive]["status"] == "failed":
-                self._job.remove_drafts(drive)
+        for drive in [*self.waiting, *self.with_status("failed")]:
+            self._job.remove_drafts(drive)
 
     def write_table(self) -> None:
         """Covers the drives of earlier batches in the same folder too."""
@@ -100,8 +98,8 @@ class Batch:
         if rows:
             write_drive_table(self.table, [rows[drive] for drive in sorted(rows)])
 
-    def count(self, status: str) -> int:
-        return sum(row["status"] == status for row in self.rows.values())
+    def with_status(self, status: str) -> list[Drive]:
+        return [drive for drive, row in self.rows.items() if row["status"] == status]
 
     def _protect(self, drives: Sequence[Drive]) -> None:
         """All paths are resolved already, and an output replaces a link and not what it leads to."""

@@ -81,7 +81,7 @@ def command(
                 batch.remove_drafts()
                 batch.write_table()
 
-    failed, partial = batch.count("failed"), batch.count("partial")
+    failed, partial = len(batch.with_status("failed")), len(batch.with_status("partial"))
     labelled = len(batch.rows) - earlier - failed
     typer.echo(f"{labelled} labelled, {earlier} done already, {failed} failed" + f"; {partial} partial" * bool(partial))
     if batch.table.exists():
