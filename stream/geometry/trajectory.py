@@ -1,6 +1,7 @@
 """The user's odometry: poses over time, from a TUM file or from messages, and the camera's pose at any stamp."""
 
 import cmath
+import logging
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ import numpy as np
 
 from skyground.configs.text_files import read_text
 from skyground.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Pose = tuple[float, float, float]  # x, y and yaw
 NO_OFFSET: Pose = 0.0, 0.0, 0.0
@@ -60,14 +63,26 @@ def checked_pose(pose: Pose) -> Pose:
 
 
 def read_tum(path: Path) -> list[StampedPose]:
-    poses = []
-    for number, line in enumerate(read_text(path, most_mb=_MOST_MB).splitlines(), 1):
+    """Passes over the rows of a tracker that was lost, and a last one that was cut short."""
+    poses, passed_over = [], []
+    form = "a TUM pose is `seconds x y z qx qy qz qw`, with a unit quaternion; start a heading with #"
+    for number, line in enumerate(read_text(path, most_mb=_MOST_MB, errors="replace").splitlines(keepends=True), 1):
         if words := line.partition("#")[0].replace(",", " ").split():
+            values, unfinished = [], not line.endswith(("\n", "\r"))
             try:
-                poses.append(StampedPose.of(*map(float, words)))
+                values = [float(word) for word in words]
+                if unfinished and abs(math.hypot(*values[4:]) - 1) > 1e-3:  # its last number may lack digits
+                    raise ValueError
+                poses.append(StampedPose.of(*values))
             except ValueError:
-                form = "`seconds x y z qx qy qz qw`, with a unit quaternion; start a heading with #"
-                raise InputError(f"{path}, line {number}: a TUM pose is {form}") from None
+                lost = len(values) == 8 and not (math.isfinite(sum(values)) and any(values[4:]))
+                if not (lost or unfinished):
+                    raise InputError(f"{path}, line {number}: {form}") from None
+                passed_over.append(number)
+    if passed_over and not poses:
+        raise InputError(f"{path}, line {passed_over[0]}: {form}")
+    if passed_over:
+        log.warning("%s: rows with no pose are passed over: %d, from line %d", path, len(passed_over), passed_over[0])
     return poses
 
 

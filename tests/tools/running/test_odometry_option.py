@@ -69,6 +69,39 @@ def test_poses_are_joined_the_short_way_round_and_never_across_a_gap():
     assert [pose_at(poses, seconds) for seconds in (0.9, 1.7, 2.3)] == [None] * 3
 
 
+@pytest.mark.parametrize("lost", ["nan nan nan nan nan nan nan", "-nan 0 0 0 0 0 1", "0 0 0 0 0 0 0"])
+def test_rows_of_lost_tracking_are_passed_over_and_only_a_short_gap_is_joined(lost, caplog):
+    gaps = {3, *range(6, 14)}
+    Path("a.txt").write_text("".join(f"{n / 10} {lost if n in gaps else f'{n} 0 0 0 0 0 1'}\n" for n in range(18)))
+    poses = read_tum(Path("a.txt"))
+    assert "passed over: 9, from line 4" in caplog.text
+    assert [pose_at(poses, seconds) for seconds in (0.3, 1.5)] == [pytest.approx((x, 0, 0)) for x in (3, 15)]
+    assert not any(pose_at(poses, n / 100) for n in range(51, 140))
+
+
+@pytest.mark.parametrize("padding", ["", "\0" * 500])
+def test_a_last_row_that_is_cut_anywhere_gives_no_wrong_pose(padding, caplog):
+    rows = [f"{t} {t} 0 0 0 0 0.968912 2.47404e-01" for t in (0.1, 0.2, 0.3)]
+    Path("a.txt").write_text("\n".join(rows))
+    whole = read_tum(Path("a.txt"))
+    assert (len(whole), caplog.text) == (3, "")
+    for length in range(1, len(rows[2])):
+        caplog.clear()
+        Path("a.txt").write_text("\n".join([*rows[:2], rows[2][:length] + padding]))
+        assert read_tum(Path("a.txt")) == whole[:2]
+        assert "passed over: 1, from line 3" in caplog.text
+
+
+def test_a_run_goes_on_past_a_lost_row_and_a_cut_one_but_not_a_wrong_one(cli):
+    rows = "0 0 0 0 0 0 0 1\n0.1 nan nan nan nan nan nan nan\n0.2 0.6 0 0 0 0 0 1\n0.3 0.9 0"
+    options = "drive", "--calibration", "front.toml", "--odometry", "poses.txt", "--record"
+    Path("poses.txt").write_text(rows)
+    assert cli("run", *options, "a.mcap").returncode == 0
+    assert speeds("a.mcap") == [None] + [(3, False)] * 3
+    Path("poses.txt").write_text(rows + "\n0.4 1.2 0 0 0 0 0 1\n")
+    assert "line 4" in cli("run", *options, "b.mcap").stderr
+
+
 @pytest.mark.parametrize(
     ("file", "cause"),
     [
