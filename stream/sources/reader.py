@@ -7,11 +7,11 @@ from fractions import Fraction
 from pathlib import Path
 
 from skyground.errors import InputError
+from skyground.models.picture_files import Decoded, Depth
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.tf_tree import TfTree
 from skyground.stream.geometry.trajectory import Pose, StampedPose
 from skyground.stream.result import Clock
-from skyground.stream.sources.decoding.pixels import Upright
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Entry:
     """A frame that is not converted yet, so that passing over it is cheap."""
 
     stamp_ns: int
-    load: Callable[[], Upright] | None  # None for a frame that damage took, which still has its index
+    load: Callable[[], Decoded] | None  # None for a frame that damage took, which still has its index
     name: str = ""
     frame_id: str = ""
     log_time_ns: int | None = None
@@ -32,6 +32,7 @@ class Reader(ABC):
     timed = True  # else that rate is made up
     count: int | None  # as the source states it, which may be a little off
     pixel_aspect = Fraction(1)  # a stored pixel's width over its height
+    depth = Depth(tuple, 0)  # of its 16-bit pictures; a video gives none
     damage = ""  # the first sign that frames are missing
     calibration = Calibration()  # what the source tells of its lens and mounting, as stored
     findings: Mapping[str, str] = {}  # for people: where its "lens" and "mounting" came from, or why there is none

@@ -11,7 +11,7 @@ from typing import Any
 from natsort import natsorted
 
 from skyground.errors import InputError, SettingsError, needs_extra
-from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, list_pictures
+from skyground.models.picture_files import PICTURE_SUFFIXES, DamagedFrameError, Decoded, list_pictures
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.trajectory import NO_OFFSET, check_trajectory, pose_at, read_tum
@@ -19,7 +19,7 @@ from skyground.stream.recording import is_recording
 from skyground.stream.result import Transform
 from skyground.stream.selection import SourceOptions
 from skyground.stream.sources.bags.layout import is_ros2_folder, storage_files, storage_kind
-from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
+from skyground.stream.sources.decoding.pixels import TURNS, orient
 from skyground.stream.sources.files.pictures import Pictures
 from skyground.stream.sources.files.timestamps import find_timestamps
 from skyground.stream.sources.files.video_file import VideoFile
@@ -59,7 +59,7 @@ class RecordedSource(Source):
         return bool(self._reader.damage)
 
     @property
-    def damage(self) -> str:
+    def damage(self) -> str:  # type: ignore[override]
         return self._reader.damage
 
     def __iter__(self) -> Iterator[Frame]:
@@ -100,6 +100,7 @@ class RecordedSource(Source):
             if picture is None:
                 self.drops += 1
                 continue
+            picture = picture._replace(bgr=reader.depth.to_eight_bits(picture.bgr))
             bgr, transform = orient(picture, TURNS[selection.rotate])
             if view != (bgr.shape, transform):
                 view = bgr.shape, transform
@@ -146,7 +147,7 @@ class RecordedSource(Source):
                 log.warning("%s: from here its %s is %s", self._reader.path, half, self.findings[half])
             self._drop_what_does_not_fit(warn)
 
-    def _load(self, entry: Entry) -> Upright | None:
+    def _load(self, entry: Entry) -> Decoded | None:
         try:
             return entry.load() if entry.load else None
         except DamagedFrameError as error:

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from skyground.errors import InputError, SettingsError
-from skyground.models.picture_files import Decoded, Depth
+from skyground.models.picture_files import Decoded
 from skyground.stream.frame import Frame
 from skyground.stream.geometry.calibration import Calibration
 from skyground.stream.geometry.camera_info import info_topics, is_rectified, lens_from_message
@@ -20,7 +20,7 @@ from skyground.stream.result import Transform
 from skyground.stream.sources.bags.images import decode_image
 from skyground.stream.sources.bags.messages import deserialize, parse
 from skyground.stream.sources.bags.storage import Stored
-from skyground.stream.sources.decoding.pixels import TURNS, orient, upright
+from skyground.stream.sources.decoding.pixels import TURNS, orient
 from skyground.stream.sources.live.freezing import FreezeDetector
 from skyground.stream.sources.live.newest import Newest
 from skyground.stream.sources.ros_robot import StaticTf
@@ -86,8 +86,7 @@ class RosCamera(Source):
         if picture.stamp_ns and picture.stamp_ns == self._last_stamp_ns:
             raise InputError("the same stamp comes again and again")
         self._last_stamp_ns = picture.stamp_ns
-        decoded = self._eight_bits(decode_image(picture))
-        bgr, transform = orient(upright(decoded, Depth(tuple, 0)), self._turn)
+        bgr, transform = orient(self._eight_bits(decode_image(picture)), self._turn)
         frame_id = self._frame_id or picture.frame_id
         self.calibration, self.drops = self._calibration(frame_id, transform), index - self._taken
         frame = Frame(

@@ -15,7 +15,6 @@ from skyground.stream.sources.bags.calibration import find_calibration, find_odo
 from skyground.stream.sources.bags.images import RAW_ENCODINGS, decode_image
 from skyground.stream.sources.bags.messages import ImageMessage, holds_pictures, parse
 from skyground.stream.sources.bags.packets import decode_packets, video_decoder
-from skyground.stream.sources.decoding.pixels import Upright, upright
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.timing import SECOND, missing_stamps, typical_rate
 
@@ -37,12 +36,12 @@ class BagCamera(Reader):
         self._first, met = next(self._undamaged(self._topic)), (self.damage, self._hole)
         self.calibration, self.findings, self.tf = find_calibration(self._bag, self._topic, self._first)
         self.damage, self._hole = met  # the search may have read further than the run will
-        self._depth = Depth(lambda: (partial(decode_image, each) for each in self._undamaged(self._topic)), self.count)
+        self.depth = Depth(lambda: (partial(decode_image, each) for each in self._undamaged(self._topic)), self.count)
 
     def __iter__(self) -> Iterator[Entry]:
         if decoder := video_decoder(self._first):
             return decode_packets(self._pictures(), decoder, super().note_damage)
-        return (picture.entry(partial(self._load, picture)) for picture in self._pictures())
+        return (picture.entry(partial(decode_image, picture)) for picture in self._pictures())
 
     def odometry(self, topic: str) -> tuple[list[StampedPose], Pose]:
         met = self.damage, self._hole
@@ -53,9 +52,6 @@ class BagCamera(Reader):
     def note_damage(self, sign: str) -> None:
         super().note_damage(sign)
         self._hole = True
-
-    def _load(self, picture: ImageMessage) -> Upright:
-        return upright(decode_image(picture), self._depth)
 
     def _pictures(self) -> Iterator[ImageMessage]:
         """Each with a stamp, and with a lost one in the place of each that damage took."""

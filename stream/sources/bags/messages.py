@@ -14,9 +14,8 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 
 from skyground.errors import InputError
-from skyground.models.picture_files import DamagedFrameError
+from skyground.models.picture_files import DamagedFrameError, Decoded
 from skyground.stream.sources.bags.storage import Stored, Topic
-from skyground.stream.sources.decoding.pixels import Upright
 from skyground.stream.sources.reader import Entry
 from skyground.stream.timing import SECOND
 
@@ -55,7 +54,7 @@ class ImageMessage(NamedTuple):
     packed: bool = False  # a raw image whose data is compressed
     lost: bool = False  # it only keeps the place of a message that damage took
 
-    def entry(self, load: Callable[[], Upright] | None) -> Entry:
+    def entry(self, load: Callable[[], Decoded] | None) -> Entry:
         return Entry(self.stamp_ns, None if self.lost else load, frame_id=self.frame_id, log_time_ns=self.log_ns)
 
 

@@ -1,17 +1,17 @@
 """From a decoder's picture to upright 8-bit BGR, with the transform that leads back."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import av
 import numpy as np
 from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
-from skyground.arrays import U8
+from skyground.arrays import I64, U8
 from skyground.errors import InputError
-from skyground.models.picture_files import MAX_PIXELS, Decoded, Depth, Orientation, check_size
+from skyground.models.picture_files import MAX_PIXELS, Decoded, Orientation, check_size
 from skyground.models.picture_files import TURNS as TURNS
-from skyground.stream.result import IDENTITY, Transform
+from skyground.stream.result import Transform
 
 # For `av.open` and decoders, which then refuse a larger frame before they allocate it.
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
@@ -23,31 +23,18 @@ _BT709, _UNTAGGED = 1, (2, 3)
 _MATRICES = {0, _BT709, *_UNTAGGED, 4, 5, 6, 7, 9}
 
 
-class Upright(NamedTuple):
-    bgr: U8
-    transform: Transform = IDENTITY
+def orient(picture: Decoded, turn: Orientation) -> tuple[U8, Transform]:
+    """An 8-bit `picture` turned further, and the transform that leads from that to the source as stored."""
+    bgr = turn.apply(picture.bgr)
+    back = _way_back(picture.orientation, *picture.bgr.shape[:2]) @ _way_back(turn, *bgr.shape[:2])
+    return bgr, tuple(back[:2].ravel().astype(float).tolist())
 
 
-def orient(picture: Upright, orientation: Orientation) -> Upright:
-    """Turns `picture` further. Its transform still leads to the source as stored."""
-    if not any(orientation):
-        return picture
-    return _turned(orientation.apply(picture.bgr), orientation, picture.transform)
-
-
-def upright(picture: Decoded, depth: Depth) -> Upright:
-    return _turned(depth.to_eight_bits(picture.bgr), picture.orientation, IDENTITY)
-
-
-def _turned(bgr: U8, orientation: Orientation, earlier: Transform) -> Upright:
-    back = np.vstack([np.reshape(earlier, (2, 3)), (0, 0, 1)])
-    if orientation.swap:
-        back = back[:, [1, 0, 2]]
-    if orientation.flip_x:
-        back = back @ [(-1, 0, bgr.shape[1] - 1), (0, 1, 0), (0, 0, 1)]
-    if orientation.flip_y:
-        back = back @ [(1, 0, 0), (0, -1, bgr.shape[0] - 1), (0, 0, 1)]
-    return Upright(bgr, tuple(back[:2].ravel().tolist()))
+def _way_back(orientation: Orientation, height: int, width: int) -> I64:
+    """3x3: undoes `orientation` for the pixels of the picture that it gave."""
+    x = (-1, 0, width - 1) if orientation.flip_x else (1, 0, 0)
+    y = (0, -1, height - 1) if orientation.flip_y else (0, 1, 0)
+    return np.array([y, x, (0, 0, 1)] if orientation.swap else [x, y, (0, 0, 1)])
 
 
 class FrameConverter:
@@ -56,7 +43,7 @@ class FrameConverter:
     def __init__(self) -> None:
         self._scaler = VideoReformatter()
 
-    def __call__(self, frame: av.VideoFrame) -> Upright:
+    def __call__(self, frame: av.VideoFrame) -> Decoded:
         check_size(frame.width, frame.height)
         if frame.colorspace not in _MATRICES:
             raise InputError(
@@ -67,7 +54,8 @@ class FrameConverter:
             frame.colorspace = _BT709  # HD's own matrix, as players assume; the scaler would take BT.601
         # The scaler reads range, colour matrix and bit depth from the frame's own tags.
         bgr = self._scaler.reformat(frame, format="bgr24", threads=1).to_ndarray()
-        return orient(Upright(np.ascontiguousarray(bgr, np.uint8)), _tagged_orientation(frame))
+        orientation = _tagged_orientation(frame)
+        return Decoded(orientation.apply(np.ascontiguousarray(bgr, np.uint8)), orientation)
 
 
 def _tagged_orientation(frame: av.VideoFrame) -> Orientation:

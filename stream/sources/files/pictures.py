@@ -7,7 +7,6 @@ from pathlib import Path
 from skyground.errors import InputError
 from skyground.models.picture_files import PICTURE_SUFFIXES, depth_of, read_picture, refuse_equal_stems
 from skyground.models.picture_files import list_pictures as list_pictures
-from skyground.stream.sources.decoding.pixels import Upright, upright
 from skyground.stream.sources.files.timestamps import find_timestamps, read_timestamps
 from skyground.stream.sources.reader import Entry, Reader
 from skyground.stream.timing import NOMINAL_RATE, SECOND, typical_rate
@@ -22,7 +21,7 @@ class Pictures(Reader):
         if not self._pictures:
             raise InputError(f"the folder holds no pictures ({' '.join(sorted(PICTURE_SUFFIXES))})")
         refuse_equal_stems(self._pictures)
-        self._depth = depth_of(self._pictures)
+        self.depth = depth_of(self._pictures)
         self.count = len(self._pictures)
 
         if fps is None and (timestamps := timestamps or find_timestamps(path)):
@@ -36,7 +35,4 @@ class Pictures(Reader):
 
     def __iter__(self) -> Iterator[Entry]:
         for stamp_ns, picture in zip(self._stamps, self._pictures, strict=True):
-            yield Entry(stamp_ns, partial(self._read, picture), name=picture.stem)
-
-    def _read(self, path: Path) -> Upright:
-        return upright(read_picture(path), self._depth)
+            yield Entry(stamp_ns, partial(read_picture, picture), name=picture.stem)

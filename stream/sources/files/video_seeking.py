@@ -9,7 +9,8 @@ from pathlib import Path
 import av
 from av.video.frame import PictureType
 
-from skyground.stream.sources.decoding.pixels import FrameConverter, Upright
+from skyground.models.picture_files import Decoded
+from skyground.stream.sources.decoding.pixels import FrameConverter
 from skyground.stream.sources.files.video_file import VideoFile
 from skyground.stream.timing import SECOND
 
@@ -32,7 +33,7 @@ class SeekingVideo(VideoFile):
         self._ahead: Iterator[av.VideoFrame] = iter(())
         self._reached_ns: int | None = None
 
-    def picture(self, index: int, stamp_ns: int) -> Upright | None:
+    def picture(self, index: int, stamp_ns: int) -> Decoded | None:
         """None unless the stamp is sure to name that frame, and it decodes cleanly from a key frame."""
         if index >= self._listed:
             return None

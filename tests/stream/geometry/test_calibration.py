@@ -9,7 +9,7 @@ from skyground.stream.geometry.calibration import Calibration, as_toml, load_cal
 from skyground.stream.geometry.camera_info import lens_from_message
 from skyground.stream.geometry.lens import Lens
 from skyground.stream.geometry.mounting import Mounting
-from skyground.stream.sources.decoding.pixels import TURNS, Orientation, Upright, orient
+from skyground.stream.sources.decoding.pixels import TURNS, Decoded, Orientation, orient
 
 LENS = {"width": 640, "height": 480, "fx": 500, "fy": 510, "cx": 330, "cy": 230}
 MOUNTING = {"height_m": 1.5, "pitch_deg": 5, "roll_deg": 2}
@@ -81,7 +81,7 @@ def test_the_signs_of_pitch_and_roll(load):
 @pytest.mark.parametrize(("distortion", "slack"), [(PLUMB_BOB, 1e-6), (TILTED, 2e-4)])
 @pytest.mark.parametrize("orientation", [*TURNS.values(), Orientation(flip_x=True)])
 def test_what_ros_says_of_the_stored_frame_is_turned_and_scaled_with_it(orientation, distortion, slack):
-    upright, transform = orient(Upright(np.zeros((240, 320, 3), np.uint8)), orientation)
+    upright, transform = orient(Decoded(np.zeros((240, 320, 3), np.uint8)), orientation)
     back = np.reshape(transform, (2, 3))
     down = Mounting(**MOUNTING).axes[2] * -1
     mounting = Mounting.from_down(np.append(back[:, :2] @ down[:2], down[2]), 1.5, "", stored=True)

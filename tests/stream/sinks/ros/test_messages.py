@@ -20,7 +20,7 @@ from skyground.stream.geometry.thing import Thing
 from skyground.stream.recording import Recording
 from skyground.stream.result import IDENTITY, Result
 from skyground.stream.sinks.recorder import Recorder
-from skyground.stream.sources.decoding.pixels import TURNS, Upright, orient
+from skyground.stream.sources.decoding.pixels import TURNS, Decoded, orient
 from skyground.stream.transport.health import Health
 from skyground.stream.transport.status import Status
 
@@ -105,7 +105,7 @@ def test_a_source_with_no_frame_and_no_calibration_gets_a_frame_and_no_metres(tm
 @pytest.mark.parametrize(("rotate", "frame_id"), [(0, ""), (0, "eye"), (90, "eye"), (180, "eye"), (270, "eye")])
 def test_tf_and_camera_info_put_each_point_back_on_its_pixel(tmp_path, rotate, frame_id):
     stored = np.rot90(street().labels, rotate // 90)
-    transform = orient(Upright(np.dstack([stored] * 3)), TURNS[rotate]).transform
+    _, transform = orient(Decoded(np.dstack([stored] * 3)), TURNS[rotate])
     assert (transform == IDENTITY) == (not rotate)
     topics = recorded(tmp_path / "a.mcap", [street(clock="ros", transform=transform, frame_id=frame_id)], CALIBRATION)
     (cloud,), (info,), (classes,), (link,) = (
