@@ -94,7 +94,6 @@ class Recording(AbstractContextManager["Recording"]):
         if not first:
             raise InputError("the recording holds no whole frame")
         self._first = first[0]
-        self.start_ns = first[0].publish_time  # the first stamp
         self.rate = typical_rate(each.publish_time for each in first if each.channel_id == first[0].channel_id)
 
     @property
@@ -139,7 +138,7 @@ class Recording(AbstractContextManager["Recording"]):
             playheads = {channel: Playhead(self.rate) for channel in self._channels}
             timed = ((playheads[each.channel_id].advance(each.publish_time), each) for each in self._messages())
             return (self._decode(each) for at, each in timed if not (selection.is_early(at) or selection.is_late(at)))
-        origin_ns = self.start_ns if by_stamp else self._first.log_time
+        origin_ns = self._first.publish_time if by_stamp else self._first.log_time
         span = [origin_ns + round(time * SECOND) if time else None for time in (selection.start, selection.end)]
         return self.read(*span) if by_stamp else map(self._decode, self._messages(*span))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcap.writer import Writer
 
@@ -22,9 +22,6 @@ from skyground.stream.sinks.ros.names import topic_prefix
 from skyground.stream.sinks.sink import Sink, writing
 from skyground.stream.timing import SECOND
 from skyground.stream.transport.wire import encode_result
-
-if TYPE_CHECKING:
-    from skyground.stream.sinks.ros.channels import RosChannels
 
 _CHUNK_BYTES = 8 << 20  # only full-size ROS images fill a chunk before its second is over
 _SYNC_PERIOD = 0.5  # seconds
@@ -43,11 +40,11 @@ class Recorder(Sink):
     ) -> None:
         if path.suffix.lower() != ".mcap" and path.suffix != ".part":
             raise OutputError(f"{path}: a recording's name must end in .mcap")
-        self._ros_channels: type[RosChannels] | None = None
+        self._ros_channels = None
         if ros:
             with needs_extra("ros"):
-                from skyground.stream.sinks.ros import channels as ros_channels
-            self._ros_channels = ros_channels.RosChannels
+                from skyground.stream.sinks.ros.channels import RosChannels
+            self._ros_channels = RosChannels
         self.partial = False
         self.notes: dict[str, Any] = {}  # stored on closing
         self.sources: dict[str, Any] = {}  # each camera's note of its source; set before the first result

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -25,7 +26,7 @@ HEADROOM = 1.6  # metres; what is higher is no obstacle
 LEVEL = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # takes the street's axes to ahead, left and up
 
 
-class RenderedDrive:
+class RenderedDrive(AbstractContextManager["RenderedDrive"]):
     """Iterates like a recorded source. Any frame can also be had by its index, in any order.
 
     `count=None` never ends. `speed` is in metres a second, and 0 gives a still camera. Without `traffic` every
@@ -33,8 +34,6 @@ class RenderedDrive:
     The camera is mounted as a calibration file says, and its pitch swings by up to `bumps_deg` each way. With
     `turns_deg` it weaves so far to each side of the street's line, and heads where it goes.
     """
-
-    partial = False
 
     def __init__(
         self,
@@ -75,9 +74,6 @@ class RenderedDrive:
         self._textures, self._repeats = np.array(textures, np.int64), np.array(repeats, float)
         self._labels, self._anchors, self._backdrop = np.array(labels, np.uint8), np.array(anchors), np.array(far)
         self._haze = np.where(self._labels == SKY, 1e9, HAZE)
-
-    def __enter__(self) -> "RenderedDrive":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         """There is nothing to close."""
