@@ -107,7 +107,7 @@ def encode_result(result: Result, sequence: int | None = None) -> bytes:
             **({"things": _encode_things(result.things)} if result.things else {}),
             **({"scan": _encode_scan(result.scan)} if result.scan else {}),
             **({"ego": asdict(result.ego)} if result.ego else {}),
-            **({"local_map": _encode_map(result.map.cells)} if result.map else {}),
+            **({"local_map": _encode_map(result.map.cells, wraps=True)} if result.map else {}),
         }
     )
 
@@ -163,13 +163,19 @@ def decode_status(payload: bytes) -> Status:
     return Status(**fields)
 
 
-def _encode_map(segment_map: U8 | U16) -> dict[str, Any]:
-    """Runs along rows. Most continue the segment above their middle cell, which takes one bit to say."""
-    height, width = segment_map.shape
-    begins = np.empty(segment_map.shape, np.bool_)
-    np.not_equal(segment_map[:, 1:], segment_map[:, :-1], out=begins[:, 1:])
-    begins[:, ::_LONGEST_RUN] = True
+def _encode_map(segment_map: U8 | U16, wraps: bool = False) -> dict[str, Any]:
+    """Runs along rows. Most continue the segment above their middle cell, which takes one bit to say.
+
+    If it `wraps`, a run may go on into the next row: the local map is mostly unknown at both ends of one.
+    """
+    (height, width), cells = segment_map.shape, segment_map.ravel()
+    begins = np.append(True, cells[1:] != cells[:-1])
+    begins[::width] |= not wraps
     starts = np.flatnonzero(begins)
+    pieces = -(np.diff(starts, append=cells.size) // -_LONGEST_RUN)
+    starts = (starts - _LONGEST_RUN * (pieces.cumsum() - pieces)).repeat(pieces) + _LONGEST_RUN * np.arange(
+        pieces.sum()
+    )
     lengths = np.diff(starts, append=segment_map.size)
     above = starts + lengths // 2 - width
     segments = segment_map.take(starts)
