@@ -173,9 +173,8 @@ def _encode_map(segment_map: U8 | U16, wraps: bool = False) -> dict[str, Any]:
     begins[::width] |= not wraps
     starts = np.flatnonzero(begins)
     pieces = -(np.diff(starts, append=cells.size) // -_LONGEST_RUN)
-    starts = (starts - _LONGEST_RUN * (pieces.cumsum() - pieces)).repeat(pieces) + _LONGEST_RUN * np.arange(
-        pieces.sum()
-    )
+    within = np.arange(pieces.sum()) - (pieces.cumsum() - pieces).repeat(pieces)  # each piece's place in its run
+    starts = starts.repeat(pieces) + _LONGEST_RUN * within
     lengths = np.diff(starts, append=segment_map.size)
     above = starts + lengths // 2 - width
     segments = segment_map.take(starts)
