@@ -11,6 +11,7 @@ TURN_RADIUS = 4  # metres of travel that a radian of turn counts for
 # Set by hand, and checked on rendered drives.
 _JUMP, _JUMP_RADIANS, _HARDEST = 0.5, 0.2, 10.0  # a pose's most error; and the most acceleration, in both units
 _STUCK_SECONDS, _STUCK_METRES = 0.3, 0.15  # under one and the same pose, of time and of the travel that pictures show
+_LEAST_STEP = 0.06  # metres; the pictures cannot tell that a shorter one came late
 _FADING_SECONDS = 3.0  # of that travel, so that noise does not add up
 _SMOOTHING_SECONDS = 0.15  # of rates, where poses are rarer than frames and so of unknown age
 
@@ -25,42 +26,52 @@ class GivenPoses:
     def __init__(self) -> None:
         self._last: Pose | None = None
         self._rates: tuple[complex, float] | None = None  # velocity, and yaw rate
-        self._repeated_for, self._strayed = 0.0, 0j
+        self._repeated_for, self._absent_for, self._strayed = 0.0, 0.0, 0j
+        self._seen: Ego | None = None
         self._period = 0.0  # seconds between poses, once they have come more seldom than frames
+        self._stuck = False  # or too slow, until two poses come close together again
 
-    def repeats(self, pose: Pose) -> bool:
-        return pose == self._last
+    def needs_pictures(self, pose: Pose) -> bool:
+        return pose == self._last or self._stuck or self._rates is None
 
-    def stand_in(self, seconds: float) -> Pose | None:
-        """The last pose, for a frame soon after it that has none."""
-        self._period = _STUCK_SECONDS
-        return self._last if self._repeated_for + seconds < _STUCK_SECONDS else None
+    def or_last(self, pose: Pose | None, seconds: float) -> Pose | None:
+        """The last pose stands in for a frame soon after it that has none."""
+        self._absent_for = 0 if pose else self._absent_for + seconds
+        self._period = self._period if pose else _STUCK_SECONDS
+        return pose or (self._last if self._absent_for < _STUCK_SECONDS else None)
 
     def follow(self, pose: Pose, seconds: float, seen: Ego | None) -> Ego | None:
-        """None for a first pose, and after a jump that no vehicle could make.
+        """None after a jump that no vehicle could make.
 
-        `seen` is from the pictures, and takes over from a pose that `repeats` though they show travel.
+        `seen` is from the pictures. It stands until there are two poses, and while one repeats though they show travel.
         """
         last, self._last, waited = self._last, pose, self._repeated_for
-        stuck = waited > _STUCK_SECONDS and abs(self._strayed) > _STUCK_METRES
+        last_seen, self._seen = self._seen, seen
+        if last is None:
+            return seen
+        step, turn = motion_between(last, pose)
+        if waited >= _STUCK_SECONDS:
+            # A vehicle that sets off has made none of its first step while it waited.
+            late = _LEAST_STEP < abs(step) + TURN_RADIUS * abs(turn) < 2 * abs(self._strayed)
+            self._stuck |= late or abs(self._strayed) > _STUCK_METRES
         if pose != last:
-            self._repeated_for, self._strayed = 0.0, 0j
+            self._repeated_for, self._strayed, self._stuck = 0.0, 0j, self._stuck and waited >= _STUCK_SECONDS
             if 0 < waited < _STUCK_SECONDS:
                 self._period = seconds = seconds + waited
             elif waited:
                 seconds = max(seconds, self._period)
-        elif stuck:
-            return seen
         else:
-            travel = complex(seen.speed, TURN_RADIUS * seen.yaw_rate) * seconds if seen else 0j
-            self._strayed = self._strayed * math.exp(-seconds / _FADING_SECONDS) + travel
+            self._strayed *= math.exp(-seconds / _FADING_SECONDS)
+            if seen and last_seen:  # its yaw rate is smoothed, and would go on after a turn has ended
+                self._strayed += complex(
+                    seen.speed * seconds, TURN_RADIUS * motion_between(last_seen.pose, seen.pose)[1]
+                )
             self._repeated_for += seconds
             if self._repeated_for < min(1.5 * self._period, _STUCK_SECONDS):
-                return self._ego(pose)
+                return self._ego(pose) or seen
         rates, self._rates = self._rates, None
-        if last is None or stuck:
-            return None
-        step, turn = motion_between(last, pose)
+        if self._stuck:
+            return seen
         velocity, yaw_rate = rates or (step / seconds, turn / seconds)
         room = _HARDEST * seconds**2 / 2
         jumped = abs(step - velocity * seconds) > _JUMP + room or abs(turn - yaw_rate * seconds) > _JUMP_RADIANS + room

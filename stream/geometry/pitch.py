@@ -17,6 +17,7 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, U8
 from skyground.kernels.geometry.pitch_change import corners, fit_motion, least_travel, matched_rays
 from skyground.kernels.geometry.ranging import CLEAR, THING
+from skyground.stream.geometry.anchor import Anchor
 from skyground.stream.geometry.calibration import Camera
 
 if TYPE_CHECKING:
@@ -39,9 +40,10 @@ _REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checke
 _MOST_MISFIT = math.radians(2)
 _KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
 _KNOCK_SECONDS = 0.6  # of travel, over which that is judged
+_CREEP = 0.05  # metres a second, from which the ground's slide is not taken for a sagging camera
+_SLOW = 0.3  # metres a second, under which a jolt is measured against the picture before it
+_SUDDEN_TILT = math.radians(0.7)  # of pitch or roll, in a frame
 _JOLT_SECONDS = 0.5  # over which the flow's turns add up to a knock; a ramp tilts a slow vehicle more slowly
-_LEAST_RESPONSE = 0.25  # of a phase correlation
-_AROUND = np.ones((5, 5), np.uint8)  # a thing, in points of the anchor
 
 _log = logging.getLogger(__name__)
 
@@ -68,7 +70,7 @@ class PitchFollower:
         reached = np.isfinite(rays).all(axis=(1, 2))
         self._points, self._rays = np.ascontiguousarray(points[reached], np.int32), rays[reached]
         self._noise, self._focal = _FLOW_NOISE / camera.lens.fy, camera.lens.fy
-        self._taper = cv2.createHanningWindow((width // 2, height // 2), cv2.CV_32F)
+        self._taper = np.asarray(cv2.createHanningWindow((width // 2, height // 2), cv2.CV_32F), np.float32)
         self._calibrated_deg = camera.mounting.pitch_deg
         self._climbs: list[float] = []
         self._reviewed, self._warned = 0.0, False
@@ -76,14 +78,17 @@ class PitchFollower:
         self._variance, self._heading = _SWAY**2, 0.0
         self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
         self._offset = 0.0  # what lasts of the pitch
+        self._roll = 0.0  # since the vehicle stopped; travel cannot show it
         self._jolt = self._tilt = 0.0  # the flow's turns, summed over a moment and over some seconds
         self._jolted = False  # the offset follows those turns
         self._crawl: tuple[U8, F32, float] | None = None  # an earlier picture, and the flow and seconds since
-        self._anchor: tuple[U8, U8, float] | None = None  # from the same place: a picture, its roles and its offset
+        self._standing = False
+        self._anchor: Anchor | None = None
+        self._steady: Anchor | None = None  # the anchor from before a jolt
 
     @property
     def knocked(self) -> bool:
-        return abs(self._offset) > _KNOCK
+        return max(abs(self._offset), abs(self._roll)) > _KNOCK
 
     @property
     def confirmed(self) -> bool:
@@ -98,46 +103,54 @@ class PitchFollower:
         segment_map: I32,
         roles: U8,
         coarse: U8,
-        creeping: bool,
+        speed: float,
     ) -> Travel | None:
         """`roles` are the segments', and `coarse` is a quarter-size map of them. None where the flow tells nothing.
 
-        A `creeping` camera is known to move, though one frame may show no parallax.
+        `speed` is the last frame's, or NaN.
         """
         kept = math.exp(-flow.seconds / _SETTLING) if flow else 0.0
         rest = self._offset if abs(self._offset) > _MOST_MISFIT else 0.0  # less may be a dive that has ended
         self.pitch = rest + kept * (self.pitch - rest)
         self._variance = kept**2 * self._variance + (1 - kept**2) * _SWAY**2
-        travel = (
-            self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles) if flow and before else None
-        )
-        offset, moving = self._offset, bool(travel and (travel.parallax or creeping))
-        self._crawl = self._crawl if travel else None
-        if moving or not self._crawl:  # at rest, once in each span is enough while the flow holds
-            self._measure_offset(picture.quarter_reflectance, coarse, moving)
+        # People who walk by can pass for parallax, which must not talk a standing camera out of a knock.
+        stays = self._standing and math.isnan(speed) and bool(self.knocked or self._steady)
+        standing = self._standing = speed < _CREEP or stays
+        travel = None
+        if flow and before:
+            travel = self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles)
+        offset, moving = self._offset, bool(travel and not standing and (travel.parallax or speed > _CREEP))
+        now = Anchor(picture, coarse, self._offset, self._roll)
+        if travel is None or abs(travel.rotation[2, :2]).max() > _SUDDEN_TILT:
+            self._crawl, self._steady = None, self._steady or (self._anchor if standing or speed < _SLOW else None)
+        elif self._steady:
+            self._anchor = now = self._after_jolt(self._steady, now)
+            self._steady = None
+        if moving or self._anchor is None:
+            self._anchor = now
+        elif not self._crawl:  # once in each span is enough while the flow holds
+            self._measure_offset(self._anchor, now)
         if travel is None:  # a knock is too sudden for the flow
             self.pitch += self._offset - offset
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return travel
 
-    def _measure_offset(self, reflectance: U8, roles: U8, moving: bool) -> None:
-        """Measures the offset against the anchor, which so shows even a slow sag."""
-        response = 0.0
-        if self._anchor and not moving:
-            then, detail, offset = self._detail(*self._anchor[:2]), self._detail(reflectance, roles), self._anchor[2]
-            (across, down), response = cv2.phaseCorrelate(then, detail)
-            # A passing shadow gives a peak too, but most of the picture then matches better where it was.
-            shifted = np.roll(then, (round(down), round(across)), axis=(0, 1))
-            if response > _LEAST_RESPONSE and np.sign(abs(shifted - detail) - abs(then - detail)).mean() <= 0:
-                self._offset = offset - math.atan(2 * down / self._focal)
-                if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
-                    self._recent.clear()  # what travel showed is out of date
-        if not response > _LEAST_RESPONSE:
-            self._anchor = reflectance, roles, self._offset
+    def _after_jolt(self, steady: Anchor, now: Anchor) -> Anchor:
+        """The new anchor. What travel showed is out of date, unless the camera is seen to point as it did."""
+        if turn := steady.shift_and_roll(now):
+            self._offset, self._roll = steady.pitch - math.atan(turn[0] / self._focal), steady.roll + turn[1]
+        if not turn or abs(self._offset - steady.pitch) > _MOST_MISFIT:
+            self._recent.clear()
+        return now._replace(pitch=self._offset, roll=self._roll)
 
-    def _detail(self, reflectance: U8, roles: U8) -> F32:
-        scenery = cv2.erode((roles != THING).view(np.uint8), _AROUND)
-        return np.asarray((reflectance - np.float32(128)) * self._taper * scenery, np.float32)
+    def _measure_offset(self, anchor: Anchor, now: Anchor) -> None:
+        """The anchor stays while it matches, and so shows even a slow sag."""
+        if (down := anchor.shift(now, self._taper)) is None:
+            self._anchor = now
+        elif not math.isnan(down):
+            self._offset = anchor.pitch - math.atan(down / self._focal)
+            if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
+                self._recent.clear()
 
     def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
         if (fit := self._fit(flow.vectors, grey, last_grey, segment_map, roles)) is None:
@@ -146,7 +159,7 @@ class PitchFollower:
         _, turn, _, heading, climb = motion.tolist()
         self.pitch += turn
         self._note_turn(turn, flow.seconds)
-        if moving and abs(self._heading) < math.pi / 6:
+        if moving and not self._standing and abs(self._heading) < math.pi / 6:
             self._note_climb(climb / math.cos(heading), error, flow.seconds)
         first, vectors, seconds = self._crawl or (last_grey, 0, 0.0)
         self._crawl = None if moving else (first, vectors + flow.vectors, seconds + flow.seconds)
@@ -218,7 +231,7 @@ class PitchFollower:
                 self._recent.popleft()
             if self.confirmed:
                 self._offset = statistics.median(pitch for _, pitch in self._recent)
-                self._tilt, self._jolted = 0.0, False
+                self._tilt, self._roll, self._jolted = 0.0, 0.0, False
         self._climbs.append(measured)
         self._reviewed += seconds
         if self._reviewed >= _REVIEW:

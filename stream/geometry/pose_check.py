@@ -12,6 +12,7 @@ from skyground.stream.geometry.trajectory import Pose
 # Set by hand, and checked on rendered drives.
 _LEAST_SPAN, _MOST_SPAN = 0.25, 1.0  # seconds between the two poses that are compared; over more, the sensor was stuck
 _LEAST_SPEED, _LEAST_YAW_RATE = 0.15, 0.08  # a second; rain on the glass shows no motion, so less proves nothing
+_LEAST_RADIUS = 0.5  # metres; in a tighter turn, the pictures make up some travel
 _MOST_MISMATCH = 0.6  # of the larger: 2.5 times the rate, or 35 degrees
 _PROVED_SECONDS, _BELIED_SECONDS = 3.0, 1.0  # more of agreement than of mismatch, and the reverse
 
@@ -67,6 +68,7 @@ class PoseCheck:
         if self._first and span < _MOST_SPAN:
             step, turn = motion_between(self._first, pose)
             if self._parallax or abs(step.imag) <= abs(step.real) / 2:  # else pictures take a slide for a turn
-                self.velocity.compare(step / span, self._step / span, span)
+                spins = abs(self._step) < _LEAST_RADIUS * abs(self._turn)
+                self.velocity.compare(step / span, math.nan if spins else self._step / span, span)
                 self.yaw_rate.compare(turn / span, self._turn / span, span)
         self._first, self._step, self._turn, self._span, self._parallax = pose, 0j, 0.0, 0.0, True

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from skyground.arrays import F32, I32, Bool
@@ -17,7 +16,8 @@ from skyground.models.classes import GROUND, OBJECT
 from skyground.models.kinds import Kinds
 from skyground.stream.geometry.calibration import Calibration, Camera
 from skyground.stream.geometry.free_space import look
-from skyground.stream.geometry.given_poses import TURN_RADIUS, GivenPoses
+from skyground.stream.geometry.freeze_check import DEAD_STOP, FreezeCheck
+from skyground.stream.geometry.given_poses import GivenPoses
 from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.local_map import SHAPE, Ego, LocalMap
 from skyground.stream.geometry.mapping import Mapper
@@ -26,18 +26,14 @@ from skyground.stream.geometry.pitch import PitchFollower, Travel
 from skyground.stream.geometry.placing import place
 from skyground.stream.geometry.pose_check import PoseCheck
 from skyground.stream.geometry.rays import Rays
-from skyground.stream.geometry.stillness import SceneChange, detail_moves_with_camera
+from skyground.stream.geometry.stillness import detail_moves_with_camera
 from skyground.stream.geometry.trajectory import Pose
 from skyground.stream.pipeline.observe.picture import Picture
 from skyground.stream.pipeline.observe.scene import Scene
 from skyground.stream.result import Result
 
 _SHADOWS = 2  # times a mover's own area, that its shadow and reflections may change
-_FROZEN_SHARE = 0.03  # of the scenery; so much may be a drawn clock
-_FROZEN_SECONDS = 0.5  # at a metre a second
-_CREEP = 0.05  # metres a second, from which the ground's slide is not taken for a sagging camera
 _LONGEST_GAP = 5.0  # seconds between two frames, that the user's odometry can bridge
-_DEAD_STOP = 2.0  # metres a second, from which no vehicle stops between two frames
 _FROZEN = "the picture stands still though the vehicle moves, so there are no ranges"
 _KNOCKED = "the camera does not point as its calibration says, or the ground is not flat, so there are no ranges"
 
@@ -45,10 +41,8 @@ _KNOCKED = "the camera does not point as its calibration says, or the ground is 
 class Ranging:
     _mapper: Mapper
     _stamp_ns: int
-    _frozen_for: float  # seconds
-    _stopped_dead = False  # at the start of that time
     _poses: GivenPoses
-    _speed: float  # in the last frame
+    _speed: float  # in the last frame; NaN if it was not known
 
     def __init__(self, settings: ScanSettings, kinds: Kinds) -> None:
         def known(names: tuple[str, ...]) -> set[str]:
@@ -81,15 +75,15 @@ class Ranging:
         given = pose
         if self._check.belied:
             pose = None
-        elif pose is None and flow:
-            pose = self._poses.stand_in(seconds)
+        elif flow:
+            pose = self._poses.or_last(pose, seconds)
         if pose is None or not 0 < seconds < _LONGEST_GAP:
             self._poses, seconds = GivenPoses(), seconds if flow else 1.0
         segment_map, kinds = result.segment_map.astype(np.int32), result.segment_kinds
         roles, cells = assign_roles(result.segment_weights, kinds, by_kind, unseen, *self._traits)
         coarse = roles.take(segment_map[2::4, 2::4])
 
-        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles, coarse, self._speed > _CREEP)
+        travel = self._follower.advance(flow, picture, scene.before, segment_map, roles, coarse, self._speed)
         pitch, things = self._follower.pitch, result.things
         fixes = place(self._rays, pitch, things, picture.frame_size, segment_map, roles)
         sight = look(self._rays, pitch, segment_map, roles, picture.lab, things, fixes, kinds == self._vehicle)
@@ -98,7 +92,7 @@ class Ranging:
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
         knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
-        if fault := _KNOCKED if knocked else _FROZEN if self._frozen_for > _FROZEN_SECONDS else "":
+        if fault := _KNOCKED if knocked else _FROZEN if self._freeze.frozen else "":
             self._mapper.forget()
             self._kinematics = Kinematics()
             scan = replace(sight.scan, ranges=np.full_like(sight.scan.ranges, np.nan))
@@ -123,36 +117,21 @@ class Ranging:
         pose: Pose | None,
         seconds: float,
     ) -> tuple[Ego | None, Ego | None]:
-        """The motion, and that which the pictures show. Also counts the time that the picture has been frozen."""
-        picture, labels, grey = scene.picture, result.segment_labels, scene.picture.quarter_grey
-        if pose is None or self._poses.repeats(pose):
-            changed, span = self._change.advance(grey, scenery, seconds), seconds
-            differences = (
-                np.count_nonzero(cv2.absdiff(grey, scene.before.quarter_grey) > 1) if scene.before else grey.size
-            )
-            repeated = differences < _FROZEN_SHARE * grey.size
-            stops_dead = repeated and self._speed > _DEAD_STOP
-            frozen = (repeated or changed < _FROZEN_SHARE) if self._frozen_for else stops_dead
-            self._stopped_dead |= bool(stops_dead)
+        """The motion, and that which the pictures show."""
+        picture, labels, seen = scene.picture, result.segment_labels, None
+        before = scene.before.quarter_grey if scene.before else None
+        changed = self._freeze.look(picture.quarter_grey, before, scenery, seconds)
+        if pose is None or self._poses.needs_pictures(pose) or not self._check.velocity.proved:
             movers = np.reshape([thing.box for thing in result.things if thing.is_moving], (-1, 4))
             changed -= _SHADOWS * areas(movers).sum() / (result.width * result.height)
-            if self._speed < _DEAD_STOP:
+            if not self._speed > DEAD_STOP or pose is not None:
                 changed += detail_moves_with_camera(picture.half_grey, labels, segment_map)
-            ego = seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
-            if pose is not None:  # it may come from the same sensor, and freeze with the picture
-                ego, span = self._poses.follow(pose, seconds, seen), seconds * self._stopped_dead
+            seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
         else:
-            ego, seen = self._poses.follow(pose, seconds, None), None
-            if self._check.velocity.proved:
-                self._odometer.reset()
-            else:
-                changed = detail_moves_with_camera(picture.half_grey, labels, segment_map)
-                seen = self._odometer.measure(picture.grey, segment_map, labels == GROUND, travel, changed, seconds)
-            # A slow vehicle's picture changes slowly, so its time counts for less.
-            span = seconds * min(abs(ego.speed) + TURN_RADIUS * abs(ego.yaw_rate) if ego else 0, 2)
-            frozen = self._change.advance(grey, scenery, span) < _FROZEN_SHARE
-        self._stopped_dead &= bool(frozen)
-        self._frozen_for, self._speed = self._frozen_for + span if frozen else 0.0, abs(ego.speed) if ego else 0.0
+            self._odometer.reset()
+        ego = seen if pose is None else self._poses.follow(pose, seconds, seen)
+        self._freeze.follow(ego, seconds)
+        self._speed = abs(ego.speed) if ego else np.nan
         return ego, seen
 
     def _fit(self, picture: Picture, calibration: Calibration) -> None:
@@ -160,6 +139,6 @@ class Ranging:
         camera = Camera(whole.lens.resized(*picture.size), whole.mounting)
         self._follower = PitchFollower(Camera(whole.lens.resized(*picture.grid_size), whole.mounting))
         self._rays, self._odometer = Rays(camera), Odometer(camera, self._follower)
-        self._kinematics, self._change, self._frozen_for, self._speed = Kinematics(), SceneChange(), 0.0, 0.0
+        self._kinematics, self._freeze, self._speed = Kinematics(), FreezeCheck(), np.nan
         self._mapper, self._poses, self._check = Mapper(self._rays), GivenPoses(), PoseCheck()
         self._fitted, self._stamp_ns = (calibration, picture.frame_size), picture.stamp_ns

@@ -140,8 +140,8 @@ def test_a_pose_that_is_corrected_at_a_stroke_gives_no_speed(jump):
 def test_the_pictures_take_over_from_odometry_that_is_stuck(speed):
     drive = RenderedDrive(rate=15, count=22, speed=speed, traffic=False)
     found = results(drive, pose=lambda at: drive.pose(2 if 2 < at < 19 else at))
-    assert all(result.ego.visual and result.ego.speed == pytest.approx(speed, 0.1, 0.05) for result in found[15:19])
-    assert found[19].ego is None and not found[-1].ego.visual
+    assert all(result.ego.visual and result.ego.speed == pytest.approx(speed, 0.1, 0.05) for result in found[15:20])
+    assert not found[-1].ego.visual
 
 
 @pytest.mark.parametrize(("speed", "repeated"), [(8, True), (1.5, True), (8, False)])
@@ -152,6 +152,48 @@ def test_poses_that_come_more_seldom_than_frames_are_carried_on(speed, repeated)
     np.testing.assert_allclose(
         [result.ego.pose for result in found], [drive.pose(at) for at in range(6, 15)], atol=0.01
     )
+
+
+@pytest.mark.parametrize(("speed", "repeated"), [(0.25, True), (1, True), (1, False)])
+def test_the_pictures_take_over_from_poses_that_come_twice_a_second(speed, repeated):
+    drive = RenderedDrive(rate=10, count=22, speed=speed, traffic=False, height_m=0.8, pitch_deg=10)
+    found = results(drive, pose=lambda at: drive.pose(at // 5 * 5) if repeated or at % 5 == 0 else None)[12:]
+    assert [result.ego.speed for result in found] == pytest.approx([speed] * 10, rel=0.15)
+
+
+def test_a_freeze_is_noticed_as_soon_when_poses_are_rare_and_lasts_after_the_vehicle_stops():
+    drive = RenderedDrive(rate=30, speed=1, traffic=False, height_m=0.8, pitch_deg=10)
+    labeler, frames = Labeler("fast", calibration=drive.calibration), [drive.frame(at).bgr for at in range(13)]
+    for at in range(42):
+        result = labeler.update(frames[min(at, 12)], at * 10**9 // 30, pose=drive.pose(at // 6 * 6))
+    assert "stands still" in result.fault
+    for second in range(2, 40):
+        result = labeler.update(frames[-1], second * 9 * 10**8, pose=drive.pose(36))
+    assert "stands still" in result.fault
+
+
+def test_a_standing_vehicles_pose_need_not_come_with_every_frame():
+    found = results(RenderedDrive(rate=15, count=20, speed=0), pose=lambda at: None if at % 3 else (3, 4, 1))
+    assert {result.ego and (result.ego.visual, result.ego.speed) for result in found[6:]} == {(False, 0)}
+
+
+class Spin(RenderedDrive):
+    def pose(self, index):
+        x, y, yaw = super().pose(index)
+        return x, y, yaw + 1.5 * min(index / self.rate, 1.6)
+
+
+def test_right_poses_are_believed_in_a_quick_turn_on_the_spot_and_after_its_sudden_end():
+    drive = Spin(rate=15, count=40, speed=0, traffic=False, height_m=0.8, pitch_deg=10)
+    assert not any(result.ego.visual for result in results(drive, pose=drive.pose)[1:])
+
+
+@pytest.mark.parametrize(("jitter", "correction"), [(0.005, 0), (0, 0.1)])
+def test_a_parked_vehicles_restless_poses_are_no_freeze(rng, jitter, correction):
+    drive = RenderedDrive(rate=30, count=80, speed=0, traffic=False)
+    labeler, bgr = Labeler("fast", calibration=drive.calibration), drive.frame(0).bgr
+    poses = rng.normal(0, jitter, (80, 3)) * (1, 1, 0) + np.outer(np.arange(80) > 15, (correction, 0, 0))
+    assert not any(labeler.update(bgr, at * 10**9 // 30, pose=tuple(pose)).fault for at, pose in enumerate(poses))
 
 
 def test_odometry_that_is_stuck_is_noticed_in_a_turn_on_the_spot():
@@ -303,6 +345,17 @@ def test_a_knocked_camera_gives_no_ranges_within_a_second_and_says_why(degrees, 
     assert not any(map(blindness, found[:7]))
     assert "calibration" in blindness(last := found[-1])
     assert np.isnan(last.scan.ranges).all() and (last.map.occupancy == -1).all()
+
+
+@pytest.mark.parametrize(("pitch", "roll", "covered"), [(10, 0, 3), (20, 0, 0), (10, 15, 0), (0, 10, 0), (0, 0, 3)])
+def test_any_knock_is_noticed_after_a_drive_has_ended_and_so_is_its_cure(pitch, roll, covered):
+    drive = RenderedDrive(rate=10, speed=4, traffic=False)
+    knocked = RenderedDrive(rate=10, speed=4, traffic=False, pitch_deg=pitch, roll_deg=roll).frame(7).bgr
+    stopping = [drive._draw(at)[0] for at in (0, 1, 2, 3, 4, 5, 5.8, 6.4, 6.8, 7, 7, 7, 7, 7)]
+    pictures = stopping + [np.full_like(knocked, 15)] * covered + [knocked] * 6 + stopping[-1:] * 3
+    labeler = Labeler("fast", calibration=drive.calibration)
+    faults = [bool(labeler.update(bgr, at * 10**8).fault) for at, bgr in enumerate(pictures)]
+    assert not any(faults[:14]) and faults[-8:-3] == [bool(pitch or roll)] * 5 and not faults[-1]
 
 
 @pytest.mark.parametrize("steps", [1, 60])
