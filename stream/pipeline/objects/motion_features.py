@@ -21,6 +21,7 @@ from skyground.stream.pipeline.observe.scene import Scene
 COLUMNS = (*PLACE_CUES, *(f"{name}_{lag}" for lag in LAGS for name in LAG_CUES), "relighting", "in_a_thing")
 
 _FLOW_NOISE = 0.03  # points of the grid
+_STANDING = 0.002  # picture sizes a second; most of a fixed training clip is slower, and little of a moving one
 _SMEARED_SAY = 0.3  # of a segment beside an object, since a mover's flow spills over its outline
 
 
@@ -65,6 +66,8 @@ def describe_motion(scene: Scene, segments: Segments, labels: I64, owners: I32) 
     floors = (_FLOW_NOISE / grid.size**0.5 / seconds).tolist()
     middle = len(lags) // 2  # long enough to show parallax, and short enough for its flow to hold
     us, vs = still[VELOCITIES + 2 * middle], still[VELOCITIES + 2 * middle + 1]
+    if priors[np.hypot(us, vs) < _STANDING].sum() > priors.sum() / 2:
+        still[VELOCITIES:] = 0  # the rest is movers' spill and shadows, which would pass for the camera's travel
     heading = find_heading(still[X], still[Y], us, vs, priors, floors[middle])
     motion_cues.place_cues(samples, outlines, wholes, heading, len(grid) / 2 / grid.size**0.5, features)
     for place, lag in enumerate(lags):

@@ -61,6 +61,11 @@ def test_headlights_do_not_move_a_parked_car(label):
     assert not any(thing_at(result, 226, 110).moving > 0.5 for result in label("cases/parked-car-headlights/clip.mp4"))
 
 
+def test_people_who_walk_by_a_standing_camera_do_not_move_a_parked_lorry(label):
+    results = label("tracks/crossing/clip.mp4", 125)[90:]
+    assert not any(thing_at(result, 100, 220).is_moving for result in results)
+
+
 def test_posts_beside_a_highway_are_not_people(label):
     results = label("clips/train/fixed-highway.mp4", 100)
     assert {thing.kind for result in results for thing in result.things} - {"other"} == {"vehicle"}
