@@ -14,7 +14,7 @@ SHOT_FRAMES = 16
 
 _ASPECTS = (4 / 3, 16 / 9, 16 / 9, 3.3)
 _PIXELS = 400 * 300
-_SWEPT_SHARE, _STEADY_SHARE = 0.35, 0.2
+_SWEPT_SHARE = 0.35
 _WIDEST_TURN = 0.7  # radians; the mirrored border that stands in for the rest of the scene bears no more
 
 
@@ -41,8 +41,6 @@ def augmented(shot: Shot, rng: Generator) -> Shot:
     angles = np.cumsum(pan + shake, axis=0) / shot.rate * size[0] / focal
     angles *= min(_WIDEST_TURN / (np.ptp(angles, axis=0).max() + 1e-9), 1)
     zoom = 0 if shot.driving or rng.random() < 0.8 else rng.normal(0, 0.15)
-    if not shot.driving and rng.random() < _STEADY_SHARE:
-        angles, zoom = 0 * angles, 0
     # A crop that is much wider than the frame keeps to the middle of the ground's far edge.
     middle = rows / 2 + rng.uniform(0, 0.5) * (rows - size[1] / scale) / 2
     rays = np.array([[mirror * scale, 0, -mirror * scale * columns / 2], [0, scale, -scale * middle], [0, 0, focal]])

@@ -37,7 +37,7 @@ class Traffic(RenderedDrive):
     def shot(self) -> Shot:
         rng = self._rng
         self.rate = float(rng.choice((10, 10, 10, 15, 24, 30, 60, 60)))
-        speed = rng.choice((0, rng.uniform(0.5, 3), rng.uniform(4, 16)), p=(0.14, 0.2, 0.66))
+        speed = rng.choice((0, rng.uniform(0.5, 3), rng.uniform(4, 16)), p=(0.07, 0.23, 0.7))
         bearing = (
             rng.normal(0, 0.02) if speed > 3 else rng.choice((0, np.pi / 2, -np.pi / 2, np.pi)) + rng.normal(0, 0.3)
         )
