@@ -2,13 +2,10 @@
 
 The flow's turn is quick but drifts. The direction of travel lies in the ground, and so holds the horizon, but is noisy
 and needs motion. A Kalman filter joins the two, and falls back to the calibration when the flow tells nothing.
-A lasting offset from the calibration is kept apart: travel measures it, and at rest so does the picture's shift.
 """
 
 import logging
 import math
-import statistics
-from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -17,8 +14,8 @@ import numpy as np
 from skyground.arrays import F32, F64, I32, U8
 from skyground.kernels.geometry.pitch_change import corners, fit_motion, least_travel, matched_rays
 from skyground.kernels.geometry.ranging import CLEAR, THING
-from skyground.stream.geometry.anchor import Anchor
 from skyground.stream.geometry.calibration import Camera
+from skyground.stream.geometry.offset import MOST_MISFIT, REVIEW, Offset
 
 if TYPE_CHECKING:
     from skyground.stream.pipeline.observe.flow import Flow
@@ -36,14 +33,9 @@ _MOST_PITCH = math.radians(4)
 _SETTLING = 4.0  # seconds in which a pitch that nothing confirms fades; fitted on rendered drives and fixed cameras
 _SWAY = math.radians(0.6)  # the usual size of the pitch
 _CLIMB_NOISE = math.radians(0.3)  # over a second: the body heaves, and the flow's errors are not independent
-_REVIEW = 10.0  # seconds of travel over which the calibration's pitch is checked
-_MOST_MISFIT = math.radians(2)
-_KNOCK = math.radians(4)  # from the calibration's pitch, beyond which no range is given
-_KNOCK_SECONDS = 0.6  # of travel, over which that is judged
 _CREEP = 0.05  # metres a second, from which the ground's slide is not taken for a sagging camera
 _SLOW = 0.3  # metres a second, under which a jolt is measured against the picture before it
 _SUDDEN_TILT = math.radians(0.7)  # of pitch or roll, in a frame
-_JOLT_SECONDS = 0.5  # over which the flow's turns add up to a knock; a ramp tilts a slow vehicle more slowly
 
 _log = logging.getLogger(__name__)
 
@@ -69,31 +61,15 @@ class PitchFollower:
         rays = np.concatenate([rays[:, :1], rays[:, 1:3] - rays[:, 3:]], axis=1)
         reached = np.isfinite(rays).all(axis=(1, 2))
         self._points, self._rays = np.ascontiguousarray(points[reached], np.int32), rays[reached]
-        self._noise, self._focal = _FLOW_NOISE / camera.lens.fy, camera.lens.fy
-        self._taper = np.asarray(cv2.createHanningWindow((width // 2, height // 2), cv2.CV_32F), np.float32)
+        self._noise = _FLOW_NOISE / camera.lens.fy
         self._calibrated_deg = camera.mounting.pitch_deg
         self._climbs: list[float] = []
         self._reviewed, self._warned = 0.0, False
         self.pitch = 0.0  # radians further down than the calibration says
         self._variance, self._heading = _SWAY**2, 0.0
-        self._recent: deque[tuple[float, float]] = deque()  # seconds, and the pitch that travel showed
-        self._offset = 0.0  # what lasts of the pitch
-        self._roll = 0.0  # since the vehicle stopped; travel cannot show it
-        self._jolt = self._tilt = 0.0  # the flow's turns, summed over a moment and over some seconds
-        self._jolted = False  # the offset follows those turns
+        self.offset = Offset(camera.lens)  # what lasts of the pitch
         self._crawl: tuple[U8, F32, float] | None = None  # an earlier picture, and the flow and seconds since
         self._standing = False
-        self._anchor: Anchor | None = None
-        self._steady: Anchor | None = None  # the anchor from before a jolt
-
-    @property
-    def knocked(self) -> bool:
-        return max(abs(self._offset), abs(self._roll)) > _KNOCK
-
-    @property
-    def confirmed(self) -> bool:
-        """Whether travel has shown the pitch, rightly calibrated or not."""
-        return len(self._recent) >= 3
 
     def advance(
         self,
@@ -110,47 +86,24 @@ class PitchFollower:
         `speed` is the last frame's, or NaN.
         """
         kept = math.exp(-flow.seconds / _SETTLING) if flow else 0.0
-        rest = self._offset if abs(self._offset) > _MOST_MISFIT else 0.0  # less may be a dive that has ended
+        rest = self.offset.pitch if abs(self.offset.pitch) > MOST_MISFIT else 0.0
         self.pitch = rest + kept * (self.pitch - rest)
         self._variance = kept**2 * self._variance + (1 - kept**2) * _SWAY**2
         # People who walk by can pass for parallax, which must not talk a standing camera out of a knock.
-        stays = self._standing and math.isnan(speed) and bool(self.knocked or self._steady)
+        stays = self._standing and math.isnan(speed) and bool(self.offset.knocked or self.offset.steady)
         standing = self._standing = speed < _CREEP or stays
         travel = None
         if flow and before:
             travel = self._follow(flow, picture.half_grey, before.half_grey, segment_map, roles)
-        offset, moving = self._offset, bool(travel and not standing and (travel.parallax or speed > _CREEP))
-        now = Anchor(picture, coarse, self._offset, self._roll)
-        if travel is None or abs(travel.rotation[2, :2]).max() > _SUDDEN_TILT:
-            self._crawl, self._steady = None, self._steady or (self._anchor if standing or speed < _SLOW else None)
-        elif self._steady:
-            self._anchor = now = self._after_jolt(self._steady, now)
-            self._steady = None
-        if moving or self._anchor is None:
-            self._anchor = now
-        elif not self._crawl:  # once in each span is enough while the flow holds
-            self._measure_offset(self._anchor, now)
+        lasting, moving = self.offset.pitch, bool(travel and not standing and (travel.parallax or speed > _CREEP))
+        jolt = travel is None or bool(abs(travel.rotation[2, :2]).max() > _SUDDEN_TILT)
+        self._crawl = None if jolt else self._crawl
+        slow, due = standing or speed < _SLOW, not self._crawl  # once in each span is enough while the flow holds
+        self.offset.note_picture(picture, coarse, jolt=jolt, slow=slow, moving=moving, due=due)
         if travel is None:  # a knock is too sudden for the flow
-            self.pitch += self._offset - offset
+            self.pitch += self.offset.pitch - lasting
         self.pitch = min(max(self.pitch, -_MOST_PITCH), _MOST_PITCH)
         return travel
-
-    def _after_jolt(self, steady: Anchor, now: Anchor) -> Anchor:
-        """The new anchor. What travel showed is out of date, unless the camera is seen to point as it did."""
-        if turn := steady.shift_and_roll(now):
-            self._offset, self._roll = steady.pitch - math.atan(turn[0] / self._focal), steady.roll + turn[1]
-        if not turn or abs(self._offset - steady.pitch) > _MOST_MISFIT:
-            self._recent.clear()
-        return now._replace(pitch=self._offset, roll=self._roll)
-
-    def _measure_offset(self, anchor: Anchor, now: Anchor) -> None:
-        """The anchor stays while it matches, and so shows even a slow sag."""
-        if (down := anchor.shift(now, self._taper)) is None:
-            self._anchor = now
-        elif not math.isnan(down):
-            self._offset = anchor.pitch - math.atan(down / self._focal)
-            if self._recent and abs(self._offset - self._recent[-1][1]) > _MOST_MISFIT:
-                self._recent.clear()
 
     def _follow(self, flow: "Flow", grey: U8, last_grey: U8, segment_map: I32, roles: U8) -> Travel | None:
         if (fit := self._fit(flow.vectors, grey, last_grey, segment_map, roles)) is None:
@@ -158,7 +111,7 @@ class PitchFollower:
         motion, moving, error, (now, before, under) = fit
         _, turn, _, heading, climb = motion.tolist()
         self.pitch += turn
-        self._note_turn(turn, flow.seconds)
+        self.offset.note_turn(turn, flow.seconds)
         if moving and not self._standing and abs(self._heading) < math.pi / 6:
             self._note_climb(climb / math.cos(heading), error, flow.seconds)
         first, vectors, seconds = self._crawl or (last_grey, 0, 0.0)
@@ -204,19 +157,6 @@ class PitchFollower:
             self._heading = heading if abs(heading) < _MOST_HEADING else math.remainder(heading, math.pi)
         return motion, moving, error, rays
 
-    def _note_turn(self, turn: float, seconds: float) -> None:
-        """A quick tilt may be a knock or a hump, so the offset follows it until it is undone or travel judges it."""
-        self._jolt = self._jolt * math.exp(-seconds / _JOLT_SECONDS) + turn
-        if self._jolted:
-            self._offset += turn
-            if abs(self._offset) < _MOST_MISFIT:
-                self._tilt, self._offset, self._jolted = self._offset, 0.0, False
-        else:
-            self._tilt = self._tilt * math.exp(-seconds / _REVIEW) + turn
-            if min(abs(self._jolt), abs(self._tilt)) > _KNOCK:
-                self._offset, self._jolted = self._offset + self._tilt, True
-                self._recent.clear()
-
     def correct(self, measured: float, error: float) -> None:
         if abs(measured) < 1.5 * _MOST_PITCH:
             gain = self._variance / (self._variance + error**2)
@@ -225,19 +165,13 @@ class PitchFollower:
 
     def _note_climb(self, measured: float, error: float, seconds: float) -> None:
         self.correct(measured, math.hypot(3 * error, _CLIMB_NOISE / math.sqrt(seconds)))
-        if 3 * error < _KNOCK / 2:
-            self._recent.append((seconds, measured))
-            while len(self._recent) > 3 and sum(span for span, _ in self._recent) > _KNOCK_SECONDS:
-                self._recent.popleft()
-            if self.confirmed:
-                self._offset = statistics.median(pitch for _, pitch in self._recent)
-                self._tilt, self._roll, self._jolted = 0.0, 0.0, False
+        self.offset.note_climb(measured, error, seconds)
         self._climbs.append(measured)
         self._reviewed += seconds
-        if self._reviewed >= _REVIEW:
+        if self._reviewed >= REVIEW:
             # No check of the file can see a wrong sign, radians given for degrees, or a camera that was knocked.
             misfit = float(np.median(self._climbs))
-            if abs(misfit) > _MOST_MISFIT and not self._warned:
+            if abs(misfit) > MOST_MISFIT and not self._warned:
                 self._warned = True
                 _log.warning(
                     "The camera travels as if pitched %.1f degrees down, but its calibration says %.1f, so ranges "

@@ -91,7 +91,7 @@ class Ranging:
         self._check.advance(given, seen, travel, seconds)
 
         # Ground above the horizon is a hill, if travel has shown that the camera points true.
-        knocked = self._follower.knocked or (sight.rises and not self._follower.confirmed)
+        knocked = self._follower.offset.knocked or (sight.rises and not self._follower.offset.confirmed)
         if fault := _KNOCKED if knocked else _FROZEN if self._freeze.frozen else "":
             self._mapper.forget()
             self._kinematics = Kinematics()
