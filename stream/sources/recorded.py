@@ -59,7 +59,7 @@ class RecordedSource(Source):
         return bool(self._reader.damage)
 
     @property
-    def damage(self) -> str:  # type: ignore[override]
+    def damage(self) -> str:
         return self._reader.damage
 
     def __iter__(self) -> Iterator[Frame]:

@@ -18,12 +18,16 @@ class Source:
     drops: int = 0  # frames lost so far
     reconnects: int = 0
     trouble: str = ""  # why no frames come; empty while they do
-    damage: str = ""  # why a recorded source is partial, if it is; final only after the last frame
     calibration: Calibration = Calibration()  # what the source itself tells of its lens and mounting, as stored
     odometry: Callable[[Frame], Pose | None] | None = None
 
     def __init__(self, frames: Iterable[Frame] = ()) -> None:
         self._plain_frames = frames
+
+    @property
+    def damage(self) -> str:
+        """Why a recorded source is partial, if it is. It is final only after the last frame."""
+        return ""
 
     def __iter__(self) -> Iterator[Frame]:
         return iter(self._plain_frames)
