@@ -75,8 +75,8 @@ class Offset:
         if jolt:
             self.steady = self.steady or (self._anchor if slow else None)
         elif self.steady:
-            self._anchor, self.steady = self._after_jolt(self.steady, now), None
-            return
+            self._anchor = now = self._after_jolt(self.steady, now)
+            self.steady = None
         if moving or self._anchor is None:
             self._anchor = now
         elif due:
