@@ -10,16 +10,19 @@ import numpy as np
 import pytest
 
 from skyground import Labeler, Recording
+from skyground.kernels.segments import region_graph
 from skyground.models.trees.classifier import Classifier
 from skyground.stream.geometry.kinematics import Kinematics
 from skyground.stream.geometry.mapping import Mapper
 from skyground.stream.geometry.odometry import Odometer
+from skyground.stream.geometry.pitch import PitchFollower
 from skyground.stream.loop import label_stream
 from skyground.stream.pipeline import labeler as stages
 from skyground.stream.pipeline import ranging
 from skyground.stream.pipeline.label.kinds import KindPosteriors
 from skyground.stream.pipeline.label.segmenter import Segmenter
 from skyground.stream.pipeline.label.window import Window
+from skyground.stream.pipeline.objects.grouping import Grouping
 from skyground.stream.pipeline.objects.motion import Motion
 from skyground.stream.pipeline.objects.tracking import Track, Tracker
 from skyground.stream.pipeline.observe.flow import FlowTracker
@@ -144,7 +147,9 @@ FAULTS = {
     "window": (Window, "advance", lambda _, self, overlaps, posteriors: posteriors, "steadiness"),
     "kinds": (KindPosteriors, "advance", lambda real, *args: real(*args)[:, ::-1].copy(), "kinds"),
     "tracking": (Tracker, "_match", lambda real, *args: np.full_like(real(*args), -1), "things"),
+    "grouping": (Grouping, "advance", lambda real, *args: replace(o := real(*args), owners=o.owners[::-1]), "things"),
     "motion": (Motion, "advance", lambda real, *args: 0 * real(*args), "motion"),
+    "pitch": (PitchFollower, "correct", lambda real, self, pitch, error: real(self, pitch + 0.04, error), "scan"),
     "scan": (ranging, "look", lambda real, rays, pitch, *args: real(rays, pitch - 0.03, *args), "scan"),
     "odometry": (Odometer, "_match", lambda real, *args: (speed := real(*args)) and 1.2 * speed, "speed"),
     "placing": (ranging, "place", lambda real, rays, pitch, *args: real(rays, pitch + 0.05, *args), "positions"),
@@ -160,3 +165,9 @@ def test_the_replay_fails_when_a_stage_is_broken(stage, monkeypatch, tmp_path):
     real = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args, **more: fault(real, *args, **more))
     assert figure in astray("default", replay("default", tmp_path / "replay.mcap"))
+
+
+def test_the_replay_fails_when_the_hierarchy_merges_the_least_alike(monkeypatch, tmp_path):
+    real = region_graph.region_distances
+    monkeypatch.setattr(region_graph, "region_distances", lambda *args: 1 / (1 + real(*args)))
+    assert "posteriors" in astray("paper", replay("paper", tmp_path / "replay.mcap"))

@@ -66,8 +66,9 @@ def test_people_who_walk_by_a_standing_camera_do_not_move_a_parked_lorry(label):
     assert not any(thing_at(result, 100, 220).is_moving for result in results)
 
 
-def test_posts_beside_a_highway_are_not_people(label):
-    results = label("clips/train/fixed-highway.mp4", 100)
+@pytest.mark.parametrize("clip", ["train/fixed-highway.mp4", "test/highway.mp4"])
+def test_posts_beside_a_highway_are_not_people(label, clip):
+    results = label(f"clips/{clip}", 100)
     assert {thing.kind for result in results for thing in result.things} - {"other"} == {"vehicle"}
 
 
